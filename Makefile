@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
+
+.PHONY: serve test test-all lint pins
+
+serve: .venv/installed
+	$(BIN)/ascend serve --virtual 310p3 $(ARGS)
+
+test: lint
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-all: lint
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# torch's CUDA libraries are left unpinned, so that UV_TORCH_BACKEND=cpu can do without them.
+pins: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
+		--extra virtual pyproject.toml requirements/dev.in | grep -vE '^(nvidia-|cuda-|triton=)' > requirements/dev.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/installed: pyproject.toml requirements/dev.txt | $(BIN)/uv
+	$(INSTALL) --constraints requirements/dev.txt --editable '.[virtual]'
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) --requirements requirements/dev.txt
+	touch $@

@@ -1,0 +1,3 @@
+from ascend_cli.app import main
+
+main()

@@ -1,0 +1,43 @@
+"""The `ascend` command."""
+
+import importlib
+import sys
+from typing import Annotated
+
+import typer
+
+from ascend_cli import __version__, output
+from ascend_cli.errors import AscendError
+
+# Each is a function of the same name in `ascend_cli.commands.<name>`.
+COMMANDS: tuple[str, ...] = ()
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for _name in COMMANDS:
+    app.command()(getattr(importlib.import_module(f"ascend_cli.commands.{_name}"), _name))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"ascend {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def ascend(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Serve, stress, check and debug vLLM on Huawei Ascend NPUs."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="ascend")
+    except AscendError as error:
+        output.fail(error.message, error.fix)
+        ours = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+        if "--json" in ours:
+            output.print_json({"error": {"message": error.message, "fix": error.fix}})
+        sys.exit(error.status)

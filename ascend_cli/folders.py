@@ -1,0 +1,38 @@
+"""Where `ascend` keeps its files."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+
+from ascend_cli.errors import UsageError
+
+
+def _xdg(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default).absolute() / "ascend"
+
+
+def cache_folder() -> Path:
+    return _xdg("XDG_CACHE_HOME", ".cache")
+
+
+def config_folder() -> Path:
+    return _xdg("XDG_CONFIG_HOME", ".config")
+
+
+def new_run_folder(command: str, out: Path | None) -> Path:
+    """An empty folder for one run's files. An earlier run is never overwritten."""
+    try:
+        if out is None:
+            runs = _xdg("XDG_STATE_HOME", ".local/state") / "runs"
+            runs.mkdir(parents=True, exist_ok=True)
+            return Path(tempfile.mkdtemp(prefix=f"{time.strftime('%Y%m%d-%H%M%S')}-{command}-", dir=runs))
+        out.mkdir(parents=True, exist_ok=True)
+        if any(out.iterdir()):
+            raise UsageError(f"{out} already holds files.", "Give --out a new or empty folder.")
+        return out.absolute()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot make the run folder {error.filename}: {error.strerror}.",
+            "Give --out a folder that you can write to.",
+        ) from error
