@@ -1,0 +1,121 @@
+"""The recorder's file: a memory-mapped ring that the kernel keeps when its process is killed.
+
+    header | POOL slots: copies of the calls that the device has not finished | SLOTS slots: the last calls
+
+The copies are there because the host can run more than a whole ring ahead of a stalled device.
+"""
+
+import json
+import mmap
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+MAGIC = b"ASCRING1"  # The digit is the format's version.
+SLOTS = 2048
+POOL = 32
+SLOT_BYTES = 1024
+CALL_BYTES = 984
+
+# magic, time at which the device's events were last polled
+HEADER = struct.Struct("<8sd")
+# flags, sequence number (from 1), time, stream, last sequence number covered by an earlier event, call as JSON
+SLOT = struct.Struct(f"<B7xQdqQ{CALL_BYTES}s")
+POOL_START = SLOT_BYTES
+RING_START = POOL_START + POOL * SLOT_BYTES
+FILE_BYTES = RING_START + SLOTS * SLOT_BYTES
+
+RETURNED, RAISED, CAPTURED = 1, 2, 4
+
+
+@dataclass(frozen=True)
+class Call:
+    """An operator and its arguments, enough to write a reproducer.
+
+    A tensor is {"dtype": "float16", "shape": [2, 8], "stride": [8, 1], "device": "npu"}. Numbers, strings
+    and lists stand for themselves; anything else is {"repr": "torch.float16"}. No tensor's values are kept.
+    """
+
+    operator: str
+    overload: str = ""
+    args: tuple[Any, ...] = ()
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_json(cls, parts: list[Any]) -> "Call":
+        operator, overload, args, kwargs = parts
+        return cls(str(operator), str(overload), tuple(args), dict(kwargs))
+
+    def __str__(self) -> str:
+        shown = [*map(_show, self.args), *(f"{key}={_show(value)}" for key, value in self.kwargs.items())]
+        return f"{self.operator}({', '.join(shown)})"
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"{value['dtype']}{value['shape']}" if "shape" in value else str(value.get("repr"))
+    return f"[{', '.join(map(_show, value))}]" if isinstance(value, list) else repr(value)
+
+
+@dataclass(frozen=True)
+class Entry:
+    sequence: int
+    time: float
+    stream: int
+    call: Call
+    returned: bool = True
+    raised: bool = False
+    captured: bool = False
+    # In `Recording.unfinished`: the calls on this stream after this number share the entry's event.
+    covers_after: int = 0
+
+
+@dataclass(frozen=True)
+class Recording:
+    # Oldest first.
+    entries: tuple[Entry, ...] = ()
+    # Launched, and not yet finished by the device. Always empty at level `host`.
+    unfinished: tuple[Entry, ...] = ()
+    # 0 at level `host`.
+    polled_at: float = 0.0
+
+
+def create(path: Path) -> mmap.mmap:
+    with path.open("w+b") as file:
+        # Real bytes, not a hole: on a full disk, a write to a mapped hole would kill the engine with SIGBUS.
+        file.write(HEADER.pack(MAGIC, 0.0).ljust(FILE_BYTES, b"\0"))
+        file.flush()
+        return mmap.mmap(file.fileno(), FILE_BYTES)
+
+
+def excerpt(data: bytes, last: int) -> bytes:
+    """A small ring that holds all the unfinished calls and the last few others."""
+    slots = [data[start : start + SLOT_BYTES] for start in range(RING_START, len(data), SLOT_BYTES)]
+    slots.sort(key=lambda slot: SLOT.unpack(slot)[1])
+    return data[:RING_START] + b"".join(slots[-last:])
+
+
+def parse(data: bytes) -> Recording:
+    if len(data) < RING_START or data[: len(MAGIC)] != MAGIC:
+        raise ValueError("not a recording, or one in another version of the format")
+    return Recording(
+        _entries(data[RING_START:]), _entries(data[POOL_START:RING_START]), HEADER.unpack_from(data)[1]
+    )
+
+
+def _entries(data: bytes) -> tuple[Entry, ...]:
+    entries = []
+    whole = data[: len(data) - len(data) % SLOT_BYTES]
+    for flags, sequence, time, stream, covers_after, text in SLOT.iter_unpack(whole):
+        if not sequence:
+            continue
+        try:
+            call = Call.from_json(json.loads(text.rstrip(b"\0")))
+        except (ValueError, TypeError):
+            continue  # The process was writing this slot when it was read or killed.
+        states = (bool(flags & flag) for flag in (RETURNED, RAISED, CAPTURED))
+        returned, raised, captured = states
+        entries.append(Entry(sequence, time, stream, call, returned, raised, captured, covers_after))
+    return tuple(sorted(entries, key=lambda entry: entry.sequence))

@@ -1,0 +1,116 @@
+"""From the recordings of a stuck or dead engine to the operator and the rank at fault.
+
+Launches are asynchronous: the host blocks in some later operator than the one that stalled. So the evidence
+is the oldest call that the device has not finished, and where the host stands comes second.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+
+from ascend_runtime.operator_kinds import GRAPH_REPLAY, is_collective
+from ascend_runtime.recorder.ring import Call, Entry, Recording
+from ascend_runtime.reports import Report, read_recording, read_reports
+
+# Without device evidence, this many of the last distinct operators are offered.
+_RECENT = 8
+
+
+class State(str, Enum):
+    STALLED = "stalled"  # The device has not finished a call, or the host has not come back from one.
+    RAISED = "raised"  # The last call ended in an exception.
+    ABSENT = "absent"  # It has nothing to do, while others wait for it in a collective.
+    WAITING = "waiting"  # In a collective, so probably for another rank.
+    UNKNOWN = "unknown"  # Recorded at level `host`, and not inside any call.
+    IDLE = "idle"  # The device has finished everything.
+
+
+@dataclass(frozen=True)
+class RankState:
+    report: Report
+    state: State
+    # Likeliest first. A graph's replay stands for the operators in the graph.
+    operators: tuple[str, ...] = ()
+    # The call that the state is about.
+    entry: Entry | None = None
+    # The device's own events single out one operator.
+    certain: bool = False
+    tail: tuple[Entry, ...] = ()
+
+    def __str__(self) -> str:
+        who = f"pid {self.report.pid}" if self.report.rank is None else f"rank {self.report.rank}"
+        where = f" in {self.entry.call} on stream {self.entry.stream}" if self.entry else ""
+        return f"{who}: {self.state.value}{where}"
+
+
+def rank_states(folder: Path) -> list[RankState]:
+    """Each recording process's state, the likeliest to be at fault first. Meant for an engine that has stopped."""
+    recorded = ((report, read_recording(folder, report)) for report in read_reports(folder))
+    return judge((report, recording) for report, recording in recorded if recording and recording.entries)
+
+
+def suspects(states: Iterable[RankState]) -> list[str]:
+    """Operator names, likeliest first. Collectives are named only if no rank has anything else to show."""
+    states = list(states)
+    for kinds in ((State.STALLED, State.RAISED), (State.UNKNOWN,), (State.WAITING,)):
+        if names := [name for state in states if state.state in kinds for name in state.operators]:
+            return list(dict.fromkeys(names))
+    return []
+
+
+def judge(recordings: Iterable[tuple[Report, Recording]]) -> list[RankState]:
+    states = [_state(report, recording) for report, recording in recordings]
+    kinds = {state.state for state in states}
+    if State.WAITING in kinds and not kinds & {State.STALLED, State.RAISED}:
+        states = [
+            RankState(state.report, State.ABSENT, tail=state.tail) if state.state is State.IDLE else state
+            for state in states
+        ]
+    order = list(State)
+    return sorted(
+        states, key=lambda state: (order.index(state.state), state.entry.time if state.entry else 0)
+    )
+
+
+def _state(report: Report, recording: Recording) -> RankState:
+    entries = recording.entries
+    # An entry that has not returned is where the host stands. The innermost is the last.
+    open_calls = [entry for entry in reversed(entries) if not entry.returned and not entry.raised]
+    recent = [entry for entry in reversed(entries) if not entry.captured]
+    certain = False
+    if recording.unfinished:
+        # A call that holds others ends after them, so the order that counts is that of the events.
+        first = min(recording.unfinished, key=lambda entry: entry.time)
+        shared = [
+            entry
+            for entry in entries
+            if first.covers_after < entry.sequence < first.sequence and entry.stream == first.stream
+        ]
+        state, found = State.STALLED, [first, *reversed(shared)]
+        if recording.polled_at > max(entry.time for entry in recording.unfinished):
+            certain = not shared
+        else:  # The events were not polled to the end, so some of these may have finished.
+            found += recording.unfinished
+    elif open_calls:
+        state, found = State.STALLED, open_calls if recording.polled_at else open_calls + recent
+    elif entries[-1].raised:
+        state, found = State.RAISED, entries[-1:] if recording.polled_at else [entries[-1], *recent]
+    elif recording.polled_at:
+        return RankState(report, State.IDLE, tail=entries)
+    else:
+        state, found = State.UNKNOWN, recent or entries[-1:]
+    if state is State.STALLED and is_collective(found[0].call.operator):
+        state, found = State.WAITING, found[:1]
+    calls = list({entry.call.operator: entry.call for entry in found}.values())
+    if not recording.polled_at:
+        calls = calls[:_RECENT]
+    names = tuple(dict.fromkeys(name for call in calls for name in _operators(call, report)))
+    entry = None if state is State.UNKNOWN else found[0]
+    return RankState(report, state, names, entry, certain and len(names) == 1, entries)
+
+
+def _operators(call: Call, report: Report) -> tuple[str, ...]:
+    if call.operator == GRAPH_REPLAY and call.args:
+        return report.graphs.get(str(call.args[0])) or (GRAPH_REPLAY,)
+    return (call.operator,)

@@ -1,0 +1,237 @@
+"""What each process reports back, and how to read it.
+
+A process keeps `<host>-<pid>.json`, `.ring` and `.stacks` in the folder that ASCEND_CLI_REPORTS names. Where
+that folder does not exist (a Ray worker on another node) it prints its report instead, and whoever reads
+the engine's log files it with `keep_logged_report`.
+"""
+
+import base64
+import json
+import os
+import re
+import socket
+import time
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from ascend_runtime.graph_rules import GraphMode
+from ascend_runtime.plan import Plan, Tier
+from ascend_runtime.recorder import ring
+
+VARIABLE = "ASCEND_CLI_REPORTS"
+VERSION = 1
+# A report on disk is at most this many seconds behind its process, and a logged one at most LOGGED_INTERVAL.
+INTERVAL = 0.25
+LOGGED_INTERVAL = 3.0
+
+_LOGGED = re.compile(r"ASCEND_CLI_REPORT [a-z]+ ([A-Za-z0-9+/=]+)")
+_MOST_LOGGED_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Report:
+    host: str
+    pid: int
+    # `Plan.digest` of the plan that arrived.
+    plan: str
+    # Only workers have a rank. It counts across data-parallel groups.
+    rank: int | None = None
+    world_size: int | None = None
+    device: int | None = None
+    # starting, init_device, load_model, profile, warm_up, ready
+    stage: str = "starting"
+    # The mode in effect; known once the stage is `ready`, unless `notes` says why not.
+    graph_mode: GraphMode | None = None
+    graphs_captured: int = 0
+    graph_replays: int = 0
+    # Model steps that had tokens to compute and have returned.
+    steps: int = 0
+    # What was really switched. How often it ran is in `calls`.
+    switched: Mapping[str, Tier] = field(default_factory=dict)
+    synchronised: tuple[str, ...] = ()
+    # Named by the plan, but left alone, and why.
+    refused: Mapping[str, str] = field(default_factory=dict)
+    # Calls by operator, those in replayed graphs included. Of all operators when recording, else of the switched.
+    calls: Mapping[str, int] = field(default_factory=dict)
+    # The operators that ran and could be switched, with their tiers other than `vendor`.
+    tiers: Mapping[str, tuple[Tier, ...]] = field(default_factory=dict)
+    # The operators in each captured graph, by the number that `graph::replay` is recorded with.
+    graphs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Each operator's latest call, when recording.
+    last_calls: Mapping[str, ring.Call] = field(default_factory=dict)
+    # Hooks that found nothing to attach to, and the like.
+    notes: tuple[str, ...] = ()
+    # The signal on which this process writes its stacks, and its start time, which tells a reused pid.
+    stacks_signal: int | None = None
+    started: int | None = None
+    written_at: float = 0.0
+
+    @property
+    def stem(self) -> str:
+        return file_stem(self.host, self.pid)
+
+    @property
+    def captured(self) -> frozenset[str]:
+        """The operators that are in some graph."""
+        return frozenset(name for names in self.graphs.values() for name in names)
+
+    @property
+    def hits(self) -> dict[str, int]:
+        return {name: self.calls.get(name, 0) for name in (*self.switched, *self.synchronised)}
+
+    @property
+    def progress(self) -> int:
+        """Grows while the process does any work that we can see, during start-up too."""
+        return self.steps + self.graphs_captured + self.graph_replays + sum(self.calls.values())
+
+    def to_json(self) -> dict[str, Any]:
+        calls = {name: list(asdict(call).values()) for name, call in self.last_calls.items()}
+        return {"version": VERSION, **vars(self), "last_calls": calls}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Report":
+        if stored["version"] != VERSION:
+            raise ValueError(f"a report of version {stored['version']}")
+        parts = {part.name: stored[part.name] for part in fields(cls)}
+        parts.update(
+            pid=int(parts["pid"]),
+            graph_mode=parts["graph_mode"] and GraphMode(parts["graph_mode"]),
+            switched={name: Tier(tier) for name, tier in parts["switched"].items()},
+            synchronised=tuple(parts["synchronised"]),
+            tiers={name: tuple(map(Tier, tiers)) for name, tiers in parts["tiers"].items()},
+            graphs={number: tuple(names) for number, names in parts["graphs"].items()},
+            last_calls={name: ring.Call.from_json(call) for name, call in parts["last_calls"].items()},
+            notes=tuple(parts["notes"]),
+        )
+        return cls(**parts)
+
+
+def file_stem(host: str, pid: int) -> str:
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', host)[:64]}-{pid}"
+
+
+def write_report(report: Report, folder: Path) -> None:
+    draft = folder / f"{report.stem}.draft"
+    draft.write_text(json.dumps(report.to_json()))
+    draft.replace(folder / f"{report.stem}.json")
+
+
+def read_reports(folder: Path) -> list[Report]:
+    """Every process's latest report: workers first, by rank."""
+    reports = []
+    for path in folder.glob("*.json"):
+        try:
+            reports.append(Report.from_json(json.loads(path.read_bytes())))
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            continue  # Not ours. A rank without a readable report is caught by `plan_problems`.
+    return sorted(reports, key=lambda report: (report.rank is None, report.rank, report.host, report.pid))
+
+
+def workers(reports: Iterable[Report]) -> list[Report]:
+    return [report for report in reports if report.rank is not None]
+
+
+def read_recording(folder: Path, report: Report) -> ring.Recording | None:
+    try:
+        return ring.parse((folder / f"{report.stem}.ring").read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def log_line(report: Report, recording: bytes) -> str:
+    parts = {"report": report.to_json(), "ring": recording.decode("latin-1")}
+    packed = base64.b64encode(zlib.compress(json.dumps(parts).encode())).decode()
+    # Ray folds lines that differ only in words with digits, so each line gets a word of letters.
+    word = "".join(chr(ord("a") + int(digit, 16)) for digit in f"{zlib.crc32(packed.encode()):08x}")
+    return f"ASCEND_CLI_REPORT {word} {packed}"
+
+
+def keep_logged_report(line: str, folder: Path) -> bool:
+    """File the report that this line of the engine's output carries. False if it carries none."""
+    if not (match := _LOGGED.search(line)):
+        return False
+    try:
+        parts = json.loads(zlib.decompressobj().decompress(base64.b64decode(match[1]), _MOST_LOGGED_BYTES))
+        report, recording = Report.from_json(parts["report"]), parts["ring"].encode("latin-1")
+    except (ValueError, KeyError, TypeError, AttributeError, zlib.error):
+        return False  # Cut by another process's output. The next one will do.
+    if recording:
+        (folder / f"{report.stem}.ring").write_bytes(recording)
+    write_report(report, folder)
+    return True
+
+
+def calls_between(before: Iterable[Report], after: Iterable[Report]) -> dict[str, int]:
+    """The operators that ran between two readings. Take each a few `INTERVAL`s after the last request."""
+    earlier = {report.stem: report.calls for report in before}
+    calls: dict[str, int] = {}
+    for report in after:
+        for name, count in report.calls.items():
+            if (more := count - earlier.get(report.stem, {}).get(name, 0)) > 0:
+                calls[name] = calls.get(name, 0) + more
+    return calls
+
+
+def plan_problems(plan: Plan, reports: Iterable[Report], ranks: int) -> list[str]:
+    """Why the plan cannot be trusted to be in effect on that many workers. Any problem voids a trial."""
+    arrived = workers(reports)
+    problems = [
+        f"Rank {report.rank} runs plan {report.plan}, not {plan.digest}."
+        for report in arrived
+        if report.plan != plan.digest
+    ]
+    if (count := len({report.rank for report in arrived})) < ranks:
+        problems.append(f"Only {count} of {ranks} ranks reported that the operator plan reached them.")
+    return problems
+
+
+def unused_switches(plan: Plan, reports: Iterable[Report]) -> dict[str, str]:
+    """The plan's names and globs that have had no effect so far, each with a sentence that says why."""
+    reports = list(reports)
+    called = {name for report in reports for name, count in report.hits.items() if count}
+    refused = {name: reason for report in reports for name, reason in report.refused.items()}
+    unused = {}
+    for name in (*plan.fallbacks, *sorted(plan.synchronised)):
+        alone = Plan({name: Tier.HOST})
+        if name in refused:
+            unused[name] = f"{name} was not switched: {refused[name]}."
+        elif not any(alone.tier_of(operator) is Tier.HOST for operator in called):
+            unused[name] = f"{name} was never called, so switching it changed nothing."
+    return unused
+
+
+def start_time(pid: int) -> int | None:
+    """In clock ticks since boot; None once the process is gone."""
+    try:
+        state, *rest = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except (OSError, ValueError):
+        return None
+    return None if state == b"Z" else int(rest[18])
+
+
+def collect_stacks(folder: Path, timeout: float = 2.0) -> dict[int, str]:
+    """Python stacks by pid, from the live processes on this host that registered for the signal."""
+    asked = {}
+    for report in read_reports(folder):
+        ours = report.host == socket.gethostname() and report.started == start_time(report.pid)
+        if report.stacks_signal and report.started and ours:
+            path = folder / f"{report.stem}.stacks"
+            try:
+                asked[report.pid] = (path, path.stat().st_size)
+                os.kill(report.pid, report.stacks_signal)
+            except OSError:
+                asked.pop(report.pid, None)
+    stacks: dict[int, str] = {}
+    deadline = time.monotonic() + timeout
+    while asked and time.monotonic() < deadline:
+        time.sleep(0.1)
+        earlier = stacks
+        stacks = {
+            pid: path.read_bytes()[size:].decode(errors="replace") for pid, (path, size) in asked.items()
+        }
+        if stacks == earlier and all(stacks.values()):
+            break
+    return {pid: text for pid, text in stacks.items() if text}
