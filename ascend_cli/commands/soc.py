@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ascend_cli import output
+
+
+def soc(
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE|-]", help="Saved or pasted npu-smi output. Default: this host."),
+    ] = None,
+    python: Annotated[
+        Path | None, typer.Option(help="The interpreter that has torch_npu, asked when npu-smi fails.")
+    ] = None,
+    as_json: output.JsonOption = False,
+) -> None:
+    """Show the chips: their family, health and memory, and what they can do."""
+    from ascend_cli.hardware import detect, report
+
+    live = file is None
+    found = detect.detect(python) if file is None else detect.read_saved(file)
+    if as_json:
+        output.print_json(report.as_json(found))
+    else:
+        output.out.print(report.as_text(found, live))
+    raise typer.Exit(report.status(found, live))

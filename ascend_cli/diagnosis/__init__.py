@@ -1,0 +1,1 @@
+"""Naming the cause of a failure and its fix, from a live host or from files."""

@@ -1,0 +1,36 @@
+"""What the doctor reports."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Severity(str, Enum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+    SKIPPED = "skipped"
+
+
+class Certainty(str, Enum):
+    VERIFIED = "verified"
+    """A fix was merged or confirmed, or the fault was measured here."""
+    STATED = "stated"
+    """A maintainer, the manual, the reporter or the message itself says so."""
+    INFERRED = "inferred"
+    UNRESOLVED = "unresolved"
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: Severity
+    title: str
+    evidence: str
+    cause: str
+    fix: str
+    source: str
+    certainty: Certainty = Certainty.STATED
+    count: int = 1
+    """How many lines said it: ranks repeat each other."""
+    knock_on: tuple[str, ...] = ()
+    """Later errors that follow from this one."""

@@ -1,0 +1,1 @@
+"""Which Ascend chips exist, what each can do, and which of them this host has."""

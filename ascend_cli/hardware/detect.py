@@ -1,0 +1,113 @@
+"""Finding this host's chips: npu-smi first, then torch_npu, device nodes and the PCI bus."""
+
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from ascend_cli.errors import UsageError
+from ascend_cli.hardware import npu_smi
+from ascend_cli.hardware.families import Family, family_of, soc_of
+from ascend_cli.hardware.host import Host
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Chip, Inventory
+from ascend_cli.textfile import read_text, source_name
+
+__all__ = ["Chip", "Inventory", "detect", "read_saved"]
+
+_MOST_SAVED_BYTES = 16 * 2**20
+_NPU_SMI_FOLDERS = ("/usr/local/bin", "/usr/local/sbin", "/usr/local/Ascend/driver/tools")
+_MARK = "ascend-devices:"
+# Opening the runtime can hang or crash, so it happens in a child.
+_ASK_TORCH_NPU = f"""
+import json, torch, torch_npu
+devices = [torch_npu.npu.get_device_properties(i) for i in range(torch_npu.npu.device_count())]
+print({_MARK!r} + json.dumps([[device.name, device.total_memory // 2**20] for device in devices]))
+"""
+
+
+def detect(python: str | Path | None = None, host: Host | None = None) -> Inventory:
+    """The chips that a process started now would see. `python` is the interpreter that has torch_npu."""
+    host = host or Host.current()
+    on_bus = host.pci_families()
+    pci_family = on_bus[0] if len(set(on_bus)) == 1 else None
+    found = _ask_npu_smi(host, pci_family)
+    if not found.chips:
+        found = _without_npu_smi(found, host, python or sys.executable, pci_family)
+    return found.restricted(host.environ.get(VISIBLE_DEVICES))
+
+
+def read_saved(source: str | Path) -> Inventory:
+    """The chips in saved or pasted npu-smi output. This host's variables do not apply to it."""
+    found = npu_smi.parse(read_text(source, _MOST_SAVED_BYTES))
+    if found is None:
+        raise UsageError(
+            f"There is no npu-smi output in {source_name(source)}.",
+            "Save it with `npu-smi info > chips.txt 2>&1`, and keep the table's | signs.",
+        )
+    return found
+
+
+def _ask_npu_smi(host: Host, pci_family: Family | None) -> Inventory:
+    program = host.which("npu-smi", *_NPU_SMI_FOLDERS)
+    if program is None:
+        return Inventory(missing=("npu-smi is not on PATH, nor in /usr/local/bin or /usr/local/sbin.",))
+    table = host.run([program, "info"])
+    text = table.output
+    found = npu_smi.parse(text, pci_family) or Inventory()
+    if not found.chips and not table.timed_out and not found.npu_smi_error:
+        # The map has had one layout for longer than the table.
+        text = host.run([program, "info", "-m"]).output
+        found = npu_smi.parse(text, pci_family) or found
+    if not found.chips:
+        said = found.npu_smi_error or ("listed no chip" if table.ok else table.failure)
+        sentence = f"npu-smi said: {said}" if found.npu_smi_error else f"npu-smi {said}."
+        return Inventory(npu_smi_version=found.npu_smi_version, npu_smi_error=said, missing=(sentence,))
+    if table.timed_out:
+        return replace(found, notes=(f"npu-smi {table.failure}, so there may be more chips than these.",))
+    # A3 and A5 tables name only the family. A5 names the chip for the card, and rejects -c; A3 needs it.
+    board = [program, "info", "-t", "board", "-i", str(found.chips[0].npu)]
+    for argv in (board, [*board, "-c", str(found.chips[0].chip)]):
+        if found.soc:
+            break
+        answer = host.run(argv)
+        if answer.timed_out:
+            break
+        detail = npu_smi.parse(answer.stdout, pci_family)
+        if detail and detail.soc:
+            found = replace(found, family=detail.family, soc=detail.soc)
+    return found
+
+
+def _without_npu_smi(
+    found: Inventory, host: Host, python: str | Path, pci_family: Family | None
+) -> Inventory:
+    missing = list(found.missing)
+    numbers = host.device_numbers()
+    if not numbers:
+        missing.append("There is no /dev/davinciN: no driver is loaded, or this container was given no NPU.")
+        if not host.pci_families():
+            missing.append("The PCI bus shows no Ascend NPU.")
+        return replace(
+            found, family=pci_family, source="sysfs" if pci_family else None, missing=tuple(missing)
+        )
+
+    every_device = {name: value for name, value in host.environ.items() if name != VISIBLE_DEVICES}
+    answer = replace(host, environ=every_device).run([python, "-c", _ASK_TORCH_NPU], host.device_timeout)
+    marked = [line.removeprefix(_MARK) for line in answer.stdout.splitlines() if line.startswith(_MARK)]
+    devices = json.loads(marked[0]) if marked else []
+    if not devices:
+        missing.append(f"torch_npu {'sees no device' if answer.ok else answer.failure}.")
+        chips = tuple(Chip(number) for number in numbers)
+        return replace(found, family=pci_family, chips=chips, source="device nodes", missing=tuple(missing))
+    if len(numbers) != len(devices):
+        numbers = list(range(len(devices)))
+    return replace(
+        found,
+        family=family_of(devices[0][0]) or pci_family,
+        soc=soc_of(devices[0][0]),
+        chips=tuple(
+            Chip(number, name=name, memory_total_mb=size)
+            for number, (name, size) in zip(numbers, devices, strict=True)
+        ),
+        source="torch_npu",
+    )

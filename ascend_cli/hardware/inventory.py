@@ -1,0 +1,90 @@
+"""What is known of one host's chips."""
+
+import re
+from dataclasses import dataclass, replace
+
+from ascend_cli.hardware.families import Family, Soc, typical_soc
+
+VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
+
+
+@dataclass(frozen=True)
+class Chip:
+    npu: int
+    chip: int = 0
+    name: str | None = None
+    health: str | None = None
+    memory_used_mb: int | None = None
+    memory_total_mb: int | None = None
+    physical_id: int | None = None
+    bus_id: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"NPU {self.npu} chip {self.chip}"
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A process that holds a chip's memory."""
+
+    npu: int
+    chip: int
+    pid: int
+    name: str
+    memory_mb: int
+
+
+@dataclass(frozen=True)
+class Inventory:
+    family: Family | None = None
+    soc: Soc | None = None
+    """None where the source names only the family."""
+    chips: tuple[Chip, ...] = ()
+    """Those that a process started now would see, in the order of its device numbers."""
+    hidden: tuple[Chip, ...] = ()
+    holders: tuple[Holder, ...] = ()
+    npu_ids: tuple[int, ...] = ()
+    npu_smi_version: str | None = None
+    npu_smi_error: str | None = None
+    """What npu-smi said, or that it did not answer, where it is installed but listed no chip."""
+    source: str | None = None
+    missing: tuple[str, ...] = ()
+    """One sentence for each thing that was looked for and not found."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def supported(self) -> bool | None:
+        """Whether vllm-ascend runs on these chips; None where that is not known."""
+        if self.family:
+            return self.family.capabilities.supported
+        original_310 = any(re.fullmatch(r"(Ascend ?)?310", chip.name or "") for chip in self.chips)
+        return False if original_310 else None
+
+    @property
+    def planning_soc(self) -> Soc | None:
+        """The chip to plan a launch for: the one found, else a typical member of its family."""
+        return self.soc or (typical_soc(self.family) if self.family else None)
+
+    def restricted(self, visible_devices: str | None) -> "Inventory":
+        """As a process with this value of ASCEND_RT_VISIBLE_DEVICES sees it."""
+        if visible_devices is None or not self.chips:
+            return self
+        wanted = [word.strip() for word in visible_devices.split(",")]
+        # The runtime numbers the chips that it was given from 0. On A3, people also count by Phy-ID.
+        by_number = {str(number): chip for number, chip in enumerate(self.chips)}
+        by_physical = {str(chip.physical_id): chip for chip in self.chips if chip.physical_id is not None}
+        if not by_number.keys() >= set(wanted) and by_physical.keys() >= set(wanted):
+            by_number = by_physical
+        seen: list[Chip] = []
+        missing = list(self.missing)
+        for word in wanted:
+            if word not in by_number or by_number[word] in seen:
+                missing.append(
+                    f"{VISIBLE_DEVICES}={visible_devices} is read only up to {word!r}: it takes distinct "
+                    f"device numbers from 0 to {len(self.chips) - 1}, whatever ids npu-smi shows."
+                )
+                break
+            seen.append(by_number[word])
+        hidden = tuple(chip for chip in self.chips if chip not in seen)
+        return replace(self, chips=tuple(seen), hidden=hidden, missing=tuple(missing))
