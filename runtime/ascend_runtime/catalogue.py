@@ -1,0 +1,79 @@
+"""The operators that have a `torch` tier, and what a plan needs to know of each. Needs no torch."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+ALL_FAMILIES = frozenset({"310p", "a2", "a3", "a5"})
+_310P = frozenset({"310p"})
+_A2_A3 = frozenset({"a2", "a3"})
+_A5 = frozenset({"a5"})
+_WITH_ATB = _310P | _A2_A3
+_NOT_310P = _A2_A3 | _A5
+_NONE: frozenset[str] = frozenset()
+
+
+class Place(Enum):
+    """Where the engine calls an operator, which decides the graphs that hold it."""
+
+    MODEL = "model"  # in every graph
+    ATTENTION = "attention"  # between piecewise graphs, and in full ones
+    PREFILL = "prefill"  # between piecewise graphs, and in no decode graph
+    OUTSIDE = "outside"  # in no graph: preparing inputs, sampling
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    """As the dispatcher knows it. An overload follows a dot."""
+    summary: str
+    families: frozenset[str] = ALL_FAMILIES
+    """The families on which the engine calls it."""
+    place: Place = Place.MODEL
+    uncapturable_on: frozenset[str] = _NONE
+    """The families on which its `torch` tier reads lengths on the host, so that no graph may hold it."""
+    writes_nz_on: frozenset[str] = _NONE
+    """The families on which it writes into NZ storage. There a fallback is unverified, and no default."""
+    tiers: tuple[str, ...] = ("vendor", "torch", "host")
+
+    def capture_safe(self, family: str) -> bool:
+        """Whether a graph may hold the `torch` tier. No graph may hold the `host` tier."""
+        return family not in self.uncapturable_on
+
+
+_OPERATORS = (
+    Operator("npu::npu_rms_norm", "RMS norm"),
+    Operator("npu::npu_add_rms_norm", "residual add and RMS norm"),
+    Operator("_C_ascend::npu_add_rms_norm_bias", "residual add, RMS norm and bias", _A2_A3),
+    Operator("npu::npu_swiglu", "SwiGLU"),
+    Operator("npu::npu_clipped_swiglu", "clipped SwiGLU", _NOT_310P),
+    Operator("npu::npu_fast_gelu", "quick GELU"),
+    Operator("npu::npu_rotary_mul", "rotary embedding of one tensor"),
+    Operator("npu::npu_apply_rotary_pos_emb", "rotary embedding from angles", _310P),
+    Operator("npu::npu_mrope", "multimodal rotary embedding", _NOT_310P),
+    Operator("atb::_npu_rotary_embedding", "rotary embedding from positions", _WITH_ATB),
+    Operator("atb::_npu_reshape_and_cache", "cache write", _WITH_ATB, Place.ATTENTION, writes_nz_on=_310P),
+    Operator("npu::npu_scatter_pa_kv_cache", "cache write", _NOT_310P, Place.ATTENTION),
+    Operator("npu::npu_gather_pa_kv_cache", "cache read", _NOT_310P, Place.PREFILL, ALL_FAMILIES),
+    Operator("atb::_npu_flash_attention", "prefill attention", _310P, Place.PREFILL, ALL_FAMILIES),
+    Operator(
+        "atb::_npu_flash_attention_v3",
+        "prefill attention, compressed mask",
+        _310P,
+        Place.PREFILL,
+        ALL_FAMILIES,
+    ),
+    Operator("atb::_npu_flash_attention_unpad", "attention with no mask", _310P, Place.OUTSIDE, ALL_FAMILIES),
+    # Off 310P the engine keeps the lengths on the host, and re-issues the call before each replay.
+    Operator("atb::_npu_paged_attention", "decode attention", _WITH_ATB, Place.ATTENTION, _A2_A3),
+    Operator("atb::_npu_paged_attention_get_workspace", "scratch memory for it", _A2_A3, Place.ATTENTION),
+    Operator("atb::_npu_paged_attention_splitfuse", "chunked attention", _310P, Place.ATTENTION),
+    Operator(
+        "atb::_npu_paged_attention_splitfuse_v2", "chunked attention, compressed mask", _310P, Place.ATTENTION
+    ),
+)
+
+CATALOGUE: dict[str, Operator] = {operator.name: operator for operator in _OPERATORS}
+
+
+def operators_of(family: str) -> list[Operator]:
+    return [operator for operator in _OPERATORS if family in operator.families]

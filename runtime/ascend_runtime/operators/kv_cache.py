@@ -1,0 +1,114 @@
+"""The paged key and value caches, in each family's layout."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ascend_runtime.operators.arguments import require_one_of, require_unset
+
+
+@dataclass(frozen=True)
+class PagedCache:
+    """One cache: ND is `[blocks, block, heads, head]`, NZ is `[blocks, heads * head / w, block, w]`."""
+
+    storage: Tensor
+    nz: bool
+
+    @classmethod
+    def of(cls, storage: Tensor, heads: int) -> "PagedCache":
+        """ATB is told no layout. A cache whose third dimension is not the heads is NZ."""
+        return cls(storage, nz=storage.dim() == 4 and storage.shape[2] != heads)
+
+    @property
+    def block_size(self) -> int:
+        return self.storage.shape[2 if self.nz else 1]
+
+    def _by_slot(self, blocks: Tensor) -> Tensor:
+        return blocks.transpose(1, 2) if self.nz else blocks
+
+    def read(self, block_table: Tensor, length: int) -> Tensor:
+        """A copy of the first `length` slots of each sequence: `[sequences, length, heads * head]`."""
+        table = block_table[:, : -(-length // self.block_size)]
+        storage = self._by_slot(self.storage)
+        if length < self.block_size:
+            storage = storage[:, :length]
+        # Unused entries of a table may be -1.
+        blocks = storage.index_select(0, table.flatten().clamp(min=0))
+        return blocks.reshape(len(table), table.shape[1] * storage.shape[1], -1)[:, :length]
+
+    def write(self, rows: Tensor, slots: Tensor) -> None:
+        """Store one row in each slot. Rows whose slot is negative are padding."""
+        if len(rows) != len(slots):
+            raise ValueError(f"Got {len(rows)} rows for {len(slots)} cache slots.")
+        if len(rows) == 0:
+            return
+        storage = self._by_slot(self.storage)
+        rows = rows.reshape(len(rows), *storage.shape[2:])
+        slots = slots.to(storage.device, torch.int64)
+        if not slots.is_cpu:
+            rows, slots = self._without_padding(rows, slots)
+        elif min(slots.tolist()) < 0:
+            rows, slots = rows[slots >= 0], slots[slots >= 0]
+        storage.index_put_((slots // self.block_size, slots % self.block_size), rows)
+
+    def _without_padding(self, rows: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
+        """A graph's shapes are fixed, so padding cannot be dropped: it repeats a real row's write.
+
+        Where every row is padding, slot 0 is given what it already holds.
+        """
+        source = torch.where(slots >= 0, torch.arange(len(slots), device=slots.device), slots.argmax())
+        rows, slots = rows.index_select(0, source), slots.index_select(0, source)
+        real = (slots >= 0).view(-1, *[1] * (rows.dim() - 1))
+        return torch.where(real, rows, self._by_slot(self.storage[:1])[0, 0]), slots.clamp(min=0)
+
+
+def reshape_and_cache(
+    key: Tensor, value: Tensor, key_cache: Tensor, value_cache: Tensor, slot_indices: Tensor
+) -> None:
+    PagedCache.of(key_cache, key.shape[1]).write(key, slot_indices)
+    PagedCache.of(value_cache, value.shape[1]).write(value, slot_indices)
+
+
+def scatter_pa_kv_cache(
+    key: Tensor,
+    value: Tensor,
+    key_cache: Tensor,
+    value_cache: Tensor,
+    slot_mapping: Tensor,
+    *,
+    compress_lens: Tensor | None = None,
+    compress_seq_offsets: Tensor | None = None,
+    seq_lens: Tensor | None = None,
+    cache_mode: str | None = "PA_NZ",
+) -> None:
+    name = "npu_scatter_pa_kv_cache"
+    require_unset(
+        name, compress_lens=compress_lens, compress_seq_offsets=compress_seq_offsets, seq_lens=seq_lens
+    )
+    require_one_of(name, "cache_mode", cache_mode, (None, "Norm", "PA_NZ"))
+    PagedCache(key_cache, nz=cache_mode == "PA_NZ").write(key, slot_mapping)
+    PagedCache(value_cache, nz=cache_mode == "PA_NZ").write(value, slot_mapping)
+
+
+def gather_pa_kv_cache(
+    key_cache: Tensor,
+    value_cache: Tensor,
+    block_tables: Tensor,
+    seq_lens: Tensor,
+    key: Tensor,
+    value: Tensor,
+    *,
+    seq_offset: Tensor | None = None,
+    is_seq_lens_cumsum: bool = False,
+) -> None:
+    lengths = (seq_lens.diff() if is_seq_lens_cumsum else seq_lens).tolist()
+    offsets = [0] * len(lengths) if seq_offset is None else seq_offset.tolist()
+    for storage, out in ((key_cache, key), (value_cache, value)):
+        # The output is `[tokens, heads, head]` for an ND cache, and `[tokens, heads * head]` for an NZ one.
+        cache, start = PagedCache(storage, nz=out.dim() == 2), 0
+        for row, (length, offset) in enumerate(zip(lengths, offsets, strict=True)):
+            if length:
+                tokens = cache.read(block_tables[row : row + 1], offset + length)[0, offset:]
+                out[start : start + length] = tokens.reshape(length, *out.shape[1:])
+                start += length
