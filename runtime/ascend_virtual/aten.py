@@ -1,0 +1,116 @@
+"""Gives the device a kernel of its own for every aten operator that has one on the CPU."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ascend_virtual import generators, matmul, storage_ops, strictness
+from ascend_virtual.kernels import Args, Kernel, Kwargs, tensors_in
+from ascend_virtual.streams import current_stream
+
+_has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+
+# Composite operators that the CPU does far faster whole than in parts, or whose parts are the backend's.
+_WHOLE = ("embedding", "convolution", "convolution_backward", "native_layer_norm", "native_group_norm")
+_TAKE_HOST_INDICES = ("aten::index", "aten::_index_put_impl_")
+
+
+def _waits_for_device(operator: Any, args: Args, kwargs: Kwargs) -> bool:
+    """Whether the host needs values from the device to go on, as it does for a mask's count."""
+    if operator._schema.name in _TAKE_HOST_INDICES:
+        fills = len(args) > 2 and args[2].numel() == 1
+        return not fills and any(index.dtype == torch.bool for index in tensors_in(args[1]))
+    return kwargs.get("output_size") is None
+
+
+def _checker(operator: Any) -> Callable[[Args, Kwargs], None]:
+    name = operator._schema.name
+    indexes = name in _TAKE_HOST_INDICES
+    may_wait = indexes or not {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}.isdisjoint(
+        operator.tags
+    )
+
+    def check(args: Args, kwargs: Kwargs) -> None:
+        strictness.check_dtypes(name, args)
+        strictness.check_one_device(name, args[:1] if indexes else args)
+        if may_wait and _waits_for_device(operator, args, kwargs):
+            current_stream().synchronize()
+
+    return check
+
+
+def _computation(operator: Any) -> Callable[..., Any]:
+    schema = operator._schema
+    compute: Callable[..., Any] = matmul.FASTER.get(operator, operator._op)
+    names = [argument.name for argument in schema.arguments]
+    if "generator" in names:
+        compute = _with_host_generator(compute, names.index("generator"))
+    if "device" in names:
+        compute = _on_cpu(compute)
+    if not torch._C._should_allow_numbers_as_tensors(schema.name.partition("::")[2]):
+        positions = [i for i, argument in enumerate(schema.arguments) if str(argument.type) == "Tensor"]
+        if len(positions) > 1:
+            compute = _with_numbers_as_tensors(compute, positions)
+    return compute
+
+
+def _with_host_generator(compute: Callable[..., Any], position: int) -> Callable[..., Any]:
+    def draw(*args: Any, **kwargs: Any) -> Any:
+        if position < len(args):
+            args = (*args[:position], generators.for_kernel(args[position]), *args[position + 1 :])
+        else:
+            kwargs["generator"] = generators.for_kernel(kwargs.get("generator"))
+        return compute(*args, **kwargs)
+
+    return draw
+
+
+def _on_cpu(compute: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: compute(*args, **{**kwargs, "device": "cpu"})
+
+
+def _with_numbers_as_tensors(compute: Callable[..., Any], positions: list[int]) -> Callable[..., Any]:
+    """The dispatcher hands Python a wrapped number as a number, which most operators won't take back."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for i in positions:
+            if i < len(args) and isinstance(args[i], int | float):
+                dtype = torch.result_type(next(tensors_in(args)), args[i])
+                args = (*args[:i], torch.scalar_tensor(args[i], dtype=dtype, device="cpu"), *args[i + 1 :])
+        return compute(*args, **kwargs)
+
+    return call
+
+
+def _lazy_kernel(name: str) -> Callable[..., Any]:
+    """Built at the first call: a process uses a tenth of the operators, and many use none."""
+
+    @functools.cache
+    def build() -> Kernel:
+        packet, _, overload = name.partition(".")
+        operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+        return Kernel.of(operator._schema, _computation(operator), _checker(operator))
+
+    return lambda *args, **kwargs: build()(*args, **kwargs)
+
+
+def install(library: torch.library.Library) -> list[str]:
+    """Register the kernels, and return the names of those that compute."""
+    for name, kernel in storage_ops.KERNELS.items():
+        library.impl(name, kernel, "PrivateUse1")
+    Tensor.record_stream = lambda tensor, stream: None  # type: ignore[method-assign,assignment]
+    computing = [*_WHOLE]
+    for full_name in torch._C._dispatch_get_all_op_names():
+        namespace, _, name = full_name.partition("::")
+        if (
+            namespace == "aten"
+            and name not in (*storage_ops.KERNELS, *_WHOLE)
+            and _has_kernel(full_name, "CPU")
+        ):
+            computing.append(name)
+    for name in computing:
+        library.impl(name, _lazy_kernel(name), "PrivateUse1")
+    return [f"aten::{name.partition('.')[0]}" for name in computing]

@@ -1,0 +1,115 @@
+"""Makes the device's own kernels misbehave, as the launch's faults ask."""
+
+import json
+import os
+import random
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ascend_virtual import streams
+from ascend_virtual.faults import Fault, check_name, is_named, parse_fault
+from ascend_virtual.streams import Delay, Stream
+
+_TIMEOUT_SECONDS = 5.0
+_SLOW_SECONDS = 0.05
+_TIMEOUT = (
+    "NPU function error: aclrtSynchronizeStream, error code is 507046\n"
+    "EE1002: Stream synchronize timeout. reason=[stream sync timeout] (virtual NPU)"
+)
+_CRASH = "ACL stream synchronize failed, error code:507015\nThe aicore execution is abnormal. (virtual NPU)"
+
+Damage = Callable[[Tensor], None]
+
+
+@dataclass
+class _Armed:
+    fault: Fault
+    calls: int = 0
+    partner_ran: bool = False
+
+
+_armed = [_Armed(parse_fault(text)) for text in json.loads(os.environ.get("ASCEND_VIRTUAL_FAULTS", "[]"))]
+_graph_captured = False
+_dice = random.SystemRandom()  # engines seed `random`, and a flaky fault must differ between starts
+
+ACTIVE = bool(_armed)
+
+
+def check_operators(known: Iterable[str]) -> None:
+    """A fault on a name that has no kernel would pass for a healthy device."""
+    names = [form for name in known for form in (name, name.partition("::")[2])]
+    for armed in _armed:
+        for name in filter(None, (armed.fault.operator, armed.fault.partner)):
+            check_name(name, names, "operator in --fault (it has no kernel of its own on the device)")
+
+
+def note_graph() -> None:
+    global _graph_captured
+    _graph_captured = True
+
+
+def on_launch(operator: str, stream: Stream) -> Damage | None:
+    """Hold the stream as the faults say, and return what is to be done to the kernel's results."""
+    if stream.racing:
+        stream.hold(Delay())
+    drained, stream.drained = stream.drained, False
+    damage = None
+    for armed in _armed:
+        fault = armed.fault
+        if fault.partner and is_named(fault.partner, operator):
+            armed.partner_ran = True
+        if not is_named(fault.operator, operator) or not _fires(armed):
+            continue
+        now = time.monotonic()
+        if fault.kind == "hang" or (fault.kind == "race" and not drained):
+            stream.hold(Delay())
+        elif fault.kind == "race":
+            stream.racing = True
+        elif fault.kind == "timeout":
+            stream.hold(Delay(now + (fault.seconds or _TIMEOUT_SECONDS), _TIMEOUT))
+        elif fault.kind == "crash":
+            stream.hold(Delay(now, _CRASH))
+        elif fault.kind == "slow":
+            stream.hold(Delay(max(now, stream.delay.until) + (fault.seconds or _SLOW_SECONDS)))
+        else:
+            damage = _nan if fault.kind == "nan" else _distortion(fault.size)
+    return damage
+
+
+def _fires(armed: _Armed) -> bool:
+    fault = armed.fault
+    if (
+        (fault.partner and not armed.partner_ran)
+        or (fault.graph and not _graph_captured)
+        or (fault.env and not os.environ.get(fault.env))
+        or (fault.rank is not None and fault.rank != _rank())
+    ):
+        return False
+    armed.calls += 1
+    return armed.calls > fault.after and _dice.random() < fault.chance
+
+
+def _rank() -> int:
+    return torch.distributed.get_rank() if torch.distributed.is_initialized() else streams.current.device
+
+
+def _nan(result: Tensor) -> None:
+    if result.is_floating_point():
+        result.fill_(torch.nan)
+
+
+def _distortion(size: float) -> Damage:
+    """Scale each column by a fixed factor between e^-size and e^size: finite, repeatable, same sign."""
+
+    def distort(result: Tensor) -> None:
+        if result.is_floating_point():
+            columns = torch.arange(result.shape[-1] if result.dim() else 1, device="cpu")
+            result.mul_(torch.exp(size * torch.cos(columns * 2.4)).squeeze())
+        elif result.dtype != torch.bool:
+            result.sub_(1).clamp_(min=0)  # still a valid index
+
+    return distort

@@ -1,0 +1,102 @@
+"""Turns this process's torch into one with an `npu` device, and fills in the stand-in `torch_npu`."""
+
+import enum
+import importlib
+import sys
+import warnings
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+from ascend_virtual import aten, collectives, generators, graphs, injection, memory, npu, pinned, vendor
+from ascend_virtual.chip import CHIP
+from ascend_virtual.modules import Contents, missing, provide, unavailable
+
+_VERSION = "2.10.0.post4+virtual"
+_NO_TORCHAIR = 'it needs CANN. Set "enable_npugraph_ex": false in ascend_compilation_config.'
+
+_libraries = {name: torch.library.Library(name, "IMPL") for name in ("aten", "c10d")}
+
+
+class Format(enum.IntEnum):
+    ND = memory.ND
+    FRACTAL_NZ = memory.FRACTAL_NZ
+
+
+def _torchair(*names: str) -> Contents:
+    return lambda: {name: unavailable(f"torchair's {name}", _NO_TORCHAIR) for name in names}
+
+
+def _custom_operators() -> dict[str, Any]:
+    vendor.register("_C_ascend")
+    return {}
+
+
+_MODULES: dict[str, Contents] = {
+    "torch_npu._C": lambda: {
+        "_weak_ref_tensor": torch.Tensor.detach,
+        "_NPUTaskGroupHandle": graphs.TaskGroup,
+    },
+    "torch_npu._C._distributed_c10d": lambda: {"ProcessGroupHCCL": collectives.ProcessGroupHCCL},
+    "torch_npu._inductor": dict,
+    "torch_npu.op_plugin": dict,
+    "torch_npu.op_plugin.atb": dict,
+    "torch_npu.op_plugin.atb._atb_ops": lambda: {"_register_atb_extensions": partial(vendor.register, "atb")},
+    "torch_npu.profiler": dict,
+    "torch_npu.profiler.dynamic_profile": dict,
+    "acl": dict,
+    "acl.rt": lambda: {"memcpy": unavailable("acl.rt.memcpy", "sleep mode needs CANN's allocator.")},
+    "torchair": _torchair("CompilerConfig", "get_npu_backend", "register_replacement"),
+    "torchair.core": dict,
+    "torchair.core._concrete_graph": _torchair("_is_symlist"),
+    "torchair.fx_summary": dict,
+    "torchair.npu_fx_compiler": lambda: {
+        **_torchair("_unpack_meta_list")(),
+        "_NpuGraphConverter": type("_NpuGraphConverter", (), {}),
+    },
+    # vllm-ascend takes its family from this build product, and its published wheels all say A2.
+    "vllm_ascend._build_info": lambda: {"__device_type__": CHIP.family},
+    "vllm_ascend.vllm_ascend_C": _custom_operators,
+}
+
+
+def _route_accelerator_calls() -> None:
+    """torch's device-neutral calls end in C++ stubs that know nothing of our streams."""
+    for name in ("synchronize", "current_stream", "set_stream", "device_count", "empty_cache"):
+        setattr(torch.accelerator, name, _forward(name))
+    for name in ("memory_stats", "memory_reserved", "memory_allocated", "max_memory_allocated"):
+        setattr(torch.accelerator, name, _forward(name))
+    torch.accelerator.reset_peak_memory_stats = _forward("reset_peak_memory_stats")
+    torch.accelerator.set_device_index = _forward("set_device")
+    torch.accelerator.current_device_index = _forward("current_device")
+
+
+def _forward(name: str) -> Any:
+    """A new function each time: Dynamo refuses one object under two of torch's names."""
+    return lambda *args, **kwargs: getattr(npu, name)(*args, **kwargs)
+
+
+def install(torch_npu: ModuleType) -> None:
+    _setup_privateuseone_for_python_backend("npu", npu)
+    provide(_MODULES)
+    pinned.install()
+    torch.Generator = generators.Generator  # type: ignore[misc]
+    _route_accelerator_calls()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torch warns of any kernel that replaces another
+        kernels = aten.install(_libraries["aten"]) + collectives.install(_libraries["c10d"])
+    injection.check_operators(kernels + vendor.operator_names())
+    vars(torch_npu).update(
+        vendor.register("npu") | vendor.register("atb"),
+        __path__=[],
+        __version__=_VERSION,
+        __getattr__=partial(missing, "torch_npu"),
+        npu=npu,
+        Format=Format,
+    )
+    sys.modules["torch_npu.npu"] = npu
+    for name in ("torch_npu._C._distributed_c10d", "torch_npu.profiler", "torchair.fx_summary"):
+        importlib.import_module(name)

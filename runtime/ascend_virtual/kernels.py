@@ -1,0 +1,153 @@
+"""Launching a kernel: run it on host aliases of its arguments, or record it into the graph being captured."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ascend_virtual import injection
+from ascend_virtual.graphs import NPUGraph
+from ascend_virtual.memory import block_of, rebind, to_device, to_host
+from ascend_virtual.streams import LAUNCH_BLOCKING, current_stream
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from tensors_in(item)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    compute: Callable[..., Any]  # on CPU tensors
+    written: tuple[tuple[int, str], ...] = ()  # position and name of each argument that it writes to
+    check: Callable[[Args, Kwargs], None] | None = None  # raises for what the hardware refuses
+    returns_nothing: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        schema: torch.FunctionSchema,
+        compute: Callable[..., Any],
+        check: Callable[[Args, Kwargs], None] | None = None,
+    ) -> "Kernel":
+        written = tuple(
+            (i, argument.name) for i, argument in enumerate(schema.arguments) if argument.is_write
+        )
+        return cls(schema.name, compute, written, check, not schema.returns)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if self.check is not None:
+            self.check(args, kwargs)
+        stream = current_stream()
+        aliases: dict[int, tuple[Tensor, Tensor]] = {}
+        capturing = stream.capture is not None
+        host_args = tuple([_lower(value, aliases, capturing) for value in args])
+        host_kwargs = {key: _lower(value, aliases, capturing) for key, value in kwargs.items()}
+        if stream.capture is not None:
+            result = self._record(stream.capture, host_args, host_kwargs)
+        else:
+            result = self.run(host_args, host_kwargs)
+            if LAUNCH_BLOCKING:
+                stream.synchronize()
+        for host in self._targets(host_args, host_kwargs):
+            tensor = aliases.get(id(host), (host,))[0]
+            if tensor.shape != host.shape:  # an `out=` tensor was resized
+                rebind(tensor, host)
+                mark_captured(tensor)
+        return _lift(result, aliases)
+
+    def run(self, args: Args, kwargs: Kwargs) -> Any:
+        if not injection.ACTIVE or not (damage := injection.on_launch(self.name, current_stream())):
+            return self.compute(*args, **kwargs)
+        if any("cache" in name for _, name in self.written):
+            # Spoil what is stored, not the whole cache.
+            stored = args[0].clone()
+            damage(stored)
+            return self.compute(stored, *args[1:], **kwargs)
+        result = self.compute(*args, **kwargs)
+        for tensor in self._targets(args, kwargs) or list(tensors_in(result))[:1]:
+            damage(tensor)
+        return result
+
+    def _targets(self, args: Args, kwargs: Kwargs) -> list[Tensor]:
+        if not self.written:
+            return []
+        return list(tensors_in([args[i] if i < len(args) else kwargs.get(name) for i, name in self.written]))
+
+    def _record(self, graph: NPUGraph, args: Args, kwargs: Kwargs) -> Any:
+        """Capture leaves all older memory as it is. Other kernels run once, to learn their shapes."""
+        targets = self._targets(args, kwargs)
+        if any(t.numel() and t.untyped_storage().data_ptr() not in graph.own_memory for t in targets):
+            result = self._unchanged(targets)
+        else:
+            result = self.compute(*args, **kwargs)
+        outputs = [
+            (index, tensor)
+            for index, tensor in enumerate(tensors_in(result))
+            if tensor.numel() and not any(tensor is target for target in targets)
+        ]
+        run = (
+            functools.partial(self.run, args, kwargs)
+            if injection.ACTIVE
+            else functools.partial(self.compute, *args, **kwargs)
+        )
+        graph.add(_into(run, result, outputs))
+        return result
+
+    def _unchanged(self, targets: list[Tensor]) -> Any:
+        return None if self.returns_nothing else targets[0] if len(targets) == 1 else tuple(targets)
+
+
+def _into(run: Callable[[], Any], result: Any, outputs: list[tuple[int, Tensor]]) -> Callable[[], object]:
+    """The task that runs a kernel again and leaves its results where capture saw them."""
+    if not outputs:
+        return run
+    if isinstance(result, Tensor):
+        return lambda: result.copy_(run())
+
+    def task() -> None:
+        fresh = list(tensors_in(run()))
+        for index, output in outputs:
+            output.copy_(fresh[index])
+
+    return task
+
+
+def mark_captured(tensor: Tensor) -> Tensor:
+    if (graph := current_stream().capture) is not None:
+        graph.own_memory.add(block_of(tensor).host.data_ptr())
+    return tensor
+
+
+def _lower(value: Any, aliases: dict[int, tuple[Tensor, Tensor]], capturing: bool) -> Any:
+    if isinstance(value, Tensor):
+        if value.is_cpu:
+            # A host argument is read at launch, so a graph keeps the values that capture saw.
+            return value.clone() if capturing else value
+        host = to_host(value)
+        aliases[id(host)] = value, host
+        return host
+    if type(value) is list:
+        return [_lower(item, aliases, capturing) for item in value]
+    return value
+
+
+def _lift(value: Any, aliases: dict[int, tuple[Tensor, Tensor]]) -> Any:
+    if isinstance(value, Tensor):
+        pair = aliases.get(id(value))
+        return pair[0] if pair else mark_captured(to_device(value))
+    if isinstance(value, list):
+        return [_lift(item, aliases) for item in value]
+    if isinstance(value, tuple):
+        return tuple([_lift(item, aliases) for item in value])
+    return value

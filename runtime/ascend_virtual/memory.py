@@ -1,0 +1,85 @@
+"""Device memory: each `npu` storage aliases a CPU storage, and is counted against the chip's total."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ascend_virtual.chip import CHIP
+
+ND = 2
+FRACTAL_NZ = 29
+
+# A process has one device, and torch's Python backend gives every tensor index 0.
+DEVICE = torch.device("privateuseone", 0)
+CPU_KEY = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+
+_set_storage = torch.ops.aten.set_.source_Storage_storage_offset
+_new_tensor = torch._C._acc.create_empty_tensor  # type: ignore[attr-defined]
+_new_storage = torch._C._construct_storage_from_data_pointer
+_empty = torch._C._VariableFunctions.empty
+
+
+@dataclass
+class Usage:
+    allocated: int = 0
+    peak: int = 0
+
+
+usage = Usage()
+
+
+class Block:
+    """What a device storage owns. It lives exactly as long as that storage."""
+
+    __slots__ = ("format", "host", "size")
+
+    def __init__(self, host: torch.UntypedStorage, size: int) -> None:
+        self.host = host
+        self.size = size
+        self.format = ND
+        usage.allocated += size
+        usage.peak = max(usage.peak, usage.allocated)
+
+    def __del__(self, usage: Usage = usage) -> None:  # bound early: globals are gone at exit
+        usage.allocated -= self.size
+
+
+def block_of(tensor: Tensor) -> Block:
+    return tensor.untyped_storage().block  # type: ignore[attr-defined,no-any-return]
+
+
+def is_on_device(tensor: Tensor) -> bool:
+    return not tensor.is_cpu
+
+
+def to_host(tensor: Tensor) -> Tensor:
+    """A CPU tensor on the same memory."""
+    return _empty(0, dtype=tensor.dtype, device="cpu").set_(
+        block_of(tensor).host, tensor.storage_offset(), tensor.shape, tensor.stride()
+    )
+
+
+def to_device(host: Tensor) -> Tensor:
+    """A device tensor that takes over the memory of `host`."""
+    return rebind(_new_tensor((0,), host.dtype), host)
+
+
+def rebind(tensor: Tensor, host: Tensor) -> Tensor:
+    """Point the device tensor at the memory and shape of `host`."""
+    backing = host.untyped_storage()
+    size = backing.nbytes()
+    if usage.allocated + size > CHIP.memory:
+        raise torch.OutOfMemoryError(
+            f"NPU out of memory. Tried to allocate {_gib(size)} (virtual NPU; {_gib(CHIP.memory)} total "
+            f"capacity; {_gib(usage.allocated)} already allocated)"
+        )
+    storage: Any = _new_storage(backing.data_ptr(), DEVICE, size)
+    storage.block = Block(backing, size)
+    _set_storage.redispatch(CPU_KEY, tensor, storage, host.storage_offset(), host.shape, host.stride())
+    return tensor
+
+
+def _gib(size: int) -> str:
+    return f"{size / 2**30:.2f} GiB"

@@ -1,0 +1,92 @@
+"""The `npu::`, `atb::` and `_C_ascend::` operators: the real wheels' schemas on the portable kernels."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ascend_runtime.operators import PORTABLE
+from ascend_virtual import storage_ops, strictness
+from ascend_virtual.faults import vendor_schemas
+from ascend_virtual.kernels import Kernel
+from ascend_virtual.memory import FRACTAL_NZ, ND, block_of
+from ascend_virtual.modules import unavailable
+
+_libraries: list[torch.library.Library] = []  # registrations end with their library
+
+
+def _with_format(tensor: Tensor, acl_format: int) -> Tensor:
+    """The format is a label here: values stay in their logical order."""
+    block_of(tensor).format = acl_format
+    return tensor
+
+
+def _format_cast(tensor: Tensor, acl_format: int, **dtypes: int | None) -> Tensor:
+    if any(value is not None for value in dtypes.values()):
+        raise NotImplementedError(f"The virtual NPU's npu_format_cast does not take {sorted(dtypes)}.")
+    if acl_format == block_of(tensor).format:
+        return tensor
+    if acl_format == FRACTAL_NZ and tensor.dim() < 2:
+        raise RuntimeError("npu_format_cast: FRACTAL_NZ needs at least 2 dims.")
+    return _with_format(tensor.clone(memory_format=torch.contiguous_format), acl_format)
+
+
+def _empty_with_format(
+    size: list[int], *, dtype: Any = None, acl_format: int = ND, **placement: Any
+) -> Tensor:
+    return _with_format(storage_ops.empty(size, dtype=dtype), acl_format)
+
+
+def _workspace(query: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """The portable kernels need no scratch memory."""
+    return storage_ops.empty([1], dtype=torch.uint8)
+
+
+def _matmul_add(x: Tensor, weight: Tensor, total: Tensor) -> None:
+    total.add_(x.float().t() @ weight.float())
+
+
+_STORAGE: dict[str, Callable[..., Any]] = {
+    "npu::npu_format_cast": _format_cast,
+    "npu::get_npu_format": lambda tensor: block_of(tensor).format,
+    "npu::_npu_fused_infer_attention_score_get_max_workspace": _workspace,
+    "atb::_npu_paged_attention_get_workspace": _workspace,
+}
+# The worker calls this once, to warm ATB up.
+_OWN_KERNELS: dict[str, Callable[..., Any]] = {"atb::_npu_matmul_add_fp32": _matmul_add}
+
+
+def _define(library: torch.library.Library, text: str) -> None:
+    library.define(text)
+    schema = torch._C.parse_schema(text)
+    name = f"{schema.name}.{schema.overload_name}".rstrip(".")
+    compute = None if name in _STORAGE else PORTABLE.get(name) or _OWN_KERNELS.get(name)
+    if name == "npu::empty_with_format":  # no tensor argument selects a backend
+        library.impl(name, _empty_with_format, "CompositeExplicitAutograd")
+    elif compute is not None:
+        check = functools.partial(strictness.check_vendor_call, schema.name)
+        library.impl(name, Kernel.of(schema, compute, check), "PrivateUse1")
+        library.impl(name, compute if schema.returns else lambda *args, **kwargs: None, "Meta")
+    else:
+        library.impl(
+            name, _STORAGE.get(name) or unavailable(name, "it has no portable kernel."), "PrivateUse1"
+        )
+
+
+def operator_names(namespace: str = "") -> list[str]:
+    names = (line.partition("(")[0].partition(".")[0] for line in vendor_schemas())
+    return [name for name in dict.fromkeys(names) if name.startswith(namespace)]
+
+
+@functools.cache
+def register(namespace: str) -> dict[str, Any]:
+    """Define a namespace's operators, and return them by their bare names."""
+    library = torch.library.Library(namespace, "FRAGMENT")
+    _libraries.append(library)
+    for text in vendor_schemas():
+        if text.startswith(f"{namespace}::"):
+            _define(library, text)
+    bare = (name.partition("::")[2] for name in operator_names(f"{namespace}::"))
+    return {name: getattr(getattr(torch.ops, namespace), name) for name in bare}
