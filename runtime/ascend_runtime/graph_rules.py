@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
+from ascend_runtime.catalogue import Place
+
 
 class GraphMode(str, Enum):
     """The names are vLLM's (`mode.name` goes in its flags); the values are what our users type."""
@@ -30,13 +32,11 @@ class GraphMode(str, Enum):
 GRAPH_MODES: Mapping[str, GraphMode] = {**{mode.value: mode for mode in GraphMode}, "eager": GraphMode.NONE}
 
 
-class Place(Enum):
-    """Where the engine calls an operator."""
-
-    OUTSIDE = "outside every graph"
-    ATTENTION = "inside attention, which only full graphs hold"
-    SPLITTABLE = "in the compiled model, which can be cut there"
-    ANYWHERE = "possibly in a graph that cannot be cut there"
+# The compiled model of a dense architecture calls these itself, so its graph can be cut at them. The others
+# hide inside vLLM's own operators, or are aten operators, which vLLM's splitter does not match.
+SPLITTABLE = frozenset(
+    {"npu::npu_rms_norm", "npu::npu_add_rms_norm", "_C_ascend::npu_add_rms_norm_bias", "npu::npu_swiglu"}
+)
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,19 @@ class GraphFit:
     lowered_by: tuple[str, ...] = ()
 
 
-def fit_graph_mode(requested: GraphMode, uncapturable: Mapping[str, Place]) -> GraphFit:
+def fit_graph_mode(requested: GraphMode, uncapturable: Mapping[str, Place], can_split: bool) -> GraphFit:
     """The nearest mode to the one requested in which none of these operators is captured."""
-    inside = {name: place for name, place in sorted(uncapturable.items()) if place is not Place.OUTSIDE}
-    if requested is GraphMode.NONE or not inside:
+    if requested is GraphMode.NONE:
         return GraphFit(requested)
-    if uncut := tuple(name for name, place in inside.items() if place is Place.ANYWHERE):
+
+    def placed(*places: Place) -> tuple[str, ...]:
+        return tuple(sorted(name for name, place in uncapturable.items() if place in places))
+
+    split = SPLITTABLE.intersection(placed(Place.MODEL) if can_split else ())
+    if uncut := tuple(name for name in placed(Place.MODEL) if name not in split):
         return GraphFit(GraphMode.NONE, lowered_by=uncut)
-    split = frozenset(name for name, place in inside.items() if place is Place.SPLITTABLE)
-    return GraphFit(GraphMode.PIECEWISE, split, tuple(inside) if requested.has_full_graphs else ())
+    if in_decode := placed(Place.MODEL, Place.ATTENTION):
+        return GraphFit(GraphMode.PIECEWISE, split, in_decode if requested.has_full_graphs else ())
+    if requested is GraphMode.FULL and placed(Place.PREFILL):
+        return GraphFit(GraphMode.FULL_DECODE_ONLY, lowered_by=placed(Place.PREFILL))
+    return GraphFit(requested)

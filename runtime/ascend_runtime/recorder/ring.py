@@ -34,8 +34,9 @@ RETURNED, RAISED, CAPTURED = 1, 2, 4
 class Call:
     """An operator and its arguments, enough to write a reproducer.
 
-    A tensor is {"dtype": "float16", "shape": [2, 8], "stride": [8, 1], "device": "npu"}. Numbers, strings
-    and lists stand for themselves; anything else is {"repr": "torch.float16"}. No tensor's values are kept.
+    A tensor is {"dtype": "float16", "shape": [2, 8]}, with "stride" if it is not contiguous and "device": "cpu"
+    if it is on the host. Numbers, strings and lists stand for themselves; anything else is
+    {"repr": "torch.float16"}, and what did not fit is {"repr": "..."}. No tensor's values are kept.
     """
 
     operator: str

@@ -1,0 +1,27 @@
+"""The `vllm.general_plugins` entry point. vLLM calls it in the front end, the engine core and each worker."""
+
+import functools
+from types import ModuleType
+
+from ascend_runtime import plan, session
+from ascend_runtime.imports import when_imported
+
+
+@functools.cache
+def register() -> None:
+    """Apply the plan in ASCEND_CLI_PLAN. Without one, do nothing."""
+    if (running := session.current()) is None:
+        return
+    from ascend_runtime import vllm_worker
+    from ascend_runtime.switchboard import board
+
+    if running.plan.fallbacks or running.plan.split:
+        when_imported("vllm.envs", functools.partial(_key_compile_cache, running))
+    when_imported("vllm.v1.worker.worker_base", functools.partial(vllm_worker.attach, board.of(running)))
+
+
+def _key_compile_cache(running: session.Session, envs: ModuleType) -> None:
+    """vLLM keys its compile cache by the variables in this table, and knows nothing of ours."""
+    compiled = plan.Plan(running.plan.fallbacks, split=running.plan.split)
+    with running.optional("key vLLM's compile cache by the plan; set VLLM_DISABLE_COMPILE_CACHE=1"):
+        envs.environment_variables[plan.VARIABLE] = lambda: compiled.digest

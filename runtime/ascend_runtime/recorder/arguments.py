@@ -1,0 +1,54 @@
+"""A call's arguments as the recorder keeps them. See `ring.Call`."""
+
+import json
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from ascend_runtime.recorder.ring import CALL_BYTES
+
+_PLAIN = frozenset({int, float, bool, str, type(None)})
+_NAMED = (torch.dtype, torch.device, torch.layout, torch.memory_format)
+_MOST_ITEMS = 8
+
+
+def signature(value: Any) -> Hashable:
+    """Equal for values that `encode` writes alike, and much quicker."""
+    if type(value) in _PLAIN or isinstance(value, _NAMED):
+        return value  # type: ignore[no-any-return]
+    if isinstance(value, torch.Tensor):
+        return (value.dtype, value.shape, value.stride()) if _is_dense(value) else value.dtype
+    if isinstance(value, list | tuple):
+        return tuple([signature(item) for item in value])
+    return type(value)
+
+
+def encode(operator: str, overload: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
+    """At most CALL_BYTES of JSON. Long lists are cut first, and then the arguments are dropped."""
+    for most in (None, _MOST_ITEMS, 1):
+        named = {name: _describe(value, most) for name, value in kwargs.items()}
+        call = [operator, overload, [_describe(value, most) for value in args], named]
+        if len(text := json.dumps(call, separators=(",", ":")).encode()) <= CALL_BYTES:
+            return text
+    return json.dumps([operator, overload, [{"repr": "..."}], {}]).encode()
+
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    return tensor.layout is torch.strided and not tensor.is_nested
+
+
+def _describe(value: Any, most: int | None) -> Any:
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, torch.Tensor) and _is_dense(value):
+        described = {"dtype": str(value.dtype).removeprefix("torch."), "shape": list(value.shape)}
+        if not value.is_contiguous():
+            described["stride"] = list(value.stride())
+        if value.is_cpu:
+            described["device"] = "cpu"
+        return described
+    if isinstance(value, list | tuple):
+        cut = [{"repr": "..."}] if most and len(value) > most else []
+        return [_describe(item, most) for item in value[:most]] + cut
+    return {"repr": str(value) if isinstance(value, _NAMED) else type(value).__name__}

@@ -1,0 +1,112 @@
+"""Writing calls into the ring. This runs on every operator, so it is written for speed."""
+
+import atexit
+import itertools
+import mmap
+import os
+import time
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from torch import Tensor
+
+from ascend_runtime.devices import Device
+from ascend_runtime.plan import RecordLevel
+from ascend_runtime.recorder import ring
+from ascend_runtime.recorder.arguments import encode, signature
+from ascend_runtime.recorder.events import EventPool
+from ascend_runtime.recorder.ring import RAISED, RETURNED, RING_START, SLOT_BYTES, SLOTS
+from ascend_runtime.session import Session, Tally
+
+# Stands for the stream of a call that does not use the device.
+NO_STREAM = -1
+_MOST_SIGNATURES = 256
+
+
+class Recorder:
+    def __init__(self, session: Session, device: Device) -> None:
+        self._session = session
+        self._device = device
+        self._stream = device.stream_reader()
+        self._sequence = itertools.count(1)
+        self._flags = 0
+        self._forget_file()
+        os.register_at_fork(after_in_child=self._forget_file)
+        atexit.register(self._last_poll)
+
+    @property
+    def uses_events(self) -> bool:
+        return self._session.plan.record is RecordLevel.DEVICE and self._device.is_asynchronous
+
+    def set_capturing(self, capturing: bool) -> None:
+        self._flags = ring.CAPTURED if capturing else 0
+        if self._events:
+            self._events.pause(capturing)
+
+    def wrap(
+        self,
+        operator: str,
+        overload: str,
+        run: Callable[..., Any],
+        tally: Tally | None = None,
+        *,
+        on_device: bool = True,
+    ) -> Callable[..., Any]:
+        """`run`, counted and recorded. Its first argument, a kernel's key set, is not kept."""
+        counted = tally or Tally()
+        encoded: dict[Hashable, bytes] = {}
+        stream_id = self._stream if on_device else lambda: NO_STREAM
+        next_number, write, now = self._sequence.__next__, ring.SLOT.pack_into, time.time
+
+        def recorded(first: Any, /, *args: Any, **kwargs: Any) -> Any:
+            key: tuple[Any, ...] = ()
+            try:
+                for a in args:
+                    key += (a.dtype, a.shape, a.stride()) if type(a) is Tensor else (signature(a),)
+            except RuntimeError:  # A sparse or nested tensor has no strides.
+                key = (signature(args),)
+            if kwargs:
+                key += (*kwargs, *map(signature, kwargs.values()))
+            if (call := encoded.get(key)) is None:
+                if len(encoded) > _MOST_SIGNATURES:
+                    encoded.clear()
+                call = encoded[key] = encode(operator, overload, args, kwargs)
+            counted.calls += 1
+            counted.last_call = call
+            memory, flags, sequence, stream = (
+                self._memory or self._open(),
+                self._flags,
+                next_number(),
+                stream_id(),
+            )
+            start = RING_START + sequence % SLOTS * SLOT_BYTES
+            write(memory, start, flags, sequence, now(), stream, 0, call)
+            try:
+                result = run(first, *args, **kwargs)
+            except BaseException:
+                memory[start] = flags | RAISED
+                raise
+            memory[start] = flags | RETURNED
+            if self._events and on_device:
+                self._events.follow(sequence, stream, call)
+            return result
+
+        return recorded
+
+    def _forget_file(self) -> None:
+        self._memory: mmap.mmap | None = None
+        self._events: EventPool | None = None
+
+    def _open(self) -> mmap.mmap:
+        """On the first call, so that a process that never uses the device leaves no file."""
+        self._memory = mmap.mmap(-1, ring.FILE_BYTES)
+        with self._session.optional("create the recorder's file"):
+            self._memory = ring.create(self._session.path(".ring"))
+        if self.uses_events:
+            self._events = EventPool(self._device, self._memory)
+            self._events.pause(bool(self._flags))
+        return self._memory
+
+    def _last_poll(self) -> None:
+        if self._events:
+            self._events.poll()

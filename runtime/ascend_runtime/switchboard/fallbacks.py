@@ -1,0 +1,49 @@
+"""Which tiers a dispatcher operator has, and the function for each."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ascend_runtime.catalogue import CATALOGUE
+from ascend_runtime.operators import PORTABLE
+from ascend_runtime.operators.host import HOST
+from ascend_runtime.plan import Tier
+from ascend_runtime.switchboard.host import through_host
+from ascend_runtime.switchboard.numbers import taking_numbers
+
+_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+
+
+def tiers_of(full_name: str) -> tuple[Tier, ...]:
+    """Those beside `vendor`. The name includes the overload."""
+    if full_name in PORTABLE:
+        return (Tier.TORCH, Tier.HOST)
+    # An `_overrideable` operator is a hook for devices, and only raises on the CPU.
+    on_cpu = torch._C._dispatch_has_computed_kernel_for_dispatch_key(full_name, "CPU")
+    own = full_name.startswith("aten::") or torch._C._dispatch_has_kernel_for_dispatch_key(full_name, "CPU")
+    return (Tier.HOST,) if on_cpu and own and "_overrideable" not in full_name else ()
+
+
+def overload_named(full_name: str) -> Any:
+    namespace, _, rest = full_name.partition("::")
+    packet, _, overload = rest.partition(".")
+    return getattr(getattr(getattr(torch.ops, namespace), packet), overload or "default")
+
+
+def fallback(full_name: str, tier: Tier, device_type: str) -> Callable[..., Any]:
+    """It takes the operator's own arguments. Ask before overriding the operator's kernel."""
+    operator = overload_named(full_name)
+    schema = operator._schema
+    if tier is Tier.TORCH:
+        return PORTABLE[full_name]
+    if full_name in HOST:
+        return HOST[full_name]
+    if full_name in PORTABLE:
+        return through_host(schema, PORTABLE[full_name], device_type, CATALOGUE[schema.name].also_writes)
+    # Where the CPU plays the device, redispatching would come back to the override.
+    on_cpu = (
+        torch.library.get_kernel(full_name, "CPU").call_boxed if device_type == "cpu" else operator.redispatch
+    )
+    return through_host(schema, functools.partial(taking_numbers(schema, on_cpu), _CPU), device_type)

@@ -1,0 +1,58 @@
+"""Operators at which a piecewise graph is cut.
+
+The piece after the cut reads its input from the address that it saw at capture. So each call site of the
+operator has a buffer of its own, and the result is copied there.
+"""
+
+import sys
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def with_stable_outputs(run: Callable[..., Any]) -> Callable[..., Any]:
+    buffers: dict[Hashable, Tensor] = {}
+    views: dict[Hashable, Tensor] = {}
+
+    def keep(place: Hashable, value: Tensor) -> Tensor:
+        key = (place, value.dtype, value.shape)
+        if key not in views:
+            # vLLM captures the largest size first, so all sizes share one buffer. A view keeps an outgrown one.
+            buffer = buffers.get((place, value.dtype))
+            if buffer is None or buffer.numel() < value.numel():
+                buffer = torch.empty(value.numel(), dtype=value.dtype, device=value.device)
+                buffers[place, value.dtype] = buffer
+            views[key] = buffer[: value.numel()].view(value.shape)
+        return views[key].copy_(value)
+
+    def stable(*args: Any, **kwargs: Any) -> Any:
+        result = run(*args, **kwargs)
+        if not _between_graphs() or (site := _call_site()) is None:
+            return result
+        if isinstance(result, Tensor):
+            return keep(site, result)
+        return tuple(keep((site, index), value) for index, value in enumerate(result))
+
+    return stable
+
+
+def _between_graphs() -> bool:
+    contexts = sys.modules["vllm.forward_context"]
+    if not contexts.is_forward_context_available():
+        return False
+    return bool(contexts.get_forward_context().cudagraph_runtime_mode.name == "PIECEWISE")
+
+
+def _call_site() -> Hashable | None:
+    """The line of the compiled model that calls us. None if the caller is eager code, such as attention."""
+    frame: Any = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("ascend_runtime", "torch"):
+        if frame.f_code.co_filename.startswith("<"):
+            break
+        frame = frame.f_back
+    if frame is None or not frame.f_code.co_filename.startswith("<"):
+        return None
+    # Layers that are alike have equal code, so only its identity tells them apart.
+    return id(frame.f_code), frame.f_lasti

@@ -1,0 +1,83 @@
+"""The layers around a call, whatever its kind: capture guard, synchronisation, count and record."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ascend_runtime.catalogue import CATALOGUE
+from ascend_runtime.devices import Device
+from ascend_runtime.graphs import GraphWatch
+from ascend_runtime.plan import RecordLevel, Tier
+from ascend_runtime.recorder.collectives import record_collectives
+from ascend_runtime.recorder.writer import Recorder
+from ascend_runtime.session import Session
+from ascend_runtime.switchboard.splits import with_stable_outputs
+
+# Its first argument is not the operator's: a kernel's key set, or a Triton launch's grid.
+Run = Callable[..., Any]
+
+
+class FallbackInGraph(RuntimeError):
+    """Captured, it would be replayed with stale values and no error."""
+
+
+class Wiring:
+    def __init__(self, session: Session, device: Device) -> None:
+        self.session = session
+        self.device = device
+        self.recorder = None if session.plan.record is RecordLevel.OFF else Recorder(session, device)
+        self.graphs = GraphWatch(session, device, self.recorder)
+        if self.recorder:
+            with session.optional("record collectives"):
+                record_collectives(self.recorder)
+
+    def wire(self, name: str, overload: str, run: Run, tier: Tier, tiers: tuple[Tier, ...]) -> Run:
+        """`run`, which implements `tier`, with all that the plan asks for around it."""
+        session = self.session
+        synchronised = name in session.plan.synchronised
+        if tier is not Tier.VENDOR:
+            session.switched[name] = tier
+        if synchronised:
+            session.synchronised.add(name)
+            run = self._synchronised(run)
+        if synchronised or tier is Tier.HOST:
+            run = self._never_captured(name, run, lambda: True)
+        elif tier is Tier.TORCH and CATALOGUE[name].uncapturable_on:
+            run = self._never_captured(name, run, lambda: not CATALOGUE[name].capture_safe(self._family()))
+        if name in session.plan.split:
+            run = with_stable_outputs(run)
+        tally = session.tally(name)
+        tally.tiers = tiers or tally.tiers
+        if self.recorder:
+            return self.recorder.wrap(name, overload, run, tally)
+
+        def counted(*args: Any, **kwargs: Any) -> Any:
+            tally.calls += 1
+            return run(*args, **kwargs)
+
+        return counted
+
+    def _family(self) -> str:
+        """As far as capture goes, every device but 310P behaves as A2 does."""
+        return "310p" if "310P" in self.device.module.get_device_name(0) else "a2"
+
+    def _synchronised(self, run: Run) -> Run:
+        synchronize = self.device.module.synchronize
+
+        def synchronised(*args: Any, **kwargs: Any) -> Any:
+            synchronize()
+            result = run(*args, **kwargs)
+            synchronize()
+            return result
+
+        return synchronised
+
+    def _never_captured(self, name: str, run: Run, unsafe: Callable[[], bool]) -> Run:
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            if self.graphs.capturing and unsafe():
+                raise FallbackInGraph(
+                    f"{name} was called during graph capture, but the plan makes it wait for the host, which "
+                    "no graph can replay. Launch with `--graph-mode none` (for vllm serve, `--enforce-eager`)."
+                )
+            return run(*args, **kwargs)
+
+        return guarded
