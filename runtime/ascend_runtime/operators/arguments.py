@@ -1,6 +1,20 @@
 """An argument that a portable operator does not implement raises: it is never ignored."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+
+import torch
+
+# The schemas declare a dtype as `int`, so the dispatcher hands over its number.
+_DTYPES = {
+    1: torch.int8,
+    3: torch.int32,
+    5: torch.float16,
+    6: torch.float32,
+    12: torch.qint8,
+    15: torch.bfloat16,
+}
+
+Dtype = torch.dtype | int | None
 
 
 def require_unset(operator: str, **arguments: object) -> None:
@@ -15,3 +29,21 @@ def require_one_of(operator: str, name: str, value: object, implemented: Collect
         raise NotImplementedError(
             f"The portable {operator} does not implement {name}={value!r}, only {choices}."
         )
+
+
+def require_defaults(operator: str, arguments: Mapping[str, object], defaults: Mapping[str, object]) -> None:
+    """For the long tail of a schema. An argument that `defaults` does not list defaults to None."""
+    for name, value in arguments.items():
+        if name in defaults:
+            require_one_of(operator, name, value, (defaults[name], None))
+        else:
+            require_unset(operator, **{name: value})
+
+
+def dtype_of(
+    operator: str, name: str, value: Dtype, default: torch.dtype, implemented: Collection[torch.dtype]
+) -> torch.dtype:
+    dtype = default if value is None else _DTYPES.get(value, value) if isinstance(value, int) else value
+    require_one_of(operator, name, dtype, implemented)
+    assert isinstance(dtype, torch.dtype)
+    return dtype

@@ -1,11 +1,12 @@
 """ATB's attention operators: all attention on 310P, and optional paged attention on A2 and A3."""
 
-import torch
+from itertools import accumulate
+
 from torch import Tensor
 from torch.nn.functional import pad
 
 from ascend_runtime.operators.arguments import require_one_of
-from ascend_runtime.operators.attention import HIDDEN, Mask, Tile, attend_packed, attend_paged, no_mask
+from ascend_runtime.operators.attention import HIDDEN, Attention, Mask, Run, no_mask
 from ascend_runtime.operators.kv_cache import PagedCache
 
 
@@ -20,12 +21,30 @@ def _window(mask: Tensor, rows: slice, width: int) -> Tensor:
     return pad(part.float(), missing, value=HIDDEN) if any(missing) else part
 
 
+def _row_per_position(mask: Tensor) -> Mask:
+    return lambda run, queries: _window(mask, queries, run.width)
+
+
+def _row_per_token(mask: Tensor) -> Mask:
+    def bias(run: Run, queries: slice) -> Tensor:
+        if run.size == 1:
+            first = run.first_token
+            return _window(mask, slice(first + queries.start, first + queries.stop), run.width)
+        return _window(mask, run.tokens, run.width).unflatten(0, (run.size, -1))[:, queries]
+
+    return bias
+
+
 def _compressed(mask: Tensor) -> Mask:
     """A compressed mask stands for a triangle of any size, filled as its own upper triangle is."""
-    above_diagonal = mask[(0,) * (mask.dim() - 1) + (1,)].float()
-    return lambda tile: (
-        None if tile.query_count == 1 else torch.where(tile.keys_ahead() > 0, above_diagonal, 0)
-    )
+
+    def bias(run: Run, queries: slice) -> Tensor | None:
+        if run.query_count == 1:
+            return None
+        above_diagonal = mask[(0,) * (mask.dim() - 1) + (slice(1, 2),)].float().clamp(min=HIDDEN)
+        return (run.keys_ahead(queries) > 0) * above_diagonal
+
+    return bias
 
 
 def _heads(x: Tensor, heads: int) -> Tensor:
@@ -36,20 +55,19 @@ def _heads(x: Tensor, heads: int) -> Tensor:
     return x
 
 
-def _packed(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Mask,
-    seq_len: Tensor,
-    scale: float,
-    heads: int,
-    kv_heads: int,
-    out: Tensor,
+def _call(query: Tensor, counts: list[int], out: Tensor, heads: int, scale: float, mask: Mask) -> Attention:
+    return Attention(_heads(query, heads), counts, _heads(out, heads), scale, mask)
+
+
+def _over_itself(call: Attention, key: Tensor, value: Tensor, kv_heads: int) -> None:
+    call.over_packed(_heads(key, kv_heads), _heads(value, kv_heads), call.query_counts)
+
+
+def _over_cache(
+    call: Attention, keys: Tensor, values: Tensor, kv_heads: int, block_table: Tensor, lengths: Tensor
 ) -> None:
-    counts = seq_len.tolist()
-    key, value = _heads(key, kv_heads), _heads(value, kv_heads)
-    attend_packed(_heads(query, heads), key, value, counts, counts, scale, mask, _heads(out, heads))
+    caches = PagedCache.of(keys, kv_heads), PagedCache.of(values, kv_heads)
+    call.over_paged(*caches, kv_heads, block_table, lengths)
 
 
 def flash_attention(
@@ -63,10 +81,8 @@ def flash_attention(
     num_kv_heads: int,
     out: Tensor,
 ) -> None:
-    def given(tile: Tile) -> Tensor:
-        return _window(mask, tile.queries, tile.width)
-
-    _packed(query, key, value, given, seq_len, scale_value, num_heads, num_kv_heads, out)
+    call = _call(query, seq_len.tolist(), out, num_heads, scale_value, _row_per_position(mask))
+    _over_itself(call, key, value, num_kv_heads)
 
 
 def flash_attention_v3(
@@ -83,7 +99,8 @@ def flash_attention_v3(
     out: Tensor,
 ) -> None:
     require_one_of("_npu_flash_attention_v3", "mask_type", mask_type, (None, 3))
-    _packed(query, key, value, _compressed(mask), seq_len, scale_value, num_heads, num_kv_heads, out)
+    call = _call(query, seq_len.tolist(), out, num_heads, scale_value, _compressed(mask))
+    _over_itself(call, key, value, num_kv_heads)
 
 
 def flash_attention_unpad(
@@ -96,25 +113,25 @@ def flash_attention_unpad(
     num_kv_heads: int,
     out: Tensor,
 ) -> None:
-    _packed(query, key, value, no_mask, seq_len, scale_value, num_heads, num_kv_heads, out)
+    call = _call(query, seq_len.tolist(), out, num_heads, scale_value, no_mask)
+    _over_itself(call, key, value, num_kv_heads)
 
 
-def _paged(
+def flash_attention_unpad_v2(
     query: Tensor,
-    key_cache: Tensor,
-    value_cache: Tensor,
-    block_table: Tensor,
-    context_lens: Tensor,
-    mask: Mask,
-    query_counts: list[int],
-    kv_heads: int,
-    heads: int,
-    scale: float,
+    key: Tensor,
+    value: Tensor,
+    seq_len: Tensor,
+    scale_value: float,
+    num_heads: int,
+    num_kv_heads: int,
+    *,
+    kernel_type: int | None = 0,
     out: Tensor,
 ) -> None:
-    keys, values = PagedCache.of(key_cache, kv_heads), PagedCache.of(value_cache, kv_heads)
-    query, out = _heads(query, heads), _heads(out, heads)
-    attend_paged(query, keys, values, kv_heads, block_table, query_counts, context_lens, scale, mask, out)
+    """The kernel type trades precision for speed. Float32 is as precise as any of them."""
+    require_one_of("_npu_flash_attention_unpad_v2", "kernel_type", kernel_type, (None, 0, 1, 2))
+    flash_attention_unpad(query, key, value, seq_len, scale_value, num_heads, num_kv_heads, out)
 
 
 def paged_attention(
@@ -132,24 +149,8 @@ def paged_attention(
 ) -> None:
     """The workspace is the vendor's scratch memory, and has no bearing on the result."""
     counts = [1] * min(len(query), len(context_lens), len(block_table))
-    caches = key_cache, value_cache
-    _paged(
-        query, *caches, block_table, context_lens, no_mask, counts, num_kv_heads, num_heads, scale_value, out
-    )
-
-
-def paged_attention_workspace(
-    query: Tensor,
-    key_cache: Tensor,
-    value_cache: Tensor,
-    num_kv_heads: int,
-    num_heads: int,
-    scale_value: float,
-    block_table: Tensor,
-    context_lens: Tensor,
-    out: Tensor,
-) -> Tensor:
-    return query.new_empty(1, dtype=torch.uint8)
+    call = _call(query, counts, out, num_heads, scale_value, no_mask)
+    _over_cache(call, key_cache, value_cache, num_kv_heads, block_table, context_lens)
 
 
 def paged_attention_splitfuse(
@@ -165,27 +166,8 @@ def paged_attention_splitfuse(
     scale_value: float,
     out: Tensor,
 ) -> None:
-    def row_per_token(tile: Tile) -> Tensor:
-        batch = tile.sequences.stop - tile.sequences.start
-        rows = slice(tile.first_token, tile.first_token + batch * tile.query_count)
-        if batch == 1:
-            rows = slice(rows.start + tile.queries.start, rows.start + tile.queries.stop)
-            return _window(mask, rows, tile.width)
-        return _window(mask, rows, tile.width).unflatten(0, (batch, -1))[:, tile.queries]
-
-    caches, counts = (key_cache, value_cache), seq_len.tolist()
-    _paged(
-        query,
-        *caches,
-        block_table,
-        context_lens,
-        row_per_token,
-        counts,
-        num_kv_heads,
-        num_heads,
-        scale_value,
-        out,
-    )
+    call = _call(query, _within(seq_len, query), out, num_heads, scale_value, _row_per_token(mask))
+    _over_cache(call, key_cache, value_cache, num_kv_heads, block_table, context_lens)
 
 
 def paged_attention_splitfuse_v2(
@@ -204,7 +186,12 @@ def paged_attention_splitfuse_v2(
     out: Tensor,
 ) -> None:
     require_one_of("_npu_paged_attention_splitfuse_v2", "mask_type", mask_type, (None, 5))
-    caches, counts, causal = (key_cache, value_cache), seq_len.tolist(), _compressed(mask)
-    _paged(
-        query, *caches, block_table, context_lens, causal, counts, num_kv_heads, num_heads, scale_value, out
-    )
+    call = _call(query, _within(seq_len, query), out, num_heads, scale_value, _compressed(mask))
+    _over_cache(call, key_cache, value_cache, num_kv_heads, block_table, context_lens)
+
+
+def _within(seq_len: Tensor, query: Tensor) -> list[int]:
+    """The engine cuts the queries of a padded batch to the real tokens, but keeps the padding's lengths."""
+    counts: list[int] = seq_len.tolist()
+    ends = list(accumulate(counts))
+    return counts[: ends.index(len(query)) + 1] if len(query) in ends else counts

@@ -9,42 +9,44 @@ from torch import Tensor
 from ascend_runtime.operators.capture import readable
 from ascend_runtime.operators.kv_cache import PagedCache
 
-# Finite, so that a row with nothing to see gives zeros and not NaN.
+# Finite, so that a row with nothing to see does not give NaN.
 HIDDEN = -1e30
 
 
 @dataclass(frozen=True)
-class Tile:
-    """The scores of some queries of consecutive sequences, each of which has `query_count` queries."""
+class Run:
+    """Consecutive sequences that have the same number of queries, and are computed together."""
 
-    sequences: slice
+    size: int
     first_token: int
     query_count: int
-    queries: slice
-    key_counts: Tensor | int
-    """One count for all sequences, or `[sequences, 1, 1]`."""
     width: int
+    """The keys read for each sequence."""
+    key_counts: Tensor | int
+    """How many of those are real: one count for all, or `[size, 1, 1]`."""
     device: torch.device
 
-    def keys_ahead(self) -> Tensor:
-        """How far each key lies after each query, when queries and keys end together."""
-        last_query = self.query_count - 1
-        behind = torch.arange(
-            last_query - self.queries.start, last_query - self.queries.stop, -1, device=self.device
-        )
+    @property
+    def tokens(self) -> slice:
+        return slice(self.first_token, self.first_token + self.size * self.query_count)
+
+    def keys_ahead(self, queries: slice) -> Tensor:
+        """How far each key lies after each of these queries, when queries and keys end together."""
+        last = self.query_count - 1
+        behind = torch.arange(last - queries.start, last - queries.stop, -1, device=self.device)
         return torch.arange(1, self.width + 1, device=self.device) + (behind[:, None] - self.key_counts)
 
 
-Mask = Callable[[Tile], Tensor | None]
-"""What to add to a tile's scores: `[queries, width]`, or `[sequences, queries, width]`."""
+Mask = Callable[[Run, slice], Tensor | None]
+"""What to add to the scores of some queries of a run: `[queries, width]` or `[size, queries, width]`."""
 
 
-def no_mask(tile: Tile) -> None:
+def no_mask(run: Run, queries: slice) -> None:
     return None
 
 
-def causal_mask(tile: Tile) -> Tensor | None:
-    return None if tile.query_count == 1 else (tile.keys_ahead() > 0) * HIDDEN
+def causal_mask(run: Run, queries: slice) -> Tensor | None:
+    return None if run.query_count == 1 else (run.keys_ahead(queries) > 0) * HIDDEN
 
 
 def _budget(device: torch.device) -> int:
@@ -52,78 +54,7 @@ def _budget(device: torch.device) -> int:
     return 1 << (20 if device.type == "cpu" else 26)
 
 
-def _attend(
-    query: Tensor,
-    keys: Tensor,
-    values: Tensor,
-    out: Tensor,
-    scale: float,
-    mask: Mask,
-    sequences: slice,
-    first_token: int,
-    key_counts: Tensor | int,
-) -> None:
-    """`query` and `out` are `[tokens, heads, head]`; keys and values `[sequences, width, kv_heads, head]`."""
-    batch, width, kv_heads, head = keys.shape
-    count, heads = len(query) // batch, query.shape[1]
-    keys, values = keys.float(), values.float()
-    padding = None
-    if isinstance(key_counts, Tensor):
-        # Slots past a sequence's end may hold NaN, which a mask alone would not stop.
-        past_end = torch.arange(width, device=keys.device) >= key_counts
-        keys, values = (x.masked_fill(past_end.view(batch, width, 1, 1), 0) for x in (keys, values))
-        padding = past_end * HIDDEN
-    keys, values = keys.permute(0, 2, 3, 1), values.transpose(1, 2)
-    query = (query.float() * scale).view(batch, count, kv_heads, -1, head).permute(0, 2, 3, 1, 4)
-    out = out.view(batch, count, kv_heads, heads // kv_heads, -1).permute(0, 2, 3, 1, 4)
-    step = max(16, _budget(keys.device) // (batch * heads * width))
-    for start in range(0, count, step):
-        rows = slice(start, min(start + step, count))
-        part, part_out = (query, out) if step >= count else (query[..., rows, :], out[..., rows, :])
-        scores = torch.matmul(part.reshape(batch, kv_heads, -1, head), keys)
-        tile = Tile(sequences, first_token, count, rows, key_counts, width, keys.device)
-        for bias in (mask(tile), padding):
-            if bias is not None:
-                scores.view(*part.shape[:-1], width).add_(bias.reshape(-1, 1, 1, *bias.shape[-2:]))
-        part_out.copy_(torch.matmul(scores.softmax(-1), values).view(part_out.shape))
-
-
-def attend_packed(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    query_counts: Sequence[int],
-    key_counts: Sequence[int],
-    scale: float,
-    mask: Mask,
-    out: Tensor,
-) -> None:
-    """Sequences lie end to end in `[tokens, heads, head]` tensors. Rows after the last become zero."""
-    token = first_key = 0
-    for index, (count, width) in enumerate(zip(query_counts, key_counts, strict=True)):
-        tokens, keys = slice(token, token + count), slice(first_key, first_key + width)
-        if count and width:
-            sequence = slice(index, index + 1)
-            _attend(
-                query[tokens],
-                key[None, keys],
-                value[None, keys],
-                out[tokens],
-                scale,
-                mask,
-                sequence,
-                token,
-                width,
-            )
-        elif count:
-            out[tokens].zero_()
-        token, first_key = tokens.stop, keys.stop
-    if token < len(out):
-        out[token:].zero_()
-
-
-def _batches(query_counts: Sequence[int], widths: Sequence[int], most_slots: int) -> Iterator[slice]:
-    """Runs of sequences with the same number of queries, whose padded keys fit in `most_slots`."""
+def _runs(query_counts: Sequence[int], widths: Sequence[int], most_slots: int) -> Iterator[slice]:
     start, widest = 0, 0
     for index, width in enumerate(widths):
         widest = max(widest, width)
@@ -136,42 +67,95 @@ def _batches(query_counts: Sequence[int], widths: Sequence[int], most_slots: int
         yield slice(start, len(widths))
 
 
-def attend_paged(
-    query: Tensor,
-    key_cache: PagedCache,
-    value_cache: PagedCache,
-    kv_heads: int,
-    block_table: Tensor,
-    query_counts: Sequence[int],
-    key_counts: Tensor,
-    scale: float,
-    mask: Mask,
-    out: Tensor,
-) -> None:
-    """Packed queries attend to cached keys. Rows after the last sequence become zero.
+@dataclass(frozen=True)
+class Attention:
+    """One call. Sequences lie end to end in `query` and `out`, which are `[tokens, heads, head]`.
 
-    While a graph is captured the key counts stay on the device, and the whole block table is read.
+    Rows after the last sequence, and those of a sequence with no keys, become zero.
     """
-    capacity = block_table.shape[1] * key_cache.block_size
-    known = readable(key_counts)
-    widths = key_counts.tolist()[: len(query_counts)] if known else [capacity] * len(query_counts)
-    if max(widths, default=0) > capacity:
-        raise ValueError(f"A sequence has {max(widths)} tokens, but its block table holds {capacity}.")
-    token = 0
-    for sequences in _batches(query_counts, widths, _budget(query.device) // (kv_heads * query.shape[-1])):
-        batch, width = sequences.stop - sequences.start, max(widths[sequences])
-        tokens = slice(token, token + batch * query_counts[sequences.start])
-        if tokens.stop > token and width > 0:
-            counts: Tensor | int = width
-            if not known or min(widths[sequences]) < width:
-                counts = key_counts[sequences].to(query.device).view(batch, 1, 1)
-            keys, values = (
-                cache.read(block_table[sequences], width).view(batch, width, kv_heads, -1)
-                for cache in (key_cache, value_cache)
+
+    query: Tensor
+    query_counts: Sequence[int]
+    out: Tensor
+    scale: float
+    mask: Mask
+    sinks: Tensor | None = None
+    """A score for each head that takes its share of the softmax, and has no value."""
+
+    def __post_init__(self) -> None:
+        if sum(self.query_counts) > len(self.query) or min(self.query_counts, default=0) < 0:
+            raise ValueError(f"Sequences of {self.query_counts} tokens do not fit in {len(self.query)} rows.")
+
+    def over_packed(self, key: Tensor, value: Tensor, key_counts: Sequence[int]) -> None:
+        token = first_key = 0
+        for count, width in zip(self.query_counts, key_counts, strict=True):
+            run, keys = Run(1, token, count, width, width, key.device), slice(first_key, first_key + width)
+            if count and width:
+                self._attend(run, key[None, keys], value[None, keys])
+            else:
+                self.out[run.tokens].zero_()
+            token, first_key = token + count, keys.stop
+        self._clear_from(token)
+
+    def over_paged(
+        self, keys: PagedCache, values: PagedCache, kv_heads: int, block_table: Tensor, key_counts: Tensor
+    ) -> None:
+        """While a graph is captured, the key counts stay on the device and the whole table is read."""
+        device, sequences = self.query.device, len(self.query_counts)
+        if min(len(key_counts), len(block_table)) < sequences:
+            raise ValueError(
+                f"Got {len(key_counts)} lengths and {len(block_table)} block tables for {sequences} sequences."
             )
-            _attend(query[tokens], keys, values, out[tokens], scale, mask, sequences, token, counts)
-        else:
-            out[tokens].zero_()
-        token = tokens.stop
-    if token < len(out):
-        out[token:].zero_()
+        capacity, known = block_table.shape[1] * keys.block_size, readable(key_counts)
+        widths = key_counts.tolist()[:sequences] if known else [capacity] * sequences
+        if max(widths, default=0) > capacity:
+            raise ValueError(f"A sequence has {max(widths)} tokens, but its block table holds {capacity}.")
+        token = 0
+        for rows in _runs(self.query_counts, widths, _budget(device) // (kv_heads * self.query.shape[-1])):
+            size, width = rows.stop - rows.start, max(widths[rows])
+            even = known and min(widths[rows]) == width
+            counts = width if even else key_counts[rows].to(device).view(size, 1, 1)
+            run = Run(size, token, self.query_counts[rows.start], width, counts, device)
+            if run.query_count and width:
+                table, shape = block_table[rows], (size, width, kv_heads, -1)
+                self._attend(run, keys.read(table, width).view(shape), values.read(table, width).view(shape))
+            else:
+                self.out[run.tokens].zero_()
+            token = run.tokens.stop
+        self._clear_from(token)
+
+    def _clear_from(self, token: int) -> None:
+        if token < len(self.out):
+            self.out[token:].zero_()
+
+    def _attend(self, run: Run, keys: Tensor, values: Tensor) -> None:
+        size, width, kv_heads, head = keys.shape
+        count, heads = run.query_count, self.query.shape[1]
+        keys, values, padding = keys.float(), values.float(), None
+        if isinstance(run.key_counts, Tensor):
+            # Slots past a sequence's end may hold NaN, which a mask alone would not stop.
+            past_end = torch.arange(width, device=run.device) >= run.key_counts
+            keys, values = (x.masked_fill(past_end.view(size, width, 1, 1), 0) for x in (keys, values))
+            padding = past_end * HIDDEN
+        keys, values = keys.permute(0, 2, 3, 1), values.transpose(1, 2)
+        # The query heads that share a key head become more rows of one product, so no key is repeated.
+        grouped = (size, count, kv_heads, heads // kv_heads, -1)
+        query = (self.query[run.tokens].float() * self.scale).view(grouped).permute(0, 2, 3, 1, 4)
+        out = self.out[run.tokens].view(grouped).permute(0, 2, 3, 1, 4)
+        step = max(16, _budget(run.device) // (size * heads * width))
+        for start in range(0, count, step):
+            rows = slice(start, min(start + step, count))
+            part, part_out = (query, out) if step >= count else (query[..., rows, :], out[..., rows, :])
+            scores = torch.matmul(part.reshape(size, kv_heads, -1, head), keys)
+            scores = scores.view(*part.shape[:-1], width)
+            for bias in (self.mask(run, rows), padding):
+                if bias is not None:
+                    scores.add_(bias.reshape(-1, 1, 1, *bias.shape[-2:]))
+            weights = self._softmax(scores).reshape(size, kv_heads, -1, width)
+            part_out.copy_(torch.matmul(weights, values).view(part_out.shape))
+
+    def _softmax(self, scores: Tensor) -> Tensor:
+        if self.sinks is None:
+            return scores.softmax(-1)
+        sinks = self.sinks.float().view(1, scores.shape[1], -1, 1, 1).expand(*scores.shape[:-1], 1)
+        return torch.cat((scores, sinks), -1).softmax(-1)[..., :-1]

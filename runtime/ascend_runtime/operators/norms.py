@@ -15,8 +15,8 @@ def rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tenso
     return y.to(input.dtype).contiguous(), rstd
 
 
-def gemma_rms_norm(input: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
-    return rms_norm(input, gamma.float() + 1, epsilon)
+def gemma_rms_norm(x: Tensor, gamma: Tensor, epsilon: float = 1e-6) -> tuple[Tensor, Tensor]:
+    return rms_norm(x, gamma.float() + 1, epsilon)
 
 
 def add_rms_norm_bias(

@@ -76,7 +76,7 @@ def mrope(
     rotary_mode: str | None = "half",
     cache_mode: str | None = "default",
 ) -> tuple[Tensor, Tensor]:
-    require_one_of("npu_mrope", "rotary_mode", rotary_mode, (None, *_MODES, "interleaved"))
+    require_one_of("npu_mrope", "rotary_mode", rotary_mode, (None, *_MODES))
     require_one_of("npu_mrope", "cache_mode", cache_mode, (None, "default"))
     cos_sin = cos_sin_cache[positions]
     if positions.dim() == 2:

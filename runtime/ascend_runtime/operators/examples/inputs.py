@@ -1,0 +1,90 @@
+"""One example call, and the seeded tensors that it is made of."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_FRACTAL_NZ = 29
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+def _tensors(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _tensors(item)
+
+
+@dataclass(frozen=True)
+class Example:
+    values: dict[str, Any]
+    """The arguments by the schema's names, on the CPU."""
+    on_host: tuple[str, ...] = ()
+    """The arguments that the engine leaves on the CPU."""
+    nz: tuple[str, ...] = ()
+    """The arguments that the engine stores in NZ format."""
+    written: tuple[str, ...] = ()
+    defined: int | None = None
+    """How many of the returned tensors hold defined values, if not all."""
+
+    @property
+    def tolerance(self) -> float:
+        """Absolute and relative, against the float32 reference. It admits one step of int8."""
+        coarse = any(tensor.dtype == torch.bfloat16 for tensor in _tensors(list(self.values.values())))
+        return 3e-2 if coarse else 1e-2
+
+    def arguments(self, device: torch.device | str, float32: bool = False) -> dict[str, Any]:
+        """Fresh copies. With `float32`, half precision is widened, to compute a reference."""
+
+        def placed(name: str, value: Any) -> Any:
+            if isinstance(value, list):
+                return [placed(name, item) for item in value]
+            if not isinstance(value, Tensor):
+                return value
+            dtype = torch.float32 if float32 and value.dtype in _HALVES else value.dtype
+            tensor = value.to(dtype, copy=True).to("cpu" if name in self.on_host else device)
+            if name in self.nz and tensor.device.type == "npu":
+                return torch.ops.npu.npu_format_cast(tensor, _FRACTAL_NZ)
+            return tensor
+
+        return {name: placed(name, value) for name, value in self.values.items()}
+
+    def results(self, arguments: dict[str, Any], returned: Any) -> list[Tensor]:
+        """CPU copies of all that a call defines. int8 values are scaled to [-1, 1]."""
+        tensors = [*list(_tensors(returned))[: self.defined], *(arguments[name] for name in self.written)]
+        copies = [tensor.to("cpu", copy=True) for tensor in tensors]
+        return [copy / 127 if copy.dtype == torch.int8 else copy for copy in copies]
+
+
+class Inputs:
+    def __init__(self, family: str, seed: int) -> None:
+        self.is_310p = family == "310p"
+        self.dtype = torch.float16 if self.is_310p else torch.bfloat16
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def normal(self, *shape: int, std: float = 1.0, dtype: torch.dtype | None = None) -> Tensor:
+        return (torch.randn(shape, generator=self._generator) * std).to(dtype or self.dtype)
+
+    def scales(self, *shape: int, near: float) -> Tensor:
+        return (torch.rand(shape, generator=self._generator) + 0.5) * near
+
+    def int8(self, *shape: int) -> Tensor:
+        return torch.randint(-127, 128, shape, generator=self._generator, dtype=torch.int8)
+
+    def shuffled(self, rows: int, count: int) -> Tensor:
+        """Each row holds every number below `count` once."""
+        return torch.rand((rows, count), generator=self._generator).argsort(1)
+
+    def zeros(self, *shape: int) -> Tensor:
+        return torch.zeros(shape, dtype=self.dtype)
+
+
+Builder = Callable[[Inputs], Example]
+
+
+def int32(values: Any) -> Tensor:
+    return torch.as_tensor(values).to(torch.int32)
