@@ -10,7 +10,11 @@ from ascend_cli import __version__, output
 from ascend_cli.errors import AscendError
 
 # Each is a function of the same name in `ascend_cli.commands.<name>`.
-COMMANDS: tuple[str, ...] = ("soc",)
+COMMANDS: tuple[str, ...] = (
+    "serve",
+    "recipes",
+    "soc",
+)
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _name in COMMANDS:

@@ -1,0 +1,142 @@
+"""The options that `serve`, `stress`, `accuracy` and `bisect` share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ascend_cli.errors import UsageError
+
+if TYPE_CHECKING:
+    from ascend_cli.launch.options import LaunchOptions
+
+
+def _option(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
+
+def _read(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[MODEL] [-- VLLM_FLAGS]",
+            help="A folder, or a Hugging Face or ModelScope id. All that follows -- goes to `vllm serve`.",
+            show_default=False,
+        ),
+    ] = None,
+    recipe: Annotated[
+        str | None, _option("--recipe", "NAME|FILE", "Start from a recipe. Other options win over it.")
+    ] = None,
+    graph_mode: Annotated[
+        str | None,
+        _option(
+            "--graph-mode",
+            "MODE",
+            "none (or eager), piecewise, full, full_decode_only or full_and_piecewise. "
+            "Default: the best for the chip and release.",
+        ),
+    ] = None,
+    tier: Annotated[
+        str | None, _option("--tier", "TIER", "vendor, torch or host, for all operators that have it.")
+    ] = None,
+    fallback: Annotated[
+        list[str] | None, _option("--fallback", "OP[=TIER]", "The tier for one operator or glob. Repeatable.")
+    ] = None,
+    no_workarounds: Annotated[
+        bool,
+        typer.Option("--no-workarounds", help="Don't apply what this chip and release are known to need."),
+    ] = False,
+    record: Annotated[
+        str | None, _option("--record", "LEVEL", "The flight recorder: off, host or device.")
+    ] = None,
+    virtual: Annotated[
+        str | None, _option("--virtual", "SOC", "Run on the virtual NPU: 310p3, 910b3, 910_9392, 950pr, ...")
+    ] = None,
+    soc: Annotated[str | None, _option("--soc", "SOC", "Plan for this chip, not the detected one.")] = None,
+    engine: Annotated[
+        str | None,
+        _option(
+            "--engine",
+            "VERSION",
+            "The vllm-ascend release. With --virtual: 0.23.0 (default) or 0.18.0rc1. In a dry run: any known one.",
+        ),
+    ] = None,
+    fault: Annotated[
+        list[str] | None,
+        _option(
+            "--fault",
+            "KIND=OP[,...]",
+            "With --virtual: make one of the device's kernels misbehave. Repeatable.",
+        ),
+    ] = None,
+    python: Annotated[
+        str | None, _option("--python", "PATH", "The interpreter that has the engine, where it is not ours.")
+    ] = None,
+    env: Annotated[
+        list[str] | None, _option("--env", "NAME=VALUE", "Set a variable for the engine. Repeatable.")
+    ] = None,
+    unset: Annotated[
+        list[str] | None,
+        _option("--unset", "NAME", "Unset a variable of the shell or the recipe. Repeatable."),
+    ] = None,
+    without: Annotated[
+        list[str] | None,
+        _option(
+            "--without", "FLAG", "Drop one of the recipe's flags, such as speculative-config. Repeatable."
+        ),
+    ] = None,
+    node: Annotated[
+        int | None, _option("--node", "N", "In a recipe for several nodes: this one's number.")
+    ] = None,
+    head: Annotated[
+        str | None, _option("--head", "ADDRESS", "In a recipe for several nodes: the address of node 0.")
+    ] = None,
+) -> "LaunchOptions":
+    from ascend_cli.launch.options import LaunchOptions
+    from ascend_cli.launch.variables import parse_changes
+
+    rest = list(words or ())
+    model = rest.pop(0) if rest and not rest[0].startswith("-") else None
+    if rest and not rest[0].startswith("-"):
+        raise UsageError(
+            f"There is one MODEL, {model}, but another word follows it.",
+            "Put the flags of `vllm serve` after --, and quotes around a path with spaces.",
+        )
+    if model is not None and not model.strip():
+        raise UsageError("MODEL is empty.", "If it comes from a shell variable, set that first.")
+    return LaunchOptions(
+        model=model,
+        recipe=recipe,
+        graph_mode=graph_mode,
+        tier=tier,
+        fallbacks=tuple(fallback or ()),
+        workarounds=not no_workarounds,
+        record=record,
+        virtual=virtual,
+        soc=soc,
+        engine=engine,
+        faults=tuple(fault or ()),
+        python=python,
+        node=node,
+        head=head,
+        env=parse_changes(env or [], unset or []),
+        without=tuple(without or ()),
+        engine_args=tuple(rest),
+    )
+
+
+def with_launch_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The command's first parameter gets a `LaunchOptions`. It equals `LaunchOptions()` if none was given."""
+    shared = inspect.signature(_read).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*shared.values(), *own)]
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        command(_read(**{name: values.pop(name) for name in shared}), **values)
+
+    vars(run)["__signature__"] = inspect.Signature(parameters)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

@@ -1,0 +1,116 @@
+"""A long-running command with an owner: its whole tree ends with it, with the `with` block, or with us."""
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+_KEEPER = Path(__file__).with_name("keeper.py")
+_KEEPER_DEADLINE = 70.0
+_READER_DEADLINE = 5.0
+_LONGEST_LINE = 2**20
+# After this long, a line without an end is passed on as it is: a bar, or the last thing before a hang.
+_PAUSE = 0.5
+
+
+class Supervised:
+    """Starts `argv` at once, with exactly the variables `env`.
+
+    Another thread calls `on_line` with each line of its output, and with each state of a progress bar.
+    """
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        on_line: Callable[[str], None],
+        cwd: Path | None = None,
+    ) -> None:
+        theirs, ours = os.pipe()
+        self._lifeline = os.fdopen(ours, "wb")
+        try:
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-I", "-S", str(_KEEPER), str(theirs), *argv],
+                env=env,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                pass_fds=[theirs],
+                # Ctrl-C reaches us alone, so that evidence can be saved before anything ends.
+                start_new_session=True,
+            )
+        finally:
+            os.close(theirs)
+        self._reader = threading.Thread(target=_read_lines, args=(self._keeper.stdout, on_line), daemon=True)
+        self._reader.start()
+
+    def __enter__(self) -> "Supervised":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop(grace=0)
+
+    @property
+    def status(self) -> int | None:
+        """None while it runs; 128 + N if signal N ended it."""
+        return self.wait(0)
+
+    def wait(self, timeout: float) -> int | None:
+        try:
+            status = self._keeper.wait(timeout)
+        except subprocess.TimeoutExpired:
+            return None
+        # Whoever learns that it has ended will want its last words.
+        self._reader.join(_READER_DEADLINE)
+        return status if status >= 0 else 128 - status
+
+    def pids(self) -> list[int]:
+        """The live processes of the command, parents first."""
+        if self.status is not None:
+            return []
+        try:
+            return [child.pid for child in psutil.Process(self._keeper.pid).children(recursive=True)]
+        except psutil.NoSuchProcess:
+            return []
+
+    def stop(self, grace: float) -> None:
+        """Sends SIGTERM, and after `grace` seconds (or an interrupt) kills what is left."""
+        if self._lifeline.closed:
+            return
+        try:
+            if grace > 0 and self.status is None:
+                self._keeper.terminate()
+                self.wait(grace)
+        finally:
+            self._lifeline.close()
+            self.wait(_KEEPER_DEADLINE)
+            if self._keeper.returncode is None or self._keeper.returncode < 0:
+                # The keeper itself was killed or is stuck, so its process group is all that we can reach.
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._keeper.pid, signal.SIGKILL)
+
+
+def _read_lines(output: IO[bytes], on_line: Callable[[str], None]) -> None:
+    pending = b""
+    with output:
+        waiting = select.poll()
+        waiting.register(output, select.POLLIN)
+        while True:
+            paused = not waiting.poll(_PAUSE * 1000 if pending else None)
+            data = b"" if paused else os.read(output.fileno(), 65536)
+            *lines, pending = (pending + data).replace(b"\r", b"\n").split(b"\n")
+            if not data or len(pending) > _LONGEST_LINE:
+                lines, pending = [*lines, pending], b""
+            for line in filter(None, lines):
+                on_line(line.decode(errors="replace"))
+            if not data and not paused:
+                return

@@ -1,0 +1,1 @@
+"""From chip, release, model, recipe and options to one `vllm serve` launch."""

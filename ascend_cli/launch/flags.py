@@ -1,0 +1,215 @@
+"""The flags of `vllm serve` as a mapping, so that ours, a recipe's and the user's can be merged and checked.
+
+Names have no leading dashes. True is `--name`, False is `--no-name`, a list is several words, a dict is JSON.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ascend_cli.errors import UsageError
+from ascend_cli.secrets import redact
+
+FlagValue = bool | int | float | str | list[Any] | dict[str, Any]
+Flags = Mapping[str, FlagValue]
+
+_SHORT = {
+    "ac": "attention-config",
+    "asc": "api-server-count",
+    "cc": "compilation-config",
+    "dcp": "decode-context-parallel-size",
+    "dp": "data-parallel-size",
+    "dpa": "data-parallel-address",
+    "dpb": "data-parallel-backend",
+    "dpe": "data-parallel-external-lb",
+    "dph": "data-parallel-hybrid-lb",
+    "dpl": "data-parallel-size-local",
+    "dpm": "data-parallel-multi-port-external-lb",
+    "dpn": "data-parallel-rank",
+    "dpp": "data-parallel-rpc-port",
+    "dpr": "data-parallel-start-rank",
+    "ep": "enable-expert-parallel",
+    "n": "nnodes",
+    "O": "optimization-level",
+    "pcp": "prefill-context-parallel-size",
+    "pp": "pipeline-parallel-size",
+    "q": "quantization",
+    "r": "node-rank",
+    "sc": "speculative-config",
+    "tp": "tensor-parallel-size",
+}
+# argparse accepts any unambiguous prefix. These are the flags that planning reads, with their shortest one.
+_ABBREVIABLE = {
+    "tensor-parallel-size": "tensor",
+    "pipeline-parallel-size": "pipeline",
+    "gpu-memory-utilization": "gpu-mem",
+    "max-model-len": "max-model",
+    "max-num-seqs": "max-num-seq",
+    "enforce-eager": "enforce",
+    "compilation-config": "compilation",
+    "additional-config": "additional",
+    "speculative-config": "speculative",
+    "served-model-name": "served",
+    "api-key": "api-k",
+}
+_JSON_ONLY = ("compilation-config", "additional-config", "speculative-config", "hf-overrides")
+_REPEATABLE = ("middleware",)
+_FLAG = re.compile(r"--?[A-Za-z][\w.+-]*(=.*)?", re.DOTALL)
+_COUNT = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,9})?)([kKmMgG]?)")
+_MULTIPLIERS = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20, "g": 10**9, "G": 2**30}
+
+
+def flag_name(typed: str) -> str:
+    """The one spelling of a flag: `-tp`, `--tensor_parallel_size` and `tensor-parallel` are the same."""
+    name = typed.lstrip("-").replace("_", "-")
+    for full, shortest in _ABBREVIABLE.items():
+        if name.startswith(shortest) and full.startswith(name):
+            return full
+    return _SHORT.get(name, name)
+
+
+def parse_flags(words: Sequence[str]) -> dict[str, FlagValue]:
+    groups: list[tuple[str, list[str]]] = []
+    for word in words:
+        if re.fullmatch(r"-O[0-9]", word):
+            groups.append(("-O", [word[2:]]))
+        elif _FLAG.fullmatch(word):
+            typed, equals, value = word.partition("=")
+            groups.append((typed, [value] if equals else []))
+        elif not word.strip() and word:
+            raise UsageError(
+                "One argument for vllm serve is only a space.",
+                "Look for a space after a backslash at a line's end.",
+            )
+        elif groups:
+            groups[-1][1].append(word)
+        else:
+            raise UsageError(
+                f"{redact(word)!r} after -- is not a flag of vllm serve.", "The model goes before the --."
+            )
+    flags: dict[str, FlagValue] = {}
+    for typed, values in groups:
+        name, parsed = _read(typed, values)
+        earlier = flags.get(name)
+        if name in _REPEATABLE:
+            parsed = [*(earlier if isinstance(earlier, list) else []), *values]
+        flags = merge_flags(flags, {name: parsed})
+    return flags
+
+
+def _read(typed: str, values: list[str]) -> tuple[str, FlagValue]:
+    head, *keys = typed.removesuffix("+").split(".")
+    name = flag_name(head)
+    if keys:
+        if len(values) != 1:
+            raise UsageError(f"{typed} needs one value.", f"Write it as {typed}=VALUE.")
+        nested: Any = values[0].split(",") if typed.endswith("+") else _json_or_text(values[0])
+        for key in reversed(keys):
+            nested = {key: nested}
+        return name, nested
+    if name in _JSON_ONLY:
+        return name, json_object(name, " ".join(values))
+    if not values:
+        return name.removeprefix("no-"), not name.startswith("no-")
+    if len(values) > 1:
+        return name, values
+    value = _json_or_text(values[0])
+    return name, value if isinstance(value, dict) else values[0]
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def json_object(name: str, text: str) -> dict[str, Any]:
+    value = _json_or_text(text)
+    if not isinstance(value, dict):
+        raise UsageError(
+            f"--{name} needs a JSON object, not {redact(text)[:200]!r}.",
+            f"""Use plain double quotes inside and single ones around, as in --{name} '{{"key": true}}'.""",
+        )
+    return value
+
+
+def normalise_flags(written: Mapping[str, Any]) -> dict[str, FlagValue | None]:
+    """Flags as they are written in YAML, in the form that `parse_flags` gives."""
+    flags: dict[str, FlagValue | None] = {}
+    for typed, value in written.items():
+        head, *keys = typed.split(".")
+        name = flag_name(head)
+        for key in reversed(keys):
+            value = {key: value}
+        if name.startswith("no-") and isinstance(value, bool):
+            name, value = name.removeprefix("no-"), not value
+        elif name in _JSON_ONLY and value is not None and not isinstance(value, dict):
+            value = json_object(name, str(value))
+        flags[name] = _merge_value(flags.get(name), value)
+    return flags
+
+
+def merge_flags(*layers: Mapping[str, FlagValue | None]) -> dict[str, FlagValue]:
+    """Later layers win. JSON objects are merged key by key, and None drops a flag."""
+    merged: dict[str, FlagValue] = {}
+    for layer in layers:
+        for name, value in layer.items():
+            if value is None:
+                merged.pop(name, None)
+            else:
+                merged[name] = _merge_value(merged.get(name), value)
+    return merged
+
+
+def _merge_value(below: Any, above: Any) -> Any:
+    if isinstance(below, dict) and isinstance(above, dict):
+        return {**below, **{key: _merge_value(below.get(key), value) for key, value in above.items()}}
+    return above
+
+
+def format_flags(flags: Flags) -> list[str]:
+    words = []
+    for name, value in flags.items():
+        if isinstance(value, bool):
+            words.append(f"--{name}" if value else f"--no-{name}")
+        elif isinstance(value, list) and name in _REPEATABLE:
+            words += [word for item in value for word in (f"--{name}", _word(item))]
+        elif isinstance(value, list):
+            words += [f"--{name}", *map(_word, value)] if value else []
+        elif _FLAG.fullmatch(_word(value)):
+            words.append(f"--{name}={value}")
+        else:
+            words += [f"--{name}", _word(value)]
+    return words
+
+
+def _word(value: object) -> str:
+    return (
+        json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        if isinstance(value, dict)
+        else str(value)
+    )
+
+
+def lookup(flags: Flags, path: str) -> Any:
+    """The value at a dotted path such as `additional-config.weight_nz_mode`, or None."""
+    value: Any = flags
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def count(flags: Flags, path: str, default: int = 1) -> int:
+    """A whole number, which may end in k (1000) or K (1024), as vLLM's do."""
+    value = lookup(flags, path)
+    if value is None:
+        return default
+    match = _COUNT.fullmatch(str(value))
+    number = float(match[1]) * _MULTIPLIERS[match[2]] if match else 0
+    if number < 1 or (match and not match[2] and number % 1):
+        raise UsageError(
+            f"--{path} needs a whole number above zero, not {value!r}.", "Correct it, or leave it out."
+        )
+    return int(number)

@@ -1,0 +1,119 @@
+"""What an interpreter has installed, found without importing any of it."""
+
+import functools
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ascend_cli import subprocesses
+from ascend_cli.errors import UsageError
+from ascend_cli.hardware.families import Family, family_of
+from ascend_cli.launch.releases import Release, installed_release
+
+_MARK = "ascend-installation:"
+_PACKAGES = (
+    *("vllm", "vllm-ascend", "torch", "torch-npu", "triton", "triton-ascend"),
+    *("transformers", "modelscope", "ray", "vllm-omni", "ascend-npu-cli"),
+)
+_MODULES = ("vllm", "vllm_ascend", "torch_npu", "ascend_runtime")
+# A checkout in the working folder, as in the official image, must not pass for the installed package.
+_PROBE = f"""
+import sys
+sys.path[:] = [entry for entry in sys.path if entry]
+import importlib.metadata, importlib.util, json, platform, sysconfig
+versions, folders = dict(), dict()
+for name in {_PACKAGES!r}:
+    try:
+        versions[name] = importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        pass
+for name in {_MODULES!r}:
+    spec = importlib.util.find_spec(name)
+    if spec and spec.origin:
+        folders[name] = spec.origin
+print({_MARK!r} + json.dumps([platform.python_version(), sysconfig.get_path("scripts"), versions, folders]))
+"""
+_DEADLINE = 60.0
+
+
+@dataclass(frozen=True)
+class Installation:
+    python: Path
+    python_version: str
+    scripts: Path
+    # By distribution name, such as `torch-npu`. What is not installed is absent.
+    versions: Mapping[str, str]
+    # The folders of `vllm`, `vllm_ascend`, `torch_npu` and `ascend_runtime`.
+    folders: Mapping[str, Path]
+
+    @property
+    def release(self) -> Release | None:
+        version = self.versions.get("vllm-ascend")
+        return installed_release(version) if version else None
+
+    def source(self, module: str, path: str) -> str:
+        """A file of an installed package; empty where there is none."""
+        try:
+            return (self.folders[module] / path).read_text(errors="replace")
+        except (KeyError, OSError):
+            return ""
+
+    @property
+    def built_for(self) -> Family | None:
+        """vllm-ascend takes its family from this file, never from the hardware."""
+        text = self.source("vllm_ascend", "_build_info.py")
+        found = dict(re.findall(r"""^__(device_type|soc_version)__\s*=\s*['"]([^'"]+)""", text, re.MULTILINE))
+        if "device_type" in found:
+            return next((f for f in Family if f.capabilities.build_type == found["device_type"]), None)
+        return family_of(found.get("soc_version", ""))
+
+
+def read_installation(python: str | Path | None = None) -> Installation:
+    """That of `python`; by default ours, or that of the `vllm` on PATH where ours has no vllm-ascend."""
+    if python is not None:
+        return _probe(_interpreter(str(python)), os.environ.get("PYTHONPATH"))
+    ours = read_installation(sys.executable)
+    if "vllm-ascend" not in ours.versions and (other := _interpreter_of_vllm()):
+        theirs = read_installation(other)
+        if "vllm-ascend" in theirs.versions:
+            return theirs
+    return ours
+
+
+def _interpreter(typed: str) -> Path:
+    path = Path(typed).expanduser()
+    found = shutil.which(path / "bin" / "python" if path.is_dir() else os.path.expanduser(typed))  # noqa: PTH111
+    if not found:
+        raise UsageError(
+            f"There is no interpreter at {typed}.",
+            "Give --python the `python` of the environment that has vLLM.",
+        )
+    # Not resolved: a virtual environment is known by the place of its link.
+    return Path(found).absolute()
+
+
+def _interpreter_of_vllm() -> str | None:
+    if not (script := shutil.which("vllm")):
+        return None
+    with Path(script).open("rb") as file:
+        match = re.match(rb"#!\s*(/\S*python[\d.]*)\s", file.read(512))
+    return shutil.which(os.fsdecode(match[1]) if match else Path(script).with_name("python"))
+
+
+@functools.cache
+def _probe(python: Path, _pythonpath: str | None) -> Installation:
+    answer = subprocesses.run([python, "-c", _PROBE], _DEADLINE)
+    line = next((line for line in answer.stdout.splitlines() if line.startswith(_MARK)), None)
+    if line is None:
+        raise UsageError(
+            f"{python} {'is not a Python interpreter' if answer.ok else answer.failure}.",
+            "Give --python the `python` of the environment that has vLLM.",
+        )
+    version, scripts, versions, origins = json.loads(line.removeprefix(_MARK))
+    folders = {name: Path(origin).parent for name, origin in origins.items()}
+    return Installation(python, version, Path(scripts), versions, folders)

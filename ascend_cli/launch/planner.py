@@ -1,0 +1,181 @@
+"""chip + release + model + recipe + options -> Launch."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ascend_cli import tiers
+from ascend_cli.errors import UsageError
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES
+from ascend_cli.launch import defaults, graphs, ports
+from ascend_cli.launch.checks import check_launch
+from ascend_cli.launch.flags import Flags, FlagValue, format_flags, merge_flags
+from ascend_cli.launch.launch import API_KEY, Launch
+from ascend_cli.launch.model_source import find_model
+from ascend_cli.launch.nodes import NODE_VARIABLES, node_part
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.parallelism import read_parallelism
+from ascend_cli.launch.problems import refuse_errors, warning
+from ascend_cli.launch.staging import PLUGIN, package_folder, runtime_path
+from ascend_cli.launch.target import Target, find_target
+from ascend_cli.launch.variables import Changes, changed, extended
+from ascend_cli.launch.wish import read_wish
+from ascend_cli.secrets import is_secret
+from ascend_runtime import plan as plans
+from ascend_runtime import reports
+
+_RAY_COPIES = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
+# vLLM reads these from variables too, which `ps` and its own log do not show.
+_SECRET_FLAGS = {"api-key": API_KEY, "hf-token": "HF_TOKEN"}
+
+
+def plan_launch(
+    options: LaunchOptions,
+    *,
+    host: str | None = None,
+    port: int | None = None,
+    default_port: int = 0,
+    record: str = "off",
+    dry_run: bool = False,
+) -> Launch:
+    """A launch that passed its checks, or a UsageError with every reason why it cannot work.
+
+    Port 0 is a free one. `record` is the level where the options name none. With `dry_run`, the launch may
+    be for another machine, and nothing is asked of the network.
+    """
+    launch = draft_launch(
+        options, host=host, port=port, default_port=default_port, record=record, dry_run=dry_run
+    )
+    refuse_errors(launch.problems)
+    return launch
+
+
+def draft_launch(
+    options: LaunchOptions,
+    *,
+    host: str | None = None,
+    port: int | None = None,
+    default_port: int = 0,
+    record: str = "off",
+    dry_run: bool = False,
+) -> Launch:
+    """As `plan_launch`, but what the checks find is left in `problems`. Bad input still raises."""
+    recipe = None
+    if options.recipe is not None:
+        # Imported late: pydantic and YAML would double the time of a dry run without a recipe.
+        from ascend_cli.launch.recipe_files import load_recipe
+
+        recipe = load_recipe(options.recipe)
+    wish = read_wish(options, recipe)
+    env = changed(os.environ, wish.env)
+    target = find_target(options, env, dry_run, recipe.families[0] if recipe and recipe.families else None)
+    model = find_model(wish.model, wish.flags, env, target)
+    nodes = len(recipe.nodes) if recipe else 0
+    parallel = read_parallelism(wish.flags, nodes)
+    node = node_part(options, nodes, wish.flags, env, parallel, dry_run)
+    flags = merge_flags(defaults.default_flags(target, model, wish.flags), node.flags, wish.flags)
+
+    requested = wish.graph_mode or graphs.default_mode(target, flags)
+    resolved = tiers.resolve(
+        target.soc.family,
+        target.release.version,
+        requested,
+        tiers.Choices(wish.tier, wish.fallbacks, wish.workarounds, options.record or record),
+        can_split=model.facts.is_dense and "speculative-config" not in flags,
+        vllm=target.installation.versions.get("vllm") if target.installation else None,
+    )
+    mode = resolved.graph_mode
+    captures = graphs.choose_captures(
+        mode, target, flags, env, model.facts, parallel, len(resolved.plan.split)
+    )
+    host, port = _address(flags, host, port, default_port)
+    flags = graphs.with_graph_flags(merge_flags({"host": host, "port": port}, flags), mode, captures)
+    flags, keys = _take_secrets(flags | {"host": host, "port": port})
+
+    ours = (
+        defaults.virtual_variables(target, model, parallel.local_ranks, options.faults, env)
+        if target.virtual
+        else {}
+    )
+    changes = {**ours, **node.env, **wish.env, **keys}
+    changes |= _runtime_variables(target, resolved.plan, env, changes)
+    ray = (*target.command("ray", "ray.scripts.scripts"), *node.ray_arguments) if node.ray_arguments else ()
+    serve = (
+        *target.command("vllm", "vllm.entrypoints.cli.main"),
+        "serve",
+        model.argument,
+        *format_flags(flags),
+    )
+    prerequisite = () if options.node else ray
+    launch = Launch(
+        options=options,
+        recipe=recipe,
+        wish=wish,
+        target=target,
+        model=model,
+        parallelism=parallel,
+        resolution=resolved,
+        requested_mode=requested,
+        capture_sizes=captures.sizes,
+        host=host,
+        port=port,
+        flags=flags,
+        argv=ray if ray and options.node else serve,
+        env={k: v for k, v in changes.items() if v is not None and not is_secret(k)},
+        unset=tuple(k for k, v in changes.items() if v is None and (k in os.environ or k in wish.env)),
+        secret_env={k: v for k, v in changes.items() if v is not None and is_secret(k)},
+        prerequisite=prerequisite,
+        notes=(
+            *target.notes,
+            *resolved.notes,
+            *([f"Ray's head must be running on this node: {shlex.join(ray)}"] if prerequisite else []),
+        ),
+    )
+    lowered = (warning("operator-plan", message) for message in resolved.warnings)
+    found = (*wish.problems, *model.problems, *node.problems, *lowered, *captures.problems)
+    return replace(launch, problems=(*check_launch(launch), *found))
+
+
+def _address(flags: Flags, host: str | None, port: int | None, default_port: int) -> tuple[str, int]:
+    if "uds" in flags:
+        raise UsageError(
+            "ascend watches the server over TCP, so --uds cannot be used.", "Use --host and --port."
+        )
+    chosen = str(flags.get("port", default_port) if port is None else port)
+    if not (chosen.isdecimal() and len(chosen) <= 5 and int(chosen) < 2**16):
+        raise UsageError(f"{chosen!r} is no port.", "Give a number up to 65535, or 0 for a free one.")
+    return host or str(flags.get("host", ports.LOOPBACK)), int(chosen) or ports.free_port()
+
+
+def _take_secrets(flags: Flags) -> tuple[dict[str, FlagValue], dict[str, str]]:
+    moved = {
+        name: variable for name, variable in _SECRET_FLAGS.items() if type(flags.get(name)) in (str, int)
+    }
+    return merge_flags(flags, dict.fromkeys(moved)), {
+        variable: str(flags[name]) for name, variable in moved.items()
+    }
+
+
+def _runtime_variables(
+    target: Target, plan: plans.Plan, env: Mapping[str, str], changes: Changes
+) -> dict[str, str]:
+    """What brings the runtime and the plan to every process of the engine."""
+    variables = {plans.VARIABLE: plan.to_json()}
+    if "VLLM_PLUGINS" in env:
+        variables["VLLM_PLUGINS"] = extended(env["VLLM_PLUGINS"], *(["ascend"] * target.virtual), PLUGIN)
+    if not target.virtual:
+        # Ray passes on only the variables that begin with VLLM_ and a few more, and not HCCL_*.
+        local = (*NODE_VARIABLES, VISIBLE_DEVICES, "PYTHONPATH", "PATH")
+        switched = [
+            k for k, v in changes.items() if v is not None and k not in local and not k.startswith("VLLM_")
+        ]
+        variables[_RAY_COPIES] = extended(env.get(_RAY_COPIES), plans.VARIABLE, reports.VARIABLE, *switched)
+    there = target.installation
+    if target.virtual or (there and there.folders.get("ascend_runtime") != package_folder("ascend_runtime")):
+        # Our own environments take nothing from the shell's path, where CANN puts its `acl`.
+        inherited = changes.get("PYTHONPATH") if target.virtual_engine else env.get("PYTHONPATH")
+        variables["PYTHONPATH"] = os.pathsep.join(
+            map(str, filter(None, [*runtime_path(target.virtual), inherited]))
+        )
+    return variables

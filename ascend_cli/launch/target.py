@@ -1,0 +1,162 @@
+"""Where a launch will run: which chips, which release, which interpreter."""
+
+import functools
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ascend_cli.errors import UsageError
+from ascend_cli.hardware.families import Family, Soc, parse_soc, typical_soc
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Inventory
+from ascend_cli.launch.installation import Installation, read_installation
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.releases import DEFAULT_RELEASE, Release, known_release
+from ascend_cli.launch.virtual_engine import VirtualEngine, virtual_engine
+from ascend_cli.launch.vocabulary import Vocabulary, read_vocabulary, stored_vocabulary
+
+
+@dataclass(frozen=True)
+class Target:
+    soc: Soc
+    release: Release
+    dry_run: bool = False
+    virtual: bool = False
+    # The environment that we build for a virtual launch, unless --python names another.
+    virtual_engine: VirtualEngine | None = None
+    # None for our own virtual environments, and when planning for another machine.
+    installation: Installation | None = None
+    # None for a virtual launch, and when planning for another machine.
+    inventory: Inventory | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def python(self) -> Path | None:
+        source = self.virtual_engine or self.installation
+        return source.python if source else None
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        """The config keys and variables that this release reads; None where they are not known."""
+        folder = self.installation.folders.get("vllm_ascend") if self.installation else None
+        return (folder and read_vocabulary(folder)) or stored_vocabulary(self.release)
+
+    def has(self, package: str) -> bool:
+        """Whether the engine has this optional package. Another machine is taken to have it."""
+        return package in self.installation.versions if self.installation else not self.virtual
+
+    def command(self, name: str, module: str) -> list[str]:
+        """The script where there is one: `-m` would import from the working folder first."""
+        if self.virtual_engine:
+            return [str(self.virtual_engine.python.with_name(name))]
+        if self.installation is None:
+            return [name]
+        script = self.installation.scripts / name
+        return [str(script)] if script.exists() else [str(self.installation.python), "-m", module]
+
+
+def find_target(
+    options: LaunchOptions, env: Mapping[str, str], dry_run: bool, recipe_family: Family | None = None
+) -> Target:
+    target = _virtual(options) if options.virtual is not None else _real(options, env, dry_run, recipe_family)
+    if not target.soc.capabilities.supported:
+        raise UsageError(
+            f"vllm-ascend does not run on {target.soc} ({target.soc.capabilities.products}).",
+            "It needs a 310P, A2, A3 or A5. To try ascend without one, use --virtual 310p3.",
+        )
+    return replace(target, dry_run=dry_run)
+
+
+def _virtual(options: LaunchOptions) -> Target:
+    soc = parse_soc(options.virtual or "")
+    if options.soc is not None and parse_soc(options.soc) != soc:
+        raise UsageError("--virtual and --soc name different chips.", "Leave out --soc.")
+    if options.python is None:
+        engine = virtual_engine(options.engine)
+        return Target(soc, known_release(engine.release), virtual=True, virtual_engine=engine)
+    installation = read_installation(options.python)
+    return Target(soc, _installed(installation, options.engine), virtual=True, installation=installation)
+
+
+def _real(
+    options: LaunchOptions, env: Mapping[str, str], dry_run: bool, recipe_family: Family | None
+) -> Target:
+    if options.faults:
+        raise UsageError(
+            "--fault works only on the virtual NPU.", "Add --virtual 310p3, or leave out --fault."
+        )
+    soc = parse_soc(options.soc) if options.soc is not None else None
+    if dry_run and soc and options.engine and not options.python:
+        return Target(soc, known_release(options.engine))
+    installation = read_installation(options.python)
+    inventory = None
+    notes = []
+    if not (dry_run and soc):
+        inventory = _all_chips(installation.python, os.environ.get("PATH")).restricted(
+            env.get(VISIBLE_DEVICES)
+        )
+        if dry_run and recipe_family and not (inventory.chips or inventory.hidden):
+            soc, inventory = typical_soc(recipe_family), None
+            notes.append(f"No NPU here, so this plan is for the recipe's {soc}. --soc chooses another.")
+        else:
+            soc = _detected(inventory, soc, dry_run)
+    assert soc is not None
+    other_release = (
+        options.engine and known_release(options.engine) != installation.release if dry_run else False
+    )
+    if dry_run and not options.python and (other_release or not installation.release):
+        if not options.engine:
+            notes.append(
+                f"No vllm-ascend here, so this plan is for {DEFAULT_RELEASE}. --engine chooses another."
+            )
+        release = known_release(options.engine or DEFAULT_RELEASE)
+        return Target(soc, release, inventory=inventory, notes=tuple(notes))
+    release = _installed(installation, options.engine)
+    return Target(soc, release, installation=installation, inventory=inventory, notes=tuple(notes))
+
+
+@functools.cache
+def _all_chips(python: Path, _path: str | None) -> Inventory:
+    """Asked once: npu-smi takes seconds, and a search plans many launches."""
+    from ascend_cli.hardware.detect import detect
+    from ascend_cli.hardware.host import Host
+
+    host = Host.current()
+    return detect(
+        python, replace(host, environ={k: v for k, v in host.environ.items() if k != VISIBLE_DEVICES})
+    )
+
+
+def _detected(inventory: Inventory, named: Soc | None, dry_run: bool) -> Soc:
+    if not inventory.chips:
+        planning = " To plan for another machine, add --soc 310p3 (or 910b3, ...)." if dry_run else ""
+        raise UsageError(
+            " ".join(["No Ascend NPU is available.", *inventory.missing]),
+            f"`ascend doctor` checks this host. To run without an NPU, add --virtual 310p3.{planning}",
+        )
+    if named and inventory.family not in (None, named.family):
+        raise UsageError(
+            f"--soc names {named}, but the chips here are {inventory.family}.",
+            "Leave out --soc, or add --dry-run to plan for another machine.",
+        )
+    if soc := named or inventory.planning_soc:
+        return soc
+    raise UsageError(
+        f"The chips here ({inventory.chips[0].name or 'no name found'}) are of no family that ascend knows.",
+        "`ascend soc` shows what was found. If they are a 310P, A2, A3 or A5, name them with --soc.",
+    )
+
+
+def _installed(installation: Installation, wanted: str | None) -> Release:
+    release = installation.release
+    if release is None or "vllm" not in installation.versions:
+        raise UsageError(
+            f"{installation.python} has no {'vLLM' if release else 'vllm-ascend'}.",
+            "Run ascend in a vllm-ascend container, or give --python the interpreter that has the engine.",
+        )
+    if wanted and wanted.removeprefix("v") != release.version:
+        raise UsageError(
+            f"--engine asks for vllm-ascend {wanted}, but {installation.python} has {release}.",
+            "Leave out --engine: it chooses a release only for the virtual NPU and for planning elsewhere.",
+        )
+    return release
