@@ -80,6 +80,8 @@ class Dispatcher:
         # Overriding a composite operator would take its gradient away.
         if not own_kernel and name not in CATALOGUE and _has_kernel(full_name, "CompositeImplicitAutograd"):
             return "on this device it is made of other operators; name one of those"
+        if not own_kernel and name not in CATALOGUE and any(part.is_out for part in schema.arguments):
+            return "it has no kernel on this device"
         tiers = () if is_collective(name) else tiers_of(full_name)
         reason = ""
         if tier is not Tier.VENDOR and tier not in tiers:

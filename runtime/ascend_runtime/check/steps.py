@@ -1,0 +1,51 @@
+"""One step checks one tier of one operator. The child prints a line as each begins and as it ends."""
+
+import json
+from dataclasses import asdict, dataclass
+from enum import Enum
+
+from ascend_runtime.plan import Tier
+
+_MARK = "ASCEND_CLI_CHECK "
+
+
+class Result(str, Enum):
+    """Worst first."""
+
+    HANG = "hang"
+    CRASH = "crash"  # The device failed, or the process died.
+    WRONG = "wrong"
+    ERROR = "error"  # The call was refused.
+    PASS = "pass"
+    SKIPPED = "skipped"
+
+    @property
+    def failed(self) -> bool:
+        return self not in (Result.PASS, Result.SKIPPED)
+
+
+@dataclass(frozen=True)
+class Step:
+    operator: str
+    tier: Tier
+    # None while it runs.
+    result: Result | None = None
+    detail: str = ""
+    # The largest difference from the fp32 reference, and from the vendor's kernel, as a share of the tolerance.
+    error: float | None = None
+    error_to_vendor: float | None = None
+
+    def to_line(self) -> str:
+        return _MARK + json.dumps(asdict(self))
+
+    @classmethod
+    def from_line(cls, line: str) -> "Step | None":
+        _, mark, text = line.partition(_MARK)
+        try:
+            parts = json.JSONDecoder().raw_decode(text)[0] if mark else None
+        except ValueError:
+            return None
+        if parts is None:
+            return None
+        result = parts["result"] and Result(parts["result"])
+        return cls(**{**parts, "tier": Tier(parts["tier"]), "result": result})

@@ -1,0 +1,154 @@
+"""The recorder in processes that stall, and what its reader makes of them."""
+
+import re
+import socket
+import subprocess
+
+from ascend_runtime import reports
+from ascend_runtime.plan import Plan, RecordLevel
+from ascend_runtime.recorder import ring
+from ascend_runtime.recorder.ring import Call, Entry, Recording
+from ascend_runtime.recorder.suspects import State, judge, rank_states, suspects
+from tests.switchboard.running import eventually, running
+
+ON_DEVICE = Plan(record=RecordLevel.DEVICE)
+
+SAMPLER = """
+    import torch
+    probs, side = torch.ones(2, 8, device="npu").softmax(-1), torch.npu.Stream()
+    print("greedy", probs.argmax(-1).tolist(), flush=True)
+    with torch.npu.stream(side):
+        noise = torch.empty(2, 16, device="npu")[:, ::2].exponential_()
+    torch.npu.current_stream().wait_stream(side)
+    for _ in range(LATER):
+        probs.div_(noise)
+    print("launched", flush=True)
+    probs.nonzero()  # the host blocks here
+"""
+
+
+def sampler(later):
+    return SAMPLER.replace("LATER", str(later))
+
+
+def test_it_names_the_stalled_operator_after_sigkill_though_the_host_ran_a_whole_ring_ahead(tmp_path):
+    with running(sampler(ring.SLOTS + 10), ON_DEVICE, tmp_path, faults=["hang=exponential_"]) as child:
+        assert [child.stdout.readline().split()[0] for _ in range(2)] == ["greedy", "launched"]
+        eventually(lambda: "aten::nonzero" in reports.read_reports(tmp_path)[0].calls)
+        stack = reports.collect_stacks(tmp_path, timeout=30)[child.pid]
+        assert re.search(r'"<string>", line 11 ', stack)
+        eventually(lambda: rank_states(tmp_path)[0].certain)
+    [state] = rank_states(tmp_path)
+    assert (state.state, suspects([state])) == (State.STALLED, ["aten::exponential_"])
+    assert state.entry.call.args == ({"dtype": "float32", "shape": [2, 8], "stride": [16, 2]},)
+    assert state.entry.stream != state.tail[-1].stream
+    assert {entry.call.operator for entry in state.tail} == {"aten::div_", "aten::nonzero"}
+    assert str(state.report.last_calls["aten::div_"]) == "aten::div_(float32[2, 8], float32[2, 8])"
+    assert reports.collect_stacks(tmp_path) == {}
+
+
+def test_a_rank_that_shares_no_disk_reports_through_its_output(tmp_path):
+    elsewhere = {"stderr": subprocess.PIPE, "faults": ["hang=exponential_"], "TMPDIR": str(tmp_path)}
+    with running(sampler(1), ON_DEVICE, tmp_path / "not-on-this-node", **elsewhere) as child:
+        for line in child.stderr:
+            reports.keep_logged_report(
+                f"\x1b[36m(RayWorkerWrapper pid=7, ip=10.0.0.2)\x1b[0m {line}", tmp_path
+            )
+            if (states := rank_states(tmp_path)) and states[0].certain:
+                break
+    assert suspects(rank_states(tmp_path)) == ["aten::exponential_"]
+    assert reports.plan_problems(ON_DEVICE, reports.read_reports(tmp_path), ranks=1) == []
+
+
+def test_a_stalled_replay_stands_for_the_operators_in_its_graph(tmp_path):
+    script = """
+        import torch
+        x, graphs = torch.ones(4, device="npu"), [torch.npu.NPUGraph(), torch.npu.NPUGraph()]
+        with torch.npu.graph(graphs[0]):
+            x.cos()
+        with torch.npu.graph(graphs[1]):
+            x.sin().tanh()
+        for graph in graphs * 2:
+            graph.replay()
+        print("launched", flush=True)
+        torch.npu.synchronize()
+    """
+    with running(script, ON_DEVICE, tmp_path, faults=["hang=tanh"]) as child:
+        assert child.stdout.readline() == "launched\n"
+        eventually(lambda: reports.read_reports(tmp_path)[0].graph_replays == 4)
+        eventually(lambda: suspects(rank_states(tmp_path)) == ["aten::sin", "aten::tanh"])
+    [state] = rank_states(tmp_path)
+    assert not state.certain
+    assert state.report.calls["aten::tanh"] == 3
+    assert [entry.call.operator for entry in state.tail if entry.captured] == [
+        "aten::cos",
+        "aten::sin",
+        "aten::tanh",
+    ]
+
+
+def test_the_rank_that_stalled_is_told_from_the_one_that_waits_for_it(tmp_path):
+    script = f"""
+        import os, torch
+        rank = int(os.environ["RANK"])
+        torch.npu.set_device(rank)
+        torch.distributed.init_process_group("hccl", "file://{tmp_path}/meeting", rank=rank, world_size=2)
+        x = torch.ones(4, device="npu").tanh()
+        torch.distributed.all_reduce(x)
+        x.tolist()
+    """
+    shared = {"faults": ["hang=tanh,rank=1"], "ASCEND_VIRTUAL_DEVICES": "2", "GLOO_SOCKET_IFNAME": "lo"}
+    with (
+        running(script, ON_DEVICE, tmp_path, RANK="0", WORLD_SIZE="2", **shared),
+        running(script, ON_DEVICE, tmp_path, RANK="1", WORLD_SIZE="2", **shared),
+    ):
+        wanted = [(1, State.STALLED), (0, State.WAITING)]
+        eventually(
+            lambda: [(state.report.rank, state.state) for state in rank_states(tmp_path)] == wanted, 200
+        )
+        eventually(lambda: suspects(rank_states(tmp_path)) == ["aten::tanh"])
+
+
+def entry(sequence, operator, **facts):
+    return Entry(sequence, float(sequence), 0, Call(operator), **facts)
+
+
+def rank(number, *entries, unfinished=(), polled_at=100.0):
+    return reports.Report(socket.gethostname(), number, "plan", number), Recording(
+        entries, unfinished, polled_at
+    )
+
+
+def test_a_rank_that_never_joined_a_collective_comes_first():
+    states = judge([rank(0, entry(1, "c10d::all_reduce", returned=False)), rank(1, entry(1, "aten::mm"))])
+    assert [(state.report.rank, state.state) for state in states] == [(1, State.ABSENT), (0, State.WAITING)]
+    assert suspects(states) == ["c10d::all_reduce"]
+
+
+def test_a_device_that_has_finished_everything_has_no_suspect():
+    assert suspects(judge([rank(0, entry(1, "aten::mm"))])) == []
+
+
+def test_calls_that_shared_an_event_are_all_suspect():
+    calls = [entry(1, "aten::mm"), entry(2, "aten::sin"), entry(3, "aten::cos")]
+    [state] = judge([rank(0, *calls, unfinished=(entry(3, "aten::cos", covers_after=1),))])
+    assert (state.operators, state.certain) == (("aten::cos", "aten::sin"), False)
+
+
+def test_events_that_were_not_polled_to_the_end_single_out_nothing():
+    calls = (entry(1, "aten::mm"), entry(2, "aten::sin", covers_after=1))
+    [state] = judge([rank(0, *calls, unfinished=calls, polled_at=0.5)])
+    assert (state.operators, state.certain) == (("aten::mm", "aten::sin"), False)
+
+
+def test_level_host_offers_the_last_operators_and_no_certainty():
+    [state] = judge([rank(0, entry(1, "aten::exponential_"), entry(2, "aten::div_"), polled_at=0.0)])
+    assert (state.state, state.operators) == (State.UNKNOWN, ("aten::div_", "aten::exponential_"))
+
+
+def test_a_half_written_slot_is_skipped(tmp_path):
+    with ring.create(tmp_path / "ring") as memory:
+        for number, text in enumerate([b'["aten::mm","",[],{}]', b'["aten::si'], 1):
+            ring.SLOT.pack_into(memory, ring.RING_START + number * ring.SLOT_BYTES, 1, number, 0, 0, 0, text)
+    recording = ring.parse((tmp_path / "ring").read_bytes()[:-5])
+    assert [entry.call.operator for entry in recording.entries] == ["aten::mm"]
