@@ -104,7 +104,10 @@ def parse_fault(text: str) -> Fault:
             if field in settings:
                 raise ValueError(f"{key} is given twice.")
             settings[field] = parse(value)
-        return Fault(check_name(kind.lower(), KINDS, "kind"), _operator(operator), **settings)
+        kind = check_name(kind.lower(), KINDS, "kind")
+        if kind in ("nan", "wrong") and operator.startswith(("triton::", "c10d::")):
+            raise ValueError(f"{kind} cannot be put on a Triton kernel or a collective.")
+        return Fault(kind, _operator(operator), **settings)
     except ValueError as error:
         raise ValueError(f"Bad --fault {text!r}: {error}") from None
 

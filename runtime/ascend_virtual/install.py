@@ -2,6 +2,7 @@
 
 import enum
 import importlib
+import os
 import sys
 import warnings
 from functools import partial
@@ -11,7 +12,18 @@ from typing import Any
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from ascend_virtual import aten, collectives, generators, graphs, injection, memory, npu, pinned, vendor
+from ascend_virtual import (
+    aten,
+    collectives,
+    generators,
+    graphs,
+    injection,
+    memory,
+    npu,
+    pinned,
+    triton_kernels,
+    vendor,
+)
 from ascend_virtual.chip import CHIP
 from ascend_virtual.modules import Contents, missing, provide, unavailable
 
@@ -79,16 +91,23 @@ def _forward(name: str) -> Any:
     return lambda *args, **kwargs: getattr(npu, name)(*args, **kwargs)
 
 
+def _share_cores() -> None:
+    """Leave the server's front end a core. A kernel's threads spin while they wait for one that has none."""
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(max(1, (torch.get_num_threads() - 1) // CHIP.count))
+
+
 def install(torch_npu: ModuleType) -> None:
     _setup_privateuseone_for_python_backend("npu", npu)
     provide(_MODULES)
     pinned.install()
+    _share_cores()
     torch.Generator = generators.Generator  # type: ignore[misc]
     _route_accelerator_calls()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns of any kernel that replaces another
         kernels = aten.install(_libraries["aten"]) + collectives.install(_libraries["c10d"])
-    injection.check_operators(kernels + vendor.operator_names())
+    injection.check_operators(kernels + vendor.operator_names() + triton_kernels.install())
     vars(torch_npu).update(
         vendor.register("npu") | vendor.register("atb"),
         __path__=[],

@@ -7,22 +7,30 @@ import torch
 from torch import Tensor
 
 # Below this many rows, converting the weights costs more than it saves.
-_CONVERT_FROM_ROWS = 6
+_CONVERT_FROM_ROWS = 4
+# Weights are converted a piece at a time, so that each piece stays in the CPU's cache.
+_PIECE_ELEMENTS = 1 << 18
 
 
-def _converts(left: Tensor) -> bool:
-    return left.shape[-2] >= _CONVERT_FROM_ROWS and left.dtype in (torch.float16, torch.bfloat16)
+def _converts(left: Tensor, right: Tensor) -> bool:
+    return left.shape[0] >= _CONVERT_FROM_ROWS and left.itemsize == 2 and left.dtype == right.dtype
+
+
+def _in_float32(left: Tensor, right: Tensor) -> Tensor:
+    left = left.float()
+    pieces = right.split(max(16, _PIECE_ELEMENTS // max(1, right.shape[0])), 1)
+    return torch.cat([torch.mm(left, piece.float()) for piece in pieces], 1)
 
 
 def _mm(left: Tensor, right: Tensor) -> Tensor:
-    if _converts(left) and left.dtype == right.dtype:
-        return torch.mm(left.float(), right.float()).to(left.dtype)
+    if left.is_floating_point() and _converts(left, right):
+        return _in_float32(left, right).to(left.dtype)
     return torch.mm(left, right)
 
 
 def _addmm(bias: Tensor, left: Tensor, right: Tensor, **factors: Any) -> Tensor:
-    if _converts(left) and left.dtype == right.dtype:
-        return torch.addmm(bias.float(), left.float(), right.float(), **factors).to(left.dtype)
+    if left.is_floating_point() and _converts(left, right) and not factors:
+        return _in_float32(left, right).add_(bias).to(left.dtype)
     return torch.addmm(bias, left, right, **factors)
 
 

@@ -16,7 +16,7 @@ import time
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import torch
 
@@ -62,7 +62,7 @@ def _refuse_sync() -> RuntimeError:
 
 class Stream:
     _ids = itertools.count()
-    live: weakref.WeakSet[Stream] = weakref.WeakSet()
+    live: ClassVar[weakref.WeakSet[Stream]] = weakref.WeakSet()
 
     def __init__(self, device: object = None, priority: int = 0) -> None:
         self.device = torch.device("npu", current.device)
