@@ -64,7 +64,8 @@ class Baseline(_Part):
     fewshot: int | None = None
     chat_template: bool = False
     fewshot_as_multiturn: bool = False
-    source: str = ""
+    # For models whose chat template can switch reasoning off. None: as the template has it.
+    thinking: bool | None = None
 
 
 class Recipe(_Part):

@@ -1,0 +1,21 @@
+version: 1
+description: Qwen3.6-35B-A3B (hybrid attention, mixture of experts) in int8
+source: https://github.com/vllm-project/vllm-ascend/blob/182b75ea84ff13ece27b57391331ef8935410aea/docs/source/tutorials/models/Qwen3.6-35B-A3B.md
+families: [310P]
+releases: '>=0.23'
+model: Eco-Tech/Qwen3.6-35B-A3B-w8a8
+hub: modelscope
+graph_mode: full_decode_only
+flags:
+  tensor-parallel-size: 2
+  dtype: float16
+  quantization: ascend
+  max-model-len: 20480
+  max-num-seqs: 16
+  gpu-memory-utilization: 0.9
+  enable-prefix-caching: false
+  compilation-config:
+    cudagraph_capture_sizes: [1, 8]
+  additional-config:
+    ascend_compilation_config:
+      enable_npugraph_ex: false
