@@ -76,7 +76,8 @@ def distance(actual: list[Tensor], expected: list[Tensor], tolerance: float) -> 
 def _check_noise(step: Step, function: Callable[..., Any], device: Device) -> Step:
     """On a side stream, as the sampler draws it."""
     noise = torch.empty(4, _DRAWS // 4, device=device.type)
-    with device.module.stream(device.module.Stream()):
+    side = device.module.Stream()
+    with device.module.stream(side):
         function(noise, generator=torch.Generator(device.type).manual_seed(0))
     _finish(device)
     quantiles = 1 - noise.cpu().double().flatten().sort().values.neg().exp()

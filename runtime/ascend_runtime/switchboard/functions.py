@@ -32,6 +32,10 @@ class Functions:
             for module, _ in replacement.sites:
                 when_imported(module, functools.partial(self._attach, name, replacement))
         when_imported(_TRITON, self._follow_launches)
+        for name, twin in TWINS.items():
+            if name not in self._replacements and (wiring.recorder or name in session.plan.synchronised):
+                for module, attribute in twin.sites:
+                    when_imported(module, functools.partial(self._follow_other, name, attribute))
 
     def sweep(self) -> None:
         """Again, because vllm-ascend's own patches may have replaced ours."""
@@ -75,6 +79,16 @@ class Functions:
                 return launcher_for(kernel, grid) if run is None else functools.partial(run, grid)
 
             jit.KernelInterface.__getitem__ = switched_launcher
+
+    def _follow_other(self, name: str, attribute: str, module: ModuleType) -> None:
+        """A kernel that we know by name, if something other than Triton provides it."""
+        kernel: Any = vars(module).get(attribute)
+        if hasattr(kernel, "__getitem__") and not hasattr(kernel, "fn") and name not in self._wired:
+            run = self._wiring.wire(
+                name, "", lambda grid, *a, **k: kernel[grid](*a, **k), Tier.VENDOR, (Tier.TORCH,)
+            )
+            self._wired[name] = run
+            TWINS[name].attach(run)
 
     def _launcher(self, kernel: Any, launcher_for: Callable[..., Any]) -> Run | None:
         function = kernel
