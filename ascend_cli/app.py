@@ -12,6 +12,8 @@ from ascend_cli.errors import AscendError
 # Each is a function of the same name in `ascend_cli.commands.<name>`.
 COMMANDS: tuple[str, ...] = (
     "serve",
+    "stress",
+    "probe",
     "recipes",
     "ops",
     "soc",

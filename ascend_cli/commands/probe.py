@@ -1,0 +1,39 @@
+from typing import Annotated
+
+import typer
+
+from ascend_cli import output
+from ascend_cli.commands.server_options import ApiKeyOption
+from ascend_cli.durations import parse_duration
+from ascend_cli.errors import Exit
+
+
+def probe(
+    url: Annotated[str, typer.Option("--url", metavar="URL", help="The server's root, or its /v1.")],
+    api_key: ApiKeyOption = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the first that it lists.")
+    ] = None,
+    timeout: Annotated[
+        str, typer.Option(metavar="TIME", help="With no sign of life for this long, the server is hung.")
+    ] = "15s",
+    startup_grace: Annotated[
+        str, typer.Option(metavar="TIME", help="Spare a local vLLM that does not listen yet, up to this age.")
+    ] = "30m",
+    as_json: output.JsonOption = False,
+) -> None:
+    """Check that a server is alive. Fails a hung or dead one, and spares a busy or starting one."""
+    from ascend_cli.load import probe as liveness
+    from ascend_cli.load.server import Server
+    from ascend_cli.reports.terminal import plain
+
+    found = liveness.probe(
+        Server.at(url, api_key, model),
+        parse_duration(timeout, "--timeout"),
+        parse_duration(startup_grace, "--startup-grace"),
+    )
+    if as_json:
+        output.print_json({"alive": found.alive, "state": found.state, "reason": found.reason})
+    else:
+        output.out.print(plain(f"{found.state.value}: {found.reason}"), soft_wrap=True)
+    raise typer.Exit(Exit.OK if found.alive else Exit.PROBLEM)

@@ -1,0 +1,1 @@
+"""Sending load to a server, judging what happens, and keeping the evidence."""

@@ -1,0 +1,236 @@
+"""An asynchronous client for an OpenAI-compatible server.
+
+Questions about the server have deadlines. Generation has none: the caller's watchdog decides when to give up.
+"""
+
+import asyncio
+import contextlib
+import errno
+import json
+import os
+import time
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+import aiohttp
+from pydantic_core import from_json
+
+from ascend_cli.errors import AscendError, CannotTell, UsageError
+from ascend_cli.load.metrics import Metrics, parse_metrics
+from ascend_cli.load.reply import Fault, Reply, error_message
+from ascend_cli.load.server import Server
+from ascend_cli.load.sse import EventSplitter
+
+# Fields that vLLM adds to the OpenAI API.
+EXTENSIONS = ("top_k", "repetition_penalty", "ignore_eos", "return_token_ids", "truncate_prompt_tokens")
+
+_LARGEST_ANSWER = 16 << 20
+_OUR_OWN_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
+_NETWORK_ERRORS = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
+
+
+class Health(Enum):
+    UP = "up"
+    UNHEALTHY = "unhealthy"
+    UNREACHABLE = "unreachable"
+    SILENT = "silent"
+
+
+class Unreachable(AscendError):
+    """Nothing takes connections at the address."""
+
+
+class Silent(AscendError):
+    """The server takes connections, and does not answer."""
+
+
+class NoModel(UsageError):
+    """The server lists no model, and none was named."""
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    context: int | None = None
+    vllm: bool = False
+
+
+class Client:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.model = Model(server.model or "")
+        self.chunks = 0
+        """Chunks of output so far, over all requests."""
+        self.last_chunk = 0.0
+
+    async def __aenter__(self) -> "Client":
+        key = self.server.api_key
+        self._session = aiohttp.ClientSession(
+            # vLLM closes a connection that idles for 5 s. Reusing one just then would look like a failure.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2, ssl=not self.server.ours),
+            headers={"Authorization": f"Bearer {key}"} if key else None,
+            timeout=aiohttp.ClientTimeout(total=None),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def ask(self, path: str, timeout: float, body: object = None) -> tuple[int, str]:
+        """The status and text of a GET, or with `body` of a POST. Raises `Unreachable` or `Silent`."""
+        method, limit = "GET" if body is None else "POST", aiohttp.ClientTimeout(total=timeout)
+        try:
+            async with self._session.request(
+                method, self.server.root + path, json=body, timeout=limit
+            ) as answer:
+                return answer.status, await self._read(answer)
+        except asyncio.TimeoutError:
+            raise Silent(f"{self.server.root}{path} gave no answer in {timeout:.3g} s.") from None
+        except _NETWORK_ERRORS as error:
+            _refuse_own_limit(error)
+            raise Unreachable(
+                f"Cannot reach {self.server.root}: {_reason(error)}.",
+                "Check that the server has started, and the host and port in --url.",
+            ) from None
+
+    async def find_model(self, timeout: float = 30) -> Model:
+        """Learn the model's name and context length. Call it before `send`."""
+        status, text = await self.ask("/v1/models", timeout)
+        if status in (401, 403):
+            raise key_refused(self.server, status)
+        cards = _model_cards(text) if status == 200 else {}
+        wanted = self.server.model or next(iter(cards), None)
+        if wanted is None:
+            raise (CannotTell if status >= 500 or status == 429 else NoModel)(
+                f"{self.server.root}/v1/models lists no model (HTTP {status}).",
+                "Check that --url is an OpenAI-compatible server that is ready, or name its model.",
+            )
+        if cards and wanted not in cards:
+            raise UsageError(
+                f"The server has no model {wanted!r}.", f"It lists: {', '.join(list(cards)[:8])}"
+            )
+        card = cards.get(wanted, {})
+        context = card.get("max_model_len")
+        known = context if isinstance(context, int) and context > 0 else None
+        self.model = Model(wanted, known, card.get("owned_by") == "vllm")
+        return self.model
+
+    async def health(self, timeout: float = 5) -> Health:
+        """A server with no `/health` is up if it answers at all."""
+        try:
+            status, _ = await self.ask("/health", timeout)
+        except Unreachable:
+            return Health.UNREACHABLE
+        except Silent:
+            return Health.SILENT
+        return Health.UNHEALTHY if status >= 500 and status != 501 else Health.UP
+
+    async def metrics(self, timeout: float = 5) -> Metrics | None:
+        try:
+            status, text = await self.ask("/metrics", timeout)
+        except (Unreachable, Silent):
+            return None
+        return parse_metrics(text) if status == 200 else None
+
+    async def send(self, reply: Reply, without: tuple[str, ...] = ()) -> Reply:
+        """Post `reply.request`, less the fields in `without`, and fill `reply` in, failures too."""
+        request = reply.request
+        body = {key: value for key, value in request.body.items() if key not in without}
+        if self.model.name:
+            body["model"] = self.model.name
+        if body.setdefault("stream", True) and "stream_options" not in without:
+            body["stream_options"] = {"include_usage": True}
+        url = self.server.root + ("/v1/chat/completions" if request.chat else "/v1/completions")
+        try:
+            async with self._session.post(url, json=body) as answer:
+                reply.status = answer.status
+                if answer.status != 200:
+                    reply.fail(Fault.HTTP, f"HTTP {answer.status}: {_sentence(await self._read(answer))}")
+                elif answer.content_type == "application/json":
+                    reply.document = from_json(await answer.read())
+                    self._take(reply, reply.document)
+                else:
+                    await self._follow(answer, reply)
+        except _NETWORK_ERRORS as error:
+            _refuse_own_limit(error)
+            if not reply.finish_reason:
+                reply.fail(Fault.CONNECTION, f"The connection failed: {_reason(error)}.")
+        except (ValueError, TypeError, AttributeError, LookupError) as error:
+            reply.fail(Fault.MALFORMED, f"The server sent an event that is not an OpenAI chunk: {error}.")
+        if not (reply.fault or reply.finish_reason or reply.cancelled):
+            reply.fail(Fault.CUT_SHORT, "The stream ended without a finish reason.")
+        reply.message = self.server.hide_key(reply.message)
+        return reply
+
+    async def _follow(self, answer: aiohttp.ClientResponse, reply: Reply) -> None:
+        feed, read = EventSplitter().feed, answer.content.readany
+        while received := await read():
+            for data in feed(received):
+                if data == b"[DONE]":
+                    # Reading to the end keeps the connection for reuse, but a server may never end.
+                    if not answer.content.is_eof():
+                        with contextlib.suppress(asyncio.TimeoutError):
+                            await asyncio.wait_for(read(), 0.1)
+                    return
+                if data:
+                    self._take(reply, from_json(data))
+                if reply.fault:
+                    return
+            if reply.cancel_after is not None and len(reply.times) >= reply.cancel_after:
+                if reply.finish_reason:
+                    continue
+                reply.cancelled = True
+                answer.close()
+                return
+
+    def _take(self, reply: Reply, event: Any) -> None:
+        now = time.monotonic()
+        reply.take(event, now)
+        if reply.times:
+            self.chunks += 1
+            self.last_chunk = now
+
+    async def _read(self, answer: aiohttp.ClientResponse) -> str:
+        data = bytearray()
+        while len(data) < _LARGEST_ANSWER and (received := await answer.content.readany()):
+            data += received
+        return self.server.hide_key(data.decode(errors="replace"))
+
+
+def key_refused(server: Server, status: int) -> UsageError:
+    problem = "refused the API key" if server.api_key else "asks for an API key"
+    return UsageError(
+        f"{server.root} {problem} (HTTP {status}).", "Give it with --api-key or OPENAI_API_KEY."
+    )
+
+
+def _model_cards(text: str) -> dict[str, dict[str, Any]]:
+    try:
+        return {str(card["id"]): card for card in json.loads(text)["data"]}
+    except (ValueError, TypeError, LookupError):
+        return {}
+
+
+def _sentence(text: str) -> str:
+    try:
+        return error_message(json.loads(text))
+    except ValueError:
+        return text
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
+        return "the server closed it before the answer was complete"
+    if isinstance(error, OSError) and error.errno in (errno.ECONNREFUSED, errno.ECONNRESET):
+        return os.strerror(error.errno).lower()
+    return str(error) or type(error).__name__
+
+
+def _refuse_own_limit(error: BaseException) -> None:
+    if isinstance(error, OSError) and error.errno in _OUR_OWN_LIMITS:
+        raise CannotTell(
+            f"We ran out of connections: {os.strerror(error.errno)}. The server is not at fault.",
+            "Lower --concurrency, or raise the limit with `ulimit -n`.",
+        ) from error

@@ -1,0 +1,88 @@
+"""What vLLM's `/metrics` says about progress, its queue and speculation."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from prometheus_client.parser import text_string_to_metric_families
+
+# A step of the engine moves at least one of these, even a step of a chunked prefill, which gives no token.
+_MOVING = ("generation_tokens", "prompt_tokens", "kv_cache_usage_perc", "gpu_cache_usage_perc")
+_WANTED = tuple(f"vllm:{name}" for name in (*_MOVING, "num_requests_", "spec_decode_", "engine_sleep_state"))
+
+
+@dataclass(frozen=True)
+class Speculation:
+    drafts: int
+    draft_tokens: int
+    accepted: int
+    accepted_by_position: tuple[int, ...]
+
+    def since(self, before: "Speculation | None") -> "Speculation":
+        if before is None or before.drafts > self.drafts:
+            return self
+        earlier = dict(enumerate(before.accepted_by_position))
+        return Speculation(
+            self.drafts - before.drafts,
+            self.draft_tokens - before.draft_tokens,
+            self.accepted - before.accepted,
+            tuple(count - earlier.get(at, 0) for at, count in enumerate(self.accepted_by_position)),
+        )
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """Sums over the server's engines."""
+
+    running: int
+    waiting: int
+    generated: float
+    prefilled: float
+    work: tuple[float, ...]
+    """Differs between two readings if the engine took a step between them."""
+    asleep: bool
+    speculation: Speculation | None
+
+
+def parse_metrics(text: str) -> Metrics | None:
+    """None where the text is not vLLM's."""
+    # The parser takes milliseconds over the histograms, which would show in the latencies.
+    lines = "\n".join(line for line in text.splitlines() if line.startswith(_WANTED))
+    try:
+        samples = [sample for family in text_string_to_metric_families(lines) for sample in family.samples]
+    except (ValueError, IndexError):
+        return None
+    sums: dict[str, float] = {}
+    positions: Counter[int] = Counter()
+    asleep = False
+    for sample in samples:
+        name = sample.name.removeprefix("vllm:").removesuffix("_total")
+        if not math.isfinite(sample.value):
+            continue
+        sums[name] = sums.get(name, 0) + sample.value
+        if (
+            name == "spec_decode_num_accepted_tokens_per_pos"
+            and sample.labels.get("position", "").isdecimal()
+        ):
+            positions[int(sample.labels["position"])] += int(sample.value)
+        if name == "engine_sleep_state" and sample.labels.get("sleep_state") != "awake" and sample.value:
+            asleep = True
+    if not any(name in sums for name in _MOVING):
+        return None
+    speculation = None
+    if "spec_decode_num_drafts" in sums:
+        speculation = Speculation(
+            int(sums["spec_decode_num_drafts"]),
+            int(sums.get("spec_decode_num_draft_tokens", 0)),
+            int(sums.get("spec_decode_num_accepted_tokens", 0)),
+            tuple(count for _, count in sorted(positions.items())),
+        )
+    return Metrics(
+        running=int(sums.get("num_requests_running", 0)),
+        waiting=int(sums.get("num_requests_waiting", 0)),
+        generated=sums.get("generation_tokens", 0),
+        prefilled=sums.get("prompt_tokens", 0),
+        work=tuple(sums.get(name, 0) for name in _MOVING),
+        asleep=asleep,
+        speculation=speculation,
+    )

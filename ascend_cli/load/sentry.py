@@ -1,0 +1,107 @@
+"""Watching a server whose requests are not ours.
+
+`/metrics` cannot show every hang: it is written after each step, so an engine that stalls in its first step
+after a rest still looks idle. When the server is quiet and may have work, a canary request settles it.
+"""
+
+import asyncio
+import threading
+import time
+from dataclasses import replace
+from typing import Protocol
+
+from ascend_cli.load.canary import send_canary
+from ascend_cli.load.client import Client
+from ascend_cli.load.figures import Figures, Moment
+from ascend_cli.load.outcome import Failure, Outcome, Verdict
+from ascend_cli.load.reply import Reply
+from ascend_cli.load.server import Server
+from ascend_cli.load.stall import Patience, Signs, Watchdog
+from ascend_cli.load.vitals import Inside, Vitals
+
+_LOOK = 0.5
+_SCRAPE = 2.0
+# With no client in sight, a canary is still sent this often: some engines hang while idle.
+_IDLE_CANARY = 300.0
+
+
+class Served(Inside, Protocol):
+    def has_clients(self) -> bool: ...
+
+
+async def keep_watch(
+    server: Server | None, inside: Served, patience: Patience, stop: threading.Event
+) -> Outcome | None:
+    """Returns a hang or a crash, or None once `stop` is set. With no `server`, only an exit can be seen."""
+    start = time.monotonic()
+    if server is None:
+        while not stop.is_set():
+            if ended := inside.ended():
+                summary = f"The engine {ended}."
+                return Outcome(Failure(Verdict.CRASH, "exited", summary, after=time.monotonic() - start))
+            await asyncio.sleep(_LOOK)
+        return None
+    async with Client(server) as client:
+        return await _Sentry(client, inside, patience).run(start, stop)
+
+
+class _Sentry:
+    def __init__(self, client: Client, inside: Served, patience: Patience) -> None:
+        self._client, self._inside = client, inside
+        self._vitals = Vitals(client, inside)
+        self._watchdog = Watchdog(patience, time.monotonic(), sees_compiler=True)
+        self._scrape = min((patience.stall_timeout or 4 * _SCRAPE) / 4, _SCRAPE)
+        self._canary: asyncio.Task[Reply] | None = None
+        self._sent = self._checked = self._moved = self._busy_since = time.monotonic()
+        self._tokens: object = None
+        self._work = 0
+        self._figures = Figures()
+
+    async def run(self, start: float, stop: threading.Event) -> Outcome | None:
+        vitals = self._vitals
+        await vitals.read()
+        following = asyncio.create_task(vitals.follow(self._scrape))
+        try:
+            while not stop.is_set():
+                await asyncio.sleep(_LOOK)
+                self._look(now := time.monotonic(), start)
+                failure = vitals.crash(failures=True) or await vitals.hang(self._watchdog)
+                if failure and not stop.is_set():
+                    onset = (
+                        now - start - (self._watchdog.pulse.silent if failure.verdict is Verdict.HANG else 0)
+                    )
+                    return Outcome(replace(failure, after=onset), figures=self._figures)
+            return None
+        finally:
+            tasks = [following, *filter(None, [self._canary])]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _look(self, now: float, start: float) -> None:
+        metrics, canary = self._vitals.metrics, self._canary
+        generated = int(metrics.generated) if metrics else 0
+        if (tokens := (generated, metrics and metrics.prefilled, self._client.chunks)) != self._tokens:
+            self._tokens, self._moved = tokens, now
+        awake = not (metrics and metrics.asleep)
+        work = metrics.running + metrics.waiting if metrics else 0
+        if not self._work:
+            self._busy_since = now
+        self._work = work
+        asking = canary is not None and not canary.done()
+        quiet = now - max(self._moved, self._checked) > max(self._watchdog.pulse.limit / 5, 2 * self._scrape)
+        if awake and quiet and not asking:
+            self._checked = now
+            if work or now - max(self._sent, self._moved) > _IDLE_CANARY or self._inside.has_clients():
+                self._canary, self._sent, asking = asyncio.create_task(send_canary(self._client)), now, True
+        # A server of embeddings refuses the canary, and then its own count of requests has to do.
+        since = min([self._busy_since] * bool(work) + [self._sent] * asking, default=None)
+        signs = Signs(
+            since=since if awake else None,
+            tokens=tokens,
+            work=self._vitals.work(look_inside=asking or bool(work and now - self._moved > self._scrape)),
+            queued=self._vitals.queued,
+        )
+        pulse = self._watchdog.look(now, signs)
+        waiting = metrics.waiting if metrics else None
+        self._figures.mark(Moment(now - start, generated, work, waiting, pulse.silent, pulse.limit))

@@ -1,0 +1,168 @@
+"""Telling a hang from slow, queued, prefilling and compiling. The caller passes the time in."""
+
+from collections import deque
+from collections.abc import Hashable
+from dataclasses import dataclass
+from enum import Enum
+
+# Seconds, before `Patience.scale`.
+FLOOR = 10.0
+FIRST_USE = 30.0
+COLD = 60.0
+CEILING = 300.0
+MEMORY = 600.0
+
+_PACE_MARGIN = 5
+_PREFILL_MARGIN = 4
+_SHORT_PROMPT = 256
+# A pause with a known reason sets the pace only until this many advances have followed it.
+_EXCUSED_ADVANCES = 4
+# An engine can be busy for ever and serve nobody, so work without a token counts for this many limits only.
+_BUSY_LIMITS = 60
+# A longer gap between two looks means that we were suspended or starved, and is not held against the server.
+_LONGEST_LOOK = 1.0
+_STUCK_STARTED, _STUCK_UNSTARTED = 2, 6
+
+
+class Activity(str, Enum):
+    IDLE = "idle"
+    GENERATING = "generating"
+    QUEUED = "queued"
+    WORKING = "working"
+    COMPILING = "compiling"
+    SILENT = "silent"
+    HUNG = "hung"
+
+
+@dataclass(frozen=True)
+class Patience:
+    stall_timeout: float | None = None
+    """A fixed limit, in place of the one that follows the pace."""
+    scale: float = 1
+    """Multiplies either limit, for a launch that is known to be slower."""
+    stop_on_error: bool = False
+    """End at the first failed request, as at a hang."""
+
+
+@dataclass(frozen=True)
+class Signs:
+    since: float | None
+    """When the oldest work in flight was sent. None if there is none."""
+    tokens: Hashable
+    """Changes when output arrives."""
+    work: Hashable = None
+    """Changes when the engine does anything else that we can see."""
+    queued: bool = False
+    untried: bool = False
+    """A request of a new kind waits for its first token, perhaps behind a compiler that we cannot see."""
+    prefill: int = 0
+    """The tokens in the largest prompt that waits for its first token."""
+
+
+@dataclass(frozen=True)
+class Pulse:
+    activity: Activity = Activity.IDLE
+    silent: float = 0
+    limit: float = FLOOR
+    without_token: float = 0
+
+    @property
+    def hung(self) -> bool:
+        return self.activity is Activity.HUNG
+
+
+class Watchdog:
+    def __init__(self, patience: Patience, now: float, sees_compiler: bool = False) -> None:
+        self._patience, self._sees_compiler = patience, sees_compiler
+        self._looked = self._progressed = self._token_at = self._queued_at = now
+        self._signs: Signs | None = None
+        self._advances = 0
+        self._warm = False
+        self._pauses: deque[tuple[float, float]] = deque()
+        self._excused = (0, 0.0)
+        self._activity = Activity.SILENT
+        self._prompt, self._seconds_a_token = 0, 0.0
+        self.pulse = Pulse()
+
+    def look(self, now: float, signs: Signs) -> Pulse:
+        """Call it several times a second."""
+        if (blind := now - self._looked - _LONGEST_LOOK) > 0:
+            self._progressed, self._token_at = self._progressed + blind, self._token_at + blind
+            self._queued_at = now
+        before, self._signs = self._signs or signs, signs
+        # What has ended since the last look was in flight until now, and its wait tells the pace.
+        began = now if (since := before.since or signs.since) is None else since
+        self._progressed, self._token_at = max(self._progressed, began), max(self._token_at, began)
+        self._looked = now
+        if signs.queued:
+            self._queued_at = now
+        if signs.tokens != before.tokens:
+            self._advance(now, before, Activity.GENERATING)
+            self._token_at, self._warm = now, True
+        elif signs.work != before.work:
+            self._advance(now, before, Activity.QUEUED if signs.queued else Activity.WORKING)
+            if signs.queued:
+                self._token_at = now
+        limit, silent, without_token = self._limit(now, signs), now - self._progressed, now - self._token_at
+        if signs.since is None:
+            self.pulse = Pulse(Activity.IDLE, 0, limit)
+        elif silent > limit or without_token > limit * _BUSY_LIMITS:
+            self.pulse = Pulse(Activity.HUNG, silent, limit, without_token)
+        else:
+            fresh = silent < min(2, limit / 2) or self._activity is Activity.COMPILING
+            self.pulse = Pulse(self._activity if fresh else Activity.SILENT, silent, limit, without_token)
+        return self.pulse
+
+    def excuse_compiling(self, now: float) -> bool:
+        """Wait one more limit, as the engine is compiling. False once that has gone on too long."""
+        self._progressed, self._queued_at, self._activity = now, now, Activity.COMPILING
+        return now - self._token_at <= self.pulse.limit * _BUSY_LIMITS
+
+    def learn_prefill(self, tokens: int, seconds: float) -> None:
+        """Large prompts tell the rate best, and the quickest of them waited least in a queue."""
+        rate = seconds / max(tokens, 1)
+        if tokens >= 2 * self._prompt:
+            self._prompt, self._seconds_a_token = max(tokens, 1), rate
+        elif tokens >= self._prompt / 2:
+            self._seconds_a_token = min(self._seconds_a_token, rate)
+
+    def stuck(self, now: float, last_heard: float, started: bool, overtaken: float) -> bool:
+        """Whether one stream has been left behind. `overtaken` is when the newest work since served was sent.
+
+        A queue excuses it: vLLM puts a running request back in the queue when the cache is full.
+        """
+        allowed = self.pulse.limit * (_STUCK_STARTED if started else _STUCK_UNSTARTED)
+        return overtaken > last_heard and now - max(last_heard, self._queued_at) > allowed
+
+    def _advance(self, now: float, before: Signs, activity: Activity) -> None:
+        pause = now - self._progressed
+        self._progressed, self._activity = now, activity
+        self._advances += 1
+        if not self._warm or before.untried or before.prefill > _SHORT_PROMPT:
+            if pause > self._excused_pause():
+                self._excused = (self._advances, pause)
+            return
+        # Kept in falling order, so the first is the longest that is remembered.
+        while self._pauses and self._pauses[-1][1] <= pause:
+            self._pauses.pop()
+        self._pauses.append((now, pause))
+
+    def _excused_pause(self) -> float:
+        advances, pause = self._excused
+        return pause if self._advances - advances < _EXCUSED_ADVANCES else 0
+
+    def _limit(self, now: float, signs: Signs) -> float:
+        scale = self._patience.scale
+        if self._patience.stall_timeout:
+            return self._patience.stall_timeout * scale
+        while len(self._pauses) > 1 and self._pauses[0][0] < now - MEMORY:
+            self._pauses.popleft()
+        least = FLOOR
+        if not self._sees_compiler:
+            least = COLD if not self._warm else FIRST_USE if signs.untried else FLOOR
+        pace = _PACE_MARGIN * max(self._pauses[0][1] if self._pauses else 0, self._excused_pause())
+        prefill = 0.0
+        if signs.prefill > _SHORT_PROMPT:
+            known = self._seconds_a_token > 0
+            prefill = _PREFILL_MARGIN * signs.prefill * self._seconds_a_token if known else COLD * scale
+        return max(least * scale, pace, min(prefill, CEILING * scale))

@@ -1,0 +1,327 @@
+"""A small OpenAI-compatible server on loopback that behaves as vLLM does, and misbehaves on request.
+
+with fake_server(freeze_after=30) as server: ...        # in a thread; server.url, server.bodies
+python -m tests.support.fake_server '{"step": 0.02}'    # in a process; prints its URL
+"""
+
+import asyncio
+import contextlib
+import json
+import random
+import sys
+import threading
+import zlib
+from collections import deque
+from dataclasses import dataclass, field
+
+import uvloop
+from aiohttp import web
+
+WORDS = ("the", " river", "昇腾", " <b>", " runs", "。", " é", " far", "😀", " and", " cold")
+
+
+@dataclass
+class Behaviour:
+    model: str = "fake"
+    context: int = 2048
+    api_key: str | None = None
+    vllm: bool = True  # Otherwise it is strict: no extra fields, and no context length in its model card.
+    chat: bool = True
+    metrics: bool = True
+    health: int = 200
+    health_text: str = ""
+    asleep: bool = False
+    # Pace
+    step: float = 0.001
+    jitter: float = 0  # Each step takes up to this many times longer.
+    slots: int = 1024  # Further requests queue.
+    first_request_delay: float = 0
+    prefill: float = 0  # Seconds a prompt token, during which nothing else runs.
+    prefill_shows: bool = False  # The cache gauge moves during prefill, as under chunked prefill.
+    others: float = 0  # For this long, other clients hold every slot.
+    seed: int = 0
+    # Faults. `after` counts tokens, and a request's number counts from 1.
+    freeze_after: int | None = None
+    freeze_on: str | None = None  # "sampled", or a word in the prompt.
+    die_after: int | None = None
+    engine_dies_after: int | None = None  # Streams get an error event, and /health gives 503.
+    stuck_request: int | None = None
+    statuses: dict = field(default_factory=dict)  # Request number, or "all", to HTTP status.
+    error_event_request: int | None = None
+    cut_request: int | None = None
+    junk_request: int | None = None
+    nan: bool = False
+    monotone: str | None = None  # Prompts that hold this text get one token for ever.
+    # Form
+    split_bytes: bool = False
+    line_end: str = "\n"
+    speculation: tuple = ()  # For each draft position, one draft in how many is accepted there.
+    keep_bodies: bool = True
+
+
+class FakeServer:
+    def __init__(self, **behaviour):
+        self.behaviour = Behaviour(**behaviour)
+        self.bodies = []
+        self.requests = self.tokens = self.running = self.waiting = self.most_at_once = self.hung_up = 0
+        self.frozen = False
+        self._cache = 0
+        self._rng = random.Random(self.behaviour.seed)
+        self._steppers = deque()
+        self._prefills = deque()
+
+    async def __aenter__(self):
+        app = web.Application(client_max_size=64 << 20, middlewares=[self._check_key])
+        app.router.add_get("/health", self._health)
+        app.router.add_get("/metrics", self._metrics)
+        app.router.add_get("/v1/models", self._models)
+        app.router.add_post("/v1/completions", self._generate)
+        app.router.add_post("/v1/chat/completions", self._generate)
+        self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.01)
+        await self._runner.setup()
+        self._site = web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048)
+        await self._site.start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self._slots = asyncio.Semaphore(self.behaviour.slots)
+        self._work, self._ours = asyncio.Event(), asyncio.Event()
+        self._engine = asyncio.create_task(self._run_engine())
+        return self
+
+    async def __aexit__(self, *_):
+        self._engine.cancel()
+        await self._runner.cleanup()
+
+    async def _run_engine(self):
+        """Each step gives every running request one token."""
+        behaviour, loop = self.behaviour, asyncio.get_running_loop()
+        end = loop.time() + behaviour.others
+        while loop.time() < end:
+            await asyncio.sleep(0.02)
+            self.tokens += 1
+        self._ours.set()
+        await self._work.wait()
+        await asyncio.sleep(behaviour.first_request_delay)
+        while not self.frozen:
+            await self._work.wait()
+            while self._prefills:
+                pause = self._prefills.popleft() * behaviour.prefill
+                for _ in range(parts := int(pause / 0.05) + 1):
+                    await asyncio.sleep(pause / parts)
+                    self._cache += behaviour.prefill_shows
+            await asyncio.sleep(behaviour.step * (1 + behaviour.jitter * self._rng.random() ** 8))
+            self._work.clear()
+            while self._steppers and not self.frozen:
+                if not (stepper := self._steppers.popleft()).done():
+                    stepper.set_result(None)
+                    self.tokens += 1
+                self.frozen |= _reached(self.tokens, behaviour.freeze_after)
+            if _reached(self.tokens, behaviour.die_after):
+                await self._site.stop()
+                for connection in self._runner.server.connections:
+                    connection.transport and connection.transport.abort()
+                return
+
+    async def _step(self):
+        stepper = asyncio.get_running_loop().create_future()
+        self._steppers.append(stepper)
+        self._work.set()
+        await stepper
+
+    @property
+    def _dead(self):
+        return _reached(self.tokens, self.behaviour.engine_dies_after)
+
+    @web.middleware
+    async def _check_key(self, request, handler):
+        key, given = self.behaviour.api_key, request.headers.get("Authorization")
+        if key and request.path.startswith("/v1") and given != f"Bearer {key}":
+            return _error(401, f"Wrong key: {given}")
+        return await handler(request)
+
+    async def _health(self, _):
+        return web.Response(
+            status=503 if self._dead else self.behaviour.health, text=self.behaviour.health_text
+        )
+
+    async def _models(self, _):
+        extra = {"owned_by": "vllm", "max_model_len": self.behaviour.context} if self.behaviour.vllm else {}
+        return web.json_response({"object": "list", "data": [{"id": self.behaviour.model, **extra}]})
+
+    async def _metrics(self, _):
+        if not self.behaviour.metrics:
+            return web.Response(status=404)
+        values = [
+            ("num_requests_running", "", self.running),
+            ("num_requests_waiting", "", self.waiting),
+            ("generation_tokens_total", "", self.tokens),
+            ("kv_cache_usage_perc", "", self._cache / 1e6),
+            ("engine_sleep_state", ',sleep_state="weights_offloaded"', int(self.behaviour.asleep)),
+        ]
+        if every := self.behaviour.speculation:
+            accepted = [self.tokens // one_in for one_in in every]
+            values += [
+                ("spec_decode_num_drafts_total", "", self.tokens),
+                ("spec_decode_num_draft_tokens_total", "", self.tokens * len(every)),
+                ("spec_decode_num_accepted_tokens_total", "", sum(accepted)),
+            ]
+            name = "spec_decode_num_accepted_tokens_per_pos_total"
+            values += [(name, f',position="{at}"', count) for at, count in enumerate(accepted)]
+        lines = (f'vllm:{name}{{engine="0"{labels}}} {float(value)}\n' for name, labels, value in values)
+        return web.Response(text="".join(lines))
+
+    def _refusal(self, request, body, number, prompt_tokens):
+        behaviour = self.behaviour
+        if self._dead:
+            return _error(500, "EngineCore encountered an issue.")
+        if status := behaviour.statuses.get(number) or behaviour.statuses.get("all"):
+            return _error(
+                status, f"Cannot serve {_prompt(body)!r} for {request.headers.get('Authorization')}"
+            )
+        if "messages" in body and not behaviour.chat:
+            return _error(400, "The model has no chat template.")
+        if not behaviour.vllm and (extra := {"top_k", "ignore_eos", "return_token_ids"} & set(body)):
+            return _error(400, f"Unknown field {min(extra)}.")
+        if prompt_tokens + body.get("max_tokens", 16) > behaviour.context:
+            return _error(400, f"This model's maximum context length is {behaviour.context} tokens.")
+        return None
+
+    async def _generate(self, request):
+        behaviour, body = self.behaviour, await request.json()
+        self.requests = number = self.requests + 1
+        if behaviour.keep_bodies:
+            self.bodies.append(body)
+        prompt = _prompt(body)
+        # One token a byte: the worst that a tokenizer does.
+        prompt_tokens = min(len(prompt.encode()), body.get("truncate_prompt_tokens") or sys.maxsize)
+        if (refusal := self._refusal(request, body, number, prompt_tokens)) is not None:
+            return refusal
+        sampled = body.get("temperature") != 0
+        if trigger := behaviour.freeze_on:
+            self.frozen |= sampled if trigger == "sampled" else trigger in prompt
+        stream = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        if body.get("stream"):
+            await stream.prepare(request)
+        self.waiting += 1
+        self.most_at_once = max(self.most_at_once, self.running + self.waiting)
+        try:
+            await self._ours.wait()
+            await self._slots.acquire()
+        finally:
+            self.waiting -= 1
+        self.running += 1
+        try:
+            if behaviour.prefill:
+                self._prefills.append(prompt_tokens)
+            events = self._events(body, number, prompt, prompt_tokens)
+            if not body.get("stream"):
+                *chunks, usage, _ = [json.loads(event.replace("[DONE]", "0")) async for event in events]
+                text = "".join(chunk["choices"][0].get("text", "") for chunk in chunks)
+                return web.json_response({**usage, "choices": [{"text": text, "finish_reason": "length"}]})
+            async for event in events:
+                await self._write(stream, event)
+            return stream
+        except (asyncio.CancelledError, ConnectionError):
+            self.hung_up += 1
+            raise asyncio.CancelledError from None
+        finally:
+            self.running -= 1
+            self._slots.release()
+
+    async def _write(self, stream, event):
+        data = f"data: {event}{self.behaviour.line_end * 2}".encode()
+        if not self.behaviour.split_bytes:
+            return await stream.write(data)
+        inside = [at for at, byte in enumerate(data) if byte & 0xC0 == 0x80]
+        cut = self._rng.choice(inside or range(1, len(data)))
+        await stream.write(b": ping\n\n" + data[:cut])
+        await asyncio.sleep(0.002)
+        await stream.write(data[cut:])
+
+    async def _events(self, body, number, prompt, prompt_tokens):
+        behaviour, chat, count = self.behaviour, "messages" in body, body.get("max_tokens", 16)
+        head = {
+            "id": f"cmpl-{number:016x}",
+            "object": "text_completion",
+            "created": 1,
+            "model": behaviour.model,
+        }
+        if chat:
+            yield json.dumps(
+                {**head, "choices": [{"index": 0, "delta": {"role": "assistant", "content": ""}}]}
+            )
+        for at, token in enumerate(tokens_for(prompt, count)):
+            if at == min(2, count - 1):
+                if number == behaviour.stuck_request:
+                    await asyncio.Event().wait()
+                if number == behaviour.cut_request:
+                    return
+                if number == behaviour.junk_request:
+                    yield "<html>Bad gateway"
+            await self._step()
+            if self._dead or (number == behaviour.error_event_request and at == min(2, count - 1)):
+                yield json.dumps({"error": {"message": "EngineCore encountered an issue.", "code": 500}})
+                yield "[DONE]"
+                return
+            token = 0 if behaviour.monotone is not None and behaviour.monotone in prompt else token
+            choice = (
+                {"index": 0, "delta": {"content": WORDS[token]}}
+                if chat
+                else {"index": 0, "text": WORDS[token]}
+            )
+            choice |= {"logprobs": None, "finish_reason": "length" if at == count - 1 else None}
+            if body.get("return_token_ids"):
+                choice["token_ids"] = [token]
+            if body.get("logprobs"):
+                value = None if behaviour.nan else -0.5
+                choice["logprobs"] = (
+                    {"content": [{"logprob": value}]} if chat else {"token_logprobs": [value]}
+                )
+            yield json.dumps({**head, "choices": [choice]}, ensure_ascii=False, separators=(",", ":"))
+        usage = {"prompt_tokens": prompt_tokens, "completion_tokens": count}
+        yield json.dumps({**head, "choices": [], "usage": usage})
+        yield "[DONE]"
+
+
+def tokens_for(prompt, count):
+    """The indices into WORDS with which the server answers."""
+    rng = random.Random(zlib.crc32(prompt.encode()))
+    return [rng.randrange(len(WORDS)) for _ in range(count)]
+
+
+def _prompt(body):
+    return str(body["messages"][-1]["content"] if "messages" in body else body["prompt"])
+
+
+def _reached(count, mark):
+    return mark is not None and count >= mark
+
+
+def _error(status, message):
+    return web.json_response({"error": {"message": message, "code": status}}, status=status)
+
+
+@contextlib.contextmanager
+def fake_server(**behaviour):
+    loop = uvloop.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    server = FakeServer(**behaviour)
+    asyncio.run_coroutine_threadsafe(server.__aenter__(), loop).result(30)
+    try:
+        yield server
+    finally:
+        asyncio.run_coroutine_threadsafe(server.__aexit__(), loop).result(30)
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join(30)
+        loop.close()
+
+
+async def _serve(behaviour):
+    async with FakeServer(**behaviour) as server:
+        print(server.url, flush=True)
+        # It ends with whoever holds its standard input.
+        await asyncio.to_thread(sys.stdin.read)
+
+
+if __name__ == "__main__":
+    uvloop.run(_serve(json.loads(sys.argv[1]) if sys.argv[1:] else {}))
