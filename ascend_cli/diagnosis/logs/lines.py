@@ -1,0 +1,105 @@
+"""One line of a log: what wraps it, when it was written, and whether it reports an error."""
+
+import contextlib
+import html
+import json
+import re
+from enum import IntEnum
+
+_WRAPPING = re.compile(
+    r"(?:(?:> ?)+"  # a quotation in Markdown or mail
+    r"|\[pod/\S+\] ?"  # kubectl logs --prefix
+    r"|\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)(?: std(?:out|err) [FP])?(?: |$)"  # docker logs -t, CRI
+    r"|[A-Za-z][\w.-]* +\|(?: |$)"  # docker compose
+    r"|[A-Z][a-z]{2} [ \d]\d [\d:]{8} \S+ [\w.@-]+\[\d+\]: ?"  # journald
+    r")*"
+)
+_ORIGIN = re.compile(
+    r"(?:\s*(?:\(\w[^()]{0,80}pid=[^()]{0,60}\)|\[rank\d+\]:"
+    r"|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) [\d-]{5,10} [\d:.,]{8,15}(?: \[?[\w./<>-]+:\d+\])?))*\s*"
+)
+_LEVEL = re.compile(
+    r"(?:^|[\s\[:])(DEBUG|INFO|WARNING|WARN|EVENT|ERROR|CRITICAL|FATAL)(?=[\s\]:])|(?:^|\[)([IWEF])\d{3,4} \d\d:"
+)
+_EXCEPTION = re.compile(
+    r"(?:^|(?<=[)\]:|] ))(?:[a-z_][\w]*\.){0,8}(?:[A-Z]\w{0,60}(?:Error|Exception)|Exception)(?::|$)"
+    r"|Segmentation fault|Fatal Python error|\(core dumped\)|(?:^|\d )Killed(?:$| {2})"
+    r"|^(?:[\w ./+-]{1,40}: )?(?:[Ff]atal )?[Ee]rror: \S|Error response from daemon|^what\(\): "
+)
+_PYTHON_WARNING = re.compile(r"\b[A-Z]\w*Warning: ")
+_TRACEBACK = re.compile(r'Traceback \(most recent call last\)|terminate called|HTTP/1\.[01]" 5\d\d')
+_FRAME = re.compile(r'File "|raise |except |frame #\d|The above exception|During handling of')
+_TIME = re.compile(
+    r"(\d\d)-(\d\d)[- T](\d\d:\d\d:\d\d(?:[.,]\d+)*)|\[[IWEF](\d\d?)(\d\d) (\d\d:\d\d:\d\d[.\d]*)"
+)
+
+# Every line that `alarm` accepts holds one of these.
+ALARM_NEEDLES = (
+    *(
+        "Error",
+        "ERROR",
+        "error",
+        "Exception",
+        "Traceback",
+        "FATAL",
+        "CRITICAL",
+        "terminate called",
+        "what(): ",
+    ),
+    *("Segmentation fault", "core dumped", "Killed", '.1" 50', ":[E", ":[F"),
+)
+
+
+class Alarm(IntEnum):
+    """How much a line says about a failure."""
+
+    NONE = 0
+    TRACE = 1
+    LOGGED = 2
+    RAISED = 3
+
+
+def unwrap(line: str) -> str:
+    """The line as its program wrote it, without what Docker, Kubernetes, journald or a web page added."""
+    if line.startswith('{"log":'):
+        with contextlib.suppress(ValueError):
+            line = str(json.loads(line)["log"])
+    if "&" in line:
+        line = re.sub(r"&(?:quot|amp|lt|gt|#39|#x27);", lambda entity: html.unescape(entity[0]), line)
+    return _without(_WRAPPING, line).rstrip()
+
+
+def message(line: str) -> str:
+    """Without the process, level, time and source file that vLLM puts in front."""
+    return _without(_ORIGIN, line)
+
+
+def is_request(line: str) -> bool:
+    """With request logging on, a prompt that quotes an error is no error."""
+    return message(line).startswith(("Received request ", "Generated response ", "Request "))
+
+
+def alarm(line: str) -> Alarm:
+    text = message(line)
+    found = _LEVEL.search(line[:200])
+    level = (found[1] or found[2]) if found else ""
+    if _TRACEBACK.search(text) and not level.startswith(("W", "D")):
+        return Alarm.TRACE
+    if level.startswith(("D", "I", "W", "EV")) or _PYTHON_WARNING.search(text) or _FRAME.match(text):
+        return Alarm.NONE
+    if _EXCEPTION.search(text):
+        return Alarm.RAISED
+    return Alarm.LOGGED if level and text else Alarm.NONE
+
+
+def written_at(line: str) -> tuple[int, int, str] | None:
+    """Month, day and time: vLLM's lines carry no year."""
+    if not (found := _TIME.search(line[:300])):
+        return None
+    month, day, time = found.groups()[:3] if found[1] else found.groups()[3:]
+    return int(month), int(day), time
+
+
+def _without(prefix: re.Pattern[str], line: str) -> str:
+    found = prefix.match(line)
+    return line[found.end() :] if found else line

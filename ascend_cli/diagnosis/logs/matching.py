@@ -1,0 +1,127 @@
+"""Which signatures a scanned log satisfies."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from packaging.version import Version
+
+from ascend_cli.diagnosis.findings import Severity
+from ascend_cli.diagnosis.knowledge import Knowledge
+from ascend_cli.diagnosis.logs.codes import codes
+from ascend_cli.diagnosis.logs.scan import Hit, Scan, Scanner, values_in
+from ascend_cli.diagnosis.schema import Role, Signature
+from ascend_cli.hardware.families import Family
+
+NEAR = 200
+STARTED = ("Application startup complete", "Uvicorn running on")
+MODEL = ("with config: model='{model:[^']+}'", "'model_tag': '{model:[^']+}'")
+OPERATOR = ("current working operator name is {operator}", "fault kernel_name={operator:[A-Za-z0-9]+}")
+TORCH_NPU_CLASS = (" ERR0{number:[0-9]+} ",)
+
+
+class Claim(IntEnum):
+    """The lower, the better a match's claim to be the root cause."""
+
+    FAULT = 0
+    WAITING = 1
+    HINT = 2
+    VAGUE = 3
+    NONE = 4
+
+
+_CLAIMS = {Role.FAULT: Claim.FAULT, Role.WAITING: Claim.WAITING, Role.VAGUE: Claim.VAGUE}
+
+
+@dataclass
+class Match:
+    signature: Signature
+    scan: Scan
+    hits: list[Hit]
+    """The line that matched, then those that back it."""
+    count: int
+    claim: Claim
+    severity: Severity
+    values: Mapping[str, object]
+    bare_code: bool = False
+    folded: list["Match"] = field(default_factory=list)
+
+    @property
+    def line(self) -> int:
+        return self.hits[0].line
+
+    def is_near(self, other: "Match", lines: int) -> bool:
+        return self.scan is other.scan and abs(self.line - other.line) <= lines
+
+
+def scanner_for(knowledge: Knowledge) -> Scanner:
+    harmless = [s for s in knowledge.signatures.values() if s.role is Role.HARMLESS]
+    others = [s for s in knowledge.signatures.values() if s.role is not Role.HARMLESS]
+    # A signature with conditions may not hold, and then its line must still count as an error.
+    sure = [s for s in others if not (s.near or s.anywhere or s.unless or s.families or s.releases)]
+    return Scanner(
+        errors=[
+            *(pattern for signature in sure for pattern in (*signature.match, *signature.hints)),
+            *(pattern for code in codes() for pattern in code.patterns),
+            *knowledge.knock_on,
+            *TORCH_NPU_CLASS,
+        ],
+        harmless=[pattern for signature in harmless for pattern in signature.match],
+        context=[*(p for s in (*others, *harmless) for p in s.patterns), *STARTED, *MODEL, *OPERATOR],
+    )
+
+
+def matches(
+    scan: Scan, knowledge: Knowledge, family: Family | None, release: Version | None
+) -> Iterator[Match]:
+    """In the order of the knowledge, so the more specific comes first; then the codes that none of it covers."""
+    covered: set[str] = set()
+    for signature in knowledge.signatures.values():
+        if signature.applies(family, release) and (match := _match(signature, scan)):
+            covered.update(signature.match, signature.near)
+            yield match
+    for code in codes():
+        seen = scan.seen.keys() & set(code.patterns)
+        if seen - covered and (match := _match(code.signature(knowledge), scan)):
+            match.values = {"code": code.number, "meaning": code.meaning(knowledge.language)}
+            match.bare_code = True
+            yield match
+
+
+def started_after(scan: Scan, line: int) -> bool:
+    return any(hit.line > line for _, hit in scan.hits(STARTED))
+
+
+def nearest(scan: Scan, patterns: tuple[str, ...], line: int) -> tuple[str, Hit] | None:
+    close = [pair for pair in scan.hits(patterns) if abs(pair[1].line - line) <= NEAR]
+    return min(close, key=lambda pair: abs(pair[1].line - line), default=None)
+
+
+def _match(signature: Signature, scan: Scan) -> Match | None:
+    own = scan.hits(signature.match)
+    patterns = signature.match if own else signature.hints
+    candidates = own or scan.hits(patterns)
+    count = max((scan.seen[pattern].count for pattern in patterns if pattern in scan.seen), default=0)
+    anywhere = scan.hits(signature.anywhere)[:1]
+    if count < signature.at_least or (signature.anywhere and not anywhere):
+        return None
+    for pattern, hit in candidates:
+        near = nearest(scan, signature.near, hit.line)
+        if (signature.near and not near) or nearest(scan, signature.unless, hit.line):
+            continue
+        others = (nearest(scan, (other,), hit.line) for other in (*signature.match, *signature.hints))
+        backing = [(pattern, hit), *filter(None, (near, *others)), *anywhere]
+        severity = Severity.INFO if signature.role is Role.HARMLESS else signature.severity
+        if signature.survivable and started_after(scan, candidates[-1][1].line):
+            severity = Severity.WARNING
+        claim = _CLAIMS[signature.role] if severity is Severity.ERROR else Claim.NONE
+        return Match(
+            signature,
+            scan,
+            list(dict.fromkeys(hit for _, hit in backing)),
+            count,
+            claim if own else max(claim, Claim.HINT),
+            severity,
+            {name: value for pair in reversed(backing) for name, value in values_in(*pair).items()},
+        )
+    return None
