@@ -13,6 +13,7 @@ from ascend_cli.errors import AscendError
 COMMANDS: tuple[str, ...] = (
     "serve",
     "stress",
+    "accuracy",
     "probe",
     "recipes",
     "ops",

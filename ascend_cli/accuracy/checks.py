@@ -1,0 +1,140 @@
+"""The checks by name, and what each found."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ascend_cli.accuracy.comparison import Comparison, Point
+from ascend_cli.accuracy.limits import Limits, Noise
+from ascend_cli.errors import UsageError
+from ascend_cli.names import choose
+
+GROUPS = {
+    "reference": "against the reference",
+    "decode": "decode against prefill",
+    "batched": "batched against alone",
+    "capture_sizes": "across capture sizes",
+    "prefix_cache": "cache hit against miss",
+    "chunked_prefill": "chunked against whole prefill",
+    "speculation": "speculation on against off",
+    "seed": "the same seed twice",
+    "sampling": "draws against the model's distribution",
+}
+"""Those that can be chosen. `answers` and `repeat` are part of every run, and `task` comes with --task."""
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    """Its group, a dot, and what was measured."""
+    value: float
+    limit: float
+    passed: bool
+    detail: str = ""
+
+    @property
+    def group(self) -> str:
+        return self.name.partition(".")[0]
+
+
+def at_most(name: str, value: float, limit: float, detail: str = "") -> Check:
+    return Check(name, value, limit, value <= limit, detail)
+
+
+def at_least(name: str, value: float, limit: float, detail: str = "") -> Check:
+    return Check(name, value, limit, value >= limit, detail)
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A comparison, with the limits that it is held to."""
+
+    group: str
+    comparison: Comparison
+    limits: Limits
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        seen, limits, group = self.comparison, self.limits, self.group
+        agreeing = seen.agreement_within(limits.logprob)
+        return (
+            at_least(
+                f"{group}.top1", agreeing, 1.0, "share of tokens that are the first choice, or tie with it"
+            ),
+            at_most(
+                f"{group}.first_token", seen.first_token_error, limits.first_token, "largest logprob error"
+            ),
+            at_most(f"{group}.logprob", seen.largest_error, limits.logprob, "largest logprob error"),
+            at_most(
+                f"{group}.divergence", seen.divergence, limits.divergence, "mean top-k divergence in nats"
+            ),
+        )
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    @property
+    def parting(self) -> Point | None:
+        """The earliest position past a limit; else the worst, if it failed; else the earliest other token."""
+        points = self.comparison.points
+        found = [point for point in points if self._past_limit(point)]
+        if not found and not self.passed:
+            return max(points, key=lambda point: point.divergence)
+        return min(found or [p for p in points if p.gap], key=lambda point: point.index, default=None)
+
+    def _past_limit(self, point: Point) -> bool:
+        limit = self.limits.logprob if point.index else self.limits.first_token
+        return point.error > limit or point.gap > self.limits.logprob
+
+
+@dataclass
+class Result:
+    """Filled in as the checks run."""
+
+    comparisons: list[Judged] = field(default_factory=list)
+    others: list[Check] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """By group, with the reason."""
+    notes: list[str] = field(default_factory=list)
+    noise: Noise = field(default_factory=Noise)
+    words: dict[int, str] = field(default_factory=dict)
+    """The text of the tokens that a report shows."""
+
+    @property
+    def checks(self) -> list[Check]:
+        return [*(check for judged in self.comparisons for check in judged.checks), *self.others]
+
+    @property
+    def failed(self) -> list[Check]:
+        return [check for check in self.checks if not check.passed]
+
+    @property
+    def failed_groups(self) -> list[str]:
+        return list(dict.fromkeys(check.group for check in self.failed))
+
+    @property
+    def passed(self) -> bool:
+        return not self.failed
+
+    @property
+    def summary(self) -> str:
+        if self.passed:
+            return f"All {len(self.checks)} checks passed."
+        first, *others = self.failed
+        more = f" Also failed: {', '.join(check.name for check in others)}." if others else ""
+        return (
+            f"{first.name} is {first.value:.3g} against a limit of {first.limit:.3g} ({first.detail}).{more}"
+        )
+
+
+def choose_groups(only: Sequence[str] = (), without: Sequence[str] = ()) -> tuple[str, ...]:
+    """From --check and --skip. A check's full name stands for its group."""
+    wanted, dropped = _groups(only) or set(GROUPS), _groups(without)
+    if both := _groups(only) & dropped:
+        raise UsageError(f"--check and --skip both name {min(both)}.", "Leave one of them out.")
+    return tuple(group for group in GROUPS if group in wanted - dropped)
+
+
+def _groups(typed: Iterable[str]) -> set[str]:
+    names: Mapping[str, str] = {group: group for group in GROUPS}
+    return {choose(word.partition(".")[0], names, "check") for words in typed for word in words.split(",")}

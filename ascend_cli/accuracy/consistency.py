@@ -1,0 +1,163 @@
+"""Asking one server the same thing in two ways."""
+
+import itertools
+import random
+import secrets
+from collections.abc import Sequence
+from functools import cached_property
+
+from ascend_cli.accuracy import prompts
+from ascend_cli.accuracy.checks import Check, at_most
+from ascend_cli.accuracy.comparison import Comparison, compare, compare_by_prompt
+from ascend_cli.accuracy.endpoint import MASKED, Endpoint
+from ascend_cli.accuracy.exam import Exam, Shape
+from ascend_cli.accuracy.sampling import Draw, Setting, sampling_checks
+from ascend_cli.accuracy.traces import Prompt, Trace
+
+_USUAL_CAPTURE_SIZES = (1, 2, 4, 8, 16)
+_USUAL_BLOCK = 128
+_UNKNOWN_CONTEXT = 2048
+_PROBE_TOKENS = 4
+_CACHE_HITS = "vllm:prefix_cache_hits_total"
+# Under data parallelism a request may go to an engine that has not seen the prefix.
+_CACHE_TRIES = 4
+# Seeded and unseeded requests get their noise by different code, so both are drawn from.
+_SETTINGS = (
+    (Setting(), False),
+    (Setting(0.7), True),
+    (Setting(1.3, top_k=8), False),
+    (Setting(1.0, top_p=0.6), True),
+    (Setting(0.8, top_k=10, top_p=0.9), False),
+)
+_RUN_ON = 8
+
+
+class NotApplicable(Exception):
+    """Why this server gives a check nothing to compare."""
+
+
+class Probes:
+    def __init__(self, endpoint: Endpoint, exam: Exam, shape: Shape) -> None:
+        self._endpoint, self._exam, self._shape = endpoint, exam, shape
+        self._room = (endpoint.model.context or _UNKNOWN_CONTEXT) - _PROBE_TOKENS
+        self.notes: list[str] = []
+
+    def capture_sizes(self) -> Comparison:
+        sizes = self._shape.capture_sizes
+        if sizes is None:
+            sizes = _USUAL_CAPTURE_SIZES
+            self.notes.append(f"The server's capture sizes are not known, so {list(sizes)} were tried.")
+        if not sizes:
+            raise NotApplicable("the launch captures no graph")
+        return Comparison(self._decode_sizes(sizes).points + self._prefill_sizes(sizes).points)
+
+    def _decode_sizes(self, sizes: Sequence[int]) -> Comparison:
+        """A batch that fills each graph, and one that has to be padded."""
+        each, most = 1 + (self._shape.drafts or 0), self._shape.most_sequences
+        batches = {min(max(size // each, 1), most) for size in sizes}
+        batches |= set(sorted(set(range(1, max(batches))) - batches)[:1])
+
+        def tokens(batch: int) -> int:
+            # The first of a large batch must still be decoding when the last has arrived.
+            return _PROBE_TOKENS + batch // 8
+
+        probes = [self._cut(2, 0), self._cut(5, 1)]
+        alone = self._alone(probes, tokens(max(batches)))
+        batched: list[Trace] = []
+        for batch in sorted(batches - {1}):
+            crowd = list(itertools.islice(itertools.cycle(probes), batch))
+            batched += self._endpoint.generate(crowd, tokens(batch), f"in a batch of {batch}")
+        return compare_by_prompt(batched, alone)
+
+    def _prefill_sizes(self, sizes: Sequence[int]) -> Comparison:
+        """A prompt of each size alone, where a graph may serve it, and in a batch too large for any."""
+        probes = [self._cut(size, at) for at, size in enumerate(sizes, 1) if size <= self._room]
+        lead = self._cut(min(max(sizes) + 1, self._room), 0)
+        return compare_by_prompt(self._alone(probes, 1), self._endpoint.generate([lead, *probes], 1))
+
+    def prefix_cache(self) -> Comparison:
+        config = next((labels for labels, _ in self._endpoint.samples("vllm:cache_config_info")), {})
+        if config.get("enable_prefix_caching") == "False":
+            raise NotApplicable("prefix caching is off")
+        block = int(config["block_size"]) if config.get("block_size", "").isdecimal() else _USUAL_BLOCK
+        # With a draft model, vLLM computes the last cached block again.
+        length = min((1 if self._shape.drafts == 0 else 2) * block + 16, self._room)
+        probe, salt = [self._cut(length, 0)], secrets.token_hex(16)
+        missed = self._endpoint.generate(probe, _PROBE_TOKENS, cache_salt=salt)
+        hits = self._endpoint.counter(_CACHE_HITS)
+        if hits is None:
+            raise NotApplicable("the server's /metrics does not count cache hits")
+        for _ in range(_CACHE_TRIES):
+            again = self._endpoint.generate(probe, _PROBE_TOKENS, "from the cache", cache_salt=salt)
+            if self._endpoint.counter(_CACHE_HITS) != hits:
+                return compare_by_prompt(again, missed)
+        raise NotApplicable(f"a repeated prompt of {length} tokens never hit the cache")
+
+    def chunked_prefill(self) -> Comparison:
+        """Each prompt fits one step alone. Together they overflow one, however many the first step takes."""
+        step = self._shape.step_tokens
+        if not self._shape.chunks:
+            raise NotApplicable("chunked prefill is off")
+        if step is None:
+            raise NotApplicable("give the server's --max-num-batched-tokens as --step-tokens")
+        length = min(step * 3 // 5 + 1, self._room)
+        length -= step % length == 0 and length > 2
+        if self._shape.most_sequences <= step // length:
+            raise NotApplicable("so few sequences never fill a step")
+        probes = [self._cut(length, at) for at in range(2 * (step // length) + 1)]
+        whole = self._alone(probes, _PROBE_TOKENS)
+        return compare_by_prompt(self._endpoint.generate(probes, _PROBE_TOKENS, "in chunks"), whole)
+
+    def seed(self) -> list[Check]:
+        """Only where both runs saw the very same distribution is another token the sampler's doing."""
+        dice, partings = random.Random(self._exam.seed), []
+        for _ in range(2):
+            fields = {"temperature": 1, "seed": dice.getrandbits(31)}
+            first, second = (
+                self._endpoint.generate([self._open_ended], 6, "", **fields)[0] for _ in range(2)
+            )
+            last = compare([(first, second)]).points[-1]
+            partings.append(last if last.step.token != last.reference.token else None)
+        blamed = sum(point is not None and point.error == 0 for point in partings)
+        if all(partings) and not blamed:
+            raise NotApplicable("the server's logits vary from run to run, and with them its draws")
+        return [at_most("seed.tokens", blamed, 0, "of 2 seeds drew other tokens from the same distribution")]
+
+    def sampling(self) -> list[Check]:
+        """Many first tokens after one prompt, which show a favoured token soonest, and some longer runs."""
+        dice, share = random.Random(self._exam.seed), self._exam.draws // (len(_SETTINGS) + 1)
+        draws = []
+        for setting, seeded in _SETTINGS:
+            fields = {
+                "temperature": setting.temperature,
+                "top_k": setting.top_k or -1,
+                "top_p": setting.top_p,
+            }
+            seed = {"seed": dice.getrandbits(31)} if seeded else {}
+            traces = self._endpoint.generate([self._open_ended], 1, "", n=share, **fields, **seed)
+            draws += [Draw(setting, trace.steps[0]) for trace in traces]
+        # Only tokens after the first can come from a speculator's rejection sampler.
+        repeating = self._endpoint.tokenize("repeating", {"prompt": prompts.REPEATING})
+        runs = max(1, (self._exam.draws - len(draws)) // _RUN_ON)
+        traces = self._endpoint.generate([repeating], _RUN_ON, n=runs, temperature=1)
+        draws += [Draw(Setting(), step) for trace in traces for step in trace.steps]
+        if any(draw.setting.top_k and MASKED in draw.step.top.values() for draw in draws):
+            raise NotApplicable("the server reports logprobs after sampling's cuts (--logprobs-mode)")
+        return sampling_checks(draws)
+
+    def _alone(self, probes: Sequence[Prompt], tokens: int) -> list[Trace]:
+        return [self._endpoint.generate([probe], tokens, "alone")[0] for probe in probes]
+
+    def _cut(self, length: int, number: int) -> Prompt:
+        """Those of different numbers begin differently, so that none is a cached prefix of another."""
+        start = number * 37 % len(self._text)
+        tokens = itertools.islice(itertools.cycle(self._text), start, start + length)
+        return Prompt(f"a text of {length} token{'s' * (length > 1)}", tuple(tokens))
+
+    @cached_property
+    def _text(self) -> tuple[int, ...]:
+        return self._endpoint.tokenize("long", {"prompt": prompts.long_text(self._exam.seed)}).tokens
+
+    @cached_property
+    def _open_ended(self) -> Prompt:
+        return self._endpoint.tokenize("open-ended", {"prompt": prompts.OPEN_ENDED})

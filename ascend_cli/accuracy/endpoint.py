@@ -1,0 +1,249 @@
+"""A vLLM server as a source of tokens and logprobs."""
+
+import asyncio
+import json
+import math
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from ascend_cli.accuracy.traces import TOP_K, Prompt, Step, Trace
+from ascend_cli.durations import format_duration
+from ascend_cli.errors import AscendError, CannotTell, UsageError
+from ascend_cli.load.client import Client, Silent, Unreachable, key_refused
+from ascend_cli.load.reply import Reply
+from ascend_cli.load.request import Request
+from ascend_cli.load.server import Server
+from ascend_cli.load.stall import Patience, Signs, Watchdog
+
+T = TypeVar("T")
+
+STALL_TIMEOUT = 120.0
+
+_LOOK = 0.5
+# Scoring holds float32 logits for every prompt token of a step, for which vLLM reserves no memory.
+_SCORED_AT_ONCE = 512
+# vLLM's stand-in for minus infinity.
+MASKED = -9999.0
+# vLLM fills whatever a request leaves out from the model's generation_config.json.
+_NEUTRAL = {
+    "temperature": 0,
+    "top_k": -1,
+    "top_p": 1,
+    "min_p": 0,
+    "repetition_penalty": 1,
+    "ignore_eos": True,
+}
+_NEEDS_VLLM = "accuracy needs vLLM 0.10.2 or later, reached with no gateway in between."
+
+
+class ServerFailed(AscendError):
+    """It hung, died or gave an error, so that there is no answer to judge."""
+
+    def __init__(self, message: str, hung: bool = False) -> None:
+        super().__init__(message)
+        self.hung = hung
+
+
+class NotNumbers(AscendError):
+    """The logprobs are NaN, or are no logprobs."""
+
+
+class Endpoint:
+    """Every call blocks until it has its answer, or the server has made no progress for `stall_timeout`."""
+
+    def __init__(self, server: Server, stall_timeout: float | None = None) -> None:
+        self.server = server
+        self._stall_timeout = stall_timeout or STALL_TIMEOUT
+        self.words: dict[int, str] = {}
+        """The text of the tokens that have been scored or spelt."""
+        self.model = asyncio.run(self._connected(lambda client: client.find_model()))
+
+    def tokenize(self, name: str, text: Mapping[str, Any]) -> Prompt:
+        if isinstance(text.get("prompt"), list):
+            return Prompt(name, tuple(text["prompt"]))
+        tokens = self._ask("/tokenize", text).get("tokens")
+        if not tokens or not isinstance(tokens, list):
+            raise UsageError(f"The server makes no tokens of the prompt {name}.", "Leave that prompt out.")
+        return Prompt(name, tuple(tokens))
+
+    def spell(self, tokens: Iterable[int]) -> None:
+        """Adds them to `words`."""
+        for token in set(tokens) - self.words.keys():
+            self.words[token] = str(self._ask("/detokenize", {"tokens": [token]}).get("prompt", ""))
+
+    def generate(self, prompts: Sequence[Prompt], tokens: int, how: str = "", **fields: Any) -> list[Trace]:
+        """Greedy, unless `fields` say otherwise. One request carries all prompts, so that they arrive together."""
+        asked = {"logprobs": TOP_K, "return_token_ids": True, "return_tokens_as_token_ids": True}
+        body = {
+            "prompt": [list(prompt.tokens) for prompt in prompts],
+            "max_tokens": tokens,
+            **asked,
+            **fields,
+        }
+        each = [prompt for prompt in prompts for _ in range(fields.get("n", 1))]
+
+        def read(at: int, choice: Mapping[str, Any]) -> Trace:
+            return Trace(each[at], _generated(choice), how, str(choice.get("text") or ""))
+
+        return self._complete(body, read, len(each))
+
+    def score(self, traces: Sequence[Trace]) -> list[Trace]:
+        """What this server thinks of each trace's tokens, when it reads them as part of the prompt."""
+        return [scored for group in _groups(traces) for scored in self._score(group)]
+
+    def samples(self, metric: str) -> list[tuple[Mapping[str, str], float]]:
+        """The labels and value of each sample of one metric. Empty where the server has none."""
+        status, text = self._question("/metrics", None)
+        lines = [line for line in text.splitlines() if status == 200 and line.startswith(metric)]
+        try:
+            families = list(text_string_to_metric_families("\n".join(lines)))
+        except (ValueError, IndexError):
+            return []
+        return [(s.labels, s.value) for family in families for s in family.samples if s.name == metric]
+
+    def counter(self, metric: str) -> float | None:
+        samples = self.samples(metric)
+        return sum(value for _, value in samples) if samples else None
+
+    def model_source(self) -> str:
+        """The folder or hub id that the server loaded, which its name for the model may hide."""
+        try:
+            cards = json.loads(self._question("/v1/models", None)[1])["data"]
+            return str(
+                next(card["root"] for card in cards if card["id"] == self.model.name) or self.model.name
+            )
+        except (ValueError, TypeError, LookupError, StopIteration):
+            return self.model.name
+
+    def _score(self, traces: Sequence[Trace]) -> list[Trace]:
+        def read(at: int, choice: Mapping[str, Any]) -> Trace:
+            trace = traces[at]
+            tops = choice["prompt_logprobs"][len(trace.prompt.tokens) :]
+            for top in tops:
+                self.words |= {
+                    int(token): str(e["decoded_token"]) for token, e in top.items() if e.get("decoded_token")
+                }
+            steps = (
+                Step(token, {int(other): _number(entry["logprob"]) for other, entry in top.items()})
+                for token, top in zip(trace.tokens, tops, strict=True)
+            )
+            return Trace(trace.prompt, tuple(steps), "scored")
+
+        prompts = [[*trace.prompt.tokens, *trace.tokens] for trace in traces]
+        return self._complete(
+            {"prompt": prompts, "max_tokens": 1, "prompt_logprobs": TOP_K}, read, len(traces)
+        )
+
+    def _complete(
+        self, body: Mapping[str, Any], read: Callable[[int, Any], Trace], count: int
+    ) -> list[Trace]:
+        # With a salt of its own, a request finds nothing of earlier ones in the prefix cache.
+        request = Request(
+            "accuracy", {**_NEUTRAL, "cache_salt": secrets.token_hex(16), "stream": False, **body}
+        )
+        reply = asyncio.run(self._connected(lambda client: self._watched(client, request)))
+        if reply.fault:
+            raise self._explained(reply)
+        try:
+            choices = {choice["index"]: choice for choice in (reply.document or {})["choices"]}
+            traces = [read(at, choices[at]) for at in range(count)]
+        except (ValueError, TypeError, LookupError, AttributeError):
+            raise CannotTell(f"{self.server.root} gives no token ids with logprobs.", _NEEDS_VLLM) from None
+        for trace in traces:
+            if (
+                at := next((at for at, step in enumerate(trace.steps) if not step.is_valid), None)
+            ) is not None:
+                raise NotNumbers(f"Token {at + 1} after {trace.prompt.name} has NaN or impossible logprobs.")
+        return traces
+
+    def _explained(self, reply: Reply) -> AscendError:
+        # The JSON encoder of vLLM's server refuses a NaN, so it arrives as an error.
+        if "not JSON compliant" in reply.message:
+            return NotNumbers("The server's logprobs hold NaN.")
+        if reply.status in (401, 403):
+            return key_refused(self.server, reply.status)
+        if reply.refused or reply.status == 429:
+            fix = f"accuracy needs completions with {TOP_K} logprobs, and with prompt_logprobs."
+            return CannotTell(f"{self.server.root} refused a request. {reply.message}", fix)
+        return ServerFailed(reply.message)
+
+    async def _watched(self, client: Client, request: Request) -> Reply:
+        client.model, sent = self.model, time.monotonic()
+        watchdog = Watchdog(Patience(self._stall_timeout), sent)
+        work: list[object] = [None]
+
+        async def follow() -> None:
+            while True:
+                await asyncio.sleep(_LOOK)
+                if metrics := await client.metrics():
+                    work[0] = metrics.work
+
+        sending, following = (
+            asyncio.create_task(client.send(Reply(request, sent))),
+            asyncio.create_task(follow()),
+        )
+        try:
+            while not (await asyncio.wait([sending], timeout=_LOOK))[0]:
+                if (pulse := watchdog.look(time.monotonic(), Signs(sent, None, work[0]))).hung:
+                    raise ServerFailed(
+                        f"No answer, and no progress for {format_duration(pulse.silent)}.", True
+                    )
+            return sending.result()
+        finally:
+            sending.cancel()
+            following.cancel()
+            await asyncio.gather(sending, following, return_exceptions=True)
+
+    def _ask(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
+        status, text = self._question(path, {**body, "model": self.model.name})
+        if status in (401, 403):
+            raise key_refused(self.server, status)
+        try:
+            if status == 200 and isinstance(answer := json.loads(text), dict):
+                return answer
+        except ValueError:
+            pass
+        said = f"{self.server.root}{path} answered HTTP {status}: {' '.join(text.split())[:300]}"
+        raise UsageError(said, "Check the prompts.") if status == 400 else CannotTell(said, _NEEDS_VLLM)
+
+    def _question(self, path: str, body: object) -> tuple[int, str]:
+        try:
+            return asyncio.run(self._connected(lambda client: client.ask(path, self._stall_timeout, body)))
+        except (Unreachable, Silent) as error:
+            raise ServerFailed(error.message, isinstance(error, Silent)) from error
+
+    async def _connected(self, use: Callable[[Client], Awaitable[T]]) -> T:
+        async with Client(self.server) as client:
+            return await use(client)
+
+
+def _generated(choice: Mapping[str, Any]) -> tuple[Step, ...]:
+    tops = choice["logprobs"]["top_logprobs"]
+    if not tops:
+        raise ValueError("no tokens")
+    return tuple(
+        Step(token, {int(name.removeprefix("token_id:")): _number(value) for name, value in top.items()})
+        for token, top in zip(choice["token_ids"], tops, strict=True)
+    )
+
+
+def _number(value: float | None) -> float:
+    return math.nan if value is None else max(float(value), MASKED)
+
+
+def _groups(traces: Sequence[Trace]) -> Iterator[list[Trace]]:
+    group: list[Trace] = []
+    size = 0
+    for trace in traces:
+        length = len(trace.prompt.tokens) + len(trace.steps)
+        if group and size + length > _SCORED_AT_ONCE:
+            yield group
+            group, size = [], 0
+        group.append(trace)
+        size += length
+    if group:
+        yield group

@@ -1,0 +1,195 @@
+"""From the options as typed to a job that is known to be possible, before any engine starts."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ascend_cli.accuracy.baseline import require_writable
+from ascend_cli.accuracy.checks import GROUPS, choose_groups
+from ascend_cli.accuracy.cpu import CpuReference
+from ascend_cli.accuracy.endpoint import Endpoint
+from ascend_cli.accuracy.exam import DRAWS, Exam
+from ascend_cli.accuracy.harness import Harness
+from ascend_cli.accuracy.launches import require_logprobs, spans_nodes
+from ascend_cli.accuracy.references import Kind, Reference, exam_for, read_reference
+from ascend_cli.accuracy.tasks import Task, plan_task
+from ascend_cli.errors import UsageError
+from ascend_cli.launch.launch import API_KEY, Launch
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.planner import plan_launch
+from ascend_cli.launch.recipe_files import load_recipe
+from ascend_cli.load.client import Silent, Unreachable
+from ascend_cli.load.server import Server
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The command's options. None is "not given"."""
+
+    options: LaunchOptions
+    url: str | None = None
+    api_key: str | None = field(default=None, repr=False)
+    reference: str | None = None
+    reference_key: str | None = field(default=None, repr=False)
+    reference_model: str | None = None
+    save: Path | None = None
+    checks: Sequence[str] = ()
+    skips: Sequence[str] = ()
+    prompts: str | None = None
+    tokens: int | None = None
+    seed: int | None = None
+    draws: int = DRAWS
+    tolerance: float = 1.0
+    step_tokens: int | None = None
+    stall_timeout: float | None = None
+    tasks: Sequence[str] = ()
+    limit: int | None = None
+    fewshot: int | None = None
+    chat_template: bool | None = None
+    eval_python: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    asked: Asked
+    exam: Exam
+    reference: Reference
+    candidate: Launch | Endpoint
+    model: str
+    """Its folder or hub id."""
+    cpu: CpuReference | None = None
+    second: Endpoint | None = None
+    """The reference, where it is a running server."""
+    tasks: tuple[Task, ...] = ()
+    harness: Harness | None = None
+
+    @property
+    def launch(self) -> Launch | None:
+        return self.candidate if isinstance(self.candidate, Launch) else None
+
+    @property
+    def names(self) -> list[str]:
+        """Those under which a baseline of this model may have been saved."""
+        candidate = self.candidate
+        served = candidate.served_model if isinstance(candidate, Launch) else candidate.model.name
+        return [self.model, served, *filter(None, [self.asked.reference_model])]
+
+    def bisect_line(self, failed_groups: Sequence[str]) -> str:
+        """Bisect starts one engine a trial, so `decode` stands in for `speculation`: prefill never speculates."""
+        asked = self.asked
+        groups = ["decode" if group == "speculation" else group for group in failed_groups]
+        # `answers` and `repeat` run with any check, but a NaN may have come from any of them.
+        groups = list(dict.fromkeys(groups)) if all(group in GROUPS for group in groups) else []
+        if "answers" in failed_groups and asked.checks:
+            groups = [group for group in self.exam.groups if group != "speculation"]
+        reference = self.reference.word if "reference" in (groups or ["reference"]) else Kind.NONE.value
+        own = ["--accuracy", reference, *(word for group in groups for word in ("--accuracy-check", group))]
+        own += ["--seed", str(self.exam.seed)] if self.exam.seed else []
+        own += ["--prompts", asked.prompts] if asked.prompts else []
+        own += ["--tolerance", f"{asked.tolerance:g}"] if asked.tolerance != 1 else []
+        own += ["--reference-model", asked.reference_model] if asked.reference_model else []
+        options = asked.options if self.launch else replace(asked.options, model=self.model)
+        return shlex.join(["ascend", "bisect", *options.to_arguments(*own)])
+
+
+def plan_job(asked: Asked) -> Job:
+    _refuse_contradictions(asked)
+    groups = choose_groups(asked.checks, asked.skips)
+    default = Kind.EAGER if asked.url is None and "reference" in groups else Kind.NONE
+    typed = default.value if asked.reference is None else asked.reference
+    reference = read_reference(typed, asked.reference_key, asked.reference_model)
+    if reference.kind is not Kind.NONE and "reference" not in groups:
+        raise UsageError("--reference is given, but its check is left out.", "Add --check reference.")
+    exam = exam_for(reference, asked.seed, asked.prompts, asked.tokens)
+    exam = replace(
+        exam, groups=groups, draws=asked.draws, tolerance=asked.tolerance, stall_timeout=asked.stall_timeout
+    )
+    if asked.save:
+        require_writable(asked.save)
+    job = (
+        _for_launch(asked, exam, reference)
+        if asked.url is None
+        else _for_url(asked, asked.url, exam, reference)
+    )
+    if reference.baseline:
+        reference.baseline.require_model(*job.names)
+    if reference.server:
+        job = replace(job, second=connect(reference.server, asked.stall_timeout, "--reference"))
+    return _with_tasks(job) if asked.tasks else job
+
+
+def connect(server: Server, stall_timeout: float | None, option: str) -> Endpoint:
+    try:
+        return Endpoint(server, stall_timeout)
+    except (Unreachable, Silent) as error:
+        raise UsageError(
+            error.message, f"Check that the server is ready, and the address in {option}."
+        ) from None
+    except UsageError as error:
+        fix = error.fix.replace("--api-key", "--reference-key") if option == "--reference" else error.fix
+        raise UsageError(error.message, fix) from None
+
+
+def _refuse_contradictions(asked: Asked) -> None:
+    if asked.url is None and (asked.options == LaunchOptions() or "://" in (asked.options.model or "")):
+        raise UsageError(
+            "There is nothing to check.", "Give a MODEL to launch, --virtual 310p3, or --url URL."
+        )
+    if (
+        asked.url is not None
+        and replace(asked.options, model=None, recipe=None, python=None) != LaunchOptions()
+    ):
+        raise UsageError(
+            "--url names a running server, which takes no launch options.",
+            "Leave them out. Only --python (for --reference cpu) and --recipe (for its baselines) apply.",
+        )
+    if asked.url is None and asked.step_tokens:
+        raise UsageError("--step-tokens describes a server at --url.", "Leave it out for a launch.")
+    of_tasks = (asked.limit, asked.fewshot, asked.chat_template, asked.eval_python)
+    if not asked.tasks and any(value is not None for value in of_tasks):
+        raise UsageError(
+            "--limit, --fewshot, --chat-template and --eval-python apply to a task.", "Add --task."
+        )
+    if not 0 < asked.tolerance <= 1000:
+        raise UsageError(
+            "--tolerance must be above 0 and at most 1000.", "1 keeps the limits; 2 doubles them."
+        )
+
+
+def _for_launch(asked: Asked, exam: Exam, reference: Reference) -> Job:
+    launch = plan_launch(asked.options.with_env({API_KEY: asked.api_key}) if asked.api_key else asked.options)
+    require_logprobs(launch)
+    if reference.kind is Kind.EAGER and spans_nodes(launch):
+        raise UsageError(
+            "The eager reference is a second start, which the other nodes would not follow.",
+            "Run all nodes with --graph-mode none and --reference none --save FILE, then use --reference FILE.",
+        )
+    if reference.kind in (Kind.EAGER, Kind.NONE) and asked.reference_model:
+        raise UsageError(
+            "--reference-model is for cpu, a URL or a baseline.", "Give --reference one of those."
+        )
+    cpu = CpuReference.for_launch(launch, asked.reference_model) if reference.kind is Kind.CPU else None
+    return Job(asked, exam, reference, launch, launch.model.name, cpu)
+
+
+def _for_url(asked: Asked, url: str, exam: Exam, reference: Reference) -> Job:
+    if reference.kind is Kind.EAGER:
+        raise UsageError(
+            "The server at --url cannot be started again in eager mode.",
+            "Give --reference cpu, another server's URL, or a baseline.",
+        )
+    endpoint = connect(Server.at(url, asked.api_key, asked.options.model), asked.stall_timeout, "--url")
+    model, cpu = endpoint.model_source(), None
+    if reference.kind is Kind.CPU:
+        cpu = CpuReference.beside(asked.reference_model or model, asked.options.python)
+    return Job(asked, exam, reference, endpoint, model, cpu)
+
+
+def _with_tasks(job: Job) -> Job:
+    asked = job.asked
+    baselines = load_recipe(asked.options.recipe).baselines if asked.options.recipe else ()
+    names = dict.fromkeys(name.strip() for typed in asked.tasks for name in typed.split(","))
+    tasks = tuple(plan_task(name, baselines, asked.fewshot, asked.chat_template) for name in names)
+    engines = job.launch.target.python if job.launch and not job.launch.virtual else None
+    return replace(job, tasks=tasks, harness=Harness.find(tasks, asked.eval_python, engines))

@@ -1,0 +1,95 @@
+"""Starting the engines of a run, one after another."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from ascend_cli.accuracy.endpoint import Endpoint, ServerFailed
+from ascend_cli.accuracy.examination import Say
+from ascend_cli.accuracy.traces import TOP_K
+from ascend_cli.diagnosis.findings import Severity
+from ascend_cli.engine.server import Engine
+from ascend_cli.engine.stages import Stage
+from ascend_cli.errors import AscendError, CannotTell, UsageError
+from ascend_cli.launch.launch import Launch
+from ascend_cli.load.observer import Observer
+from ascend_cli.load.outcome import Failure, Outcome, Verdict
+from ascend_cli.load.stall import Patience
+from ascend_cli.load.trial import Trial
+from ascend_cli.reports.trial_report import write_reports
+from ascend_runtime import reports
+
+
+def require_logprobs(launch: Launch) -> None:
+    flags = launch.flags
+    if launch.headless:
+        raise UsageError("This node has no server to ask.", "Start it with `ascend serve`, and check node 0.")
+    if flags.get("runner") == "pooling":
+        raise UsageError(
+            "A pooling model generates no tokens to compare.", "accuracy checks text generation."
+        )
+    most = str(flags.get("max-logprobs", TOP_K))
+    refusing = {
+        "max-logprobs": most.isdecimal() and int(most) < TOP_K,
+        "logprobs-mode": flags.get("logprobs-mode", "raw_logprobs") != "raw_logprobs",
+        "skip-tokenizer-init": bool(flags.get("skip-tokenizer-init")),
+    }
+    for flag in filter(refusing.__getitem__, refusing):
+        raise UsageError(
+            f"accuracy needs a tokenizer and the top {TOP_K} raw logprobs, which --{flag} takes away.",
+            f"Add --without {flag}",
+        )
+
+
+def spans_nodes(launch: Launch) -> bool:
+    """Then a second start would need the other nodes to start again too. Ray's workers start by themselves."""
+    parallel = launch.parallelism
+    return not parallel.ray and parallel.local_ranks < parallel.tensor * parallel.pipeline * parallel.data
+
+
+class _Starting(Observer):
+    def __init__(self, title: str, say: Say) -> None:
+        self._title, self._say = title, say
+
+    def starting(self, stage: Stage) -> None:
+        self._say(f"starting {self._title}: {stage.name}")
+
+
+@contextlib.contextmanager
+def running(
+    launch: Launch, folder: Path, title: str, stall_timeout: float | None, say: Say
+) -> Iterator[tuple[Trial, Endpoint]]:
+    with Trial(launch, folder, Patience(stall_timeout), _Starting(title, say)) as trial:
+        if (ended := trial.ended) and ended.failure:
+            write_reports(ended, folder, "accuracy")
+            cause = next(
+                (found for found in ended.evidence.findings if found.severity is Severity.ERROR), None
+            )
+            raise AscendError(
+                f"{ended.failure.summary} {cause.title if cause else ''}".strip(),
+                f"{cause.fix if cause else ''}\n  The evidence is in {folder}".strip(),
+            )
+        if (launch.plan.fallbacks or launch.plan.synchronised) and (problems := trial.engine.plan_problems()):
+            raise CannotTell(
+                f"A pass would not vouch for this launch: {problems[0]}",
+                "On every node, ascend-npu-cli must be installed in the engine's environment.",
+            )
+        yield trial, Endpoint(trial.server, stall_timeout)
+
+
+def keep_evidence(trial: Trial, failed: ServerFailed) -> None:
+    """Stacks, recorder and log, before the engine is killed."""
+    failure = Failure(Verdict.HANG if failed.hung else Verdict.CRASH, "accuracy", failed.message)
+    outcome = trial.conclude(Outcome(failure, model=trial.engine.launch.served_model))
+    write_reports(outcome, trial.engine.folder, "accuracy")
+
+
+def doubts(engine: Engine) -> list[str]:
+    """After the checks: what of the launch they did not put to the test."""
+    time.sleep(2 * reports.INTERVAL)
+    told, effective = engine.launch.graph_mode, engine.graph_mode()
+    found = list(engine.launch.resolution.unused(engine.reports()))
+    if effective and effective is not told:
+        found.append(f"The graph mode in effect was {effective.name}, not {told.name}.")
+    return found

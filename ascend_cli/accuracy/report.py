@@ -1,0 +1,241 @@
+"""A finished run as a document, and as JSON."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from ascend_cli import output
+from ascend_cli.accuracy.checks import GROUPS, Check, Judged, Result
+from ascend_cli.accuracy.comparison import Point
+from ascend_cli.accuracy.references import Kind
+from ascend_cli.accuracy.run import Run
+from ascend_cli.reports.blocks import (
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Facts,
+    Paragraph,
+    Plot,
+    Section,
+    Series,
+    Table,
+    Tone,
+)
+from ascend_cli.reports.html import render_html
+from ascend_cli.reports.trial_report import VIRTUAL_CAVEAT
+from ascend_cli.secrets import redact
+
+_TITLES = {**GROUPS, "repeat": "the same request twice"}
+_MOST_DOTS = 2000
+_LONGEST_QUOTE = 160
+
+
+def write_reports(run: Run) -> None:
+    _page(run).write_text(render_html(as_document(run)), encoding="utf-8", errors="replace")
+    (run.folder / "result.json").write_text(
+        json.dumps({"schema": output.SCHEMA, **as_json(run)}, indent=2) + "\n"
+    )
+
+
+def as_json(run: Run) -> dict[str, Any]:
+    result, job = run.result, run.job
+    return {
+        "verdict": _verdict(run),
+        "summary": redact(_summary(run)),
+        "checks": [{**dataclasses.asdict(check), "detail": redact(check.detail)} for check in result.checks],
+        "comparisons": [_comparison(judged, result) for judged in result.comparisons],
+        "skipped": {group: redact(reason) for group, reason in result.skipped.items()},
+        "noise": dataclasses.asdict(result.noise),
+        "tasks": [
+            {"task": s.task.name, "samples": s.samples, "metrics": dict(s.metrics)} for s in run.scores
+        ],
+        "notes": result.notes,
+        "model": job.model,
+        "virtual": bool(job.launch and job.launch.virtual),
+        "graph_mode": run.facts.get("graph mode"),
+        "reference": job.reference.word,
+        "seed": job.exam.seed,
+        "baseline": str(run.saved) if run.saved else None,
+        "bisect": _bisect_line(run),
+        "folder": str(run.folder),
+        "report": str(_page(run)),
+    }
+
+
+def as_document(run: Run) -> Document:
+    result, launch = run.result, run.job.launch
+    unchecked = [f"{group}: {reason.rstrip('.')}." for group, reason in result.skipped.items()]
+    sections = [
+        Section("Comparisons", _comparisons(result)),
+        Section("Other checks", [_checks(result.others)] if result.others else []),
+        Section("Where they part", _partings(result)),
+        Section("Token by token", [plot for judged in result.comparisons for plot in _plots(judged)]),
+        Section("Data sets", _scores(run)),
+        Section("Not checked", [Bullets(unchecked)] if unchecked else []),
+        Section("Notes", [Bullets(result.notes)] if result.notes else []),
+        Section(
+            "Run",
+            [Facts(_facts(run)), *([Code(launch.command_line(), "sh", "The launch")] if launch else [])],
+        ),
+        Section("Next", _next_steps(run)),
+    ]
+    verdict = _verdict(run)
+    tone = {"pass": Tone.GOOD, "fail": Tone.BAD, None: Tone.UNSURE}[verdict]
+    caveat = VIRTUAL_CAVEAT if launch and launch.virtual else ""
+    return Document("accuracy", verdict or "unknown", tone, _summary(run), sections, caveat)
+
+
+def _page(run: Run) -> Path:
+    return run.folder / "report.html"
+
+
+def _verdict(run: Run) -> str | None:
+    return "fail" if not run.result.passed else None if run.doubt else "pass"
+
+
+def _summary(run: Run) -> str:
+    if run.result.passed and run.doubt:
+        return run.doubt.message
+    against = "" if run.job.reference.kind is Kind.NONE else f" The reference was {run.job.reference}."
+    return run.result.summary + (against if run.result.passed else "")
+
+
+def _bisect_line(run: Run) -> str | None:
+    return None if run.result.passed else run.job.bisect_line(run.result.failed_groups)
+
+
+def _comparison(judged: Judged, result: Result) -> dict[str, Any]:
+    point = judged.parting
+    parting = point and {
+        "prompt": point.trace.prompt.name,
+        "how": point.trace.how,
+        "index": point.index,
+        "token": point.step.token,
+        "text": result.words.get(point.step.token),
+        "logprob": point.step.top[point.step.token],
+        "reference_token": point.reference.best,
+        "reference_text": result.words.get(point.reference.best),
+        "reference_logprob": point.reference.top.get(point.step.token),
+    }
+    seen = judged.comparison
+    return {
+        "name": judged.group,
+        "positions": len(seen.points),
+        "agreement": seen.agreement,
+        "parting": parting,
+    }
+
+
+def _comparisons(result: Result) -> list[Block]:
+    rows = []
+    for judged in result.comparisons:
+        _, _, logprob, divergence = judged.checks
+        seen = judged.comparison
+        rows.append(
+            [
+                judged.group,
+                str(len(seen.points)),
+                f"{seen.agreement:.1%}",
+                f"{logprob.value:.3f} / {logprob.limit:.3f}",
+                f"{divergence.value:.1e} / {divergence.limit:.1e}",
+                "ok" if judged.passed else "FAIL",
+            ]
+        )
+    headers = ("", "tokens", "top-1", "logprob / limit", "divergence / limit", "")
+    return [Table(headers, rows, numbers=(1, 2, 3, 4))] if rows else []
+
+
+def _checks(checks: list[Check]) -> Table:
+    rows = [
+        [c.name, f"{c.value:.3g}", f"{c.limit:.3g}", "ok" if c.passed else "FAIL", c.detail] for c in checks
+    ]
+    return Table(("", "value", "limit", "", ""), rows, numbers=(1, 2))
+
+
+def _partings(result: Result) -> list[Block]:
+    """Of the comparisons that failed; in a pass, the reference's first near-tie."""
+    shown = [j for j in result.comparisons if not j.passed or (result.passed and j.group == "reference")]
+    places = {judged.group: _place(point, judged, result) for judged in shown if (point := judged.parting)}
+    return [Facts(places)] if places else []
+
+
+def _place(point: Point, judged: Judged, result: Result) -> str:
+    def word(token: int) -> str:
+        return json.dumps(result.words[token], ensure_ascii=False) if token in result.words else f"#{token}"
+
+    ours, theirs, trace = point.step, point.reference, point.trace
+    their_view = f"{theirs.at_most(ours.token):.3f}{'' if ours.token in theirs.top else ' at most'}"
+    preferred = f", which prefers {word(theirs.best)} at {theirs.top[theirs.best]:.3f}" if point.gap else ""
+    answer = json.dumps(trace.text[:_LONGEST_QUOTE], ensure_ascii=False)
+    return (
+        f"Token {point.index + 1} after {trace.prompt.name}, {trace.how}: {word(ours.token)} has logprob "
+        f"{ours.top[ours.token]:.3f}, and {their_view} on the other side{preferred}. "
+        + ("That is a tie within the limits." if judged.passed else f"The answer was {answer}")
+    )
+
+
+def _plots(judged: Judged) -> list[Plot]:
+    points = judged.comparison.points
+    stride = -(-len(points) // _MOST_DOTS)
+    # Of each stretch the worst, so that thinning hides nothing.
+    errors = [
+        max(
+            ((at + 1.0, points[at].error) for at in range(start, min(start + stride, len(points)))),
+            key=lambda p: p[1],
+        )
+        for start in range(0, len(points), stride)
+    ]
+    limit = [(0.0, judged.limits.logprob), (float(len(points)), judged.limits.logprob)]
+    series = [Series("logprob error", errors, dots=True), Series("limit", limit, dashed=True)]
+    return [
+        Plot(_TITLES[judged.group], "tokens, answer after answer", series, wide=judged.group == "reference")
+    ]
+
+
+def _scores(run: Run) -> list[Block]:
+    rows = [
+        [scores.task.name, metric, f"{value:.4f}", str(scores.samples)]
+        for scores in run.scores
+        for metric, value in scores.metrics.items()
+    ]
+    return [Table(("task", "metric", "score", "samples"), rows, numbers=(2, 3))] if rows else []
+
+
+def _facts(run: Run) -> dict[str, str]:
+    job, noise, launch = run.job, run.result.noise, run.job.launch
+    facts = {"model": job.model}
+    if launch:
+        facts["engine"] = (
+            f"vllm-ascend {launch.release.version} on {'a virtual ' * launch.virtual}{launch.soc.name}"
+        )
+    return facts | {
+        **run.facts,
+        "reference": str(job.reference),
+        "protocol": f"{len(job.exam.texts)} prompts, {job.exam.tokens} tokens each, seed {job.exam.seed}",
+        "noise floor": f"{noise.logprob:.3f} in logprob, {noise.divergence:.1e} in divergence",
+    }
+
+
+def _next_steps(run: Run) -> list[Block]:
+    blocks: list[Block] = []
+    if line := _bisect_line(run):
+        how = (
+            ""
+            if run.job.launch
+            else " (stop the server first, and add the options that it was launched with)"
+        )
+        if run.result.failed_groups == ["task"]:
+            blocks.append(Paragraph("Only a data set failed, so check its protocol and weights first."))
+        elif "answers.served" in (check.name for check in run.result.failed):
+            blocks.append(
+                Paragraph("The server stopped answering. `ascend stress` collects the evidence of that.")
+            )
+        blocks += [Paragraph(f"To find the operator or setting at fault{how}:"), Code(line, "sh")]
+    if run.saved:
+        blocks += [
+            Paragraph("To hold another launch to these answers:"),
+            Code(f"--reference {run.saved}", "sh"),
+        ]
+    return blocks

@@ -1,0 +1,159 @@
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ascend_cli import output
+from ascend_cli.commands.launch_options import with_launch_options
+from ascend_cli.commands.server_options import ApiKeyOption, UrlOption
+from ascend_cli.errors import CannotTell, Exit
+
+if TYPE_CHECKING:
+    from ascend_cli.launch.options import LaunchOptions
+
+_CHECKS = (
+    "reference, decode, batched, capture_sizes, prefix_cache, chunked_prefill, speculation, seed, sampling"
+)
+
+
+def _option(name: str, metavar: str, help: str, **bounds: Any) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, show_default=False, **bounds)
+
+
+@with_launch_options
+def accuracy(
+    options: "LaunchOptions",
+    url: UrlOption = None,
+    api_key: ApiKeyOption = None,
+    reference: Annotated[
+        str | None,
+        _option(
+            "--reference",
+            "R",
+            "eager (the default for a launch), cpu, none (the default for --url), a server's URL, or a baseline file.",
+        ),
+    ] = None,
+    reference_model: Annotated[
+        str | None, _option("--reference-model", "MODEL", "The reference's model, where it is another.")
+    ] = None,
+    reference_key: Annotated[
+        str | None, _option("--reference-key", "KEY", "The reference server's key. Default: OPENAI_API_KEY.")
+    ] = None,
+    save: Annotated[
+        Path | None, _option("--save", "FILE", "If all passes, save the answers as a baseline.")
+    ] = None,
+    check: Annotated[
+        list[str] | None, _option("--check", "NAME", f"Run only these: {_CHECKS}. Repeatable.")
+    ] = None,
+    skip: Annotated[list[str] | None, _option("--skip", "NAME", "Leave out a check. Repeatable.")] = None,
+    prompts: Annotated[
+        str | None,
+        _option("--prompts", "FILE", "Your prompts, one a line or as JSON Lines. Default: bundled ones."),
+    ] = None,
+    tokens: Annotated[
+        int | None,
+        _option("--tokens", "N", "Tokens to generate for each prompt. Default: 24.", min=2, max=1024),
+    ] = None,
+    seed: Annotated[
+        int | None, _option("--seed", "N", "Picks the prompts and seeds. Default: 0.", min=0)
+    ] = None,
+    draws: Annotated[
+        int,
+        _option("--draws", "N", "Tokens to draw for the sampling check. Default: 512.", min=64, max=65536),
+    ] = 512,
+    tolerance: Annotated[
+        float, _option("--tolerance", "X", "Multiplies the limits on logprobs. Default: 1.")
+    ] = 1.0,
+    step_tokens: Annotated[
+        int | None,
+        _option("--step-tokens", "N", "With --url: the server's --max-num-batched-tokens.", min=8, max=2**20),
+    ] = None,
+    stall_timeout: Annotated[
+        str | None,
+        _option("--stall-timeout", "TIME", "Give up after this long without progress. Default: 120s."),
+    ] = None,
+    task: Annotated[
+        list[str] | None,
+        _option("--task", "NAME|FILE", "An lm-eval task, such as gsm8k, or its file. Repeatable."),
+    ] = None,
+    limit: Annotated[
+        int | None, _option("--limit", "N", "Score only a task's first N samples.", min=1)
+    ] = None,
+    fewshot: Annotated[
+        int | None, _option("--fewshot", "N", "Examples before each question. Default: the recipe's.", min=0)
+    ] = None,
+    chat_template: Annotated[
+        bool | None,
+        typer.Option(
+            "--chat-template/--no-chat-template", help="For tasks. Default: the recipe's, else none."
+        ),
+    ] = None,
+    eval_python: Annotated[
+        str | None,
+        _option("--eval-python", "PATH", "The interpreter that has lm-eval, where it is not ours."),
+    ] = None,
+    out: Annotated[Path | None, _option("--out", "DIR", "The folder for this run's files.")] = None,
+    as_json: output.JsonOption = False,
+) -> None:
+    """Check that a launch or a server gives right answers: against a reference, itself and data sets."""
+    from ascend_cli.accuracy import report
+    from ascend_cli.accuracy.job import Asked, plan_job
+    from ascend_cli.accuracy.run import Run
+    from ascend_cli.durations import parse_duration
+    from ascend_cli.engine import display
+    from ascend_cli.engine.signals import termination_as_interrupt
+    from ascend_cli.folders import new_run_folder
+    from ascend_cli.reports.terminal import print_document
+
+    asked = Asked(
+        options,
+        url=url,
+        api_key=api_key,
+        reference=reference,
+        reference_key=reference_key,
+        reference_model=reference_model,
+        save=save.expanduser() if save else None,
+        checks=check or (),
+        skips=skip or (),
+        prompts=prompts,
+        tokens=tokens,
+        seed=seed,
+        draws=draws,
+        tolerance=tolerance,
+        step_tokens=step_tokens,
+        stall_timeout=parse_duration(stall_timeout, "--stall-timeout") if stall_timeout else None,
+        tasks=task or (),
+        limit=limit,
+        fewshot=fewshot,
+        chat_template=chat_template,
+        eval_python=eval_python,
+    )
+    try:
+        with termination_as_interrupt():
+            job = plan_job(asked)
+            folder = new_run_folder("accuracy", out)
+            if job.launch:
+                display.prepare(job.launch)
+            output.note(f"This run's files: {folder}")
+            with display.progress("Accuracy") as show:
+                run = Run(job, folder, lambda doing: show(_Doing(name=doing)))
+                run.execute()
+    except KeyboardInterrupt:
+        raise CannotTell("Stopped before the checks were done.") from None
+    report.write_reports(run)
+    if as_json:
+        output.print_json(report.as_json(run))
+    else:
+        print_document(output.out, report.as_document(run))
+    output.note(f"\nThe report, with a plot of each token's error: {folder / 'report.html'}")
+    if run.doubt:
+        output.fail(run.doubt.message, run.doubt.fix)
+    raise typer.Exit(Exit.PROBLEM if not run.result.passed else Exit.UNKNOWN if run.doubt else Exit.OK)
+
+
+class _Doing(SimpleNamespace):
+    """A stage, as the progress display takes it."""
+
+    def __str__(self) -> str:
+        return str(self.name)
