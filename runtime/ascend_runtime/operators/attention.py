@@ -104,7 +104,7 @@ class Attention:
         device, sequences = self.query.device, len(self.query_counts)
         if min(len(key_counts), len(block_table)) < sequences:
             raise ValueError(
-                f"Got {len(key_counts)} lengths and {len(block_table)} block tables for {sequences} sequences."
+                f"Got {len(key_counts)} lengths and {len(block_table)} tables for {sequences} sequences."
             )
         capacity, known = block_table.shape[1] * keys.block_size, readable(key_counts)
         widths = key_counts.tolist()[:sequences] if known else [capacity] * sequences

@@ -11,6 +11,7 @@ REPLACEMENTS: dict[str, Replacement] = {
             ("vllm.v1.sample.ops.topk_topp_sampler", "random_sample"),
             ("vllm_ascend.sample.sampler", "random_sample"),
             ("vllm_ascend._310p.sample.sampler", "_random_sample_310p"),
+            ("vllm_ascend._310p.worker.v2.sample.random_sample", "random_sample"),
         ),
     ),
     "sampler::rejection_sample": Replacement(

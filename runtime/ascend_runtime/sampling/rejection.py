@@ -1,4 +1,4 @@
-"""Speculative decoding's rejection sampler (Leviathan et al., arXiv:2211.17192), with no read of the device."""
+"""The rejection sampler of speculative decoding. It never reads the device."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -14,7 +14,7 @@ _COUNTS = [3, 0, 1, 4, 2, 0, 5, 1]
 
 def _router_logits(inputs: Inputs) -> Tensor:
     """Distinct and well spaced: no tie or rounding decides which experts win."""
-    return (inputs.shuffled(_TOKENS, 32) * 0.25 - 4).to(inputs.dtype)
+    return ((inputs.shuffled(_TOKENS, 32) - 31) * inputs.scales(_TOKENS, 1, near=0.5)).to(inputs.dtype)
 
 
 def _gating(inputs: Inputs, renorm: int) -> Example:
@@ -83,6 +83,7 @@ def _gated(inputs: Inputs, lists: bool) -> Example:
     }
     if lists:
         weights = {name: [tensor] for name, tensor in weights.items()}
+        weights["dequant_dtype"] = torch.float32
     rows = {"x": inputs.int8(_ROWS, _HIDDEN), "x_scale": inputs.scales(_ROWS, near=1), "group_list": _ends()}
     return Example({**rows, **weights}, nz=("weight",), defined=2)
 
