@@ -48,7 +48,7 @@ def parse_fallback(text: str) -> Fallback:
 
 
 def fallback_option(operator: str, tier: str, recorded: Iterable[Report] = ()) -> str:
-    """The `--fallback` value for a tier or `sync`. It keeps the graphs if a recorded run shows that it can."""
+    """The `--fallback` value for a tier or `sync`. It keeps the graphs if a recorded run allows it."""
     with_graphs = [report for report in recorded if report.graphs_captured and report.last_calls]
     outside = with_graphs and not any(operator in report.captured for report in with_graphs)
     return f"{operator}={tier}@{Place.OUTSIDE.value}" if outside else f"{operator}={tier}"

@@ -36,7 +36,7 @@ class Row:
 
     @property
     def checkable(self) -> bool:
-        """Triton kernels and samplers can be called only by a running engine, and a glob is no one operator."""
+        """Only a running engine can call Triton kernels and samplers, and a glob is no one operator."""
         return self.name == _NOISE or (
             self.name in CATALOGUE and not self.name.startswith(("triton", "sampler"))
         )
@@ -68,9 +68,7 @@ def list_operators(family: Family, resolution: Resolution, also: Sequence[str] =
         globs = [glob for glob in resolution.reasons if known.matching(glob, [name])]
         reason = resolution.reasons.get(name) or (resolution.reasons[globs[-1]] if globs else _NO_FAULT)
         summary = entry.summary if entry else _SUMMARIES.get(name, "")
-        tiers = known.tiers_of(name)
-        if name.startswith("triton::") and not family.capabilities.triton:
-            tiers = tuple(other for other in tiers if other is not Tier.HOST)
+        tiers = known.tiers_of(name, family)
         rows.append(
             Row(
                 name, tier, tiers, reason, summary, bool(entry and family.value.lower() in entry.writes_nz_on)

@@ -42,9 +42,13 @@ def catalogued(family: Family | None) -> list[str]:
     ]
 
 
-def tiers_of(name: str) -> tuple[Tier, ...]:
+def tiers_of(name: str, family: Family | None = None) -> tuple[Tier, ...]:
     if is_plumbing(name) or is_collective(name) or not _aten().get(name, True):
         return (Tier.VENDOR,)
+    if name.startswith("triton::") and family and not family.capabilities.triton:
+        return (
+            (Tier.VENDOR, Tier.TORCH) if name in CATALOGUE else (Tier.VENDOR,)
+        )  # No Triton, no interpreter.
     if name in CATALOGUE:
         return tuple(map(Tier, CATALOGUE[name].tiers))
     return (Tier.VENDOR,) if name.startswith(_VENDOR_NAMESPACES) else (Tier.VENDOR, Tier.HOST)

@@ -1,4 +1,4 @@
-"""The operator plan: what to switch and what to record. It travels to every engine process in one variable."""
+"""The operator plan: what to switch and what to record. One variable carries it to every process."""
 
 import hashlib
 import json
@@ -96,7 +96,7 @@ class Plan:
                 raise ValueError(f"it has the unknown key {next(iter(parts))!r}")
         except (ValueError, RecursionError) as error:
             raise PlanError(
-                f"{VARIABLE} is not a valid plan: {error}. Copy it from `ascend serve --dry-run`, or unset it."
+                f"{VARIABLE} is not a valid plan: {error}. Copy it from `ascend serve --dry-run`."
             ) from error
         return plan
 

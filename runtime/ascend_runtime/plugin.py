@@ -1,6 +1,7 @@
 """The `vllm.general_plugins` entry point. vLLM calls it in the front end, the engine core and each worker."""
 
 import functools
+import importlib
 from types import ModuleType
 
 from ascend_runtime import plan, session
@@ -12,12 +13,16 @@ def register() -> None:
     """Apply the plan in ASCEND_CLI_PLAN. Without one, do nothing."""
     if (running := session.current()) is None:
         return
+    # First, since under the start-up hook importing torch imports the switchboard.
+    importlib.import_module("torch")
     from ascend_runtime import vllm_worker
     from ascend_runtime.switchboard import board
 
     if running.plan.fallbacks or running.plan.split:
         when_imported("vllm.envs", functools.partial(_key_compile_cache, running))
-    when_imported("vllm.v1.worker.worker_base", functools.partial(vllm_worker.attach, board.of(running)))
+    switchboard = board.of(running)
+    switchboard.apply()
+    when_imported("vllm.v1.worker.worker_base", functools.partial(vllm_worker.attach, switchboard))
 
 
 def _key_compile_cache(running: session.Session, envs: ModuleType) -> None:

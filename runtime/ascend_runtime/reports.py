@@ -39,7 +39,6 @@ class Report:
     plan: str
     # Only workers have a rank. It counts across data-parallel groups.
     rank: int | None = None
-    world_size: int | None = None
     device: int | None = None
     # starting, init_device, load_model, profile, warm_up, ready
     stage: str = "starting"
@@ -54,7 +53,7 @@ class Report:
     synchronised: tuple[str, ...] = ()
     # Named by the plan, but left alone, and why.
     refused: Mapping[str, str] = field(default_factory=dict)
-    # Calls by operator, those in replayed graphs included. Of all operators when recording, else of the switched.
+    # Those in replayed graphs included. Of all operators when recording, else of the switched ones.
     calls: Mapping[str, int] = field(default_factory=dict)
     # The operators that ran and could be switched, with their tiers other than `vendor`.
     tiers: Mapping[str, tuple[Tier, ...]] = field(default_factory=dict)

@@ -53,9 +53,10 @@ class Session:
         self.graphs: list[GraphContents] = []
         self.graphs_captured = 0
         self.steps = 0
-        # Outside vLLM: rank and world size. They count once the process uses the device, as a launcher
-        # or a data loader never does.
-        self.command_rank: tuple[int, int] | None = None
+        # Outside vLLM: the rank. It counts once the process uses the device, as a launcher or a data
+        # loader never does.
+        self.command_rank: int | None = None
+        self._sent: object = None
         self._notes: list[str] = []
         self._facts: dict[str, Any] = {}
         named = os.environ.get(reports.VARIABLE)
@@ -108,8 +109,8 @@ class Session:
         # A glob can switch a thousand operators, of which a few dozen run.
         named = {*self.plan.operators, *ran}
         facts = dict(self._facts)
-        if self.command_rank and ran and "rank" not in facts:
-            facts.update(rank=self.command_rank[0], world_size=self.command_rank[1], stage="ready")
+        if self.command_rank is not None and ran and "rank" not in facts:
+            facts.update(rank=self.command_rank, stage="ready")
         return replace(
             self._identity,
             graphs_captured=self.graphs_captured,
@@ -156,7 +157,7 @@ class Session:
     def _begin(self) -> None:
         self._identity = reports.Report(socket.gethostname(), os.getpid(), self.plan.digest)
         self._sending = threading.Lock()
-        self._sent: object = None
+        self._sent = None
         if self._is_read:
             with self.optional("offer Python stacks"):
                 self._offer_stacks()

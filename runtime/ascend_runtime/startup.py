@@ -35,7 +35,6 @@ def _apply(_module: ModuleType) -> None:
 
     if (running := session.current()) is None:
         return
-    # torchrun and its like set these.
-    rank, size = os.environ.get("RANK", "0"), os.environ.get("WORLD_SIZE", "1")
-    running.command_rank = (int(rank), int(size)) if rank.isdecimal() and size.isdecimal() else (0, 1)
+    rank = os.environ.get("RANK", "")  # torchrun and its like set it.
+    running.command_rank = int(rank) if rank.isdecimal() else 0
     board.of(running).apply()

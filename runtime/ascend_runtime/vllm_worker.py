@@ -19,7 +19,7 @@ _STAGES = {
 
 def attach(board: Board, worker_base: ModuleType) -> None:
     """Plugins load inside `init_worker`, too late to wrap it, but before any worker is constructed."""
-    with board.session.optional("find vLLM's WorkerBase, so no kernel is switched or recorded"):
+    with board.session.optional("follow vLLM's workers"):
         construct = worker_base.WorkerBase.__init__
 
         @functools.wraps(construct)
@@ -36,7 +36,7 @@ def _follow(board: Board, worker: Any) -> None:
         parallel = worker.vllm_config.parallel_config
         # A dense model's replicas each believe that they are alone; only the index tells them apart.
         replica = getattr(parallel, "data_parallel_index", parallel.data_parallel_rank)
-        session.tell(rank=replica * parallel.world_size + worker.rank, world_size=parallel.world_size)
+        session.tell(rank=replica * parallel.world_size + worker.rank)
     if session.plan.split:
         with session.optional("cut the graph at the switched operators"):
             cuts = worker.vllm_config.compilation_config.splitting_ops

@@ -143,3 +143,22 @@ def test_every_operator_on_the_host_gives_the_same_tokens(tiny_model):
         assert greedy(server) == on_cpu(tiny_model)
         assert len(sample(server)) == 8
         assert after_steps(server, 24).switched["aten::argmax"] is Tier.HOST
+
+
+@slow
+@pytest.mark.parametrize("soc", ["310p3", "910b3"])
+def test_the_plan_reaches_every_rank_and_the_one_that_stalls_is_named(tiny_model, soc):
+    options = ("--record", "device", "--fallback", "npu_swiglu", "--fault", "hang=aten::topk,rank=1,graph=1")
+    with serving(tiny_model, "--virtual", soc, *options, *SIZES, "--tensor-parallel-size", "2") as server:
+        assert greedy(server) == on_cpu(tiny_model)
+        assert [(report.rank, report.hits["npu::npu_swiglu"] > 0) for report in server.workers()] == [
+            (0, True),
+            (1, True),
+        ]
+        with pytest.raises(openai.APITimeoutError):  # Only logprobs need topk.
+            server.client(timeout=5).completions.create(
+                model=server.model, prompt="Hi", temperature=0, logprobs=2
+            )
+        folder = Path(server.ready["folder"]) / "ranks"
+        eventually(lambda: suspects(rank_states(folder)) == ["aten::topk"])
+        assert rank_states(folder)[0].report.rank == 1

@@ -48,7 +48,8 @@ def test_recording_survives_a_real_capture_and_a_host_fallback_refuses_it(tmp_pa
         x.fill_(torch.pi)
         graph.replay()
         assert y.tolist() == pytest.approx([-1] * 8)
-        with pytest.raises(RuntimeError, match="during graph capture"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        second = torch.cuda.CUDAGraph()
+        with pytest.raises(RuntimeError, match="during graph capture"), torch.cuda.graph(second):
             x.cos().tanh()
     """
     report = run(script, Plan({"aten::tanh": Tier.HOST}, record=RecordLevel.DEVICE), tmp_path, "cuda")

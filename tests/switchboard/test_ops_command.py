@@ -93,7 +93,9 @@ def test_a_check_that_kills_its_process_is_a_crash_and_the_rest_go_on():
         from ascend_runtime.check.steps import *
         name = sys.argv[1].partition("=")[0]
         print(Step(name, Tier.VENDOR).to_line(), flush=True)
-        os.kill(os.getpid(), 9) if name == "npu::first" else print(Step(name, Tier.VENDOR, Result.PASS).to_line())
+        if name == "npu::first":
+            os.kill(os.getpid(), 9)
+        print(Step(name, Tier.VENDOR, Result.PASS).to_line())
     """)
     assert [step.result for step in steps] == [Result.CRASH, Result.PASS]
 

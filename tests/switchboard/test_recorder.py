@@ -99,8 +99,8 @@ def test_the_rank_that_stalled_is_told_from_the_one_that_waits_for_it(tmp_path):
     """
     shared = {"faults": ["hang=tanh,rank=1"], "ASCEND_VIRTUAL_DEVICES": "2", "GLOO_SOCKET_IFNAME": "lo"}
     with (
-        running(script, ON_DEVICE, tmp_path, RANK="0", WORLD_SIZE="2", **shared),
-        running(script, ON_DEVICE, tmp_path, RANK="1", WORLD_SIZE="2", **shared),
+        running(script, ON_DEVICE, tmp_path, RANK="0", **shared),
+        running(script, ON_DEVICE, tmp_path, RANK="1", **shared),
     ):
         wanted = [(1, State.STALLED), (0, State.WAITING)]
         eventually(

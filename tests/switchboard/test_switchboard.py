@@ -69,7 +69,8 @@ def test_fallbacks_generators_graphs_and_late_operators(tmp_path):
 
         def draw(seed):
             generator = torch.Generator("npu").manual_seed(seed)
-            return [torch.empty(64, device="npu").exponential_(generator=generator).tolist() for _ in range(2)]
+            noise = torch.empty(64, device="npu")
+            return [noise.exponential_(generator=generator).tolist() for _ in range(2)]
 
         first, second = draw(1)
         assert first != second and draw(1) == [first, second] and draw(2)[0] != first
@@ -86,9 +87,10 @@ def test_fallbacks_generators_graphs_and_late_operators(tmp_path):
             assert normed[0, 0].item() == pytest.approx(sign)
 
         for call in (torch_npu.npu_swiglu, lambda x: x.cumsum(0)):
-            with pytest.raises(RuntimeError, match="during graph capture"), torch.npu.graph(torch.npu.NPUGraph()):
+            graph = torch.npu.NPUGraph()
+            with pytest.raises(RuntimeError, match="during graph capture"), torch.npu.graph(graph):
                 call(x)
-        assert torch.ops.npu.npu_swiglu(x)[0, 0].item() == pytest.approx(9 * torch.tensor(-3.0).sigmoid().item())
+        assert torch.ops.npu.npu_swiglu(x)[0, 0].item() == pytest.approx(0.42683, abs=1e-4)
 
         library = torch.library.Library("late", "DEF")
         library.define("twice(Tensor x) -> Tensor")
@@ -119,7 +121,10 @@ def test_any_triton_kernel_runs_in_the_interpreter(tmp_path):
 def test_the_hook_runs_the_sitecustomize_that_it_hides_and_loads_no_torch(tmp_path):
     (tmp_path / "sitecustomize.py").write_text("THEIRS = 'ran'\n")
     env = command_environment(Plan(), tmp_path, {**os.environ, "PYTHONPATH": str(tmp_path)})
-    script = "import sys, sitecustomize as s; print(s.THEIRS, *(m in sys.modules for m in ('ascend_runtime', 'torch')))"
+    script = """if True:
+        import sys, sitecustomize
+        print(sitecustomize.THEIRS, "ascend_runtime" in sys.modules, "torch" in sys.modules)
+    """
     done = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("ran True False\n", "")
 

@@ -101,7 +101,9 @@ def test_what_cannot_be_captured_splits_or_lowers_and_says_so(fallback, options,
 @given(st.data(), st.sampled_from(FAMILIES), st.sampled_from(GraphMode), st.booleans())
 def test_no_graph_ever_holds_a_host_fallback(data, family, mode, can_split):
     hosted = [
-        name for name in operator_names.catalogued(family) if Tier.HOST in operator_names.tiers_of(name)
+        name
+        for name in operator_names.catalogued(family)
+        if Tier.HOST in operator_names.tiers_of(name, family)
     ]
     names = data.draw(st.lists(st.sampled_from([*hosted, "aten::mm", NOISE]), max_size=4))
     result = resolved(*(f"{name}=host" for name in names), family=family, mode=mode.value, split=can_split)

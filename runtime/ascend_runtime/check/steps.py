@@ -31,7 +31,7 @@ class Step:
     # None while it runs.
     result: Result | None = None
     detail: str = ""
-    # The largest difference from the fp32 reference, and from the vendor's kernel, as a share of the tolerance.
+    # The largest differences from the fp32 reference and the vendor's kernel, as shares of the tolerance.
     error: float | None = None
     error_to_vendor: float | None = None
 

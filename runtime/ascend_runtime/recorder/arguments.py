@@ -1,7 +1,7 @@
 """A call's arguments as the recorder keeps them. See `ring.Call`."""
 
 import json
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -13,10 +13,10 @@ _NAMED = (torch.dtype, torch.device, torch.layout, torch.memory_format)
 _MOST_ITEMS = 8
 
 
-def signature(value: Any) -> Hashable:
+def signature(value: Any) -> Any:
     """Equal for values that `encode` writes alike, and much quicker."""
     if type(value) in _PLAIN or isinstance(value, _NAMED):
-        return value  # type: ignore[no-any-return]
+        return value
     if isinstance(value, torch.Tensor):
         return (value.dtype, value.shape, value.stride()) if _is_dense(value) else value.dtype
     if isinstance(value, list | tuple):

@@ -58,7 +58,7 @@ class EventPool:
             try:
                 self._events[slot].record(self._streams[stream])
             except RuntimeError:
-                return  # The device has failed. The slot stays as evidence, and the engine's next call raises.
+                return  # The device has failed. The slot stays as evidence.
             self._pending[stream].append(slot)
 
     def _serves_current_device(self) -> bool:

@@ -21,7 +21,7 @@ CALL_BYTES = 984
 
 # magic, time at which the device's events were last polled
 HEADER = struct.Struct("<8sd")
-# flags, sequence number (from 1), time, stream, last sequence number covered by an earlier event, call as JSON
+# flags, sequence number (from 1), time, stream, `Entry.covers_after`, the call as JSON
 SLOT = struct.Struct(f"<B7xQdqQ{CALL_BYTES}s")
 POOL_START = SLOT_BYTES
 RING_START = POOL_START + POOL * SLOT_BYTES
@@ -34,9 +34,9 @@ RETURNED, RAISED, CAPTURED = 1, 2, 4
 class Call:
     """An operator and its arguments, enough to write a reproducer.
 
-    A tensor is {"dtype": "float16", "shape": [2, 8]}, with "stride" if it is not contiguous and "device": "cpu"
-    if it is on the host. Numbers, strings and lists stand for themselves; anything else is
-    {"repr": "torch.float16"}, and what did not fit is {"repr": "..."}. No tensor's values are kept.
+    A tensor is {"dtype": "float16", "shape": [2, 8]}, with "stride" if it is not contiguous and with
+    "device": "cpu" if it is on the host. Its values are never kept. Numbers, strings and lists stand for
+    themselves. Anything else is {"repr": "torch.float16"}, and what did not fit is {"repr": "..."}.
     """
 
     operator: str

@@ -45,7 +45,7 @@ class RankState:
 
 
 def rank_states(folder: Path) -> list[RankState]:
-    """Each recording process's state, the likeliest to be at fault first. Meant for an engine that has stopped."""
+    """Each recording process's state, the likeliest culprit first. For an engine that is stuck or dead."""
     recorded = ((report, read_recording(folder, report)) for report in read_reports(folder))
     return judge((report, recording) for report, recording in recorded if recording and recording.entries)
 
@@ -84,10 +84,10 @@ def _state(report: Report, recording: Recording) -> RankState:
         first = min(recording.unfinished, key=lambda entry: entry.time)
         shared = [
             entry
-            for entry in entries
+            for entry in recent
             if first.covers_after < entry.sequence < first.sequence and entry.stream == first.stream
         ]
-        state, found = State.STALLED, [first, *reversed(shared)]
+        state, found = State.STALLED, [first, *shared]
         if recording.polled_at > max(entry.time for entry in recording.unfinished):
             certain = not shared
         else:  # The events were not polled to the end, so some of these may have finished.
@@ -95,11 +95,11 @@ def _state(report: Report, recording: Recording) -> RankState:
     elif open_calls:
         state, found = State.STALLED, open_calls if recording.polled_at else open_calls + recent
     elif entries[-1].raised:
-        state, found = State.RAISED, entries[-1:] if recording.polled_at else [entries[-1], *recent]
+        state, found = State.RAISED, [entries[-1]] if recording.polled_at else [entries[-1], *recent]
     elif recording.polled_at:
         return RankState(report, State.IDLE, tail=entries)
     else:
-        state, found = State.UNKNOWN, recent or entries[-1:]
+        state, found = State.UNKNOWN, recent or [entries[-1]]
     if state is State.STALLED and is_collective(found[0].call.operator):
         state, found = State.WAITING, found[:1]
     calls = list({entry.call.operator: entry.call for entry in found}.values())

@@ -17,6 +17,7 @@ from ascend_runtime.recorder.arguments import encode, signature
 from ascend_runtime.recorder.events import EventPool
 from ascend_runtime.recorder.ring import RAISED, RETURNED, RING_START, SLOT_BYTES, SLOTS
 from ascend_runtime.session import Session, Tally
+from ascend_runtime.wrapped_numbers import TakingNumbers
 
 # Stands for the stream of a call that does not use the device.
 NO_STREAM = -1
@@ -54,23 +55,31 @@ class Recorder:
     ) -> Callable[..., Any]:
         """`run`, counted and recorded. Its first argument, a kernel's key set, is not kept."""
         counted = tally or Tally()
-        encoded: dict[Hashable, bytes] = {}
+        encoded: dict[Hashable, tuple[bytes, Callable[..., Any]]] = {}
         stream_id = self._stream if on_device else lambda: NO_STREAM
         next_number, write, now = self._sequence.__next__, ring.SLOT.pack_into, time.time
+
+        def learn(key: Hashable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            if len(encoded) > _MOST_SIGNATURES:
+                encoded.clear()
+            # Arguments of one signature take one path, so the choice of path is remembered too.
+            function = run.path_for(args) if isinstance(run, TakingNumbers) else run
+            known = encoded[key] = encode(operator, overload, args, kwargs), function
+            return known
 
         def recorded(first: Any, /, *args: Any, **kwargs: Any) -> Any:
             key: tuple[Any, ...] = ()
             try:
                 for a in args:
-                    key += (a.dtype, a.shape, a.stride()) if type(a) is Tensor else (signature(a),)
+                    if type(a) is Tensor:
+                        key += (a.dtype, a.size(), a.is_contiguous() or a.stride())
+                    else:
+                        key += (signature(a),)
             except RuntimeError:  # A sparse or nested tensor has no strides.
                 key = (signature(args),)
             if kwargs:
                 key += (*kwargs, *map(signature, kwargs.values()))
-            if (call := encoded.get(key)) is None:
-                if len(encoded) > _MOST_SIGNATURES:
-                    encoded.clear()
-                call = encoded[key] = encode(operator, overload, args, kwargs)
+            call, function = encoded.get(key) or learn(key, args, kwargs)
             counted.calls += 1
             counted.last_call = call
             memory, flags, sequence, stream = (
@@ -82,7 +91,7 @@ class Recorder:
             start = RING_START + sequence % SLOTS * SLOT_BYTES
             write(memory, start, flags, sequence, now(), stream, 0, call)
             try:
-                result = run(first, *args, **kwargs)
+                result = function(first, *args, **kwargs) if kwargs else function(first, *args)
             except BaseException:
                 memory[start] = flags | RAISED
                 raise

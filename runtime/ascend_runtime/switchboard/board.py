@@ -1,58 +1,68 @@
 """The switchboard of one process."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
+from ascend_runtime.catalogue import CATALOGUE
 from ascend_runtime.devices import Device, find_device
 from ascend_runtime.imports import when_imported
-from ascend_runtime.plan import is_pattern
+from ascend_runtime.plan import Tier, is_pattern
 from ascend_runtime.session import Session
+from ascend_runtime.switchboard.dispatcher import Dispatcher
+from ascend_runtime.switchboard.launches import Launches
+from ascend_runtime.switchboard.replacements import Replacements
 from ascend_runtime.switchboard.wiring import Wiring
-
-if TYPE_CHECKING:
-    from ascend_runtime.switchboard.dispatcher import Dispatcher
-    from ascend_runtime.switchboard.functions import Functions
 
 
 class Board:
     def __init__(self, session: Session, device: Device | None = None) -> None:
         self.session = session
         self._device = device
-        self._parts: tuple[Dispatcher, Functions] | None = None
-        self._started = False
+        self._wiring: Wiring | None = None
+        self._dispatcher: Dispatcher | None = None
+        self._launches: Launches | None = None
+        self._replacements: Replacements | None = None
 
     def apply(self) -> None:
         """Switch and record whatever has been registered since the last call."""
-        if not self._started and (device := self._device or find_device()):
-            self._started = True
+        if self._wiring is None and (device := self._device or find_device()):
             self._start(device)
-        for part in self._parts or ():
-            part.sweep()
+        if self._replacements is None:  # These need no device, and torch_npu may be yet to come.
+            self._replacements = Replacements(Wiring(self.session, Device("cpu"), may_record=False))
+        self._replacements.sweep()
+        if self._dispatcher:
+            self._dispatcher.sweep()
 
     def refuse_missing(self) -> None:
         """Once start-up is over, a name that nothing answers to is not going to appear."""
         session = self.session
         for name in (*session.plan.fallbacks, *sorted(session.plan.synchronised)):
-            if is_pattern(name) or name in session.switched or name in session.synchronised:
-                continue
-            if self._parts is None:
-                session.refuse(name, "this process has neither an npu nor a cuda device")
-            elif not self._parts[1].may_appear(name):
-                session.refuse(name, "the installed engine has loaded nothing of that name")
+            found = is_pattern(name) or name in session.switched or name in session.synchronised
+            if not found and (reason := self._why_missing(name)):
+                session.refuse(name, reason)
+
+    def _why_missing(self, name: str) -> str | None:
+        tier = self.session.plan.tier_of(name)
+        if tier is Tier.TORCH and name not in CATALOGUE:
+            return "it has no torch tier"
+        if self._launches is None:
+            return "this process has neither an npu nor a cuda device"
+        if name.startswith("triton::") and tier is not Tier.TORCH:
+            # A kernel becomes known to us only when it is first launched.
+            return None if self._launches.has_triton else "the engine has not loaded Triton, which that needs"
+        return "the installed engine has loaded nothing of that name"
 
     def _start(self, device: Device) -> None:
-        wiring = Wiring(self.session, device)
+        self._wiring = wiring = Wiring(self.session, device)
         if not self.session.plan.wraps_operators:
             return
-        from ascend_runtime.switchboard.dispatcher import Dispatcher
-        from ascend_runtime.switchboard.functions import Functions
-
-        self._parts = Dispatcher(wiring), Functions(wiring)
+        self._dispatcher, self._launches = Dispatcher(wiring), Launches(wiring)
+        self._replacements = Replacements(wiring)
         # ATB and vllm-ascend register their operators on first use.
         when_imported("vllm_ascend.vllm_ascend_C", lambda _: self.apply())
-        load_library = torch.ops.load_library
+        load_library: Any = torch.ops.load_library
 
         def load_and_apply(*args: Any, **kwargs: Any) -> None:
             load_library(*args, **kwargs)

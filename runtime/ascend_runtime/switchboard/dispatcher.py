@@ -15,8 +15,8 @@ from ascend_runtime.operator_kinds import is_collective, is_plumbing
 from ascend_runtime.plan import Tier
 from ascend_runtime.switchboard.fallbacks import fallback, overload_named, tiers_of
 from ascend_runtime.switchboard.host import written_arguments
-from ascend_runtime.switchboard.numbers import taking_numbers
 from ascend_runtime.switchboard.wiring import Run, Wiring
+from ascend_runtime.wrapped_numbers import TakingNumbers
 
 # Python bodies that only call other operators, torch's internals, and collectives (see recorder.collectives).
 _NOT_KERNELS = ("vllm::", "vllm_ir::", "prims::", "profiler::", "c10d", "_c10d", "symm_mem::", "inductor::")
@@ -97,7 +97,7 @@ class Dispatcher:
     def _own_kernel(self, full_name: str) -> Run:
         operator = overload_named(full_name)
         kernel = torch.library.get_kernel(full_name, self._wiring.device.key)
-        run = taking_numbers(operator._schema, kernel.call_boxed)
+        run = TakingNumbers(operator._schema, kernel.call_boxed)
         recorder = self._wiring.recorder
         if recorder and recorder.uses_events and _WAITS_FOR_DEVICE.intersection(operator.tags):
             return self._waiting_first(run, only_for_masks=operator._schema.name == "aten::index")

@@ -11,7 +11,7 @@ from ascend_runtime.operators import PORTABLE
 from ascend_runtime.operators.host import HOST
 from ascend_runtime.plan import Tier
 from ascend_runtime.switchboard.host import through_host
-from ascend_runtime.switchboard.numbers import taking_numbers
+from ascend_runtime.wrapped_numbers import TakingNumbers
 
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 
@@ -46,4 +46,4 @@ def fallback(full_name: str, tier: Tier, device_type: str) -> Callable[..., Any]
     on_cpu = (
         torch.library.get_kernel(full_name, "CPU").call_boxed if device_type == "cpu" else operator.redispatch
     )
-    return through_host(schema, functools.partial(taking_numbers(schema, on_cpu), _CPU), device_type)
+    return through_host(schema, functools.partial(TakingNumbers(schema, on_cpu), _CPU), device_type)

@@ -1,4 +1,4 @@
-"""The `host` tier: copy the arguments to the CPU, compute there, and copy back results and what was written."""
+"""The `host` tier: copy the arguments to the CPU, compute there, and copy back what was made or changed."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import Any

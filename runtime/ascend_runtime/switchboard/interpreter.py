@@ -58,16 +58,27 @@ def _interpreting() -> Iterator[None]:
     The interpreter rewrites `triton.language` in place, and does not undo all of it.
     """
     import triton.language as tl
-    from triton.runtime.interpreter import InterpretedFunction
+    from triton.runtime import interpreter
     from triton.runtime.jit import JITFunction
 
     rewritten = [tl, tl.core, tl.math, tl.tensor, tl.dtype, JITFunction]
     rewritten += [tl.core.tensor_descriptor_base] if hasattr(tl.core, "tensor_descriptor_base") else []
     before = [dict(vars(owner)) for owner in rewritten]
-    JITFunction.__call__ = lambda function, *args, **kwargs: InterpretedFunction(function.fn)(*args, **kwargs)
+    patch_tensor = interpreter._patch_lang_tensor
+
+    def patch_tensor_for_any_numpy(tensor: Any, *rest: Any) -> None:
+        patch_tensor(tensor, *rest)
+        # Triton calls int() on an array of one element, which NumPy 2.4 refuses.
+        tensor.__index__ = lambda self: int(self.handle.data.item())
+
+    def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return interpreter.InterpretedFunction(function.fn)(*args, **kwargs)
+
+    interpreter._patch_lang_tensor, JITFunction.__call__ = patch_tensor_for_any_numpy, call
     try:
         yield
     finally:
+        interpreter._patch_lang_tensor = patch_tensor
         for owner, attributes in zip(rewritten, before, strict=True):
             for name, value in list(vars(owner).items()):
                 if (old := attributes.get(name, _ABSENT)) is _ABSENT:

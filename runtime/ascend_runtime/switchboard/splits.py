@@ -19,7 +19,7 @@ def with_stable_outputs(run: Callable[..., Any]) -> Callable[..., Any]:
     def keep(place: Hashable, value: Tensor) -> Tensor:
         key = (place, value.dtype, value.shape)
         if key not in views:
-            # vLLM captures the largest size first, so all sizes share one buffer. A view keeps an outgrown one.
+            # vLLM captures the largest size first, so all sizes share one buffer.
             buffer = buffers.get((place, value.dtype))
             if buffer is None or buffer.numel() < value.numel():
                 buffer = torch.empty(value.numel(), dtype=value.dtype, device=value.device)
@@ -39,20 +39,22 @@ def with_stable_outputs(run: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _between_graphs() -> bool:
-    contexts = sys.modules["vllm.forward_context"]
-    if not contexts.is_forward_context_available():
+    try:
+        context = sys.modules["vllm.forward_context"].get_forward_context()
+    except (KeyError, AssertionError):  # No model is running.
         return False
-    return bool(contexts.get_forward_context().cudagraph_runtime_mode.name == "PIECEWISE")
+    return bool(context.cudagraph_runtime_mode.name == "PIECEWISE")
 
 
 def _call_site() -> Hashable | None:
-    """The line of the compiled model that calls us. None if the caller is eager code, such as attention."""
+    """The line of generated code that calls us. None for the engine's eager code, such as attention."""
     frame: Any = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("ascend_runtime", "torch"):
-        if frame.f_code.co_filename.startswith("<"):
+    while not frame.f_code.co_filename.startswith("<"):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package in ("vllm", "vllm_ascend"):
+            return None
+        if package not in ("ascend_runtime", "torch"):
             break
         frame = frame.f_back
-    if frame is None or not frame.f_code.co_filename.startswith("<"):
-        return None
     # Layers that are alike have equal code, so only its identity tells them apart.
     return id(frame.f_code), frame.f_lasti

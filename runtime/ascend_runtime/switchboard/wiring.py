@@ -21,10 +21,11 @@ class FallbackInGraph(RuntimeError):
 
 
 class Wiring:
-    def __init__(self, session: Session, device: Device) -> None:
+    def __init__(self, session: Session, device: Device, may_record: bool = True) -> None:
         self.session = session
         self.device = device
-        self.recorder = None if session.plan.record is RecordLevel.OFF else Recorder(session, device)
+        records = may_record and session.plan.record is not RecordLevel.OFF
+        self.recorder = Recorder(session, device) if records else None
         self.graphs = GraphWatch(session, device, self.recorder)
         if self.recorder:
             with session.optional("record collectives"):
@@ -76,7 +77,7 @@ class Wiring:
             if self.graphs.capturing and unsafe():
                 raise FallbackInGraph(
                     f"{name} was called during graph capture, but the plan makes it wait for the host, which "
-                    "no graph can replay. Launch with `--graph-mode none` (for vllm serve, `--enforce-eager`)."
+                    "no graph can replay. Use `--graph-mode none` (for vllm serve, `--enforce-eager`)."
                 )
             return run(*args, **kwargs)
 

@@ -18,7 +18,9 @@ def doubled(value):
 def row_sums(source, target, stride, width, BLOCK: tl.constexpr):
     row, columns = tl.program_id(0), tl.arange(0, BLOCK)
     values = tl.load(source + row * stride + columns, mask=columns < width, other=0)
-    tl.store(target + row, tl.sum(doubled(values), axis=0))
+    for _ in range(width - 4):  # a bound known only at run time
+        values = doubled(values)
+    tl.store(target + row, tl.sum(values, axis=0))
 
 
 device = os.environ["DEVICE"]

@@ -1,0 +1,69 @@
+"""Triton launches: recording them, synchronising them, or sending them to the interpreter."""
+
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ascend_runtime.imports import when_imported
+from ascend_runtime.plan import Tier
+from ascend_runtime.switchboard.interpreter import interpret
+from ascend_runtime.switchboard.wiring import Run, Wiring
+from ascend_runtime.triton_twins import TWINS
+
+
+class Launches:
+    def __init__(self, wiring: Wiring) -> None:
+        self.has_triton = False
+        self._wiring = wiring
+        self._plan = wiring.session.plan
+        # By id. The kernel is kept so that its id stays its own.
+        self._launchers: dict[int, tuple[Any, Run | None]] = {}
+        when_imported("triton.runtime.jit", self._follow_triton)
+        for name, twin in TWINS.items():
+            if self._plan.tier_of(name) is not Tier.TORCH and self._is_watched(name):
+                for module, attribute in twin.sites:
+                    when_imported(module, functools.partial(self._follow_other, name, attribute))
+
+    def _is_watched(self, name: str) -> bool:
+        return self._wiring.recorder is not None or name in self._plan.synchronised
+
+    def _follow_triton(self, jit: ModuleType) -> None:
+        """Every launch is `kernel[grid](...)`, whatever autotuners and heuristics wrap the kernel."""
+        with self._wiring.session.optional("follow Triton's launches"):
+            launcher_for = jit.KernelInterface.__getitem__
+
+            def switched_launcher(kernel: Any, grid: Any) -> Any:
+                if id(kernel) not in self._launchers:
+                    self._launchers[id(kernel)] = kernel, self._launcher(kernel, launcher_for)
+                run = self._launchers[id(kernel)][1]
+                return launcher_for(kernel, grid) if run is None else functools.partial(run, grid)
+
+            jit.KernelInterface.__getitem__ = switched_launcher
+            self.has_triton = True
+
+    def _launcher(self, kernel: Any, launcher_for: Callable[..., Any]) -> Run | None:
+        function = kernel
+        while hasattr(function, "fn"):
+            function = function.fn
+        name = f"triton::{function.__name__}"
+        tiers = (Tier.TORCH, Tier.HOST) if name in TWINS else (Tier.HOST,)
+        if self._plan.tier_of(name) is Tier.HOST:
+            return self._wiring.wire(name, "", functools.partial(interpret, kernel), Tier.HOST, tiers)
+        return (
+            self._own(name, functools.partial(launcher_for, kernel), tiers)
+            if self._is_watched(name)
+            else None
+        )
+
+    def _follow_other(self, name: str, attribute: str, module: ModuleType) -> None:
+        """A kernel that we know by name, where something other than Triton provides it."""
+        kernel: Any = vars(module).get(attribute)
+        if hasattr(kernel, "__getitem__") and not hasattr(kernel, "fn"):
+            TWINS[name].attach(self._own(name, kernel.__getitem__, (Tier.TORCH,)))
+
+    def _own(self, name: str, launcher_for: Callable[[Any], Any], tiers: tuple[Tier, ...]) -> Run:
+        def launch(grid: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return launcher_for(grid)(*args, **kwargs)
+
+        return self._wiring.wire(name, "", launch, Tier.VENDOR, tiers)
