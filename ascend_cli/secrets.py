@@ -19,6 +19,8 @@ _LABELLED = re.compile(
     rf"(?!(?:None|null|True|False)\b)(?P<value>{_VALUE})",
     re.IGNORECASE,
 )
+# --api-key takes several values. Without a flag after them, they cannot be told from the words of a sentence.
+_KEY_LIST = re.compile(r"(--api[-_]key(?= ))(?: +[^\s-]\S*){2,20}(?= +--)")
 _LABEL_WORDS = ("key", "secret", "passw", "credential", "token")
 _BEARER = re.compile(r"(\bBearer |\bAuthorization['\"]?: ?['\"]?Basic )[\w.~+/=-]{6,}")
 _URL_LOGIN = re.compile(r"(://)[^/\s@]{1,500}(?=@)")
@@ -44,7 +46,7 @@ def redactor(known: Iterable[str] = ()) -> Callable[[str], str]:
             text = text.replace(value, HIDDEN)
         # The search for labels is the slow one, and few texts need it.
         if any(word in text.lower() for word in _LABEL_WORDS):
-            text = _LABELLED.sub(_hide_value, text)
+            text = _LABELLED.sub(_hide_value, _KEY_LIST.sub(rf"\1 {HIDDEN}", text))
         text = _BEARER.sub(rf"\1{HIDDEN}", text)
         text = _URL_LOGIN.sub(rf"\1{HIDDEN}", text)
         return _KNOWN_FORMS.sub(HIDDEN, text)

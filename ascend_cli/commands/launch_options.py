@@ -60,7 +60,8 @@ def _read(
         _option(
             "--engine",
             "VERSION",
-            "The vllm-ascend release. With --virtual: 0.23.0 (default) or 0.18.0rc1. In a dry run: any known one.",
+            "The vllm-ascend release. With --virtual: 0.23.0 (default) or 0.18.0rc1. "
+            "In a dry run: any known one.",
         ),
     ] = None,
     fault: Annotated[

@@ -5,9 +5,13 @@ import typer
 
 from ascend_cli import output
 from ascend_cli.commands.launch_options import with_launch_options
+from ascend_cli.commands.server_options import StallTimeoutOption
+from ascend_cli.durations import parse_duration
+from ascend_cli.errors import Exit
+from ascend_cli.folders import new_run_folder
 
 if TYPE_CHECKING:
-    from ascend_cli.engine import Engine
+    from ascend_cli.launch.launch import Launch
     from ascend_cli.launch.options import LaunchOptions
 
 _DEFAULT_PORT = 8000
@@ -25,6 +29,10 @@ def serve(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the launch and print its command. Start nothing.")
     ] = False,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="After a hang or crash, save the evidence and start again.")
+    ] = False,
+    stall_timeout: StallTimeoutOption = None,
     verbose: Annotated[
         bool, typer.Option("--verbose", help="Show the engine's log as it is written.")
     ] = False,
@@ -32,63 +40,49 @@ def serve(
     as_json: output.JsonOption = False,
 ) -> None:
     """Check a launch of vLLM for this chip, start it, and watch over it."""
-    from ascend_cli.engine import display
+    from ascend_cli.launch.display import show_dry_run
     from ascend_cli.launch.launch import API_KEY
     from ascend_cli.launch.planner import plan_launch
 
+    stall = None if stall_timeout is None else parse_duration(stall_timeout, "--stall-timeout")
     options = options.with_env({API_KEY: api_key}) if api_key else options
     launch = plan_launch(options, host=host, port=port, default_port=_DEFAULT_PORT, dry_run=dry_run)
     if dry_run:
-        display.show_findings(launch)
-        if as_json:
-            output.print_json(launch.to_json())
-        else:
-            print(launch.command_line())
-        return
+        show_dry_run(launch, as_json)
+    elif not _serve(launch, new_run_folder("serve", out), restart, stall, verbose, as_json):
+        raise typer.Exit(Exit.PROBLEM)
 
-    import time
 
-    from ascend_cli.engine import Engine
-    from ascend_cli.engine.signals import termination_as_interrupt
-    from ascend_cli.folders import new_run_folder
+def _serve(
+    launch: "Launch", folder: Path, restart: bool, stall: float | None, verbose: bool, as_json: bool
+) -> bool:
+    """Whether it ended on request."""
+    from ascend_cli.engine import Engine, display
+    from ascend_cli.load.outcome import Outcome
+    from ascend_cli.load.watch import serve_watched
+    from ascend_cli.reports import trial_report
+    from ascend_cli.reports.live import Display
+    from ascend_cli.reports.terminal import print_document
 
-    folder = new_run_folder("serve", out)
-    try:
-        with termination_as_interrupt():
-            display.prepare(launch)
-            output.note(f"This run's files: {folder}")
-            with Engine(launch, folder, output.note if verbose else None) as engine:
-                with display.progress("Starting", plain=verbose) as show:
-                    engine.wait_ready(on_poll=show)
-                _announce(engine, as_json)
-                while engine.status is None:
-                    time.sleep(0.5)
-                raise engine.failure(f"The engine {engine.how_it_ended()}.", hung=False)
-    except KeyboardInterrupt:
+    served: list[Engine] = []
+
+    def on_ready(engine: Engine) -> None:
+        served[:] = [engine]
+        display.announce(engine, as_json)
+
+    def on_failure(outcome: Outcome) -> None:
+        print_document(output.err, trial_report.for_terminal(outcome, "serve"))
+
+    display.prepare(launch)
+    output.note(f"This run's files: {folder}")
+    with Display(on_ready, plain_lines=verbose) as observer:
+        echo = output.note if verbose else None
+        failed = serve_watched(launch, folder, observer, on_failure, restart, stall, echo)
+    if failed is None:
+        for engine in served:
+            display.show_unused(engine)
         output.note("Stopped.")
-
-
-def _announce(engine: "Engine", as_json: bool) -> None:
-    from ascend_cli.engine import display
-
-    display.show_doubts(engine)
-    launch, effective = engine.launch, engine.graph_mode()
-    mode = effective.name if effective else None
-    if as_json:
-        ready = {
-            "url": None if launch.headless else engine.url,
-            "model": launch.served_model,
-            "soc": launch.soc.name,
-            "virtual": launch.virtual,
-            "engine": launch.release.version,
-            "graph_mode": {"requested": launch.requested_mode.name, "effective": mode},
-            "fallbacks": {name: tier.value for name, tier in launch.plan.fallbacks.items()},
-            "folder": str(engine.folder),
-        }
-        output.print_json(ready)
-        return
-    where = (
-        f"as node {launch.options.node or 'without a server'}" if launch.headless else f"at {engine.url}/v1"
-    )
-    chip = f"a virtual {launch.soc}" if launch.virtual else launch.soc.name
-    print(f"Serving {launch.served_model} {where} on {chip}, graph mode {mode or 'not known'}.", flush=True)
+    elif as_json and not served:
+        # Scripts wait for one line. That of a server that got ready has been printed already.
+        output.print_json(trial_report.as_json(failed))
+    return failed is None

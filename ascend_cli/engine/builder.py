@@ -98,6 +98,6 @@ def _run(argv: list[str], folder: Path, on_progress: Callable[[str], None]) -> N
     if status != 0:
         raise AscendError(
             "uv could not build the virtual engine:\n" + redact("\n".join(list(said)[1:])),
-            "It needs 10 GB free and a package index: name a mirror in UV_DEFAULT_INDEX, or a folder of wheels in "
-            "UV_FIND_LINKS. UV_TORCH_BACKEND=cpu makes the download much smaller.",
+            "It needs 10 GB free and a package index: name a mirror in UV_DEFAULT_INDEX, or a folder of "
+            "wheels in UV_FIND_LINKS. UV_TORCH_BACKEND=cpu makes the download much smaller.",
         )

@@ -11,6 +11,7 @@ from rich.text import Text
 from ascend_cli import output
 from ascend_cli.engine import builder
 from ascend_cli.engine.server import Engine
+from ascend_cli.launch.display import show_findings
 from ascend_cli.launch.launch import Launch
 
 # In a pipe, a line for each new stage, and otherwise one this often.
@@ -41,19 +42,12 @@ def progress(title: str, plain: bool = False) -> Iterator[Callable[[object], Non
         yield lambda stage: spinner.update(text=Text(line(stage), no_wrap=True, overflow="ellipsis"))
 
 
-def show_findings(launch: Launch) -> None:
-    for note in launch.notes:
-        output.note(note)
-    for problem in launch.warnings:
-        output.warn(problem.message, problem.fix)
-
-
 def prepare(launch: Launch) -> None:
-    """Call once, before the first start: says what will run, and builds a virtual engine that is not there yet."""
+    """Before the first start: says what will run, and builds a virtual engine that is not there yet."""
     if launch.virtual:
         output.note(
-            f"Virtual {launch.soc}, with the official vllm-ascend {launch.release}. It runs on the CPU, and says "
-            "nothing about a real NPU's speed or its kernels' own faults."
+            f"Virtual {launch.soc}, with the official vllm-ascend {launch.release}. It runs on the CPU, "
+            "and says nothing about a real NPU's speed or its kernels' own faults."
         )
     show_findings(launch)
     engine = launch.target.virtual_engine
@@ -74,3 +68,34 @@ def show_doubts(engine: Engine) -> None:
         output.warn(problem, "On every node, ascend-npu-cli must be installed in the engine's environment.")
     for note in dict.fromkeys(note for report in engine.reports() for note in report.notes):
         output.warn(note)
+
+
+def announce(engine: Engine, as_json: bool) -> None:
+    """The one line on stdout that says that it serves."""
+    show_doubts(engine)
+    launch, effective = engine.launch, engine.graph_mode()
+    mode = effective.name if effective else None
+    if as_json:
+        ready = {
+            "url": None if launch.headless else engine.url,
+            "model": launch.served_model,
+            "soc": launch.soc.name,
+            "virtual": launch.virtual,
+            "engine": launch.release.version,
+            "graph_mode": {"requested": launch.requested_mode.name, "effective": mode},
+            "fallbacks": launch.fallbacks,
+            "folder": str(engine.folder),
+        }
+        output.print_json(ready)
+        return
+    where = "for another node" if launch.headless else f"at {engine.url}/v1"
+    chip = f"a virtual {launch.soc}" if launch.virtual else launch.soc.name
+    print(f"Serving {launch.served_model} {where} on {chip}, graph mode {mode or 'not known'}.", flush=True)
+
+
+def show_unused(engine: Engine) -> None:
+    """After it has served: the fallbacks that were asked for and never ran."""
+    reports = engine.reports()
+    if any(report.steps for report in reports):
+        for message in engine.launch.resolution.unused(reports):
+            output.warn(message)

@@ -2,14 +2,10 @@
 
 from pathlib import Path
 
-from ascend_cli.errors import UsageError
-from ascend_cli.textfile import read_lines
+from ascend_cli.diagnosis import Severity, explain
 
 
 def first_cause(log: Path) -> tuple[str, str]:
     """The cause and its fix."""
-    try:
-        lines = list(read_lines(log))
-    except UsageError:
-        return "It wrote nothing.", ""
-    return f"Its last line: {lines[-1]}", ""
+    found = next((finding for finding in explain(log) if finding.severity is Severity.ERROR), None)
+    return (f"{found.title}. {found.cause}", found.fix) if found else ("", "")

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
@@ -14,6 +15,8 @@ from typing import IO
 import psutil
 
 _KEEPER = Path(__file__).with_name("keeper.py")
+# Every process of the command inherits this variable, with a value that no other command has.
+_MARK = "ASCEND_CLI_OWNER"
 _KEEPER_DEADLINE = 70.0
 _READER_DEADLINE = 5.0
 _LONGEST_LINE = 2**20
@@ -22,7 +25,7 @@ _PAUSE = 0.5
 
 
 class Supervised:
-    """Starts `argv` at once, with exactly the variables `env`.
+    """Starts `argv` at once, with the variables `env`.
 
     Another thread calls `on_line` with each line of its output, and with each state of a progress bar.
     """
@@ -34,12 +37,13 @@ class Supervised:
         on_line: Callable[[str], None],
         cwd: Path | None = None,
     ) -> None:
+        self._mark = uuid.uuid4().hex
         theirs, ours = os.pipe()
         self._lifeline = os.fdopen(ours, "wb")
         try:
             self._keeper = subprocess.Popen(
                 [sys.executable, "-I", "-S", str(_KEEPER), str(theirs), *argv],
-                env=env,
+                env={**env, _MARK: self._mark},
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -69,6 +73,9 @@ class Supervised:
             status = self._keeper.wait(timeout)
         except subprocess.TimeoutExpired:
             return None
+        if status < 0 and not self._lifeline.closed:
+            self._lifeline.close()
+            self._kill_marked()
         # Whoever learns that it has ended will want its last words.
         self._reader.join(_READER_DEADLINE)
         return status if status >= 0 else 128 - status
@@ -94,9 +101,16 @@ class Supervised:
             self._lifeline.close()
             self.wait(_KEEPER_DEADLINE)
             if self._keeper.returncode is None or self._keeper.returncode < 0:
-                # The keeper itself was killed or is stuck, so its process group is all that we can reach.
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self._keeper.pid, signal.SIGKILL)
+                self._kill_marked()
+
+    def _kill_marked(self) -> None:
+        """For when the keeper itself was killed or is stuck, so that its orphans are no longer below us."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._keeper.pid, signal.SIGKILL)
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get(_MARK) == self._mark:
+                    process.kill()
 
 
 def _read_lines(output: IO[bytes], on_line: Callable[[str], None]) -> None:

@@ -40,8 +40,8 @@ class StartFailed(AscendError):
 class Engine:
     """`with Engine(launch, folder) as engine:` starts it, and ends every process of it on the way out.
 
-    It is for one start. `folder` gets `engine.log`, `launch.json` and `ranks/`. Nothing is killed when a start
-    fails or a server hangs, so that evidence can be saved inside the block.
+    It is for one start. `folder` gets `engine.log`, `launch.json` and `ranks/`. Nothing is killed when a
+    start fails or a server hangs, so that evidence can be saved inside the block.
     """
 
     def __init__(self, launch: Launch, folder: Path, echo: Callable[[str], None] | None = None) -> None:
@@ -69,9 +69,13 @@ class Engine:
         self.stop()
 
     def stop(self, grace: float = 5.0) -> None:
-        """SIGTERM, and SIGKILL for all that is left after `grace` seconds. Give 0 for one known to be hung."""
+        """SIGTERM, and SIGKILL for all that is left after `grace` seconds. Give 0 for one known to be hung.
+
+        The time that --shutdown-timeout gives to requests in flight comes on top.
+        """
+        draining = str(self.launch.flags.get("shutdown-timeout", ""))
         try:
-            self._process.stop(grace)
+            self._process.stop(grace + int(draining) if grace and draining.isdecimal() else grace)
         finally:
             self._log.close()
 

@@ -9,7 +9,7 @@ _STAGES = {
     "reading the model's config": r"non-default args|Resolved architecture",
     "starting the workers": r"Initializing a V1 LLM engine",
     "loading weights": r"Starting to load model|Loading \w+ checkpoint shards|Loading weights took",
-    "compiling and measuring memory": r"Loading model weights took|Model loading took|Dynamo bytecode transform",
+    "compiling and measuring memory": r"Loading model weights took|Model loading took|Dynamo bytecode",
     "allocating the KV cache": r"Available KV cache memory|KV cache size",
     "capturing graphs": r"Capturing (?:CUDA|ACL) graphs",
     "starting the server": r"init engine \(profile|Starting vLLM (?:API )?server|Supported tasks",

@@ -77,7 +77,7 @@ def virtual_variables(
         "VLLM_CACHE_ROOT": str(cache_folder() / "vllm" / target.release.version),
         "VLLM_DISABLE_COMPILE_CACHE": "1",
         # On a 310P, vllm-ascend runs `lspci` to tell a card from a system on a chip.
-        "PATH": f"{package_folder('ascend_virtual') / 'standins' / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}",
+        "PATH": f"{package_folder('ascend_virtual')}/standins/bin:{env.get('PATH', os.defpath)}",
         # These speak of the real devices and of the real engine.
         **dict.fromkeys((VISIBLE_DEVICES, "TORCH_DEVICE_BACKEND_AUTOLOAD", "VLLM_VERSION", "PYTHONHOME")),
     }

@@ -82,6 +82,14 @@ def parse_flags(words: Sequence[str]) -> dict[str, FlagValue]:
                 "One argument for vllm serve is only a space.",
                 "Look for a space after a backslash at a line's end.",
             )
+        elif word[:1].isspace() and word.lstrip().startswith("--"):
+            raise UsageError(
+                f"The flag {redact(word)!r} begins with a space.", "Look for a stray backslash before it."
+            )
+        elif re.match(r"-?[–—][a-z]", word):
+            raise UsageError(
+                f"{redact(word)} has a long dash, as word processors write it.", "Type two hyphens."
+            )
         elif groups:
             groups[-1][1].append(word)
         else:
@@ -139,6 +147,8 @@ def normalise_flags(written: Mapping[str, Any]) -> dict[str, FlagValue | None]:
     """Flags as they are written in YAML, in the form that `parse_flags` gives."""
     flags: dict[str, FlagValue | None] = {}
     for typed, value in written.items():
+        if not re.fullmatch(r"-{0,2}[A-Za-z][\w.-]*", typed):
+            raise UsageError(f"{typed!r} is not the name of a flag.", "Write each flag as `name: value`.")
         head, *keys = typed.split(".")
         name = flag_name(head)
         for key in reversed(keys):

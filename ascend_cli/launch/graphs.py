@@ -88,7 +88,7 @@ def choose_captures(
         problems.append(
             warning(
                 "310p-event-ids",
-                f"With tensor parallelism a 310P may run out of event ids before {len(sizes)} graphs are captured.",
+                f"With tensor parallelism, a 310P may have too few event ids for {len(sizes)} capture sizes.",
                 "If capture fails, keep two sizes, as in: -- --cudagraph-capture-sizes 1 16",
             )
         )

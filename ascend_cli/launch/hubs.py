@@ -1,4 +1,4 @@
-"""Where Hugging Face and ModelScope keep a model, on disk and online. Their libraries take too long to import."""
+"""Where Hugging Face and ModelScope keep a model, on disk and online. Their libraries are slow to import."""
 
 import functools
 import json

@@ -60,6 +60,10 @@ class Launch:
         return self.resolution.plan
 
     @property
+    def fallbacks(self) -> dict[str, str]:
+        return {name: tier.value for name, tier in self.plan.fallbacks.items()}
+
+    @property
     def graph_mode(self) -> GraphMode:
         """What the engine is told. Its workers may lower it again."""
         return self.resolution.graph_mode
@@ -141,7 +145,7 @@ class Launch:
             "engine": self.release.version,
             "graph_mode": {"requested": self.requested_mode.name, "planned": self.graph_mode.name},
             "capture_sizes": list(self.capture_sizes),
-            "fallbacks": {name: tier.value for name, tier in self.plan.fallbacks.items()},
+            "fallbacks": self.fallbacks,
             "warnings": [{"id": p.id, "message": p.message, "fix": p.fix} for p in self.warnings],
         }
 

@@ -115,7 +115,12 @@ def _max_length(config: Mapping[str, Any]) -> int | None:
     """The longest context that vLLM accepts for it."""
     length = min(filter(None, (_number(config, key) for key in _LENGTH_KEYS)), default=None)
     rope = config.get("rope_parameters") or config.get("rope_scaling")
-    if length and isinstance(rope, dict) and isinstance(rope.get("factor"), int | float):
+    if (
+        length
+        and isinstance(rope, dict)
+        and isinstance(rope.get("factor"), int | float)
+        and 1 <= rope["factor"] < 2**20
+    ):
         kind = rope.get("rope_type") or rope.get("type")
         if kind == "yarn":
             length = _number(rope, "original_max_position_embeddings") or length

@@ -1,4 +1,4 @@
-"""From what the user typed for MODEL to what `vllm serve` is given, and the facts that can be had about it."""
+"""From what the user typed for MODEL to what `vllm serve` is given, and what is known about it."""
 
 import os
 import re
@@ -49,9 +49,8 @@ def find_model(name: str, flags: Flags, env: Mapping[str, str], target: Target) 
     if path.suffix == ".gguf" or "://" in name or re.fullmatch(r"[\w.-]+/[\w.-]+:\w+", name):
         return _unread(name, "only vLLM reads this kind of source")
     if not (match := _HUB_ID.fullmatch(name)):
-        near = (
-            nearest(path.name, os.listdir(path.parent)) if os.access(path.parent, os.R_OK | os.X_OK) else None
-        )  # noqa: PTH208
+        neighbours = path.parent.glob("*") if os.access(path.parent, os.R_OK) else ()
+        near = nearest(path.name, (other.name for other in neighbours))
         fix = (
             f"Did you mean {path.with_name(near)}?"
             if near

@@ -59,7 +59,7 @@ def node_part(
         problems.append(
             (warning if dry_run else error)(
                 "no-route-to-head",
-                f"The network interface that reaches {head} was not found, so the network variables are incomplete.",
+                f"No network interface here leads to {head}, so the network variables are incomplete.",
                 f"Run this on the node itself, or give them with --env: {', '.join(NODE_VARIABLES)}.",
             )
         )

@@ -24,7 +24,7 @@ def read_parallelism(flags: Flags, nodes: int) -> Parallelism:
     )
     replica = tensor * pipeline * count(flags, "prefill-context-parallel-size")
     if "ray" in (flags.get("distributed-executor-backend"), flags.get("data-parallel-backend")):
-        # Without a recipe, the cluster's shape is not known here, and one chip may be all that this node gives.
+        # Without a recipe, the cluster's shape is not known, and one chip may be all that this node gives.
         return Parallelism(
             tensor, pipeline, data, max(1, replica * data // nodes) if nodes else 1, replica * data, True
         )

@@ -1,6 +1,6 @@
 """A recipe: a launch written down as YAML, so that it can be shared and started from."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from packaging.specifiers import SpecifierSet
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
@@ -13,7 +13,7 @@ from ascend_cli.launch.variables import NAME
 from ascend_cli.names import choose
 from ascend_runtime.graph_rules import GRAPH_MODES, GraphMode
 
-VERSION = 1
+VERSION: Final = 1
 
 
 def _named(choices: dict[str, Any], what: str) -> BeforeValidator:
@@ -33,7 +33,7 @@ def _specifier(text: str) -> str:
 
 def _variable_value(value: object) -> object:
     # YAML reads 1 as a number and True as a truth value; a variable is text either way.
-    return str(value) if isinstance(value, int | float) else value
+    return str(value).lower() if isinstance(value, int | float) else value
 
 
 FlagTable = Annotated[dict[str, JsonValue], AfterValidator(normalise_flags)]

@@ -59,16 +59,20 @@ def find_target(
     options: LaunchOptions, env: Mapping[str, str], dry_run: bool, recipe_family: Family | None = None
 ) -> Target:
     target = _virtual(options) if options.virtual is not None else _real(options, env, dry_run, recipe_family)
-    if not target.soc.capabilities.supported:
-        raise UsageError(
-            f"vllm-ascend does not run on {target.soc} ({target.soc.capabilities.products}).",
-            "It needs a 310P, A2, A3 or A5. To try ascend without one, use --virtual 310p3.",
-        )
     return replace(target, dry_run=dry_run)
 
 
+def _supported(soc: Soc) -> Soc:
+    if not soc.capabilities.supported:
+        raise UsageError(
+            f"vllm-ascend does not run on {soc} ({soc.capabilities.products}).",
+            "It needs a 310P, A2, A3 or A5. To try ascend without one, use --virtual 310p3.",
+        )
+    return soc
+
+
 def _virtual(options: LaunchOptions) -> Target:
-    soc = parse_soc(options.virtual or "")
+    soc = _supported(parse_soc(options.virtual or ""))
     if options.soc is not None and parse_soc(options.soc) != soc:
         raise UsageError("--virtual and --soc name different chips.", "Leave out --soc.")
     if options.python is None:
@@ -85,7 +89,7 @@ def _real(
         raise UsageError(
             "--fault works only on the virtual NPU.", "Add --virtual 310p3, or leave out --fault."
         )
-    soc = parse_soc(options.soc) if options.soc is not None else None
+    soc = _supported(parse_soc(options.soc)) if options.soc is not None else None
     if dry_run and soc and options.engine and not options.python:
         return Target(soc, known_release(options.engine))
     installation = read_installation(options.python)
@@ -96,10 +100,10 @@ def _real(
             env.get(VISIBLE_DEVICES)
         )
         if dry_run and recipe_family and not (inventory.chips or inventory.hidden):
-            soc, inventory = typical_soc(recipe_family), None
+            soc, inventory = _supported(typical_soc(recipe_family)), None
             notes.append(f"No NPU here, so this plan is for the recipe's {soc}. --soc chooses another.")
         else:
-            soc = _detected(inventory, soc, dry_run)
+            soc = _supported(_detected(inventory, soc, dry_run))
     assert soc is not None
     other_release = (
         options.engine and known_release(options.engine) != installation.release if dry_run else False

@@ -1,4 +1,4 @@
-"""The environments in which the official engine runs on the virtual NPU: what they hold and where they lie."""
+"""The environments in which the official engine runs on the virtual NPU: their pins and places."""
 
 import hashlib
 import os

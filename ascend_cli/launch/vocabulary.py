@@ -2,7 +2,7 @@
 
 They come from the installed source. For planning without it, `vocabularies.json` holds those of a few wheels:
 
-    python -m ascend_cli.launch.vocabulary VERSION=PATH/TO/vllm_ascend ... > ascend_cli/launch/vocabularies.json
+    python -m ascend_cli.launch.vocabulary VERSION=PATH/TO/vllm_ascend ... > vocabularies.json
 """
 
 import ast

@@ -49,7 +49,7 @@ class Wish:
 
 def read_wish(options: LaunchOptions, recipe: "Recipe | None") -> Wish:
     typed, typed_mode = _take_graph_mode(_with_config_file(parse_flags(options.engine_args)))
-    written, written_mode = _take_graph_mode(merge_flags(recipe.flags if recipe else {}))  # type: ignore[arg-type]
+    written, written_mode = _take_graph_mode(merge_flags(recipe.flags if recipe else {}))
     if "model" in typed and options.model:
         raise UsageError("The model is given twice: as MODEL, and with --model.", "Leave out --model.")
     model = options.model or typed.pop("model", None) or (recipe and recipe.model) or written.get("model")
@@ -59,7 +59,11 @@ def read_wish(options: LaunchOptions, recipe: "Recipe | None") -> Wish:
         )
 
     dropped = {"model": None, **dict.fromkeys(map(flag_name, options.without))}
-    node = recipe.nodes[options.node or 0] if recipe and len(recipe.nodes) > (options.node or 0) else None
+    node = (
+        recipe.nodes[options.node or 0]
+        if recipe and (options.node or 0) in range(len(recipe.nodes))
+        else None
+    )
     written_env = dict(recipe.env) if recipe else {}
     hub = recipe.hub if recipe and model == recipe.model else None
     hub_env = {USE_MODELSCOPE: str(hub is Hub.MODELSCOPE)} if hub and USE_MODELSCOPE not in os.environ else {}
@@ -77,7 +81,7 @@ def read_wish(options: LaunchOptions, recipe: "Recipe | None") -> Wish:
         tier=options.tier if options.tier is not None or not recipe else recipe.tier,
         fallbacks=(*(recipe.fallbacks if recipe else ()), *options.fallbacks),
         workarounds=options.workarounds and (recipe.workarounds if recipe else True),
-        flags=merge_flags(written, node.flags if node else {}, typed, dropped),  # type: ignore[arg-type]
+        flags=merge_flags(written, node.flags if node else {}, typed, dropped),
         env={**hub_env, **written_env, **(node.env if node else {}), **options.env},
         common_flags=merge_flags(written, typed, dropped),
         common_env={**written_env, **options.env},

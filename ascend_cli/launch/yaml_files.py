@@ -29,10 +29,14 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        """Dates, `010` and `1:30` stay as they were written: YAML 1.1 would change what the engine is given."""
+        """Dates, `010`, `1:30` and `off` stay as written: YAML 1.1 would change what the engine is given."""
         tag = super().resolve(kind, value, implicit)  # type: ignore[no-untyped-call]
         odd_number = tag in _NUMBERS and re.search(r"[:_n]|^0[0-9]", value.lower())
-        return "tag:yaml.org,2002:str" if odd_number or tag.endswith(":timestamp") else tag
+        return (
+            "tag:yaml.org,2002:str"
+            if odd_number or str(value).lower() in ("on", "off") or tag.endswith(":timestamp")
+            else tag
+        )
 
 
 def read_mapping(path: Path, what: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""What cannot work, found before any weight loads. `serve`, `stress`, `bisect` and `doctor` share these rules."""
+"""What cannot work, found before any weight loads. Every command shares these rules."""
 
 from ascend_cli.launch.checks import host, memory, model, settings
 from ascend_cli.launch.launch import Launch

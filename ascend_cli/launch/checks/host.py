@@ -18,7 +18,7 @@ def build(launch: Launch) -> Iterator[Problem]:
     wanted = target.soc.capabilities
     yield (warning if elsewhere else error)(
         "built-for-another-family",
-        f"This vllm-ascend was built for {built_for}, and {target.soc} is a chip of the {target.soc.family} family.",
+        f"This vllm-ascend was built for {built_for}, and the chip is {target.soc} ({target.soc.family}).",
         f"Use the image quay.io/ascend/vllm-ascend:v{target.release}{wanted.image_suffix}, "
         f"or build vllm-ascend from source with SOC_VERSION={wanted.build_soc_version}.",
     )
@@ -29,7 +29,7 @@ def release(launch: Launch) -> Iterator[Problem]:
     if found.within("<0.11"):
         yield warning(
             "release-too-old",
-            f"ascend writes the flags of vllm-ascend 0.11 and later; {found} may reject some, and report no graph mode.",
+            f"ascend writes the flags of vllm-ascend 0.11 and later, and {found} may reject some.",
             "Upgrade vllm-ascend.",
         )
     elif not found.is_known:
@@ -61,9 +61,9 @@ def chips(launch: Launch) -> Iterator[Problem]:
         hidden = f" {VISIBLE_DEVICES} hides {len(inventory.hidden)} more." if inventory.hidden else ""
         yield error(
             "too-few-chips",
-            f"The launch needs {needed} chips on this node (tensor {launch.parallelism.tensor} x pipeline "
-            f"{launch.parallelism.pipeline} x local data parallel), and it has {len(inventory.chips)}.{hidden}",
-            "Lower --tensor-parallel-size, give the container more devices, or use a recipe for several nodes.",
+            f"The launch needs {needed} chips on this node (tensor x pipeline x local data parallel size), "
+            f"and it has {len(inventory.chips)}.{hidden}",
+            "Lower --tensor-parallel-size, give the container more devices, or use several nodes.",
         )
     for chip in inventory.chips[:needed]:
         if chip.health not in (None, "OK"):

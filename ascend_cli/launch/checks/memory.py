@@ -27,7 +27,8 @@ def fit(launch: Launch) -> Iterator[Problem]:
         parts = {"weights": weights, "the attention mask": mask, "one request's KV cache": cache}
         needs = ", ".join(f"{_size(size)} for {name}" for name, size in parts.items() if size)
         if weights > total * share:
-            fix = "Raise --tensor-parallel-size, or use a quantised build of the model."
+            more = "--gpu-memory-utilization or " if weights < total * _VLLM_UTILISATION else ""
+            fix = f"Raise {more}--tensor-parallel-size, or use a quantised build of the model."
         else:
             fix = f"Lower --max-model-len: at most about {_longest(launch, total, share)} fits."
         yield error(
@@ -115,7 +116,7 @@ def _held(launch: Launch, share: float) -> Iterator[Problem]:
             yield warning(
                 "memory-held",
                 f"{chip.label} has {chip.memory_used_mb} of {chip.memory_total_mb} MB in use, by {by}.",
-                "End that, choose other chips with ASCEND_RT_VISIBLE_DEVICES, or lower --gpu-memory-utilization.",
+                "End that, pick chips with ASCEND_RT_VISIBLE_DEVICES, or lower --gpu-memory-utilization.",
             )
 
 

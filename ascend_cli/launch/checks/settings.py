@@ -32,8 +32,8 @@ def recipe_fit(launch: Launch) -> Iterator[Problem]:
     if recipe.families and launch.soc.family not in recipe.families:
         yield error(
             "recipe-family",
-            f"The recipe {recipe.name} is for {' and '.join(recipe.families)}, and {launch.soc} is {launch.soc.family}.",
-            f"`ascend recipes --soc {launch.soc.family}` lists those for this chip. Or copy it, and edit `families`.",
+            f"The recipe {recipe.name} is for {' and '.join(recipe.families)}, not {launch.soc.family}.",
+            f"`ascend recipes --soc {launch.soc.family}` lists others. Or copy it, and edit `families`.",
         )
     if not launch.release.within(recipe.releases):
         message = f"The recipe {recipe.name} is for vllm-ascend {recipe.releases}, not {launch.release}."
@@ -112,7 +112,7 @@ def _key_advice(path: str, known: Vocabulary) -> str:
 def variables(launch: Launch) -> Iterator[Problem]:
     env = launch.environment()
     if env.get("VLLM_USE_V2_MODEL_RUNNER") == "0" and launch.release.within(">=0.35"):
-        message = f"vllm-ascend {launch.release} has only the V2 model runner, which VLLM_USE_V2_MODEL_RUNNER=0 turns off."
+        message = f"vllm-ascend {launch.release} has only the V2 model runner, and it is switched off."
         yield error("v2-runner-only", message, "Add --unset VLLM_USE_V2_MODEL_RUNNER.")
     if "VLLM_PLUGINS" in env and "ascend" not in env["VLLM_PLUGINS"].split(","):
         message = "VLLM_PLUGINS is a list of the only plugins to load, and `ascend` is not in it."

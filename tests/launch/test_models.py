@@ -1,0 +1,134 @@
+import json
+import os
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from ascend_cli.errors import UsageError
+from ascend_cli.launch.hubs import Hub, fetch_config
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.planner import plan_launch
+
+MODELSCOPE = {"VLLM_USE_MODELSCOPE": "True"}
+
+
+def test_a_model_in_the_hugging_face_cache(draft, write_model, tmp_path):
+    repository = tmp_path / "hf/hub/models--Qwen--Qwen3.5-2B"
+    write_model(repository / "snapshots/abc", num_hidden_layers=7)
+    write_model(repository / "snapshots/def", num_hidden_layers=9)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("abc")
+    model = draft(model="Qwen/Qwen3.5-2B").model
+    assert (model.argument, model.facts.layers) == ("Qwen/Qwen3.5-2B", 7)
+    assert draft("--revision", "def", model="Qwen/Qwen3.5-2B").model.facts.layers == 9
+
+
+@pytest.mark.parametrize(
+    "layout", ["models/Qwen--Qwen3.5-2B/snapshots/master", "hub/models/Qwen/Qwen3___5-2B", "Qwen/Qwen3.5-2B"]
+)
+def test_a_model_in_each_layout_of_the_modelscope_cache(draft, write_model, tmp_path, layout):
+    folder = write_model(tmp_path / "ms" / layout)
+    by_name = draft(model="Qwen/Qwen3.5-2B", env=MODELSCOPE).model
+    assert (by_name.argument, by_name.facts.layers) == ("Qwen/Qwen3.5-2B", 36)
+    # vLLM would not look there, so it gets the folder, and clients still use the id.
+    unaware = draft(model="Qwen/Qwen3.5-2B")
+    assert (unaware.model.argument, unaware.served_model) == (str(folder), "Qwen/Qwen3.5-2B")
+
+
+def test_a_folder_inside_a_repository(draft, write_model, tmp_path):
+    [absent] = draft(model="Eco/Model/TP1/sharded", env=MODELSCOPE).problems
+    assert "modelscope download Eco/Model --include 'TP1/sharded/*'" in absent.fix
+    folder = write_model(tmp_path / "ms/models/Eco/Model/TP1/sharded")
+    assert draft(model="Eco/Model/TP1/sharded", env=MODELSCOPE).model.argument == str(folder)
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    asked = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append((self.path, self.headers["Authorization"]))
+            self.send_response(404 if "absent" in self.path else 200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"num_attention_heads": 9}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        for name in ("HF_ENDPOINT", "MODELSCOPE_ENDPOINT"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.delenv("HF_HUB_OFFLINE", raising=False)
+        yield asked
+        server.shutdown()
+
+
+def test_the_config_is_fetched_and_checked_before_any_weight(hub):
+    options = LaunchOptions(
+        "org/remote", virtual="310p3", env={"HF_TOKEN": "hush-hush"}, engine_args=("-tp", "2")
+    )
+    with pytest.raises(UsageError, match="9 attention heads"):
+        plan_launch(options)
+    assert hub == [("/org/remote/resolve/main/config.json", "Bearer hush-hush")]
+
+
+def test_modelscope_is_asked_without_the_hugging_face_token(hub):
+
+    assert fetch_config(Hub.MODELSCOPE, "org/m", None, {**os.environ, "HF_TOKEN": "x"}) == {
+        "num_attention_heads": 9
+    }
+    assert hub == [("/api/v1/models/org/m/repo?Revision=master&FilePath=config.json", None)]
+
+
+def test_a_hub_that_fails_leaves_the_last_word_to_the_engine(hub):
+    [warning] = plan_launch(LaunchOptions("org/absent", virtual="310p3")).warnings
+    assert "Not Found" in warning.message
+
+
+def test_a_dry_run_and_offline_mode_ask_nothing(hub):
+    assert plan_launch(LaunchOptions("org/a", virtual="310p3"), dry_run=True).warnings[0].id == "model-unread"
+    assert plan_launch(LaunchOptions("org/b", virtual="310p3", env={"HF_HUB_OFFLINE": "1"})).warnings
+    assert hub == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "message", "advice"),
+    [
+        ("{}/models/qwen3-8", "no model folder", "models/qwen3-8b?"),
+        ("{}/models", "no config.json", "models/qwen3-8b?"),
+        ("{}/models/qwen3-8b/config.json", "is a file", "Give its folder"),
+        ("https://huggingface.co/Qwen/Qwen3-8B/tree/main", "web page", "Qwen/Qwen3-8B"),
+        ("/" + "x" * 5000, "no model folder", "hub id"),
+    ],
+    ids=["near miss", "parent", "file", "page", "too long"],
+)
+def test_a_wrong_model_is_named_with_the_likely_one(write_model, tmp_path, typed, message, advice):
+    write_model(tmp_path / "models/qwen3-8b")
+    with pytest.raises(UsageError, match=message) as caught:
+        plan_launch(LaunchOptions(typed.format(tmp_path), virtual="310p3"))
+    assert advice in caught.value.fix
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"a": 1,}', "not valid JSON"),
+        ("[]", "JSON object"),
+        ("version https://git-lfs.github.com/spec", "LFS"),
+    ],
+)
+def test_a_broken_config(draft, tmp_path, text, message):
+    (tmp_path / "config.json").write_text(text)
+    with pytest.raises(UsageError, match=message):
+        draft(model=str(tmp_path))
+
+
+@pytest.mark.parametrize("odd", [None, "many", -1, 1.5, [1], {"factor": 1e999}, True, 10**30])
+def test_odd_values_in_a_config_are_not_known_rather_than_a_crash(draft, write_model, odd):
+    keys = [*json.loads((write_model() / "config.json").read_text()), "rope_scaling", "quantization_config"]
+    for key in keys:
+        assert draft(config={key: odd}).graph_mode.name == "FULL_AND_PIECEWISE"
