@@ -42,7 +42,7 @@ class ProcessGroupHCCL:
     Options = Options
 
 
-def _create(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
+def _create(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
     return dist.ProcessGroupGloo(store, rank, size, timeout)
 
 
@@ -69,7 +69,7 @@ def _collective(name: str) -> Callable[..., Any]:
         host_args = [_aliases(value) for value in args]
 
         def run() -> Any:
-            if injection.ACTIVE:
+            if injection.armed:
                 injection.on_launch(f"c10d::{name}", current_stream())
                 if name not in _BETWEEN_TWO:
                     _share_stall(args[group_position])

@@ -55,7 +55,7 @@ class NPUGraph:
         self._streams: list[Stream] = []
         self._pool: tuple[int, int] | None = None
         self._next = 0
-        self._replay_stream: Stream | None = None
+        self._replay_stream = streams.default_stream()
 
     @property
     def capturing(self) -> bool:
@@ -89,22 +89,21 @@ class NPUGraph:
     def replay(self) -> None:
         if self._pool is None:
             raise RuntimeError("Called NPUGraph.replay without a preceding successful capture.")
-        if self._replay_stream is not None:
-            raise RuntimeError("The last replay still waits for an ExternalEvent that was never recorded.")
         self._next, self._replay_stream = 0, current_stream()
+        self._replay_stream.check_no_replay()
         self.advance()
 
     def advance(self) -> None:
         """Run on, to the end or to an external event that is not yet set."""
-        with streams.stream(self._replay_stream), torch.inference_mode():
+        self._replay_stream.replay = None
+        with self._replay_stream, torch.inference_mode():
             for index in range(self._next, len(self.steps)):
                 step = self.steps[index]
                 if not isinstance(step, ExternalEvent):
                     step()
                 elif not step.is_set:
-                    self._next, step.waiting = index, self
+                    self._next, step.waiting, self._replay_stream.replay = index, self, self
                     return
-        self._replay_stream = None
 
     def reset(self) -> None:
         self.steps.clear()

@@ -1,6 +1,5 @@
 """Makes the device's own kernels misbehave, as the launch's faults ask."""
 
-import json
 import os
 import random
 import time
@@ -32,18 +31,17 @@ class _Armed:
     partner_ran: bool = False
 
 
-_armed = [_Armed(parse_fault(text)) for text in json.loads(os.environ.get("ASCEND_VIRTUAL_FAULTS", "[]"))]
+armed: list[_Armed] = []
 _graph_captured = False
 _dice = random.SystemRandom()  # engines seed `random`, and a flaky fault must differ between starts
 
-ACTIVE = bool(_armed)
 
-
-def check_operators(known: Iterable[str]) -> None:
-    """A fault on a name that has no kernel would pass for a healthy device."""
-    names = [form for name in known for form in (name, name.partition("::")[2])]
-    for armed in _armed:
-        for name in filter(None, (armed.fault.operator, armed.fault.partner)):
+def arm(texts: Iterable[str], kernels: Iterable[str]) -> None:
+    """A fault on a name that has no kernel is refused: it would pass for a healthy device."""
+    armed[:] = [_Armed(parse_fault(text)) for text in texts]
+    names = [form for name in kernels for form in (name, name.partition("::")[2])]
+    for entry in armed:
+        for name in filter(None, (entry.fault.operator, entry.fault.partner)):
             check_name(name, names, "operator in --fault (it has no kernel of its own on the device)")
 
 
@@ -58,11 +56,11 @@ def on_launch(operator: str, stream: Stream) -> Damage | None:
         stream.hold(Delay())
     drained, stream.drained = stream.drained, False
     damage = None
-    for armed in _armed:
-        fault = armed.fault
+    for entry in armed:
+        fault = entry.fault
         if fault.partner and is_named(fault.partner, operator):
-            armed.partner_ran = True
-        if not is_named(fault.operator, operator) or not _fires(armed):
+            entry.partner_ran = True
+        if not is_named(fault.operator, operator) or not _fires(entry):
             continue
         now = time.monotonic()
         if fault.kind == "hang" or (fault.kind == "race" and not drained):
@@ -80,17 +78,17 @@ def on_launch(operator: str, stream: Stream) -> Damage | None:
     return damage
 
 
-def _fires(armed: _Armed) -> bool:
-    fault = armed.fault
+def _fires(entry: _Armed) -> bool:
+    fault = entry.fault
     if (
-        (fault.partner and not armed.partner_ran)
+        (fault.partner and not entry.partner_ran)
         or (fault.graph and not _graph_captured)
         or (fault.env and not os.environ.get(fault.env))
         or (fault.rank is not None and fault.rank != _rank())
     ):
         return False
-    armed.calls += 1
-    return armed.calls > fault.after and _dice.random() < fault.chance
+    entry.calls += 1
+    return entry.calls > fault.after and _dice.random() < fault.chance
 
 
 def _rank() -> int:

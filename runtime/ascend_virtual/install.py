@@ -2,6 +2,7 @@
 
 import enum
 import importlib
+import json
 import os
 import sys
 import warnings
@@ -107,7 +108,8 @@ def install(torch_npu: ModuleType) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns of any kernel that replaces another
         kernels = aten.install(_libraries["aten"]) + collectives.install(_libraries["c10d"])
-    injection.check_operators(kernels + vendor.operator_names() + triton_kernels.install())
+    faults = json.loads(os.environ.get("ASCEND_VIRTUAL_FAULTS", "[]"))
+    injection.arm(faults, kernels + vendor.operator_names() + triton_kernels.install())
     vars(torch_npu).update(
         vendor.register("npu") | vendor.register("atb"),
         __path__=[],

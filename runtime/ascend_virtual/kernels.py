@@ -49,6 +49,7 @@ class Kernel:
         if self.check is not None:
             self.check(args, kwargs)
         stream = current_stream()
+        stream.check_no_replay()
         aliases: dict[int, tuple[Tensor, Tensor]] = {}
         capturing = stream.capture is not None
         host_args = tuple([_lower(value, aliases, capturing) for value in args])
@@ -67,7 +68,7 @@ class Kernel:
         return _lift(result, aliases)
 
     def run(self, args: Args, kwargs: Kwargs) -> Any:
-        if not injection.ACTIVE or not (damage := injection.on_launch(self.name, current_stream())):
+        if not injection.armed or not (damage := injection.on_launch(self.name, current_stream())):
             return self.compute(*args, **kwargs)
         if any("cache" in name for _, name in self.written):
             # Spoil what is stored, not the whole cache.
@@ -98,7 +99,7 @@ class Kernel:
         ]
         run = (
             functools.partial(self.run, args, kwargs)
-            if injection.ACTIVE
+            if injection.armed
             else functools.partial(self.compute, *args, **kwargs)
         )
         graph.add(_into(run, result, outputs))

@@ -16,7 +16,7 @@ DEVICE = torch.device("privateuseone", 0)
 CPU_KEY = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 
 _set_storage = torch.ops.aten.set_.source_Storage_storage_offset
-_new_tensor = torch._C._acc.create_empty_tensor  # type: ignore[attr-defined]
+_new_tensor = torch._C._acc.create_empty_tensor
 _new_storage = torch._C._construct_storage_from_data_pointer
 _empty = torch._C._VariableFunctions.empty
 

@@ -33,4 +33,4 @@ def install() -> None:
     torch.utils._device._device_constructors()
     for name in _FACTORIES:
         setattr(torch, name, _unpinned(getattr(torch, name)))
-    torch.Tensor.pin_memory = lambda tensor, device=None: tensor.clone()  # type: ignore[method-assign,assignment,misc]
+    torch.Tensor.pin_memory = lambda tensor, device=None: tensor.clone()  # type: ignore[method-assign,assignment]

@@ -79,7 +79,7 @@ def _copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Te
         if not target.is_cpu and block_of(target).host.data_ptr() in stream.capture.own_memory:
             host_target.copy_(host_source)
     else:
-        if injection.ACTIVE and non_blocking:
+        if injection.armed and non_blocking:
             injection.on_launch("aten::copy_", stream)
         host_target.copy_(host_source)
     return target

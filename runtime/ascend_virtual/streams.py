@@ -64,6 +64,8 @@ class Stream:
     _ids = itertools.count()
     live: ClassVar[weakref.WeakSet[Stream]] = weakref.WeakSet()
 
+    held: ClassVar[set[Stream]] = set()  # a stall outlives the last reference to its stream
+
     def __init__(self, device: object = None, priority: int = 0) -> None:
         self.device = torch.device("npu", current.device)
         self.device_index = current.device
@@ -71,8 +73,10 @@ class Stream:
         self.stream_id = self.npu_stream = next(self._ids)
         self.delay = NO_DELAY
         self.capture: NPUGraph | None = None
+        self.replay: NPUGraph | None = None  # one that has begun and not ended
         self.drained = True  # the host has waited for all that was launched
         self.racing = False  # stalls if anything is launched before the next wait
+        self._outer: list[Stream] = []
         self.live.add(self)
 
     def __repr__(self) -> str:
@@ -81,6 +85,13 @@ class Stream:
     def hold(self, delay: Delay) -> None:
         if delay is not NO_DELAY:
             self.delay = self.delay.then(delay)
+            self.held.add(self)
+
+    def check_no_replay(self) -> None:
+        if self.replay is not None:
+            raise RuntimeError(
+                "The virtual NPU cannot queue work behind a replay that waits for an ExternalEvent."
+            )
 
     def query(self) -> bool:
         return self.delay.done
@@ -88,7 +99,9 @@ class Stream:
     def synchronize(self) -> None:
         if self.capture is not None:
             raise _refuse_sync()
+        self.check_no_replay()
         self.delay.wait()
+        self.held.discard(self)
         self.drained, self.racing = True, False
 
     def record_event(self, event: Event | None = None) -> Event:
@@ -103,12 +116,12 @@ class Stream:
         self.wait_event(stream.record_event())
 
     def __enter__(self) -> Stream:
-        self._outer = current_stream()
+        self._outer.append(current_stream())
         set_stream(self)
         return self
 
     def __exit__(self, *error: object) -> None:
-        set_stream(self._outer)
+        set_stream(self._outer.pop())
 
 
 class Event:

@@ -30,5 +30,5 @@ def run_virtual(script, soc="Ascend310P3", faults=(), python=sys.executable, tim
         text=True,
         timeout=timeout,
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
