@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 
-.PHONY: serve test test-all lint pins
+.PHONY: serve test test-all lint pins engine-pins
 
 serve: .venv/installed
 	$(BIN)/ascend serve --virtual 310p3 $(ARGS)
@@ -23,6 +23,15 @@ lint: .venv/installed-dev
 pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
 		--extra virtual pyproject.toml requirements/dev.in | grep -vE '^(nvidia-|cuda-|triton=)' > requirements/dev.txt
+
+# The same for each virtual engine, from the requirements.in and overrides.txt in its folder.
+engine-pins: $(BIN)/uv
+	for release in ascend_cli/launch/pins/*/; do \
+		$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
+			--overrides $${release}overrides.txt --excludes ascend_cli/launch/pins/excludes.txt \
+			--output-file $${release}requirements.txt $(ARGS) $${release}requirements.in || exit; \
+		sed -i -E '/^(nvidia-|cuda-)/d' $${release}requirements.txt; \
+	done
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
