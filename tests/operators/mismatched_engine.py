@@ -7,8 +7,7 @@ from types import SimpleNamespace
 
 import torch
 
-from ascend_runtime import session
-from ascend_runtime.switchboard import board
+from ascend_runtime import plugin
 
 REQUESTS, VOCABULARY = 4000, 8
 
@@ -61,8 +60,7 @@ def accepted_drafts(temperature):
 
 
 def main():
-    if running := session.current():  # as a worker does when it starts
-        board.of(running).apply()
+    plugin.register()
     open_packages_without_running_them()
     import vllm
     import vllm_ascend.ascend_config

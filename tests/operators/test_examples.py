@@ -1,5 +1,8 @@
 """Every operator on its example: in half precision, through the host tier, and as a graph would run it."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -14,6 +17,11 @@ from tests.operators.calls import CALLS, results_of
 
 def test_the_catalogue_lists_exactly_what_is_implemented():
     assert set(CATALOGUE) == {name.partition(".")[0] for name in (*PORTABLE, *TWINS, *REPLACEMENTS)}
+
+
+def test_the_manual_names_every_entry():
+    page = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
+    assert set(re.findall(r"`(\w+::\w+)`", page)) == set(CATALOGUE)
 
 
 @pytest.mark.parametrize(("name", "family"), CALLS)

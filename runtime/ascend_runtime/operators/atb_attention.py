@@ -30,7 +30,7 @@ def _row_per_token(mask: Tensor) -> Mask:
         if run.size == 1:
             first = run.first_token
             return _window(mask, slice(first + queries.start, first + queries.stop), run.width)
-        return _window(mask, run.tokens, run.width).unflatten(0, (run.size, -1))[:, queries]
+        return _window(mask, run.tokens, run.width).reshape(run.size, -1, run.width)[:, queries]
 
     return bias
 
@@ -49,7 +49,7 @@ def _compressed(mask: Tensor) -> Mask:
 
 def _heads(x: Tensor, heads: int) -> Tensor:
     if x.dim() == 2:
-        return x.unflatten(1, (heads, -1))
+        return torch.unflatten(x, 1, (heads, -1))
     if x.shape[1] != heads:
         raise ValueError(f"Expected {heads} heads, but got a tensor of shape {tuple(x.shape)}.")
     return x
