@@ -113,6 +113,13 @@ def test_prefill(name, mask, causal):
     assert_close(batch.out, batch.expected(causal))
 
 
+def test_heads_may_lie_side_by_side_in_one_row():
+    batch = Batch([5, 3], [5, 3])
+    flat = {name: getattr(batch, name).flatten(1) for name in ("query", "key", "value", "out")}
+    operator("_npu_flash_attention_unpad")(**{**batch.packed(), **flat})
+    assert_close(batch.out, batch.expected(causal=False))
+
+
 def test_prefill_padded_past_the_end_of_its_mask():
     batch = Batch([20], [20])
     operator("_npu_flash_attention")(**batch.packed(), mask=nz(triangle(16)))

@@ -49,7 +49,7 @@ def _compressed(mask: Tensor) -> Mask:
 
 def _heads(x: Tensor, heads: int) -> Tensor:
     if x.dim() == 2:
-        return torch.unflatten(x, 1, (heads, -1))
+        return x.view(len(x), heads, x.shape[1] // heads)
     if x.shape[1] != heads:
         raise ValueError(f"Expected {heads} heads, but got a tensor of shape {tuple(x.shape)}.")
     return x
