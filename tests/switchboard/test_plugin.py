@@ -2,8 +2,11 @@
 
 import pytest
 
+from ascend_cli.engine.builder import build
+from ascend_cli.launch.virtual_engine import virtual_engine
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Plan, Tier
+from tests.support.virtual import run_virtual
 from tests.support.wheels import wheel_site
 from tests.switchboard.running import run
 
@@ -75,3 +78,20 @@ def test_a_hook_that_finds_nothing_says_so_and_leaves_serving_alone(tmp_path):
 def test_the_newest_release_has_what_the_hooks_and_the_known_faults_expect(wheel, path, needed):
     source = (wheel_site(wheel) / path).read_text()
     assert [text for text in needed if text not in source] == []
+
+
+@pytest.mark.engine
+@pytest.mark.slow
+def test_the_plan_is_part_of_the_key_of_vllms_compile_cache():
+    engine = virtual_engine()
+    build(engine)
+    script = """
+        from ascend_runtime.plugin import register
+        register()
+        import vllm.envs
+        print(vllm.envs.compile_factors()["ASCEND_CLI_PLAN"])
+    """
+    plan = Plan({"npu::npu_swiglu": Tier.HOST}, split=frozenset({"npu::npu_swiglu"}))
+    assert (
+        run_virtual(script, python=engine.python, ASCEND_CLI_PLAN=plan.to_json()).split()[-1] == plan.digest
+    )
