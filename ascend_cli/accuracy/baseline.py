@@ -77,7 +77,7 @@ class Baseline(_Part):
         if _short_name(saved) not in map(_short_name, names):
             raise UsageError(
                 f"The baseline is of {saved}, not of {names[0]}.",
-                f"If they are meant to agree, as a copy or a quantised form is, add --reference-model {saved}",
+                f"If they are meant to agree, as a copy or quantised form is, add --reference-model {saved}",
             )
 
 

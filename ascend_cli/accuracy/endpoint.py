@@ -76,7 +76,7 @@ class Endpoint:
             self.words[token] = str(self._ask("/detokenize", {"tokens": [token]}).get("prompt", ""))
 
     def generate(self, prompts: Sequence[Prompt], tokens: int, how: str = "", **fields: Any) -> list[Trace]:
-        """Greedy, unless `fields` say otherwise. One request carries all prompts, so that they arrive together."""
+        """Greedy, unless `fields` say otherwise. One request carries all, so they arrive together."""
         asked = {"logprobs": TOP_K, "return_token_ids": True, "return_tokens_as_token_ids": True}
         body = {
             "prompt": [list(prompt.tokens) for prompt in prompts],

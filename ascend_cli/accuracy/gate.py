@@ -35,7 +35,7 @@ class Gate:
     folder: Path
 
     def judge(self, server: Server, launch: Launch, stall_timeout: float | None = None) -> Result:
-        """Starts no engine. Raises ServerFailed if this one hangs or dies, which is a failure of another kind."""
+        """Starts no engine. Raises ServerFailed if this one hangs or dies: a failure of another kind."""
         job = self.job
         examined = Examination(Endpoint(server, stall_timeout), job.exam, Shape.of(launch))
         admit(job.reference, examined, job.names)
@@ -67,7 +67,7 @@ def accuracy_gate(
     tolerance: float = 1.0,
     reference_model: str | None = None,
 ) -> Gate:
-    """Call it while no engine runs: `eager` starts one, unless `folder` has its answers from an earlier call."""
+    """Call it while no engine runs: `eager` starts one, unless `folder` already has its answers."""
     asked = Asked(
         options, reference=reference, reference_model=reference_model, checks=checks, prompts=prompts
     )
@@ -102,7 +102,7 @@ def _eager_baseline(job: Job, folder: Path, say: Say) -> Baseline:
 
 
 def take_sample(server: Server, stall_timeout: float | None = None) -> dict[str, Any]:
-    """A few greedy answers, as JSON, for `compare_samples`. Raises ServerFailed if the server hangs or dies."""
+    """A few greedy answers, as JSON, for `compare_samples`. Raises ServerFailed on a hang or crash."""
     endpoint = Endpoint(server, stall_timeout)
     texts = list(choose_texts(0).items())[:_SAMPLE_PROMPTS]
     prompts = [endpoint.tokenize(name, text) for name, text in texts]

@@ -35,7 +35,7 @@ print({_MARK!r} + json.dumps([has, names]))
 _PROBE_DEADLINE = 600
 _CONCURRENT = 32
 _PROGRESS = re.compile(r"Requesting API: +(\d+)%")
-_FIX = "A task by name downloads its data from Hugging Face: without a network, give a task file with local data."
+_FIX = "A task by name downloads its data from Hugging Face. Offline, give a task file with local data."
 _NO_TOKENIZER = (
     "Tasks that score choices need `transformers` beside lm-eval, and the model's tokenizer on this host."
 )
@@ -65,7 +65,7 @@ class Harness:
                 return cls(interpreter, "transformers" in has)
         raise UsageError(
             f"--task needs lm-eval with its API extra, which {candidates[0]} lacks.",
-            "Run `pip install 'ascend-npu-cli[eval]'`, or give --eval-python an interpreter that has lm-eval[api].",
+            "Run `pip install 'ascend-npu-cli[eval]'`, or give --eval-python an interpreter that has it.",
         )
 
     def run(

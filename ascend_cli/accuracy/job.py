@@ -76,7 +76,7 @@ class Job:
         return [self.model, served, *filter(None, [self.asked.reference_model])]
 
     def bisect_line(self, failed_groups: Sequence[str]) -> str:
-        """Bisect starts one engine a trial, so `decode` stands in for `speculation`: prefill never speculates."""
+        """A trial has one engine, so `decode` stands in for `speculation`: prefill never speculates."""
         asked = self.asked
         groups = ["decode" if group == "speculation" else group for group in failed_groups]
         # `answers` and `repeat` run with any check, but a NaN may have come from any of them.
@@ -163,7 +163,7 @@ def _for_launch(asked: Asked, exam: Exam, reference: Reference) -> Job:
     if reference.kind is Kind.EAGER and spans_nodes(launch):
         raise UsageError(
             "The eager reference is a second start, which the other nodes would not follow.",
-            "Run all nodes with --graph-mode none and --reference none --save FILE, then use --reference FILE.",
+            "Save a baseline with --graph-mode none --reference none --save FILE, and use --reference FILE.",
         )
     if reference.kind in (Kind.EAGER, Kind.NONE) and asked.reference_model:
         raise UsageError(

@@ -43,7 +43,7 @@ def require_logprobs(launch: Launch) -> None:
 
 
 def spans_nodes(launch: Launch) -> bool:
-    """Then a second start would need the other nodes to start again too. Ray's workers start by themselves."""
+    """Then a second start would need the other nodes to start again too. Ray starts its own."""
     parallel = launch.parallelism
     return not parallel.ray and parallel.local_ranks < parallel.tensor * parallel.pipeline * parallel.data
 

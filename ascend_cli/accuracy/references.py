@@ -61,7 +61,7 @@ def read_reference(typed: str, api_key: str | None = None, model: str | None = N
     near = nearest(typed, _WORDS)
     raise UsageError(
         f"Unknown reference {redact(typed)!r}.",
-        f"{f'Did you mean {near}? ' if near else ''}Give eager, cpu, none, a server's URL or a baseline file.",
+        f"{f'Did you mean {near}? ' if near else ''}Give eager, cpu, none, a URL or a baseline file.",
     )
 
 

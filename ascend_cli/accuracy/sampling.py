@@ -1,9 +1,9 @@
 """Whether drawn tokens fit the distribution that the model reported at the same step.
 
-The test is a bet against the sampler (an e-value). Each rival explanation starts with a share of a stake of 1,
-and every draw multiplies its share by the chance that it gave the token over the chance that the model gave it.
-Against a right sampler each bet is fair, so by Markov's inequality the total reaches 1/a with a chance of at most
-a. That holds for any number of draws and any contexts, with no large-sample approximation.
+The test is a bet against the sampler (an e-value). Each rival explanation starts with a share of a stake
+of 1, and every draw multiplies its share by the chance that it gave the token over the chance that the model
+gave it. Against a right sampler each bet is fair, so by Markov's inequality the total reaches 1/a with a
+chance of at most a. That holds for any number of draws and any contexts, with no large-sample approximation.
 """
 
 import math
@@ -81,7 +81,7 @@ def _expected(draw: Draw) -> tuple[dict[int, float], bool]:
     listed = {token: value for token, value in step.top.items() if value > ranked[-1]}
     weights = {token: math.exp((value - ranked[0]) / setting.temperature) for token, value in listed.items()}
     rest = max(0.0, 1 - sum(map(math.exp, listed.values())))
-    # At a temperature of at most 1, no unlisted token weighs more for its probability than the last listed one.
+    # At a temperature of at most 1, weight over probability falls with the rank, which bounds the rest.
     most_rest = math.inf
     if setting.temperature <= 1:
         most_rest = rest * math.exp((ranked[-1] - ranked[0]) / setting.temperature - ranked[-1])
@@ -91,7 +91,7 @@ def _expected(draw: Draw) -> tuple[dict[int, float], bool]:
     def mass_above(value: float) -> float:
         return sum(weight for token, weight in weights.items() if listed[token] > value)
 
-    # vLLM takes top-p of what top-k leaves; vllm-ascend's PyTorch path takes it of the whole. Both are allowed.
+    # vLLM takes top-p of what top-k leaves; vllm-ascend's PyTorch path, of the whole. Both are allowed.
     most = sum(weights.values()) + most_rest
     least = most if setting.temperature == 1 else sum(weights.values())
     if setting.top_k:

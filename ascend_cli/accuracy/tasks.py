@@ -38,7 +38,7 @@ class Scores:
 def plan_task(
     typed: str, baselines: Sequence[Baseline], fewshot: int | None, chat_template: bool | None
 ) -> Task:
-    """A score means nothing under another protocol, so the recipe's is used, and a contrary option refused."""
+    """A score means nothing under another protocol, so an option against the recipe's is refused."""
     file = Path(typed).expanduser().absolute() if typed.endswith((".yaml", ".yml")) or "/" in typed else None
     name = _name_in(file) if file else typed
     known = [baseline for baseline in baselines if baseline.task == name]
@@ -49,7 +49,7 @@ def plan_task(
         shots = "the task's own number of" if known[0].fewshot is None else known[0].fewshot
         raise UsageError(
             f"The recipe's baseline for {name} was measured with {shots} shots and "
-            f"{'a' if known[0].chat_template else 'no'} chat template, and the options ask for another protocol.",
+            f"{'a' if known[0].chat_template else 'no'} chat template, which the options contradict.",
             "Leave out --fewshot and --chat-template.",
         )
     protocol = _protocol(fitting[0])
@@ -79,7 +79,7 @@ def _name_in(file: Path) -> str:
 
 
 def task_checks(scores: Scores) -> list[Check]:
-    """Both ways, as upstream's gate is: a score far above its baseline is another protocol or another model."""
+    """Both ways, as upstream's gate is: a score far above its baseline means another protocol."""
     checks = []
     for baseline in scores.task.baselines:
         metric = next((m for m in (baseline.metric, f"{baseline.metric},none") if m in scores.metrics), None)

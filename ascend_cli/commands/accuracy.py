@@ -31,7 +31,7 @@ def accuracy(
         _option(
             "--reference",
             "R",
-            "eager (the default for a launch), cpu, none (the default for --url), a server's URL, or a baseline file.",
+            "eager, cpu, none, a server's URL, or a baseline file. Default: eager; with --url, none.",
         ),
     ] = None,
     reference_model: Annotated[

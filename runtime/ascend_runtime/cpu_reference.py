@@ -1,4 +1,4 @@
-"""Scores given tokens with `transformers` in float32 on the CPU: `python -m` this, with REQUEST and ANSWER files.
+"""Scores given tokens with `transformers` in float32 on the CPU. Its arguments: REQUEST and ANSWER files.
 
 It shares no kernel with the engine. A second pass rounds every module's output to the engine's 16-bit type,
 which shows how far a right answer in that type may lie from the first.

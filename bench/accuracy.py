@@ -1,0 +1,117 @@
+"""What `ascend accuracy` passes and fails on the virtual 310P, and the smallest error that it detects.
+
+python -m bench.accuracy                 every row
+python -m bench.accuracy nan-norm seeds  the rows or tables with these names
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.cli import ascend
+from tests.support.server import serving
+from tests.support.tiny_model import write_tiny_model
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+OPERATORS = {
+    "norm": "npu::npu_add_rms_norm",
+    "rotary": "npu::npu_apply_rotary_pos_emb",
+    "attention": "atb::_npu_paged_attention",
+}
+MODES = ("none", "piecewise", "full", "full_decode_only", "full_and_piecewise")
+SIZES = {"norm": (0.001, 0.003), "rotary": (0.003, 0.01), "attention": (0.01, 0.03)}
+NGRAM = '{"method":"ngram","num_speculative_tokens":2,"prompt_lookup_max":3}'
+SEEDS = 20
+DEADLINE = 1800
+
+
+@dataclass(frozen=True)
+class Row:
+    table: str
+    name: str
+    options: tuple[str, ...]
+    expected: str | None
+    smol: bool = False
+
+
+def _rows() -> list[Row]:
+    cpu = ("--reference", "cpu")
+    clean = {mode: ("--graph-mode", mode) for mode in MODES} | {"tier-torch": ("--tier", "torch")}
+    faults = {
+        f"{kind}-{place}": (*cpu, "--fault", f"{kind}={operator}")
+        for kind in ("wrong", "nan")
+        for place, operator in OPERATORS.items()
+    }
+    sampler = ("--engine", "0.18.0rc1", "--no-workarounds", "--reference", "none", "--fault")
+    faults |= {
+        "graph-only": ("--fault", f"wrong={OPERATORS['norm']},graph=1"),
+        "biased-sampler": (*sampler, "wrong=aten::exponential_"),
+        "310p-full": ("--graph-mode", "full", "--no-workarounds", "--reference", "none"),
+    }
+    small = {
+        f"{place}-{size}": (*cpu, "--check", "reference", "--fault", f"wrong={OPERATORS[place]},size={size}")
+        for place, sizes in SIZES.items()
+        for size in sizes
+    }
+    return [
+        *(
+            Row("clean", name, (*cpu, "--seed", str(seed), *options), "pass", smol=True)
+            for seed, (name, options) in enumerate(clean.items())
+        ),
+        Row("clean", "speculation", ("--reference", "none", "--", "--speculative-config", NGRAM), "pass"),
+        Row("clean", "bfloat16", (*cpu, "--virtual", "910b3"), "pass", smol=True),
+        Row("clean", "engine-0.18", (*cpu, "--engine", "0.18.0rc1"), "pass"),
+        *(Row("faults", name, options, "fail") for name, options in faults.items()),
+        *(Row("smallest", name, options, None, smol=True) for name, options in small.items()),
+    ]
+
+
+def _report(name: str, model: str, arguments: tuple[object, ...], expected: str | None) -> bool:
+    started = time.monotonic()
+    done = ascend("accuracy", "--json", *arguments, timeout=DEADLINE)
+    found = done.json
+    verdict = found.get("verdict") or f"error: {found.get('error', found).get('message', done.stderr[-300:])}"
+    checks = {check["name"]: check for check in found.get("checks", ())}
+    failed = dict.fromkeys(name.partition(".")[0] for name, check in checks.items() if not check["passed"])
+    figures = [
+        f"{checks[key]['value']:.2g} / {checks[key]['limit']:.2g}" if key in checks else ""
+        for key in ("reference.logprob", "reference.divergence")
+    ]
+    cells = [name, model, found.get("graph_mode") or "", verdict, ", ".join(failed), *figures]
+    print(f"| {' | '.join(cells)} | {time.monotonic() - started:.0f} |", flush=True)
+    return verdict == expected if expected else verdict in ("pass", "fail")
+
+
+def _seeds(model: str | Path, title: str) -> list[bool]:
+    with serving("--virtual", "310p3", model, "--", "--max-num-batched-tokens", "256") as server:
+        asked = ("--url", server.url, "--reference", "cpu", "--step-tokens", 256)
+        return [_report(f"seed-{seed}", title, (*asked, "--seed", seed), "pass") for seed in range(SEEDS)]
+
+
+def main() -> None:
+    rows = _rows()
+    names = dict.fromkeys([*(row.table for row in rows), "seeds", "smol-seeds", *(row.name for row in rows)])
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(names))
+    wanted = parser.parse_args().names or ["clean", "faults", "smallest", "seeds"]
+    if unknown := set(wanted) - names.keys():
+        parser.error(f"unknown row {min(unknown)}")
+    print("| Row | Model | Graph mode | Verdict | Failed | Logprob / limit | Divergence / limit | Seconds |")
+    print("|---|---|---|---|---|---|---|---|", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        tiny, right = write_tiny_model(Path(scratch)), []
+        for row in rows:
+            if row.table in wanted or row.name in wanted:
+                arguments = (SMOL if row.smol else tiny, "--virtual", "310p3", *row.options)
+                right.append(_report(row.name, "SmolLM2" if row.smol else "tiny", arguments, row.expected))
+        right += _seeds(tiny, "tiny") if "seeds" in wanted else []
+        right += _seeds(SMOL, "SmolLM2") if "smol-seeds" in wanted else []
+    print(f"\n{sum(right)} of {len(right)} as expected.")
+    sys.exit(not all(right))
+
+
+if __name__ == "__main__":
+    main()
