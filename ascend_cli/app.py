@@ -18,6 +18,7 @@ COMMANDS: tuple[str, ...] = (
     "recipes",
     "ops",
     "soc",
+    "doctor",
 )
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)

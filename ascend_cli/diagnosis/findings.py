@@ -1,5 +1,6 @@
 """What the doctor reports."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
@@ -34,3 +35,8 @@ class Finding:
     """How many lines said it: ranks repeat each other."""
     knock_on: tuple[str, ...] = ()
     """Later errors that follow from this one."""
+
+
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
+    """Errors first. Within a severity the order stays."""
+    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))

@@ -74,9 +74,12 @@ class Knowledge:
 
     def skipped(self, check: str, reason: str, /, **values: object) -> Finding:
         """A check that could not run. `reason` names a phrase."""
-        title = self.phrase("not_checked", check=self.phrase(f"check_{check.replace('-', '_')}"))
+        title = self.phrase("not_checked", check=self.check_name(check))
         cause = self.phrase(reason, **values)
-        return Finding(check, Severity.SKIPPED, title, "", cause, "", "", Certainty.VERIFIED)
+        return Finding(f"{check}-not-checked", Severity.SKIPPED, title, "", cause, "", "", Certainty.VERIFIED)
+
+    def check_name(self, check: str) -> str:
+        return self.phrase(f"check_{check.replace('-', '_')}")
 
     def follows_from(self, finding_id: str) -> tuple[str, ...]:
         known = self.advice.get(finding_id) or self.rules.get(finding_id) or self.signatures.get(finding_id)

@@ -1,5 +1,6 @@
 """The form of a knowledge file: ours, and those that users add."""
 
+import re
 from enum import Enum
 from typing import Annotated, Literal
 
@@ -97,8 +98,8 @@ class Rule(Advice):
 
     versions: dict[str, VersionRange] = {}
     """By package name, or `driver`, `cann`, `nnal`, `python`."""
-    variables: dict[str, str] = {}
-    """A value may hold `*`."""
+    variables: dict[str, re.Pattern[str]] = {}
+    """Each is matched against the whole value."""
 
 
 class CodeGroup(Advice):

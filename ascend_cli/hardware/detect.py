@@ -12,7 +12,7 @@ from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Chip, Inventory
 from ascend_cli.textfile import read_text, source_name
 
-__all__ = ["Chip", "Inventory", "detect", "read_saved"]
+__all__ = ["Chip", "Inventory", "detect", "find_npu_smi", "read_saved"]
 
 _MOST_SAVED_BYTES = 16 * 2**20
 _NPU_SMI_FOLDERS = ("/usr/local/bin", "/usr/local/sbin", "/usr/local/Ascend/driver/tools")
@@ -47,8 +47,12 @@ def read_saved(source: str | Path) -> Inventory:
     return found
 
 
+def find_npu_smi(host: Host) -> str | None:
+    return host.which("npu-smi", *_NPU_SMI_FOLDERS)
+
+
 def _ask_npu_smi(host: Host, pci_family: Family | None) -> Inventory:
-    program = host.which("npu-smi", *_NPU_SMI_FOLDERS)
+    program = find_npu_smi(host)
     if program is None:
         return Inventory(missing=("npu-smi is not on PATH, nor in /usr/local/bin or /usr/local/sbin.",))
     table = host.run([program, "info"])
@@ -61,9 +65,18 @@ def _ask_npu_smi(host: Host, pci_family: Family | None) -> Inventory:
     if not found.chips:
         said = found.npu_smi_error or ("listed no chip" if table.ok else table.failure)
         sentence = f"npu-smi said: {said}" if found.npu_smi_error else f"npu-smi {said}."
-        return Inventory(npu_smi_version=found.npu_smi_version, npu_smi_error=said, missing=(sentence,))
+        return Inventory(
+            npu_smi_version=found.npu_smi_version,
+            npu_smi_error=said,
+            npu_smi_hung=table.timed_out,
+            missing=(sentence,),
+        )
     if table.timed_out:
-        return replace(found, notes=(f"npu-smi {table.failure}, so there may be more chips than these.",))
+        return replace(
+            found,
+            npu_smi_hung=True,
+            notes=(f"npu-smi {table.failure}, so there may be more chips than these.",),
+        )
     # A3 and A5 tables name only the family. A5 names the chip for the card, and rejects -c; A3 needs it.
     board = [program, "info", "-t", "board", "-i", str(found.chips[0].npu)]
     for argv in (board, [*board, "-c", str(found.chips[0].chip)]):

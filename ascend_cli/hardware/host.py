@@ -45,6 +45,14 @@ class Host:
     def exists(self, absolute: str | Path) -> bool:
         return os.access(self.path(absolute), os.F_OK)
 
+    def can_open(self, absolute: str | Path) -> bool:
+        return os.access(self.path(absolute), os.R_OK | os.W_OK)
+
+    @property
+    def in_container(self) -> bool:
+        marks = ("/.dockerenv", "/run/.containerenv")
+        return "KUBERNETES_SERVICE_HOST" in self.environ or any(map(self.exists, marks))
+
     def read(self, absolute: str | Path) -> str | None:
         try:
             with self.path(absolute).open(errors="replace") as file:

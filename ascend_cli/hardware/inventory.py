@@ -48,6 +48,7 @@ class Inventory:
     npu_smi_version: str | None = None
     npu_smi_error: str | None = None
     """What npu-smi said, or that it did not answer, where it is installed but listed no chip."""
+    npu_smi_hung: bool = False
     source: str | None = None
     missing: tuple[str, ...] = ()
     """One sentence for each thing that was looked for and not found."""

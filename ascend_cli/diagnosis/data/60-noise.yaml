@@ -1,4 +1,4 @@
-# Lines that alarm people and are not the cause.
+# Lines that alarm people and are not the cause, and what to say when no signature fits.
 version: 1
 knock_on:
 - EngineDeadError
@@ -138,15 +138,3 @@ advice:
     title: "无法判断：{name} 中既没有错误，也没有服务运行的迹象"
     cause: 它可能被截断、缺少标准错误输出、不是日志，或停在启动卡住的位置。
     fix: 请用 `2>&1` 保存完整输出。如果启动卡住，`ascend bisect MODEL` 可找出能消除故障的开关。
-phrases:
-  inferred: ["This cause is inferred, not confirmed.", 此原因为推断，尚未证实。]
-  unresolved: [The cause is not established., 根因尚未确定。]
-  asynchronous:
-  - "Launches are asynchronous, so the operator named[[ ({operator})]] is where the error was noticed, and may be innocent."
-  - "算子是异步下发的，报错中的算子[[（{operator}）]]只是发现错误的位置，未必是肇因。"
-  bisect:
-  - "To find the operator or setting at fault: `ascend bisect {model} -- YOUR_VLLM_FLAGS`"
-  - "要找出肇事的算子或设置：`ascend bisect {model} -- 你的vLLM参数`"
-  not_checked: ["Not checked: {check}", "未检查：{check}"]
-  because: ["{reason}", "{reason}"]
-  check_own_knowledge: [your own knowledge files, 自定义知识文件]

@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from ascend_cli.diagnosis import knowledge as knowledge_files
-from ascend_cli.diagnosis.findings import Finding, Severity
+from ascend_cli.diagnosis.findings import Finding, Severity, by_severity
 from ascend_cli.diagnosis.knowledge import Knowledge
 from ascend_cli.diagnosis.language import Language, choose_language
 from ascend_cli.diagnosis.logs import matching
@@ -47,6 +47,13 @@ def explain(log_path: str | Path, language: Language | None = None) -> list[Find
     return [*log_findings([scan], knowledge), *problems]
 
 
+def explain_output(text: str, knowledge: Knowledge) -> list[Finding]:
+    """The errors with a known cause in what a probe printed."""
+    scan = matching.scanner_for(knowledge).scan("output", [text.encode() + b"\n"])
+    found = log_findings([scan], knowledge)
+    return [f for f in found if f.severity is Severity.ERROR and f.id != "unknown-failure"]
+
+
 def log_findings(
     scans: Sequence[Scan], knowledge: Knowledge, family: Family | None = None, release: Version | None = None
 ) -> list[Finding]:
@@ -60,7 +67,7 @@ def log_findings(
     if unknown := first_unexplained(scans, root, knowledge):
         first = root is None or unknown.before_known
         findings.insert(0 if first else len(findings), _unknown(unknown, knowledge, named))
-    findings.sort(key=lambda finding: list(Severity).index(finding.severity))
+    findings = by_severity(findings)
     if findings and findings[0].severity is Severity.ERROR:
         echoes = [*findings[0].knock_on, *_echoes(scans, knowledge, findings[0].evidence)]
         findings[0] = replace(findings[0], knock_on=tuple(dict.fromkeys(echoes))[:_MOST_EVIDENCE])

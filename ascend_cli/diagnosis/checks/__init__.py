@@ -1,0 +1,1 @@
+"""The doctor's checks. Each yields findings; one that yields no problem, and was not skipped, has passed."""
