@@ -91,7 +91,7 @@ class Attention:
         for count, width in zip(self.query_counts, key_counts, strict=True):
             run, keys = Run(1, token, count, width, width, key.device), slice(first_key, first_key + width)
             if count and width:
-                self._attend(run, key[None, keys], value[None, keys])
+                self._attend(run, *(x[None, keys].transpose(1, 2).float() for x in (key, value)))
             else:
                 self.out[run.tokens].zero_()
             token, first_key = token + count, keys.stop
@@ -117,8 +117,8 @@ class Attention:
             counts = width if even else key_counts[rows].to(device).view(size, 1, 1)
             run = Run(size, token, self.query_counts[rows.start], width, counts, device)
             if run.query_count and width:
-                table, shape = block_table[rows], (size, width, kv_heads, -1)
-                self._attend(run, keys.read(table, width).view(shape), values.read(table, width).view(shape))
+                wanted = block_table[rows], width, kv_heads, torch.float32
+                self._attend(run, keys.read(*wanted), values.read(*wanted))
             else:
                 self.out[run.tokens].zero_()
             token = run.tokens.stop
@@ -129,15 +129,13 @@ class Attention:
             self.out[token:].zero_()
 
     def _attend(self, run: Run, keys: Tensor, values: Tensor) -> None:
-        size, width, kv_heads, head = keys.shape
+        size, kv_heads, width, head = keys.shape
         count, heads = run.query_count, self.query.shape[1]
-        keys, values, padding = keys.float(), values.float(), None
+        past_end = None
         if isinstance(run.key_counts, Tensor):
-            # Slots past a sequence's end may hold NaN, which a mask alone would not stop.
+            # Slots past a sequence's end may hold NaN, which a weight of zero would not stop.
             past_end = torch.arange(width, device=run.device) >= run.key_counts
-            keys, values = (x.masked_fill(past_end.view(size, width, 1, 1), 0) for x in (keys, values))
-            padding = past_end * HIDDEN
-        keys, values = keys.permute(0, 2, 3, 1), values.transpose(1, 2)
+            values.masked_fill_(past_end.unsqueeze(3), 0)
         # The query heads that share a key head become more rows of one product, so no key is repeated.
         grouped = (size, count, kv_heads, heads // kv_heads, -1)
         query = (self.query[run.tokens].float() * self.scale).view(grouped).permute(0, 2, 3, 1, 4)
@@ -146,11 +144,12 @@ class Attention:
         for start in range(0, count, step):
             rows = slice(start, min(start + step, count))
             part, part_out = (query, out) if step >= count else (query[..., rows, :], out[..., rows, :])
-            scores = torch.matmul(part.reshape(size, kv_heads, -1, head), keys)
+            scores = torch.matmul(part.reshape(size, kv_heads, -1, head), keys.mT)
             scores = scores.view(*part.shape[:-1], width)
-            for bias in (self.mask(run, rows), padding):
-                if bias is not None:
-                    scores.add_(bias.reshape(-1, 1, 1, *bias.shape[-2:]))
+            if (bias := self.mask(run, rows)) is not None:
+                scores.add_(bias.reshape(-1, 1, 1, *bias.shape[-2:]))
+            if past_end is not None:
+                scores.masked_fill_(past_end.view(size, 1, 1, 1, width), HIDDEN)
             weights = self._softmax(scores).reshape(size, kv_heads, -1, width)
             part_out.copy_(torch.matmul(weights, values).view(part_out.shape))
 

@@ -27,15 +27,17 @@ class PagedCache:
     def _by_slot(self, blocks: Tensor) -> Tensor:
         return blocks.transpose(1, 2) if self.nz else blocks
 
-    def read(self, block_table: Tensor, length: int) -> Tensor:
-        """A copy of the first `length` slots of each sequence: `[sequences, length, heads * head]`."""
-        table = block_table[:, : -(-length // self.block_size)]
-        storage = self._by_slot(self.storage)
-        if length < self.block_size:
-            storage = storage[:, :length]
-        # Unused entries of a table may be -1.
-        blocks = storage.index_select(0, table.flatten().clamp(min=0))
-        return blocks.reshape(len(table), table.shape[1] * storage.shape[1], -1)[:, :length]
+    def read(self, block_table: Tensor, length: int, heads: int, dtype: torch.dtype) -> Tensor:
+        """A copy of the first `length` slots of each sequence: `[sequences, heads, length, head]`."""
+        table, slots = block_table[:, : -(-length // self.block_size)], min(length, self.block_size)
+        # Whole blocks are the quickest to gather. Unused entries of a table may be -1.
+        blocks = self._by_slot(self.storage.index_select(0, table.flatten().clamp(min=0)))[:, :slots]
+        if not self.nz or blocks.shape[2] % heads:
+            blocks = blocks.flatten(2).unsqueeze(3)
+        by_head = blocks.view(*table.shape, slots, heads, -1, blocks.shape[3]).permute(0, 3, 1, 2, 4, 5)
+        # One pass changes both the order and the dtype.
+        copy = by_head.to(dtype, memory_format=torch.contiguous_format, copy=True)
+        return copy.view(len(table), heads, table.shape[1] * slots, -1)[:, :, :length]
 
     def write(self, rows: Tensor, slots: Tensor) -> None:
         """Store one row in each slot. Rows whose slot is negative are padding."""
@@ -109,6 +111,6 @@ def gather_pa_kv_cache(
         cache, start = PagedCache(storage, nz=out.dim() == 2), 0
         for row, (length, offset) in enumerate(zip(lengths, offsets, strict=True)):
             if length:
-                tokens = cache.read(block_tables[row : row + 1], offset + length)[0, offset:]
+                tokens = cache.read(block_tables[row : row + 1], offset + length, 1, out.dtype)[0, 0, offset:]
                 out[start : start + length] = tokens.reshape(length, *out.shape[1:])
                 start += length
