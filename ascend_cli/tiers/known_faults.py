@@ -55,7 +55,7 @@ KNOWN_FAULTS: tuple[KnownFault, ...] = (
         (">=0.19.dev0,<0.23.dev0",),
         "Triton cannot compile for 310P (Cannot find option named 'Ascend310P3')",
         f"{_UPSTREAM}/issues/7423",
-        {"triton::*": Tier.TORCH},
+        {"triton::*": Tier.TORCH, "triton::_compute_slot_mapping_kernel": Tier.TORCH},
     ),
     KnownFault(
         "310p-rejection-sampler-noise",

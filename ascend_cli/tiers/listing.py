@@ -138,7 +138,7 @@ def _row_json(row: Row, checked: bool) -> dict[str, Any]:
 def _table(*headings: str) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
-        table.add_column(heading, overflow="fold", no_wrap=heading == "Operator")
+        table.add_column(heading, overflow="fold")
     return table
 
 
