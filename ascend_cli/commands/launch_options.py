@@ -3,11 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable
+from itertools import takewhile
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from ascend_cli.errors import UsageError
+from ascend_cli.names import nearest
 
 if TYPE_CHECKING:
     from ascend_cli.launch.options import LaunchOptions
@@ -128,6 +131,26 @@ def _read(
     )
 
 
+class LaunchCommand(TyperCommand):
+    """People paste the flags of `vllm serve` among ours, and should learn where those go."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options: list[Any] = [p for p in self.get_params(ctx) if p.param_type_name == "option"]
+        is_flag = {name: p.is_flag for p in options for name in (*p.opts, *p.secondary_opts)}
+        words = iter(() if ctx.resilient_parsing else args)
+        for name, equals, _ in (word.partition("=") for word in takewhile("--".__ne__, words)):
+            if name.startswith("-") and name not in is_flag:
+                near = nearest(name, is_flag, 0.8)
+                raise UsageError(
+                    f"ascend {self.name} has no option {name}.",
+                    f"{f'Did you mean {near}? ' if near else ''}"
+                    f"Flags of `vllm serve` go after --, as in: ascend {self.name} MODEL -- {name} ...",
+                )
+            if not (equals or is_flag.get(name, True)):
+                next(words, None)
+        return super().parse_args(ctx, args)
+
+
 def with_launch_options(command: Callable[..., None]) -> Callable[..., None]:
     """The command's first parameter gets a `LaunchOptions`. It equals `LaunchOptions()` if none was given."""
     shared = inspect.signature(_read).parameters
@@ -138,6 +161,6 @@ def with_launch_options(command: Callable[..., None]) -> Callable[..., None]:
     def run(**values: Any) -> None:
         command(_read(**{name: values.pop(name) for name in shared}), **values)
 
-    vars(run)["__signature__"] = inspect.Signature(parameters)
+    vars(run).update(__signature__=inspect.Signature(parameters), command_class=LaunchCommand)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run

@@ -9,12 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ascend_cli.durations import format_duration
 from ascend_cli.engine import builder
 from ascend_cli.engine.log import EngineLog
 from ascend_cli.engine.process import Supervised
 from ascend_cli.engine.stages import Stage
-from ascend_cli.errors import AscendError
 from ascend_cli.launch.launch import Launch
 from ascend_runtime import reports
 from ascend_runtime.graph_rules import GraphMode
@@ -23,25 +21,16 @@ LAUNCH_FILE_VERSION = 1
 
 _POLL = 0.1
 _HEALTH_TIMEOUT = 2.0
-# Compiling a large model, or downloading it, can go this long without a line.
-_START_STALL = 1800.0
 # Longer than the pause between a remote rank's reports.
 _REPORT_DEADLINE = reports.LOGGED_INTERVAL + 2
-
-
-class StartFailed(AscendError):
-    """The engine ended, or stopped making progress (`hung`), before it was ready."""
-
-    def __init__(self, message: str, fix: str, hung: bool) -> None:
-        super().__init__(message, fix)
-        self.hung = hung
 
 
 class Engine:
     """`with Engine(launch, folder) as engine:` starts it, and ends every process of it on the way out.
 
     It is for one start. `folder` gets `engine.log`, `launch.json` and `ranks/`. Nothing is killed when a
-    start fails or a server hangs, so that evidence can be saved inside the block.
+    start fails or a server hangs, so that evidence can be saved inside the block. `load.trial.Trial` does
+    that, and waits for the start.
     """
 
     def __init__(self, launch: Launch, folder: Path, echo: Callable[[str], None] | None = None) -> None:
@@ -107,30 +96,6 @@ class Engine:
             return b"Ray runtime started" in self.log_path.read_bytes()
         return self._workers_ready() if self.launch.headless else self._answers()
 
-    def wait_ready(
-        self,
-        timeout: float | None = None,
-        stall_timeout: float = _START_STALL,
-        on_poll: Callable[[Stage], None] = lambda _: None,
-    ) -> None:
-        """Raises StartFailed if it ends, takes `timeout` in all, or shows no progress for `stall_timeout`."""
-        progress, progress_at = 0, self.started_at
-        while not self.ready():
-            on_poll(self.stage)
-            now = time.monotonic()
-            if self.status is not None:
-                raise self.failure(f"The engine {self.how_it_ended()} while {self.stage.name}.", hung=False)
-            if (seen := sum(report.progress for report in self.reports())) != progress:
-                progress, progress_at = seen, now
-            if (quiet := now - max(progress_at, self.last_line_at)) > stall_timeout:
-                message = f"The engine made no progress for {format_duration(quiet)} while {self.stage.name}."
-                raise self.failure(message, hung=True)
-            if timeout is not None and now - self.started_at > timeout:
-                message = f"The engine was still {self.stage.name} after {format_duration(timeout)}."
-                raise self.failure(message, hung=True)
-            time.sleep(_POLL)
-        self.await_reports()
-
     def await_reports(self) -> None:
         """Once it is ready: gives the workers' last reports a moment to arrive."""
         deadline = time.monotonic() + _REPORT_DEADLINE
@@ -150,14 +115,6 @@ class Engine:
         if status - 128 in signal.valid_signals() and status - 128 < signal.SIGRTMIN:
             return f"was ended by {signal.Signals(status - 128).name}"
         return f"exited with status {status}"
-
-    def failure(self, what_happened: str, hung: bool) -> StartFailed:
-        """With the first cause in the log, not its last traceback."""
-        from ascend_cli.engine.first_cause import first_cause
-
-        cause, fix = first_cause(self.log_path)
-        advice = "\n  ".join(filter(None, [fix, f"The whole log is in {self.log_path}"]))
-        return StartFailed(f"{what_happened} {cause}".strip(), advice, hung)
 
     @property
     def _ranks(self) -> int:

@@ -8,7 +8,7 @@ _STAGES = {
     "importing the engine": None,
     "reading the model's config": r"non-default args|Resolved architecture",
     "starting the workers": r"Initializing a V1 LLM engine",
-    "loading weights": r"Starting to load model|Loading \w+ checkpoint shards|Loading weights took",
+    "loading weights": r"Starting to load model|Loading (?:model from|\w+ checkpoint shards|weights took)",
     "compiling and measuring memory": r"Loading model weights took|Model loading took|Dynamo bytecode",
     "allocating the KV cache": r"Available KV cache memory|KV cache size",
     "capturing graphs": r"Capturing (?:CUDA|ACL) graphs",

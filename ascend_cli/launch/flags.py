@@ -18,6 +18,7 @@ _SHORT = {
     "ac": "attention-config",
     "asc": "api-server-count",
     "cc": "compilation-config",
+    "dc": "diffusion-config",
     "dcp": "decode-context-parallel-size",
     "dp": "data-parallel-size",
     "dpa": "data-parallel-address",

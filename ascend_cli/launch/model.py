@@ -1,6 +1,7 @@
 """What a model's `config.json` and weight files say about it."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -106,9 +107,9 @@ def read_facts(config: Mapping[str, Any], folder: Path | None, quantized: bool) 
 
 
 def _number(config: Mapping[str, Any], *keys: str) -> int | None:
-    return next(
-        (config[key] for key in keys if type(config.get(key)) is int and 0 < config[key] < 2**40), None
-    )
+    """The first of these that is a count, which a converted config may write as 2048.0 or "2048"."""
+    written = (re.fullmatch(r"([1-9][0-9]{0,11})(?:\.0)?", str(config.get(key))) for key in keys)
+    return next((int(match[1]) for match in written if match), None)
 
 
 def _max_length(config: Mapping[str, Any]) -> int | None:

@@ -19,10 +19,10 @@ def engine(tmp_path, monkeypatch):
     (pins / "0.23.0/overrides.txt").write_text("unused==1.0\n")
     (pins / "excludes.txt").write_text("torch-npu\n")
     (tmp_path / "wheels").mkdir()
-    (tmp_path / "uv.toml").write_text(f'no-index = true\nfind-links = ["{tmp_path}/wheels"]\n')
     monkeypatch.setattr(engines, "PINS", pins)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache folder"))
-    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+    monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path / "wheels"))
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
     monkeypatch.setenv("UV_OFFLINE", "1")
     return engines.virtual_engine()
 

@@ -3,6 +3,8 @@
 import json
 import shutil
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
@@ -10,11 +12,13 @@ import pytest
 from ascend_cli.engine.builder import build
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
+from ascend_cli.launch.ports import free_port
 from ascend_cli.launch.recipe_files import BUNDLED, load_recipe
 from ascend_cli.launch.releases import known_release
 from ascend_runtime.graph_rules import GraphMode
+from ascend_runtime.reports import INTERVAL
 from tests.support.cli import ascend
-from tests.support.server import serving, survivors
+from tests.support.server import await_ready, serving, started, survivors
 
 pytestmark = pytest.mark.engine
 
@@ -106,3 +110,21 @@ def test_the_engines_own_parser_accepts_every_recipe_and_default(tiny_model, rel
     )
     assert parsed.returncode == 0, parsed.stderr[-3000:]
     assert json.loads(parsed.stdout.splitlines()[-1]) == ["bad flag", "bad key"], parsed.stderr[-3000:]
+
+
+@pytest.mark.slow
+def test_two_data_parallel_nodes_on_loopback_both_serve(tiny_model, tmp_path):
+    flags = {"data-parallel-size": 2, "data-parallel-size-local": 1, "data-parallel-rpc-port": free_port()}
+    nodes = [{"flags": {"api-server-count": 1}}, {"flags": {"headless": True, "data-parallel-start-rank": 1}}]
+    recipe = tmp_path / "two.yaml"
+    recipe.write_text(json.dumps({"version": 1, "graph_mode": "none", "flags": flags, "nodes": nodes}))
+    words = (tiny_model, "--virtual", "310p3", "--recipe", recipe, "--head", "127.0.0.1", "--node")
+    with started(*words, 0) as first, started(*words, 1) as second:
+        head, other = await_ready(*first), await_ready(*second)
+        assert other.url is None
+        with ThreadPoolExecutor(8) as pool:
+            answers = list(pool.map(head.greedy, ["hello"] * 16))
+        assert answers == [answers[0]] * 16
+        time.sleep(4 * INTERVAL)
+        ranks = [*head.workers(), *other.workers()]
+        assert [(report.rank, report.steps > 0) for report in ranks] == [(0, True), (1, True)]

@@ -127,6 +127,11 @@ def test_a_broken_config(draft, tmp_path, text, message):
         draft(model=str(tmp_path))
 
 
+@pytest.mark.parametrize("written", [2048, 2048.0, "2048"])
+def test_a_count_in_a_config_is_read_however_it_is_written(draft, written):
+    assert draft(soc="310p3", config={"max_position_embeddings": written}).max_model_len == 2048
+
+
 @pytest.mark.parametrize("odd", [None, "many", -1, 1.5, [1], {"factor": 1e999}, True, 10**30])
 def test_odd_values_in_a_config_are_not_known_rather_than_a_crash(draft, write_model, odd):
     keys = [*json.loads((write_model() / "config.json").read_text()), "rope_scaling", "quantization_config"]

@@ -111,7 +111,7 @@ def _key_advice(path: str, known: Vocabulary) -> str:
 
 def variables(launch: Launch) -> Iterator[Problem]:
     env = launch.environment()
-    if env.get("VLLM_USE_V2_MODEL_RUNNER") == "0" and launch.release.within(">=0.35"):
+    if env.get("VLLM_USE_V2_MODEL_RUNNER", "1") != "1" and launch.release.within(">=0.35"):
         message = f"vllm-ascend {launch.release} has only the V2 model runner, and it is switched off."
         yield error("v2-runner-only", message, "Add --unset VLLM_USE_V2_MODEL_RUNNER.")
     if "VLLM_PLUGINS" in env and "ascend" not in env["VLLM_PLUGINS"].split(","):
