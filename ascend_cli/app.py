@@ -14,6 +14,7 @@ COMMANDS: tuple[str, ...] = (
     "serve",
     "stress",
     "accuracy",
+    "bisect",
     "probe",
     "recipes",
     "ops",

@@ -1,0 +1,118 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ascend_cli import output
+from ascend_cli.commands import load_options as load
+from ascend_cli.commands.launch_options import with_launch_options
+from ascend_cli.commands.server_options import StallTimeoutOption
+
+if TYPE_CHECKING:
+    from ascend_cli.launch.options import LaunchOptions
+
+
+def _option(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
+
+@with_launch_options
+def bisect(
+    options: "LaunchOptions",
+    command: Annotated[
+        str | None, _option("--command", "CMD", "Any PyTorch program, in place of a launch. A shell runs it.")
+    ] = None,
+    fail_regex: Annotated[
+        str | None, _option("--fail-regex", "REGEX", "With --command: a line that matches is the failure.")
+    ] = None,
+    resume: Annotated[Path | None, _option("--resume", "DIR", "Go on with the run in this folder.")] = None,
+    confidence: Annotated[
+        float | None, _option("--confidence", "P", "How sure a cure must be. Default: 0.95.")
+    ] = None,
+    budget: Annotated[int | None, _option("--budget", "N", "The most trials. Default: 60.")] = None,
+    attempts: Annotated[
+        int | None,
+        _option(
+            "--attempts", "N", "The most starts to see the failure once. Default: 3, or 9 with --command."
+        ),
+    ] = None,
+    no_hints: Annotated[
+        bool, typer.Option("--no-hints", help="Ignore the recorder's suspects and the known faults.")
+    ] = False,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Stop at the first confirmed cure, and look for no cheaper one.")
+    ] = False,
+    accuracy: Annotated[
+        str | None,
+        _option(
+            "--accuracy", "REF", "Test with `ascend accuracy` against eager, cpu, a URL, a baseline or none."
+        ),
+    ] = None,
+    accuracy_check: Annotated[
+        list[str] | None, _option("--accuracy-check", "NAME", "With --accuracy: only this check. Repeatable.")
+    ] = None,
+    reference_model: Annotated[
+        str | None, _option("--reference-model", "MODEL", "With --accuracy: the model of the reference.")
+    ] = None,
+    tolerance: Annotated[
+        float | None, _option("--tolerance", "X", "Multiplies the limits by which output is compared.")
+    ] = None,
+    duration: load.DurationOption = None,
+    requests: load.RequestsOption = None,
+    concurrency: load.ConcurrencyOption = None,
+    rate: load.RateOption = None,
+    seed: load.SeedOption = None,
+    prompts: load.PromptsOption = None,
+    replay: load.ReplayOption = None,
+    only: load.OnlyOption = None,
+    skip: load.SkipOption = None,
+    peak: load.PeakOption = None,
+    long_prompt: load.LongPromptOption = None,
+    stall_timeout: StallTimeoutOption = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder for this run's files.")] = None,
+    as_json: output.JsonOption = False,
+) -> None:
+    """Find the operator or setting behind a hang, a crash or wrong output, and a launch that works."""
+    from ascend_cli.load.choices import LoadChoices
+    from ascend_cli.reports.terminal import print_document
+    from ascend_cli.search import report, run
+    from ascend_cli.search.choices import SearchChoices
+    from ascend_cli.search.progress import Progress
+
+    sent = LoadChoices(
+        duration=duration,
+        requests=requests,
+        concurrency=concurrency,
+        rate=rate,
+        seed=seed,
+        prompts=prompts,
+        replay=replay,
+        only=tuple(only or ()),
+        skip=tuple(skip or ()),
+        peak=peak,
+        long_prompt=long_prompt,
+    )
+    choices = SearchChoices(
+        command=command,
+        fail_regex=fail_regex,
+        stall_timeout=stall_timeout,
+        confidence=confidence,
+        budget=budget,
+        attempts=attempts,
+        no_hints=no_hints,
+        quick=quick,
+        accuracy=accuracy,
+        accuracy_check=tuple(accuracy_check or ()),
+        reference_model=reference_model,
+        tolerance=tolerance,
+    )
+    if resume is None:
+        result = run.start(choices.job(options, sent), out, Progress())
+    else:
+        choices.check_resuming(options, sent, out)
+        result = run.resume(resume, Progress(), budget, attempts, command)
+    if as_json:
+        output.print_json(result.to_json())
+    else:
+        print_document(output.out, report.for_terminal(result))
+    raise typer.Exit(result.status)

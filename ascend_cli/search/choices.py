@@ -1,0 +1,141 @@
+"""From the options of `ascend bisect` to a job."""
+
+import math
+import re
+from dataclasses import dataclass, fields, replace
+
+from ascend_cli.durations import parse_duration
+from ascend_cli.errors import UsageError
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.load.choices import LoadChoices
+from ascend_cli.names import fold
+from ascend_cli.search.job import Accuracy, Job
+from ascend_cli.search.logic.trials import Goal
+
+# An engine's attempt runs the whole load, which gives a fault thousands of chances.
+_ENGINE_ATTEMPTS = 3
+_COMMAND_OPTIONS = ("tier", "fallbacks", "record", "virtual", "faults", "env")
+
+
+@dataclass(frozen=True)
+class SearchChoices:
+    """Values are as typed."""
+
+    command: str | None = None
+    fail_regex: str | None = None
+    stall_timeout: str | None = None
+    confidence: float | None = None
+    budget: int | None = None
+    attempts: int | None = None
+    no_hints: bool = False
+    quick: bool = False
+    accuracy: str | None = None
+    accuracy_check: tuple[str, ...] = ()
+    reference_model: str | None = None
+    tolerance: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("budget", "attempts", "tolerance"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise UsageError(f"--{name} must be above zero, not {value}.")
+        if self.confidence is not None and not 0.5 <= self.confidence <= 0.9999:
+            raise UsageError(f"--confidence must be from 0.5 to 0.9999, not {self.confidence}.", "Try 0.95.")
+
+    def check_resuming(self, options: LaunchOptions, load: LoadChoices, out: object) -> None:
+        kept = replace(self, budget=None, attempts=None, command=None)
+        if (kept, options, load, out) != (SearchChoices(), LaunchOptions(), LoadChoices(), None):
+            raise UsageError(
+                "--resume takes its options from the journal.", "Beside it, give only --budget or --attempts."
+            )
+
+    def job(self, options: LaunchOptions, load: LoadChoices) -> Job:
+        if fold(options.record or "") == "off":
+            raise UsageError(
+                "bisect learns from the recorder which operators run.",
+                "Leave out --record off. If recording hides the failure, bisect goes on without it.",
+            )
+        if self.command is None:
+            self._check_launch(options, load)
+        else:
+            self._check_command(options, load)
+        accuracy = None
+        if self.accuracy is not None:
+            accuracy = Accuracy(self.accuracy, self.accuracy_check, load.prompts, self.reference_model)
+            load = replace(load, prompts=None)
+        usual = Goal()
+        goal = Goal(
+            self.confidence or usual.confidence,
+            self.budget or usual.budget,
+            self.attempts or (_ENGINE_ATTEMPTS if self.command is None else usual.attempts),
+            hints=not self.no_hints,
+            thorough=not self.quick,
+        )
+        stall = None if self.stall_timeout is None else parse_duration(self.stall_timeout, "--stall-timeout")
+        return Job(
+            options,
+            goal,
+            load.workload(),
+            self.command,
+            self.fail_regex,
+            stall,
+            accuracy,
+            self.tolerance or 1,
+        )
+
+    def _check_launch(self, options: LaunchOptions, load: LoadChoices) -> None:
+        if options == LaunchOptions() or "://" in (options.model or ""):
+            raise UsageError(
+                "There is nothing to bisect. Each trial is a new start, so a running server will not do.",
+                "Give a MODEL or --recipe, a --command, or --resume with the folder of an earlier run.",
+            )
+        if self.fail_regex is not None:
+            raise UsageError("--fail-regex judges the output of a --command.", "Leave it out.")
+        if self.accuracy is None and (self.accuracy_check or self.reference_model):
+            raise UsageError("--accuracy-check and --reference-model need --accuracy.", "Add --accuracy cpu.")
+        if self.accuracy is not None and (given := _given(load, ("seed", "prompts"))):
+            raise UsageError(
+                f"With --accuracy the checks are the load, so {given} does not apply.", "Leave it out."
+            )
+        if self.accuracy is not None and load.prompts == "-":
+            raise UsageError("With --accuracy, --resume reads the prompts again.", "Give --prompts a file.")
+
+    def _check_command(self, options: LaunchOptions, load: LoadChoices) -> None:
+        if not (self.command or "").strip():
+            raise UsageError("--command is empty.", "For example: --command 'python train.py'")
+        given = _given(options, _COMMAND_OPTIONS) or _given(load, ("duration",))
+        own = (
+            "command",
+            "fail_regex",
+            "stall_timeout",
+            "confidence",
+            "budget",
+            "attempts",
+            "no_hints",
+            "quick",
+        )
+        if given := given or _given(self, own):
+            raise UsageError(
+                f"{given} is for a launch of vLLM, and does not apply to --command.",
+                "Put the whole command in quotes, as in --command 'python train.py'.",
+            )
+        if options.faults and options.virtual is None:
+            raise UsageError("--fault works only on the virtual NPU.", "Add --virtual 310p3.")
+        try:
+            everything = self.fail_regex is not None and re.search(self.fail_regex, "")
+        except re.error as error:
+            raise UsageError(
+                f"--fail-regex is no regular expression: {error}.", "Escape ( and [ with \\."
+            ) from None
+        if everything:
+            raise UsageError(
+                "--fail-regex matches the empty line.", "Give words that only a failing run prints."
+            )
+
+
+def _given(choices: LaunchOptions | LoadChoices | SearchChoices, allowed: tuple[str, ...]) -> str | None:
+    """The first option that is set, and is not one of these."""
+    spelled = {"model": "MODEL", "engine_args": "What follows --", "workarounds": "--no-workarounds"}
+    for name in (field.name for field in fields(choices)):
+        if name not in allowed and getattr(choices, name) != getattr(type(choices)(), name):
+            return spelled.get(name, f"--{name.replace('_', '-')}")
+    return None

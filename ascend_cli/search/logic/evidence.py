@@ -1,0 +1,135 @@
+"""What follows from the trials so far.
+
+All of the reasoning rests on one assumption: more switches never bring the failure back. So a failure is
+proof that no subset of its switches is a cure, while a pass may always be luck.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from ascend_cli.search.logic import odds
+from ascend_cli.search.logic.sets import SwitchSets, within
+from ascend_cli.search.logic.trials import Ask, Goal, Needs, Purpose, Switch, Trial, Undecided
+
+# A failure that would have stayed hidden this rarely has gone away.
+_GONE = 1e-5
+_STRICTER = 0.06
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trial, with the switches that were in effect."""
+
+    applied: int
+    trial: Trial
+
+
+class Evidence:
+    def __init__(self, goal: Goal, history: Sequence[Trial], first: Trial, sets: SwitchSets) -> None:
+        """`first` is the trial that showed the failure."""
+        self.goal, self.signature, self.recorded = goal, first.seen.failure, first.ask.recorded
+        self.lengthens = first.seen.round is not None
+        self._sets, self.switches, self.closed, self.set_of = sets, sets.switches, sets.closed, sets.of
+        self.not_cleared = {name: why for trial in history for name, why in trial.seen.ineffective.items()}
+        self._barred = sets.bare(self.not_cleared)
+        self.runs = [
+            Run(applied, trial)
+            for applied, trial in zip(sets.applied, history, strict=True)
+            if not trial.seen.void
+        ]
+        self._sort()
+
+    def usable(self, switch: Switch) -> bool:
+        return not self.closed[switch.name] & self._barred
+
+    def set_aside(self, switch: Switch, why: str) -> None:
+        """Go on as if the switch, and every trial that had it, did not exist."""
+        bit = self._sets.bare([switch.name])
+        self.not_cleared.setdefault(switch.name, why)
+        self._barred |= bit
+        self.runs = [run for run in self.runs if not run.applied & bit]
+        self._sort()
+
+    def refuted(self, applied: int) -> bool:
+        return any(applied | failing == failing for failing in self._failing)
+
+    def passes(self, applied: int) -> list[Trial]:
+        return [run.trial for run in self.passed if run.applied == applied]
+
+    def doubt(self, applied: int, strikes: int = 0, passes: int = 0, misses: int = 0) -> float:
+        """The chance that a launch which still had the fault would have passed as these switches have.
+
+        The counts are added to those of the trials.
+        """
+        trials = self.passes(applied)
+        prior = odds.STEADY if self.lengthens else odds.UNKNOWN
+        by_start = prior.after(self.strikes + strikes, self.misses + misses).hidden(len(trials) + passes)
+        if not self.lengthens:
+            return by_start
+        # A fault that depends on the start would hide from a trial of any length, hence the larger.
+        rounds = sum(trial.ask.rounds for trial in trials) + passes * self.rounds
+        return max(by_start, self._by_round.hidden(rounds))
+
+    def allowed(self, strictly: bool = False) -> float:
+        """The most doubt. A flaky fault puts up several false cures in turn, so each gets a harder test."""
+        return (1 - self.goal.confidence) * (_STRICTER if strictly or self.misses else 1)
+
+    @property
+    def rounds(self) -> int:
+        """How long a trial must be for a pass to mean something."""
+        return self._by_round.enough(1 - self.goal.confidence, self.goal.most_rounds) if self.lengthens else 1
+
+    @property
+    def rate(self) -> odds.Rate:
+        """By trial, to steer by. While the fault has never missed, the search is plain halving."""
+        prior = odds.UNKNOWN if self.misses and not self.lengthens else odds.STEADY
+        return prior.after(self.strikes, self.misses)
+
+    def needs(self, purpose: Purpose, switches: Iterable[Switch]) -> Needs:
+        self._check_still_failing()
+        return Needs(Ask(purpose, tuple(switches), self.rounds, self.recorded))
+
+    def _sort(self) -> None:
+        self.passed = [run for run in self.runs if run.trial.passed]
+        self.failed = [run for run in self.runs if run.trial.seen.failure == self.signature]
+        self._failing = _largest(run.applied for run in self.failed)
+        others = [run for run in self.runs if run.trial.seen.failure not in (None, self.signature)]
+        self.times_seen = Counter(run.trial.seen.failure for run in others)
+        # Another failure that further switches stop is a second fault, which the first had hidden.
+        self.uncovered = [
+            run
+            for run in others
+            if self.times_seen[run.trial.seen.failure] > 1
+            and any(within(run.applied, p.applied) and run.applied != p.applied for p in self.passed)
+        ]
+        self._failing = _largest([*self._failing, *(run.applied for run in self.uncovered)])
+        self.unexplained = [run for run in others if not self.refuted(run.applied)]
+        missed = [run for run in self.passed if self.refuted(run.applied)]
+        self.open_passes = [run.applied for run in self.passed if not self.refuted(run.applied)]
+        self.strikes, self.misses = len(self.failed), len(missed)
+        quiet = sum(run.trial.ask.rounds for run in missed if run.trial.ask.purpose is not Purpose.REPRODUCE)
+        quiet += sum(run.trial.ask.purpose is Purpose.REPRODUCE for run in missed)
+        quiet += sum((run.trial.seen.round or 1) - 1 for run in self.failed)
+        self._by_round = odds.UNKNOWN.after(self.strikes, quiet)
+
+    def _check_still_failing(self) -> None:
+        """Passes since the last failure, of launches that are known to have the fault."""
+        recent = 0
+        for run in reversed(self.runs):
+            if not run.trial.passed:
+                break
+            recent += self.refuted(run.applied)
+        rate = odds.UNKNOWN.after(self.strikes, self.misses - recent)
+        if recent >= 3 * self.goal.attempts or rate.hidden(recent) < _GONE:
+            raise Undecided(
+                f"The results conflict: a launch that had failed has since passed {recent} times."
+            )
+
+
+def _largest(sets: Iterable[int]) -> list[int]:
+    kept: list[int] = []
+    for chosen in sorted(set(sets), reverse=True):
+        if not any(within(chosen, other) for other in kept):
+            kept.append(chosen)
+    return kept

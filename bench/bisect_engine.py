@@ -1,0 +1,127 @@
+"""`ascend bisect` on the real engine and the virtual NPU, against each kind of fault.
+
+    python -m bench.bisect_engine [--model FOLDER] [--out FOLDER] [SCENARIO...]
+
+Without --model it uses a tiny random one. The exit status is 1 if any answer is not the expected one.
+"""
+
+import argparse
+import json
+import math
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.support.cli import ASCEND
+from tests.support.tiny_model import write_tiny_model
+
+EAGER = ("--graph-mode", "none")
+GRAPHS = ("--graph-mode", "full_decode_only")
+# Small batches keep a round of the mix short.
+COMMON = ("--virtual", "310p3", "--stall-timeout", "3", "--peak", "4")
+PAGED, NORM, SWIGLU = "atb::_npu_paged_attention", "npu::npu_rms_norm", "npu::npu_swiglu"
+NOISE = "aten::exponential_"
+OLD = ("--engine", "0.18.0rc1", "--no-workarounds")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    faults: tuple[str, ...]
+    options: tuple[str, ...]
+    cure: set[str]
+    expected: dict = field(default_factory=dict)
+    """Further keys of the result."""
+    alternatives: set[str] = field(default_factory=set)
+
+    def arguments(self, model):
+        return [
+            str(model),
+            *COMMON,
+            *(word for fault in self.faults for word in ("--fault", fault)),
+            *self.options,
+        ]
+
+    def problems(self, result):
+        expected = {"verdict": "found" if self.cure else "not_reproduced", "race": False, **self.expected}
+        found = [
+            f"{key} is {result.get(key)!r}" for key, value in expected.items() if result.get(key) != value
+        ]
+        cure = set(result.get("cure", ()))
+        others = {name for cause in result.get("causes", ()) for name in cause["alternatives"]}
+        if cure != self.cure:
+            found.append(f"the cure is {sorted(cure)}")
+        if not self.alternatives <= others:
+            found.append(f"the alternatives are {sorted(others)}")
+        if "--no-hints" in self.options and result["trials"] > math.ceil(math.log2(result["switches"])) + 5:
+            found.append("too many starts")
+        return found
+
+
+SCENARIOS = {
+    "sampler": Scenario((f"hang={NOISE}",), (*OLD, *GRAPHS), {NOISE}),
+    "in-graph": Scenario((f"hang={PAGED},after=40",), GRAPHS, {PAGED}),
+    "timeout": Scenario((f"timeout={NOISE},seconds=1",), (*OLD, *EAGER), {NOISE}),
+    "wrong": Scenario((f"wrong={NORM}",), EAGER, {NORM}),
+    "race": Scenario((f"race={NOISE}",), (*OLD, *EAGER), {NOISE}, {"race": True}),
+    "two": Scenario((f"hang={NOISE}", f"hang={PAGED},after=600"), (*OLD, *EAGER), {NOISE, PAGED}),
+    "pair": Scenario((f"hang={NOISE},with={SWIGLU}",), (*OLD, *EAGER), {NOISE}, alternatives={SWIGLU}),
+    "setting": Scenario(
+        (f"hang={NOISE},env=HCCL_OP_EXPANSION_MODE",),
+        (*OLD, *EAGER, "--env", "HCCL_OP_EXPANSION_MODE=AIV"),
+        {"HCCL_OP_EXPANSION_MODE"},
+        alternatives={NOISE},
+    ),
+    "flaky": Scenario((f"hang={NOISE},after=20,chance=0.02",), (*OLD, *EAGER), {NOISE}),
+    "no-hints": Scenario((f"hang={NOISE}",), (*OLD, *EAGER, "--no-hints"), {NOISE}),
+    "start-up": Scenario((f"crash={SWIGLU}",), (*EAGER, "--no-hints"), {SWIGLU}),
+    "graph-mode": Scenario(("hang=aten::embedding,graph=1",), GRAPHS, {"graph_mode=none"}),
+    "accuracy": Scenario(
+        (f"wrong={PAGED}",), (*EAGER, "--accuracy", "none", "--accuracy-check", "decode", "--quick"), {PAGED}
+    ),
+    "one-card": Scenario(
+        (f"hang={PAGED},rank=1",), (*EAGER, "--", "--tensor-parallel-size", "2"), {PAGED}, {"follows": "card"}
+    ),
+    "healthy": Scenario((), EAGER, set()),
+}
+
+
+def run(scenario, model, out):
+    words = scenario.arguments(model)
+    if "--accuracy" in words:
+        del words[words.index("--peak") : words.index("--peak") + 2]
+    done = subprocess.run([ASCEND, "bisect", "--json", "--out", str(out), *words], stdout=subprocess.PIPE)
+    return json.loads(done.stdout)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(SCENARIOS))
+    parser.add_argument("--model", type=Path)
+    parser.add_argument("--out", type=Path, help="Keep each run's folder here.")
+    asked = parser.parse_args()
+    if unknown := set(asked.scenarios) - set(SCENARIOS):
+        parser.error(f"unknown scenario {min(unknown)}")
+    failed = False
+    with tempfile.TemporaryDirectory() as scratch:
+        model = asked.model or write_tiny_model(Path(scratch, "tiny"))
+        print("| Scenario | Fault | Answer | Switches | Starts | Time |\n|---|---|---|--:|--:|--:|")
+        for name in asked.scenarios or SCENARIOS:
+            scenario = SCENARIOS[name]
+            result = run(scenario, model, (asked.out or Path(scratch)) / name)
+            if "error" in result:
+                sys.exit(f"{name}: {result['error']['message']}")
+            problems = scenario.problems(result)
+            failed |= bool(problems)
+            faults = ", ".join(f"`{fault}`" for fault in scenario.faults) or "none"
+            answer = ", ".join(f"`{name}`" for name in result["cure"]) or f"`{result['verdict']}`"
+            answer += ", a race" * result["race"] + ", one card" * (result["follows"] == "card")
+            answer += f" **UNEXPECTED: {'; '.join(problems)}**" * bool(problems)
+            counts = f"{result['switches']} | {result['trials']} | {result['seconds']:.0f} s"
+            print(f"| {name} | {faults} | {answer} | {counts} |", flush=True)
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()
