@@ -149,8 +149,9 @@ class Client:
                 if answer.status != 200:
                     reply.fail(Fault.HTTP, f"HTTP {answer.status}: {_sentence(await self._read(answer))}")
                 elif answer.content_type == "application/json":
-                    reply.document = from_json(await answer.read())
-                    self._take(reply, reply.document)
+                    reply.document = dict(from_json(await answer.read()))
+                    reply.take(reply.document, now := time.monotonic())
+                    self._heard(len(reply.times), now)
                 else:
                     await self._follow(answer, reply)
         except _NETWORK_ERRORS as error:
@@ -165,31 +166,34 @@ class Client:
         return reply
 
     async def _follow(self, answer: aiohttp.ClientResponse, reply: Reply) -> None:
-        feed, read = EventSplitter().feed, answer.content.readany
+        feed, read, take, times = EventSplitter().feed, answer.content.readany, reply.take, reply.times
         while received := await read():
+            now, before = time.monotonic(), len(times)
             for data in feed(received):
                 if data == b"[DONE]":
+                    self._heard(len(times) - before, now)
                     # Reading to the end keeps the connection for reuse, but a server may never end.
                     if not answer.content.is_eof():
                         with contextlib.suppress(asyncio.TimeoutError):
                             await asyncio.wait_for(read(), 0.1)
                     return
                 if data:
-                    self._take(reply, from_json(data))
+                    take(from_json(data), now)
                 if reply.fault:
                     return
-            if reply.cancel_after is not None and len(reply.times) >= reply.cancel_after:
-                if reply.finish_reason:
-                    continue
+            self._heard(len(times) - before, now)
+            if (
+                reply.cancel_after is not None
+                and len(times) >= reply.cancel_after
+                and not reply.finish_reason
+            ):
                 reply.cancelled = True
                 answer.close()
                 return
 
-    def _take(self, reply: Reply, event: Any) -> None:
-        now = time.monotonic()
-        reply.take(event, now)
-        if reply.times:
-            self.chunks += 1
+    def _heard(self, chunks: int, now: float) -> None:
+        if chunks:
+            self.chunks += chunks
             self.last_chunk = now
 
     async def _read(self, answer: aiohttp.ClientResponse) -> str:

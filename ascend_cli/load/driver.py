@@ -154,7 +154,7 @@ class _Run:
             work=self._vitals.work(look_inside=paused and bool(in_flight)),
             queued=self._vitals.queued,
             untried=any(kind not in ledger.passed_kinds for request in unstarted for kind in request.kinds),
-            prefill=max((request.size for request in unstarted), default=0) if paused else 0,
+            prefill=max((reply.request.size for reply in in_flight), default=0) if paused else 0,
         )
         pulse = self._watchdog.look(now, signs)
         figures.mark(self._moment(now))

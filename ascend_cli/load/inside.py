@@ -44,8 +44,7 @@ class EngineInside:
         return any(map(_COMPILER_FRAME.search, collect_stacks(self._engine.reports_folder).values()))
 
     def computing(self) -> bool:
-        pids = self._engine.pids()
-        return _busy(lambda: pids, share=3 * _BUSY_SHARE)
+        return _busy(self._engine.pids)
 
     def loaded_bytes(self) -> int:
         """Grows while weights are downloaded or read, which can go on for long without a line in the log."""
@@ -81,12 +80,25 @@ def _descendants(pids: Iterable[int]) -> list[int]:
     return found
 
 
-def _busy(pids: Callable[[], Iterable[int]], share: float = _BUSY_SHARE) -> bool:
-    """Whether any of these processes uses that share of a core."""
+def _busy(pids: Callable[[], Iterable[int]]) -> bool:
+    """Whether any of these processes computes, or would if the host had a core free."""
     if not (before := _cpu_seconds(pids())):
         return False
+    runnable = _runnable(before)
     time.sleep(_SAMPLE)
-    return any(used - before.get(pid, 0) > share * _SAMPLE for pid, used in _cpu_seconds(pids()).items())
+    if _runnable(runnable):
+        return True
+    return any(
+        used - before.get(pid, 0) > _BUSY_SHARE * _SAMPLE for pid, used in _cpu_seconds(pids()).items()
+    )
+
+
+def _runnable(pids: Iterable[int]) -> list[int]:
+    found = []
+    for pid in pids:
+        with contextlib.suppress(psutil.Error):
+            found += [pid] if psutil.Process(pid).status() == psutil.STATUS_RUNNING else []
+    return found
 
 
 def _cpu_seconds(pids: Iterable[int]) -> dict[int, float]:

@@ -26,6 +26,11 @@ class Request:
     private: bool = field(default=False, compare=False)
     """The prompt is a user's own, and stays out of the bug report."""
 
+    def __post_init__(self) -> None:
+        messages = self.body.get("messages", [])
+        if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
+            raise ValueError('"messages" must be a list of objects')
+
     @classmethod
     def of(cls, name: str, body: dict[str, Any], private: bool = False) -> "Request":
         """A request whose kinds are read from its body."""

@@ -56,7 +56,7 @@ class Signs:
     untried: bool = False
     """A request of a new kind waits for its first token, perhaps behind a compiler that we cannot see."""
     prefill: int = 0
-    """The tokens in the largest prompt that waits for its first token."""
+    """The tokens in the largest prompt in flight. Even one that has started may be prefilled again."""
 
 
 @dataclass(frozen=True)

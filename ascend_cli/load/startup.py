@@ -6,8 +6,8 @@ import time
 from ascend_cli.durations import format_duration
 from ascend_cli.engine.server import Engine
 from ascend_cli.load.driver import TICK
-from ascend_cli.load.evidence import tail
 from ascend_cli.load.inside import EngineInside
+from ascend_cli.load.logs import tail
 from ascend_cli.load.observer import Observer
 from ascend_cli.load.outcome import Failure, Stage, Verdict
 from ascend_cli.load.stall import Patience
@@ -21,7 +21,7 @@ STALLED, ON_DEVICE, ANYWHERE, COMPILING = 30.0, 300.0, 900.0, 3600.0
 _DEVICE_STAGES = ("profile", "warm_up")
 # vLLM prints these for as long as it waits, so they are no sign of progress.
 _REMINDER = re.compile(r"No available shared memory broadcast block|Waiting for .* (?:engine|placement|proc)")
-_LOOK, _RECHECK = 1.0, 3.0
+_LOOK, _RECHECK, _AT_REST = 1.0, 3.0, 30.0
 _LOADED_STEP = 32 << 20
 
 
@@ -61,9 +61,11 @@ def _hung(engine: Engine, inside: EngineInside, quiet: float, patience: Patience
     scale = patience.scale
     states = rank_states(engine.reports_folder)
     on_device = any(report.stage in _DEVICE_STAGES for report in workers(engine.reports()))
+    # A limit that the user gave also holds, without the recorder's word, for an engine that is doing nothing.
+    long_enough = patience.stall_timeout and (quiet > _AT_REST * scale or (on_device and not states))
     suspicious = (
         any(state.state is State.STALLED for state in states)
         or quiet > (ON_DEVICE if on_device else ANYWHERE) * scale
-        or bool(on_device and patience.stall_timeout and not states and not inside.computing())
+        or bool(long_enough and not inside.computing())
     )
     return suspicious and (quiet > COMPILING * scale or not inside.compiling())

@@ -1,6 +1,7 @@
 """A trial: Launch + Workload -> Outcome, with the evidence saved before anything is killed."""
 
 import contextlib
+import gc
 import resource
 import time
 from collections.abc import Callable
@@ -157,10 +158,13 @@ def _run(
     conclude: Callable[[Outcome], Outcome],
 ) -> Outcome:
     _allow_connections()
+    # A full collection walks all that was imported, and that pause would show in the latencies.
+    gc.freeze()
     with stop_on_signals() as stop:
         outcome = replace(
             uvloop.run(drive(target, workload, patience, observer, stop, conclude)), folder=folder
         )
+    gc.unfreeze()
     if folder and outcome.workload:
         save_workload(outcome.workload, folder / "workload.json")
         if involved := [reply.request for reply in outcome.involved]:

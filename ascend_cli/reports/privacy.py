@@ -24,7 +24,7 @@ _QUOTED = r"""'(?:[^'\\\n]|\\.)*'?|"(?:[^"\\\n]|\\.)*"?"""
 # What vLLM logs of a request, and what a validation error quotes of one.
 _LOGGED_PROMPT = re.compile(
     rf"""(\b(?:prompt|prompt_text|content|input|output|(?:prompt|output|new|all)_token_ids)['"]?(?:: ?|=))"""
-    rf"(?:{_QUOTED}|\[[\d, \[\]]{{3,}})"
+    rf"(?:{_QUOTED}|\[[\d, \[\]]*\d\]*)"
 )
 _URL_HOST = re.compile(r"(?<=://)(?:<redacted>@)?([A-Za-z][\w.-]*)")
 _EMAIL = re.compile(r"\b[\w.+-]{1,64}@[A-Za-z][\w-]*(?:\.[\w-]+)*\.[A-Za-z]{2,}\b")

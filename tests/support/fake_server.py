@@ -1,13 +1,14 @@
 """A small OpenAI-compatible server on loopback that behaves as vLLM does, and misbehaves on request.
 
 with fake_server(freeze_after=30) as server: ...        # in a thread; server.url, server.bodies
-python -m tests.support.fake_server '{"step": 0.02}'    # in a process; prints its URL
+with fake_server_process(step=0.02) as url: ...
 """
 
 import asyncio
 import contextlib
 import json
 import random
+import subprocess
 import sys
 import threading
 import zlib
@@ -101,15 +102,22 @@ class FakeServer:
         self._ours.set()
         await self._work.wait()
         await asyncio.sleep(behaviour.first_request_delay)
+        due = 0.0
         while not self.frozen:
             await self._work.wait()
+            # Steps keep to a timetable, as a device's do, so that a busy host does not slow them.
+            due = loop.time() if loop.time() - due > behaviour.step / 2 else due
+            due += behaviour.step * (1 + behaviour.jitter * self._rng.random() ** 8)
             while self._prefills:
-                pause = self._prefills.popleft() * behaviour.prefill
-                for _ in range(parts := int(pause / 0.05) + 1):
-                    await asyncio.sleep(pause / parts)
-                    self._cache += behaviour.prefill_shows
-            await asyncio.sleep(behaviour.step * (1 + behaviour.jitter * self._rng.random() ** 8))
-            self._work.clear()
+                size, begun = self._prefills.popleft()
+                due += size * behaviour.prefill
+                begun.set()
+            while due - loop.time() > 0.1:
+                await asyncio.sleep(0.05)
+                self._cache += behaviour.prefill_shows
+            await asyncio.sleep(max(due - loop.time(), 0))
+            if not self._prefills:
+                self._work.clear()
             while self._steppers and not self.frozen:
                 if not (stepper := self._steppers.popleft()).done():
                     stepper.set_result(None)
@@ -211,7 +219,9 @@ class FakeServer:
         self.running += 1
         try:
             if behaviour.prefill:
-                self._prefills.append(prompt_tokens)
+                self._prefills.append((prompt_tokens, begun := asyncio.Event()))
+                self._work.set()
+                await begun.wait()
             events = self._events(body, number, prompt, prompt_tokens)
             if not body.get("stream"):
                 *chunks, usage, _ = [json.loads(event.replace("[DONE]", "0")) async for event in events]
@@ -314,6 +324,14 @@ def fake_server(**behaviour):
         loop.call_soon_threadsafe(loop.stop)
         thread.join(30)
         loop.close()
+
+
+@contextlib.contextmanager
+def fake_server_process(**behaviour):
+    """Gives its URL. It has a core of its own, as a benchmark needs."""
+    argv = [sys.executable, __file__, json.dumps({**behaviour, "keep_bodies": False})]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield process.stdout.readline().strip()
 
 
 async def _serve(behaviour):

@@ -1,0 +1,55 @@
+"""The mix against the real engine on the virtual NPU, for long: how near does a false hang come?"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from ascend_cli.durations import format_duration, parse_duration
+from ascend_cli.engine import display
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.planner import plan_launch
+from ascend_cli.load.stall import Patience
+from ascend_cli.load.stress import stress
+from ascend_cli.load.workload import Workload
+from ascend_cli.reports.live import Display
+
+
+class ClosestCall(Display):
+    silence = share = 0.0
+
+    def status(self, status):
+        self.silence = max(self.silence, status.pulse.silent)
+        self.share = max(self.share, status.pulse.silent / status.pulse.limit)
+        super().status(status)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", help="Default: the virtual NPU's own, SmolLM2-135M-Instruct.")
+    parser.add_argument("--duration", default="20m")
+    parser.add_argument("--engine")
+    parser.add_argument("--python")
+    given = parser.parse_args()
+    options = LaunchOptions(model=given.model, virtual="310p3", engine=given.engine, python=given.python)
+    launch = plan_launch(options, record="device")
+    display.prepare(launch)
+    folder = Path(tempfile.mkdtemp(prefix="ascend-soak-"))
+    workload = Workload(duration=parse_duration(given.duration, "--duration"))
+    with ClosestCall() as seen:
+        outcome = stress(launch, workload, folder, Patience(), seen)
+    figures = outcome.figures
+    print("| Duration | Verdict | Completed | Failed | Longest silence | Closest to the limit |")
+    print("|---|---|--:|--:|--:|--:|")
+    verdict = outcome.verdict.value if outcome.verdict else "none"
+    print(
+        f"| {format_duration(figures.duration)} | {verdict} | {figures.completed} | {figures.failed} |",
+        end="",
+    )
+    print(f" {seen.silence:.1f} s | {seen.share:.0%} |")
+    print(f"The run's files: {folder}", file=sys.stderr)
+    sys.exit(outcome.status)
+
+
+if __name__ == "__main__":
+    main()
