@@ -4,12 +4,13 @@ import json
 import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 from ascend_cli import subprocesses
 from ascend_cli.errors import UsageError
 from ascend_cli.folders import cache_folder
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
-from ascend_cli.launch.flags import Flags, FlagValue, count
+from ascend_cli.launch.flags import Flags, FlagValue, count, merge_flags
 from ascend_cli.launch.model_source import ModelSource
 from ascend_cli.launch.staging import package_folder
 from ascend_cli.launch.target import Target
@@ -48,6 +49,11 @@ def default_flags(target: Target, model: ModelSource, chosen: Flags) -> dict[str
             flags["max-num-batched-tokens"] = max(_VIRTUAL_BATCH, count(chosen, "max-num-seqs"))
         compiler = dict.fromkeys(NOT_VIRTUAL, False)
         flags["additional-config"] = {"enable_cpu_binding": False, "ascend_compilation_config": compiler}
+        if target.release.within(">=0.23"):
+            # Its default would leave ~/ascend on a machine that has no other use for it.
+            flags = merge_flags(
+                flags, {"additional-config": {"ascend_log_path": str(_vllm_cache(target) / "log")}}
+            )
     elif capabilities.dense_mask:
         flags["max-model-len"] = min(facts.max_length or _UNKNOWN_MODEL_CONTEXT, _DENSE_MASK_CONTEXT)
     if target.release.within(">=0.18"):
@@ -74,13 +80,17 @@ def virtual_variables(
         # A forked worker need not import the engine again. A real device's runtime does not survive a fork.
         "VLLM_WORKER_MULTIPROC_METHOD": "fork",
         # What vLLM learns about model classes saves a child process at each start, and differs by release.
-        "VLLM_CACHE_ROOT": str(cache_folder() / "vllm" / target.release.version),
+        "VLLM_CACHE_ROOT": str(_vllm_cache(target)),
         "VLLM_DISABLE_COMPILE_CACHE": "1",
         # On a 310P, vllm-ascend runs `lspci` to tell a card from a system on a chip.
         "PATH": f"{package_folder('ascend_virtual')}/standins/bin:{env.get('PATH', os.defpath)}",
         # These speak of the real devices and of the real engine.
         **dict.fromkeys((VISIBLE_DEVICES, "TORCH_DEVICE_BACKEND_AUTOLOAD", "VLLM_VERSION", "PYTHONHOME")),
     }
+
+
+def _vllm_cache(target: Target) -> Path:
+    return cache_folder() / "vllm" / target.release.version
 
 
 def _check_faults(faults: tuple[str, ...]) -> None:

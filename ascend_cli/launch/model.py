@@ -81,7 +81,7 @@ def read_facts(config: Mapping[str, Any], folder: Path | None, quantized: bool) 
     kinds = str(text.get("layer_types") or text.get("layers_block_type") or "")
     dtype = text.get("dtype") or text.get("torch_dtype")
     quantization = _quantization(text, folder)
-    stored = _stored_bytes(folder) if folder else None
+    stored = stored_bytes(folder) if folder else None
     if stored and dtype == "float32":
         stored //= 2
     # With four bits a weight, the least that any scheme here takes, unless the scheme is known to use eight.
@@ -137,7 +137,7 @@ def _quantization(config: Mapping[str, Any], folder: Path | None) -> str | None:
     return str(settings.get("quant_method", "ascend")) if isinstance(settings, dict) else None
 
 
-def _stored_bytes(folder: Path) -> int | None:
+def stored_bytes(folder: Path) -> int | None:
     """Some repositories hold their weights twice, in two formats."""
     for pattern in ("model*.safetensors", "quant_model*.safetensors", "*.safetensors", "pytorch_model*.bin"):
         if total := sum(path.stat().st_size for path in folder.glob(pattern) if path.exists()):

@@ -11,7 +11,7 @@ from ascend_cli.errors import UsageError
 from ascend_cli.launch import hubs
 from ascend_cli.launch.flags import Flags, lookup, merge_flags
 from ascend_cli.launch.hubs import Hub
-from ascend_cli.launch.model import ModelFacts, read_config, read_facts
+from ascend_cli.launch.model import ModelFacts, read_config, read_facts, stored_bytes
 from ascend_cli.launch.problems import Problem, error, warning
 from ascend_cli.launch.target import Target
 from ascend_cli.launch.variables import is_on
@@ -67,11 +67,15 @@ def _from_hub(
     revision, download_dir = (
         str(flags[key]) if key in flags else None for key in ("revision", "download-dir")
     )
-    for cache in dict.fromkeys((hub, Hub.MODELSCOPE)):
+    for cache in dict.fromkeys((hub, *Hub)):
         folder = hubs.cached_folder(cache, repository, revision, env, download_dir)
-        if folder and (folder / inner / "config.json").exists():
-            by_name = cache is hub and not inner and (hub is Hub.HUGGING_FACE or target.has("modelscope"))
-            return _from_folder(name, name if by_name else str(folder / inner), folder / inner, flags)
+        if not (folder and (folder / inner / "config.json").exists()):
+            continue
+        if cache is hub and not inner and (hub is Hub.HUGGING_FACE or target.has("modelscope")):
+            return _from_folder(name, name, folder, flags)
+        # Given a folder, vLLM does not finish a download, so the weights must be there.
+        if stored_bytes(folder / inner):
+            return _from_folder(name, str(folder / inner), folder / inner, flags)
     if inner:
         download = "modelscope download" if hub is Hub.MODELSCOPE else "hf download"
         return _absent(

@@ -11,6 +11,7 @@ from ascend_cli.hardware.inventory import VISIBLE_DEVICES
 from ascend_cli.launch import defaults, graphs, ports
 from ascend_cli.launch.checks import check_launch
 from ascend_cli.launch.flags import Flags, FlagValue, format_flags, merge_flags
+from ascend_cli.launch.hubs import USE_MODELSCOPE
 from ascend_cli.launch.launch import API_KEY, Launch
 from ascend_cli.launch.model_source import find_model
 from ascend_cli.launch.nodes import NODE_VARIABLES, node_part
@@ -99,6 +100,9 @@ def draft_launch(
         else {}
     )
     changes = {**ours, **node.env, **wish.env, **keys}
+    if USE_MODELSCOPE in env and not target.has("modelscope"):
+        # The model is a folder by now, but vLLM would not even start without the package.
+        changes[USE_MODELSCOPE] = None
     changes |= _runtime_variables(target, resolved.plan, env, changes)
     ray = (*target.command("ray", "ray.scripts.scripts"), *node.ray_arguments) if node.ray_arguments else ()
     serve = (

@@ -133,7 +133,7 @@ def _all_chips(python: Path, _path: str | None) -> Inventory:
 
 def _detected(inventory: Inventory, named: Soc | None, dry_run: bool) -> Soc:
     if not inventory.chips:
-        planning = " To plan for another machine, add --soc 310p3 (or 910b3, ...)." if dry_run else ""
+        planning = " To plan for another machine, use --dry-run with --soc." if dry_run or named else ""
         raise UsageError(
             " ".join(["No Ascend NPU is available.", *inventory.missing]),
             f"`ascend doctor` checks this host. To run without an NPU, add --virtual 310p3.{planning}",

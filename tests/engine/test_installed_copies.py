@@ -64,7 +64,9 @@ def test_an_installed_copy_serves(wheel, tiny_model, tmp_path, source):
         run(
             pip,
             "install",
-            f"ascend-npu-cli[virtual] @ git+{ROOT.as_uri()}" if source == "git" else f"{wheel}[virtual]",
+            f"ascend-npu-cli[virtual] @ git+file://localhost{ROOT}"
+            if source == "git"
+            else f"{wheel}[virtual]",
         )
     assert len(json.loads(run(command, "recipes", "--json", cwd=tmp_path))["recipes"]) >= 12
     with serving(tiny_model, "--virtual", "310p3", command=[command], cwd=tmp_path) as server:

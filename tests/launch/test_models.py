@@ -31,15 +31,29 @@ def test_a_model_in_each_layout_of_the_modelscope_cache(draft, write_model, tmp_
     folder = write_model(tmp_path / "ms" / layout)
     by_name = draft(model="Qwen/Qwen3.5-2B", env=MODELSCOPE).model
     assert (by_name.argument, by_name.facts.layers) == ("Qwen/Qwen3.5-2B", 36)
-    # vLLM would not look there, so it gets the folder, and clients still use the id.
+    # vLLM would not look there, so once the weights are there it gets the folder, under the same name.
+    assert draft(model="Qwen/Qwen3.5-2B").model.argument == "Qwen/Qwen3.5-2B"
+    (folder / "model.safetensors").write_bytes(b"weights")
     unaware = draft(model="Qwen/Qwen3.5-2B")
     assert (unaware.model.argument, unaware.served_model) == (str(folder), "Qwen/Qwen3.5-2B")
+
+
+def test_an_engine_without_modelscope_serves_from_its_cache_or_says_how_to_fill_it(
+    draft, write_model, tmp_path
+):
+    [absent] = draft(model="org/m", virtual="310p3", env=MODELSCOPE).problems
+    assert "modelscope download org/m" in absent.fix
+    folder = write_model(tmp_path / "ms/models/org/m")
+    (folder / "model.safetensors").write_bytes(b"weights")
+    launch = draft(model="org/m", virtual="310p3", env=MODELSCOPE)
+    assert (launch.model.argument, "VLLM_USE_MODELSCOPE" in launch.environment()) == (str(folder), False)
 
 
 def test_a_folder_inside_a_repository(draft, write_model, tmp_path):
     [absent] = draft(model="Eco/Model/TP1/sharded", env=MODELSCOPE).problems
     assert "modelscope download Eco/Model --include 'TP1/sharded/*'" in absent.fix
     folder = write_model(tmp_path / "ms/models/Eco/Model/TP1/sharded")
+    (folder / "model-rank-0-part-0.safetensors").write_bytes(b"weights")
     assert draft(model="Eco/Model/TP1/sharded", env=MODELSCOPE).model.argument == str(folder)
 
 
