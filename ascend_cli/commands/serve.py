@@ -72,6 +72,7 @@ def _serve(
 
     def on_failure(outcome: Outcome) -> None:
         print_document(output.err, trial_report.for_terminal(outcome, "serve"))
+        output.note(f"The engine's whole log: {(outcome.folder or folder) / 'engine.log'}")
 
     display.prepare(launch)
     output.note(f"This run's files: {folder}")

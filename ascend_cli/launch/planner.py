@@ -45,23 +45,19 @@ def plan_launch(
     Port 0 is a free one. `record` is the level where the options name none. With `dry_run`, the launch may
     be for another machine, and nothing is asked of the network.
     """
-    launch = draft_launch(
-        options, host=host, port=port, default_port=default_port, record=record, dry_run=dry_run
-    )
+    launch = _draft(options, host, port, default_port, record, dry_run)
     refuse_errors(launch.problems)
     return launch
 
 
-def draft_launch(
-    options: LaunchOptions,
-    *,
-    host: str | None = None,
-    port: int | None = None,
-    default_port: int = 0,
-    record: str = "off",
-    dry_run: bool = False,
-) -> Launch:
+def draft_launch(options: LaunchOptions, *, dry_run: bool = False) -> Launch:
     """As `plan_launch`, but what the checks find is left in `problems`. Bad input still raises."""
+    return _draft(options, None, None, 0, "off", dry_run)
+
+
+def _draft(
+    options: LaunchOptions, host: str | None, port: int | None, default_port: int, record: str, dry_run: bool
+) -> Launch:
     recipe = None
     if options.recipe is not None:
         # Imported late: pydantic and YAML would double the time of a dry run without a recipe.

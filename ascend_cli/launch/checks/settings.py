@@ -1,11 +1,12 @@
 """Variables, config keys and modes that this release refuses, ignores or changes without a word."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from ascend_cli.launch.defaults import NOT_VIRTUAL
 from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.problems import Problem, error, warning
+from ascend_cli.launch.releases import Release
 from ascend_cli.launch.vocabulary import Vocabulary
 from ascend_cli.names import nearest
 from ascend_runtime.graph_rules import GraphMode
@@ -111,20 +112,29 @@ def _key_advice(path: str, known: Vocabulary) -> str:
 
 def variables(launch: Launch) -> Iterator[Problem]:
     env = launch.environment()
-    if env.get("VLLM_USE_V2_MODEL_RUNNER", "1") != "1" and launch.release.within(">=0.35"):
-        message = f"vllm-ascend {launch.release} has only the V2 model runner, and it is switched off."
+    # Reading the installed source takes a moment, which most launches can do without.
+    known = launch.target.vocabulary if any(name.startswith("VLLM_ASCEND_") for name in env) else None
+    return variable_problems(env, launch.release, known)
+
+
+def variable_problems(
+    env: Mapping[str, str], release: Release, vocabulary: Vocabulary | None
+) -> Iterator[Problem]:
+    """The part of these rules that needs no model."""
+    if env.get("VLLM_USE_V2_MODEL_RUNNER", "1") != "1" and release.within(">=0.35"):
+        message = f"vllm-ascend {release} has only the V2 model runner, and it is switched off."
         yield error("v2-runner-only", message, "Add --unset VLLM_USE_V2_MODEL_RUNNER.")
     if "VLLM_PLUGINS" in env and "ascend" not in env["VLLM_PLUGINS"].split(","):
         message = "VLLM_PLUGINS is a list of the only plugins to load, and `ascend` is not in it."
         yield error("plugin-excluded", message, "Add --unset VLLM_PLUGINS.")
     names = [name for name in env if name.startswith("VLLM_ASCEND_")]
-    if not names or not (known := launch.target.vocabulary):
+    if vocabulary is None:
         return
-    for name in sorted(set(names) - known.variables):
-        if (key := MOVED_VARIABLES.get(name)) in known.keys:
+    for name in sorted(set(names) - vocabulary.variables):
+        if (key := MOVED_VARIABLES.get(name)) in vocabulary.keys:
             fix = f"This release reads the --additional-config key {key} instead."
         else:
-            by_end = {variable.removeprefix("VLLM_ASCEND_"): variable for variable in known.variables}
+            by_end = {variable.removeprefix("VLLM_ASCEND_"): variable for variable in vocabulary.variables}
             near = nearest(name.removeprefix("VLLM_ASCEND_"), by_end, 0.8)
             fix = f"Did you mean {by_end[near]}?" if near else "Unset it."
-        yield warning("ignored-variable", f"vllm-ascend {launch.release} ignores {name}.", fix)
+        yield warning("ignored-variable", f"vllm-ascend {release} ignores {name}.", fix)
