@@ -18,11 +18,11 @@ from tests.support.tiny_model import write_tiny_model
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OPERATORS = {
     "norm": "npu::npu_add_rms_norm",
-    "rotary": "npu::npu_apply_rotary_pos_emb",
+    "rotary": "atb::_npu_rotary_embedding",
     "attention": "atb::_npu_paged_attention",
 }
 MODES = ("none", "piecewise", "full", "full_decode_only", "full_and_piecewise")
-SIZES = {"norm": (0.001, 0.003), "rotary": (0.003, 0.01), "attention": (0.01, 0.03)}
+SIZES = {"norm": (0.01, 0.02), "rotary": (0.01, 0.02), "attention": (0.02, 0.05)}
 NGRAM = '{"method":"ngram","num_speculative_tokens":2,"prompt_lookup_max":3}'
 SEEDS = 20
 DEADLINE = 1800
@@ -39,7 +39,11 @@ class Row:
 
 def _rows() -> list[Row]:
     cpu = ("--reference", "cpu")
-    clean = {mode: ("--graph-mode", mode) for mode in MODES} | {"tier-torch": ("--tier", "torch")}
+    brief = (*cpu, "--check", "reference")
+    clean = {mode: (*brief, "--graph-mode", mode) for mode in MODES} | {
+        "full_decode_only": (*cpu, "--graph-mode", "full_decode_only"),
+        "tier-torch": (*brief, "--tier", "torch"),
+    }
     faults = {
         f"{kind}-{place}": (*cpu, "--fault", f"{kind}={operator}")
         for kind in ("wrong", "nan")
@@ -52,20 +56,26 @@ def _rows() -> list[Row]:
         "310p-full": ("--graph-mode", "full", "--no-workarounds", "--reference", "none"),
     }
     small = {
-        f"{place}-{size}": (*cpu, "--check", "reference", "--fault", f"wrong={OPERATORS[place]},size={size}")
+        f"{place}-{size}": (*brief, "--fault", f"wrong={OPERATORS[place]},size={size}")
         for place, sizes in SIZES.items()
         for size in sizes
     }
     return [
         *(
-            Row("clean", name, (*cpu, "--seed", str(seed), *options), "pass", smol=True)
+            Row("clean", name, ("--seed", str(seed), *options), "pass", smol=True)
             for seed, (name, options) in enumerate(clean.items())
         ),
         Row("clean", "speculation", ("--reference", "none", "--", "--speculative-config", NGRAM), "pass"),
-        Row("clean", "bfloat16", (*cpu, "--virtual", "910b3"), "pass", smol=True),
+        Row(
+            "clean",
+            "bfloat16",
+            (*brief, "--check", "decode,batched", "--virtual", "910b3"),
+            "pass",
+            smol=True,
+        ),
         Row("clean", "engine-0.18", (*cpu, "--engine", "0.18.0rc1"), "pass"),
         *(Row("faults", name, options, "fail") for name, options in faults.items()),
-        *(Row("smallest", name, options, None, smol=True) for name, options in small.items()),
+        *(Row("smallest", name, options, None) for name, options in small.items()),
     ]
 
 

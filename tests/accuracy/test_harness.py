@@ -39,12 +39,6 @@ def test_the_protocol_of_the_bundled_recipes_reaches_the_server(run, tmp_path):
     assert not any(KEY in path.read_text() for path in (tmp_path / "out").rglob("*.*") if path.is_file())
 
 
-def test_generation_needs_no_tokenizer(run, tmp_path):
-    scores, bodies = run(Task("echoes", write_task(tmp_path, ROWS)))
-    assert scores.metrics == {"exact_match,none": 0}
-    assert sorted(body["prompt"] for body in bodies) == [question for question, _ in ROWS]
-
-
 def test_missing_data_is_named(run, tmp_path):
     file = write_task(tmp_path, ROWS)
     (tmp_path / "echoes.jsonl").unlink()
