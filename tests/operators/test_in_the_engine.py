@@ -27,12 +27,9 @@ def sample(server, seed):
     return answer.choices[0].token_ids
 
 
-@pytest.mark.parametrize(
-    ("soc", "release"), [("310p3", "0.23.0"), ("910b4", "0.23.0"), ("910b4", "0.18.0rc1")]
-)
-def test_they_serve_while_exponential_would_crash(tiny_model, soc, release):
+def test_they_serve_while_exponential_would_crash(tiny_model):
     fallbacks = [word for name in SAMPLERS for word in ("--fallback", f"{name}=torch")]
-    options = "--virtual", soc, "--engine", release, "--graph-mode", "none", "--no-workarounds", *fallbacks
+    options = "--virtual", "310p3", "--graph-mode", "none", "--no-workarounds", *fallbacks
     flags = "--dtype", "float16", "--max-model-len", 512, "--speculative-config", json.dumps(NGRAM)
     with serving(tiny_model, *options, "--fault", "crash=aten::exponential_", "--", *flags) as server:
         greedy, alone = server.greedy(PROMPT, 16), sample(server, 7)

@@ -1,22 +1,19 @@
 """One example call, and the seeded tensors that it is made of."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 _FRACTAL_NZ = 29
 _HALVES = (torch.float16, torch.bfloat16)
 
 
-def _tensors(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _tensors(item)
+def _tensors(value: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Example:
     @property
     def tolerance(self) -> float:
         """Absolute and relative, against the float32 reference. It admits one step of int8."""
-        coarse = any(tensor.dtype == torch.bfloat16 for tensor in _tensors(list(self.values.values())))
+        coarse = any(tensor.dtype == torch.bfloat16 for tensor in _tensors(self.values))
         return 3e-2 if coarse else 1e-2
 
     def arguments(self, device: torch.device | str, float32: bool = False) -> dict[str, Any]:
@@ -55,7 +52,7 @@ class Example:
 
     def results(self, arguments: dict[str, Any], returned: Any) -> list[Tensor]:
         """CPU copies of all that a call defines. int8 values are scaled to [-1, 1]."""
-        tensors = [*list(_tensors(returned))[: self.defined], *(arguments[name] for name in self.written)]
+        tensors = [*_tensors(returned)[: self.defined], *(arguments[name] for name in self.written)]
         copies = [tensor.to("cpu", copy=True) for tensor in tensors]
         return [copy / 127 if copy.dtype == torch.int8 else copy for copy in copies]
 
