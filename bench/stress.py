@@ -25,7 +25,7 @@ LATENCIES = [f"{at}_{name}_ms" for name in ("ttft", "tpot", "itl", "e2el") for a
 
 def write_prompts(path, count):
     rng = random.Random(0)
-    lengths = [rng.randint(64, 192) for _ in range(count)]
+    lengths = [rng.randint(48, 144) for _ in range(count)]
     lines = (
         {"prompt": f"Request {n:06}: tell me about rivers.", "output_tokens": length}
         for n, length in enumerate(lengths)
@@ -57,7 +57,8 @@ def chunks_per_cpu_second(argv, url, chunks, env=None):
 def compare(vllm, folder, count):
     prompts = folder / "prompts.jsonl"
     chunks = write_prompts(prompts, count)
-    with fake_server_process(step=0.04, prefill=0.0002) as url:
+    # A step that is long enough for the server to keep its timetable, so that both clients meet the same one.
+    with fake_server_process(step=0.1, prefill=0.0002) as url:
         ours = [ASCEND, "stress", "--url", url, "--prompts", prompts, "--concurrency", str(STREAMS)]
         our_rate = chunks_per_cpu_second([*ours, "--out", folder / "run"], url, chunks)
         theirs = [
@@ -113,7 +114,7 @@ def memory(folder, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--requests", type=int, default=1024)
+    parser.add_argument("--requests", type=int, default=768)
     parser.add_argument(
         "--vllm", help="The vllm command. Default: that of the virtual engine, built if need be."
     )

@@ -235,7 +235,8 @@ class _Run:
             notes.append("The server refuses vLLM's extra fields, so top_k and ignore_eos were left out.")
         if interrupted and pulse.silent > 2:
             notes.append(f"At the interrupt, the server had been silent for {format_duration(pulse.silent)}.")
-        if failure and failure.cause == "no_progress" and self._blind:
+        unstarted = not any(reply.times for reply in self._sender.in_flight)
+        if failure and failure.cause == "no_progress" and self._blind and unstarted:
             notes.append(
                 "From outside, a long compilation looks like a hang. If this server compiles on first use,"
                 " run again with a longer --stall-timeout."

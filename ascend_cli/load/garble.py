@@ -4,10 +4,18 @@ from collections import deque
 from collections.abc import Hashable, Sequence
 
 from ascend_cli.load.reply import Reply
+from ascend_cli.load.request import Request
 
 _LEAST_TOKENS = 16
+_MOST_CHUNKS = 1_000_000
 _WINDOW = 12
 _PROMPTS_NEEDED = 4
+
+
+def most_chunks(request: Request) -> int:
+    """Far more than any sound reply has, even from a server that sends a token in several chunks."""
+    tokens = request.body.get("max_tokens")
+    return 10 * tokens + 100 if isinstance(tokens, int) else _MOST_CHUNKS
 
 
 class GarbleJudge:
@@ -20,6 +28,12 @@ class GarbleJudge:
         """The cause, a sentence and the replies that show it, once the output is surely garbled."""
         if reply.has_nan:
             return "nan_logprobs", "The server gave NaN as a logprob.", [reply]
+        if reply.cancelled and len(reply.times) >= most_chunks(reply.request):
+            return (
+                "endless",
+                f"A reply went on for {len(reply.times)} chunks, far past its max_tokens.",
+                [reply],
+            )
         tokens: Sequence[Hashable] = reply.token_ids or [piece for piece in reply.pieces if piece]
         if len(tokens) < _LEAST_TOKENS:
             return None

@@ -29,6 +29,7 @@ _SAMPLING_KEYS = (
     *("n", "echo", "tools", "tool_choice", "response_format", "structured_outputs", "chat_template_kwargs"),
     *("truncate_prompt_tokens", "skip_special_tokens", "priority", "reasoning_effort"),
 )
+_WHOLE = ("max_tokens", "min_tokens", "top_k", "seed", "logprobs", "top_logprobs", "n")
 _ROLES = {"human": "user", "gpt": "assistant"}
 _LOOKS_LIKE_JSON = re.compile(r'^\s*(?:\[\s*)?\{\s*["\'“]|\A\s*\[\s*(?:"|\{\s*$|$)|\A\s*\{\s*$', re.MULTILINE)
 _FENCE = re.compile(r"^[ \t]*```\w*[ \t]*$", re.MULTILINE)
@@ -87,7 +88,10 @@ def _body(record: Any) -> dict[str, Any]:
         near = next(
             (key for key in record if key not in _PROMPT_KEYS and nearest(key, _PROMPT_KEYS, 0.7)), None
         )
-        raise ValueError('it has no "prompt" or "messages"' + (f' (is "{near}" misspelt?)' if near else ""))
+        raise ValueError(
+            'it has no "prompt" or "messages", or that is empty'
+            + (f' (is "{near}" misspelt?)' if near else "")
+        )
     prompt = record[key]
     if key == "input" and isinstance(record.get("instruction"), str):
         prompt = f"{record['instruction']}\n{prompt}"
@@ -97,6 +101,12 @@ def _body(record: Any) -> dict[str, Any]:
     body["max_tokens"] = next(
         (record[key] for key in _LENGTH_KEYS if record.get(key) is not None), DEFAULT_TOKENS
     )
+    # pandas writes whole numbers so in a column with gaps.
+    body |= {
+        key: int(value)
+        for key, value in body.items()
+        if key in _WHOLE and type(value) is float and value.is_integer()
+    }
     if type(body["max_tokens"]) is not int or body["max_tokens"] < 1:
         raise ValueError(f"max_tokens must be a whole number above zero, not {body['max_tokens']!r}")
     for key in (

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from ascend_cli.load.client import EXTENSIONS, Client, key_refused
+from ascend_cli.load.garble import most_chunks
 from ascend_cli.load.ledger import Ledger
 from ascend_cli.load.mix import Shape
 from ascend_cli.load.reply import Reply
@@ -114,7 +115,7 @@ class Sender:
     async def _attempt(self, request: Request, plain: bool) -> Reply:
         if plain and "top_k" in request.kinds:
             request = replace(request, kinds=tuple(kind for kind in request.kinds if kind != "top_k"))
-        reply = Reply(request, time.monotonic(), cancel_after=request.cancel_after)
+        reply = Reply(request, time.monotonic(), cancel_after=request.cancel_after or most_chunks(request))
         self.in_flight.add(reply)
         figures = self._ledger.figures
         figures.most_in_flight = max(figures.most_in_flight, len(self.in_flight))

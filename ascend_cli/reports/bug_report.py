@@ -9,7 +9,7 @@ from ascend_cli.reports.blocks import Block, Bullets, Code, Document, Facts, Par
 
 # GitHub takes 65,536 characters in an issue.
 _LONGEST = 60_000
-_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[#+=-]|(?<=^\d)\.")
+_SPECIAL = re.compile(r"[\\`*\[\]<>|&~$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|^[#+=-]|(?<=^\d)\.(?= )")
 # These would notify a person, or link to another issue.
 _MENTION = re.compile(r"(?<!\w)([@#])(?=\w)")
 

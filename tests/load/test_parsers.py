@@ -82,12 +82,13 @@ def test_the_timeline_of_a_long_run_stays_small_and_spans_it():
         LINES.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
         LINES.encode("gb18030"),
         LINES.encode("utf-16"),
+        LINES.replace("5", "5.0").encode(),
         gzip.compress(LINES.encode()),
         f"```json\n{LINES}```\n".encode(),
         json.dumps([json.loads(line) for line in LINES.splitlines()], indent=2).encode(),
         "\n".join(json.dumps({"custom_id": "x", "body": body}) for body in BODIES).encode(),
     ],
-    ids=["clean", "bom-crlf", "gb18030", "utf-16", "gzip", "fenced", "array", "batch"],
+    ids=["clean", "bom-crlf", "gb18030", "utf-16", "pandas", "gzip", "fenced", "array", "batch"],
 )
 def test_json_lines_as_people_save_them(tmp_path, name, data):
     (path := tmp_path / name).write_bytes(data)

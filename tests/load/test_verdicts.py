@@ -173,6 +173,10 @@ def test_one_token_for_ever_is_garbled_only_when_several_prompts_get_it():
     assert "10 of the replies were one token" in outcome.notes[0]
 
 
+def test_a_reply_that_never_ends_is_garbled():
+    assert run(ignores_max_tokens=True)[0].failure.signature == "load:garbled:endless"
+
+
 def test_kinds_that_the_server_refuses_are_left_out_and_named():
     outcome, _ = run(chat=False)
     assert (outcome.verdict, outcome.figures.refused, outcome.uncovered_kinds) == (Verdict.PASS, 1, ["chat"])

@@ -52,6 +52,7 @@ class Behaviour:
     cut_request: int | None = None
     junk_request: int | None = None
     nan: bool = False
+    ignores_max_tokens: bool = False
     monotone: str | None = None  # Prompts that hold this text get one token for ever.
     # Form
     split_bytes: bool = False
@@ -226,7 +227,9 @@ class FakeServer:
             if not body.get("stream"):
                 *chunks, usage, _ = [json.loads(event.replace("[DONE]", "0")) async for event in events]
                 text = "".join(chunk["choices"][0].get("text", "") for chunk in chunks)
-                return web.json_response({**usage, "choices": [{"text": text, "finish_reason": "length"}]})
+                return web.json_response(
+                    {**usage, "choices": [{"index": 0, "text": text, "finish_reason": "length"}]}
+                )
             async for event in events:
                 await self._write(stream, event)
             return stream
@@ -249,6 +252,7 @@ class FakeServer:
 
     async def _events(self, body, number, prompt, prompt_tokens):
         behaviour, chat, count = self.behaviour, "messages" in body, body.get("max_tokens", 16)
+        count = 10_000 if behaviour.ignores_max_tokens else count
         head = {
             "id": f"cmpl-{number:016x}",
             "object": "text_completion",
