@@ -1,6 +1,7 @@
 """The `ascend` command."""
 
 import importlib
+import io
 import sys
 from typing import Annotated
 
@@ -24,7 +25,8 @@ COMMANDS: tuple[str, ...] = (
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _name in COMMANDS:
-    app.command()(getattr(importlib.import_module(f"ascend_cli.commands.{_name}"), _name))
+    _command = getattr(importlib.import_module(f"ascend_cli.commands.{_name}"), _name)
+    app.command(cls=getattr(_command, "command_class", None))(_command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -43,6 +45,8 @@ def ascend(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # the locale may lack a character of the user's text
     try:
         app(prog_name="ascend")
     except AscendError as error:
