@@ -2,10 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 
-.PHONY: serve test test-all lint pins engine-pins
+.PHONY: serve demo test test-all lint pins engine-pins
 
 serve: .venv/installed
 	$(BIN)/ascend serve --virtual 310p3 $(ARGS)
+
+demo: .venv/installed
+	$(BIN)/ascend bisect --virtual 310p3 --engine 0.18.0rc1 --no-workarounds --graph-mode full_decode_only \
+		--fault hang=aten::exponential_ $(ARGS)
 
 test: lint
 	$(BIN)/pytest -m "not slow" $(ARGS)

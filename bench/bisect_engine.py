@@ -19,8 +19,7 @@ from tests.support.tiny_model import write_tiny_model
 
 EAGER = ("--graph-mode", "none")
 GRAPHS = ("--graph-mode", "full_decode_only")
-# Small batches keep a round of the mix short.
-COMMON = ("--virtual", "310p3", "--stall-timeout", "3", "--peak", "4")
+COMMON = ("--virtual", "310p3", "--stall-timeout", "3")
 PAGED, NORM, SWIGLU = "atb::_npu_paged_attention", "npu::npu_rms_norm", "npu::npu_swiglu"
 NOISE = "aten::exponential_"
 OLD = ("--engine", "0.18.0rc1", "--no-workarounds")
@@ -36,12 +35,10 @@ class Scenario:
     alternatives: set[str] = field(default_factory=set)
 
     def arguments(self, model):
-        return [
-            str(model),
-            *COMMON,
-            *(word for fault in self.faults for word in ("--fault", fault)),
-            *self.options,
-        ]
+        faults = (word for fault in self.faults for word in ("--fault", fault))
+        # Small batches keep a round of the mix short.
+        load = () if "--accuracy" in self.options else ("--peak", "4")
+        return [str(model), *COMMON, *load, *faults, *self.options]
 
     def problems(self, result):
         expected = {"verdict": "found" if self.cure else "not_reproduced", "race": False, **self.expected}
@@ -88,10 +85,8 @@ SCENARIOS = {
 
 
 def run(scenario, model, out):
-    words = scenario.arguments(model)
-    if "--accuracy" in words:
-        del words[words.index("--peak") : words.index("--peak") + 2]
-    done = subprocess.run([ASCEND, "bisect", "--json", "--out", str(out), *words], stdout=subprocess.PIPE)
+    words = ["--resume", str(out)] if out.exists() else ["--out", str(out), *scenario.arguments(model)]
+    done = subprocess.run([ASCEND, "bisect", "--json", *words], stdout=subprocess.PIPE)
     return json.loads(done.stdout)
 
 
@@ -99,7 +94,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(SCENARIOS))
     parser.add_argument("--model", type=Path)
-    parser.add_argument("--out", type=Path, help="Keep each run's folder here.")
+    parser.add_argument("--out", type=Path, help="Keep each run's folder here, and resume one that is there.")
     asked = parser.parse_args()
     if unknown := set(asked.scenarios) - set(SCENARIOS):
         parser.error(f"unknown scenario {min(unknown)}")

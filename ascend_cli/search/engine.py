@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ascend_cli import tiers
 from ascend_cli.accuracy.gate import Gate
@@ -15,14 +16,14 @@ from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
 from ascend_cli.launch.recipe_files import recipe_of, save_recipe
 from ascend_cli.load import trial as load
-from ascend_cli.load.outcome import Outcome, Stage
+from ascend_cli.load.outcome import Outcome, Stage, Verdict
 from ascend_cli.load.replay import save_workload
 from ascend_cli.load.stall import Patience
 from ascend_cli.reports.trial_report import write_reports
 from ascend_cli.search import clues, operators, outputs, settings
 from ascend_cli.search.engine_trial import Sitting, Watcher
 from ascend_cli.search.job import Job
-from ascend_cli.search.logic.trials import Ask, Kind, Purpose, Seen, Switch, Trial
+from ascend_cli.search.logic.trials import WRONG_OUTPUT, Ask, Kind, Purpose, Seen, Switch, Trial
 from ascend_cli.search.signatures import signature_of
 from ascend_cli.search.subject import Remedy, Show
 from ascend_cli.tiers.known_faults import faults_for
@@ -59,7 +60,8 @@ class EngineSubject:
             mode = running.engine.graph_mode()
         if sitting.outcome.failure:
             write_reports(sitting.outcome, folder, "bisect")
-        seen = replace(self._seen(ask, history, sitting, mode), command=self._rerun(options, folder, limit))
+        seen = self._seen(ask, history, sitting, mode)
+        seen = replace(seen, command=self._rerun(options, folder, limit, seen.failure == WRONG_OUTPUT))
         if ask.purpose is Purpose.REFERENCE and (sample := seen.details.get("sample")) and not seen.failure:
             show("comparing the output")
             ruling = outputs.rule(sample, history, launch, folder, job.tolerance)
@@ -141,11 +143,15 @@ class EngineSubject:
                 **_modes_not_reached(ask, mode),
             },
             unchecked=not (failure or sitting.checked),
-            details={**sitting.details, "mode": (mode or engine.launch.graph_mode).value},
+            details={
+                **sitting.details,
+                **(_for_report(outcome) if failure or not ask.switches else {}),
+                "mode": (mode or engine.launch.graph_mode).value,
+            },
         )
         if not failure:
             return seen
-        recorded = clues.recorder_suspects(states) if failure.verdict.value in ("hang", "crash") else ()
+        recorded = clues.recorder_suspects(states) if failure.verdict in (Verdict.HANG, Verdict.CRASH) else ()
         at_start = failure.stage is Stage.STARTUP
         return replace(
             seen,
@@ -156,13 +162,6 @@ class EngineSubject:
             suspects=(recorded, sitting.only_when_failing, self._known_suspects()),
             cards=clues.cards_at_fault(states) if recorded else (),
             card_count=engine.launch.parallelism.reporting_ranks,
-            details={
-                **seen.details,
-                **(clues.details(states, reports) if not ask.switches or recorded else {}),
-                "facts": {**outcome.evidence.facts, "npu-smi": outcome.evidence.npu_smi},
-                "launch": outcome.evidence.command,
-                "hosts": sorted({report.host for report in reports}),
-            },
         )
 
     def _known_suspects(self) -> tuple[str, ...]:
@@ -173,18 +172,30 @@ class EngineSubject:
         )
         return (*(name for fault in faults for name in fault.fallbacks), *map(operators.graph_name, modes))
 
-    def _rerun(self, options: LaunchOptions, folder: Path, limit: float | None) -> str:
+    def _rerun(self, options: LaunchOptions, folder: Path, limit: float | None, wrong_output: bool) -> str:
         job = self._job
         own = ["--stall-timeout", f"{limit:g}"] if limit else []
         if job.accuracy:
             own += ["--reference", job.accuracy.reference]
             own += [word for name in job.accuracy.checks for word in ("--check", name)]
             return shlex.join(["ascend", "accuracy", *options.to_arguments(*own)])
+        if wrong_output:
+            return shlex.join(["ascend", "accuracy", *options.to_arguments("--reference", "cpu", *own)])
         # The last load is the one that failed, if any did.
         stored = folder / "workload.json"
         if not stored.exists():
             save_workload(job.workload, stored)
         return shlex.join(["ascend", "stress", *options.to_arguments("--replay", str(stored), *own)])
+
+
+def _for_report(outcome: Outcome) -> dict[str, Any]:
+    held = outcome.evidence
+    return {
+        **clues.details(held.ranks, outcome.reports),
+        "facts": {**held.facts, "npu-smi": held.npu_smi},
+        "launch": held.command,
+        "hosts": sorted({report.host for report in outcome.reports}),
+    }
 
 
 def _modes_not_reached(ask: Ask, mode: GraphMode | None) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """One start of the engine for the search: the plain requests, a check of the output, then the load."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from ascend_cli.search import outputs
 from ascend_cli.search.job import Job
 from ascend_cli.search.logic.strategy import first_failure, with_hindsight
 from ascend_cli.search.logic.trials import WRONG_OUTPUT, Ask, Purpose, Trial
+from ascend_cli.search.operators import operator_of
 from ascend_cli.search.provocation import PLAIN, Load, loads, what_provoked
 from ascend_cli.search.subject import Show
 from ascend_runtime.reports import Report, calls_between
@@ -53,11 +54,13 @@ class Sitting:
             return
         self.details["itl_ms"] = (self.outcome.figures.latencies["itl"].summary_ms() or {}).get("median")
         plain = self.outcome.reports
+        usual = calls_between(ready, plain)
+        self.details["timed"] = [name for name in map(operator_of, ask.switches) if name in usual]
         try:
             if gate:
                 self._judge(gate)
             elif self._sample(ask, history):
-                self._provoke(ask, history, ready, plain)
+                self._provoke(ask, history, plain, usual)
         except ServerFailed as error:
             verdict = Verdict.HANG if error.hung else Verdict.CRASH
             self._fail(Failure(verdict, "exited", error.message))
@@ -69,13 +72,12 @@ class Sitting:
         return not (self.outcome.failure or self.outcome.void)
 
     def _provoke(
-        self, ask: Ask, history: Sequence[Trial], ready: Sequence[Report], plain: Sequence[Report]
+        self, ask: Ask, history: Sequence[Trial], plain: Sequence[Report], usual: Container[str]
     ) -> None:
         if ask.purpose is not Purpose.CONFIRM and _about_output(history):
             return
         for sent in loads(ask, history, self.job.workload):
             if not self._send(sent):
-                usual = calls_between(ready, plain)
                 ran = calls_between(plain, self.outcome.reports)
                 self.only_when_failing = tuple(name for name in ran if name not in usual)
                 return

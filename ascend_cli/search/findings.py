@@ -51,6 +51,8 @@ def open_questions(result: Result) -> Iterator[str]:
     about_output = result.job.command is None and result.job.accuracy is None
     if answer.verdict is Verdict.FOUND and about_output and not _compared_with(result):
         yield "There was no sound output to compare the cure's with. Check it with `ascend accuracy`."
+    if answer.verdict is Verdict.FOUND and result.job.command is None and not result.speed:
+        yield "The cure's cost in speed: no request that it bears on could be timed without it."
     if answer.verdict is Verdict.NOT_REPRODUCED:
         for trial in result.trials:
             if trial.ask.purpose is Purpose.REFERENCE and trial.seen.failure:

@@ -96,21 +96,13 @@ def _bug_report(result: Result) -> str:
     first, workload = result.first, result.job.workload
     assert first is not None
     number = next(n for n, trial in enumerate(result.trials, 1) if trial is first)
-    details = next((t.seen.details for t in (first, *result.trials) if "launch" in t.seen.details), {})
+    details = first.seen.details
     logs = trial_folder(result.folder, number).glob("*.log")
     log = "".join(tail(path, 50_000, _LOG_LINES) for path in logs if path.stem in ("engine", "command"))
-    launch = next(
-        (
-            t.seen.details["launch"]
-            for t in result.trials
-            if "launch" in t.seen.details and not t.ask.switches
-        ),
-        first.seen.command,
-    )
     parts = [
         *_findings(result),
         _reproducers(result),
-        Section("Launch", [Code(launch, "sh")]),
+        Section("Launch", [Code(details.get("launch", ""), "sh")]),
         Section("Log", [Code(log, title="The end of the log")] if log else ()),
     ]
     facts = details.get("facts") or {"System": platform.platform(), "ascend": __version__}

@@ -63,6 +63,9 @@ class Result:
     @property
     def speed(self) -> tuple[float, float] | None:
         """Milliseconds between tokens on the plain requests: of the launch as it was, and with the cure."""
+        timed = {name for trial in self.cured for name in trial.seen.details.get("timed", ())}
+        if not any(operator_of(switch) in (None, *timed) for switch in self.answer.cure):
+            return None
         plain = [trial for trial in self.trials if not trial.ask.switches]
         before, after = (
             [

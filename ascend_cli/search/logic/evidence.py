@@ -63,7 +63,7 @@ class Evidence:
         The counts are added to those of the trials.
         """
         trials = self.passes(applied)
-        prior = odds.STEADY if self.lengthens else odds.UNKNOWN
+        prior = odds.STEADY if self.lengthens and not self.misses + misses else odds.UNKNOWN
         by_start = prior.after(self.strikes + strikes, self.misses + misses).hidden(len(trials) + passes)
         if not self.lengthens:
             return by_start
@@ -82,8 +82,8 @@ class Evidence:
 
     @property
     def rate(self) -> odds.Rate:
-        """By trial, to steer by. While the fault has never missed, the search is plain halving."""
-        prior = odds.UNKNOWN if self.misses and not self.lengthens else odds.STEADY
+        """By trial, to steer by. With long trials of a fault that has never missed, that is plain halving."""
+        prior = odds.UNKNOWN if self.misses else odds.CERTAIN if self.lengthens else odds.STEADY
         return prior.after(self.strikes, self.misses)
 
     def needs(self, purpose: Purpose, switches: Iterable[Switch]) -> Needs:
@@ -97,13 +97,14 @@ class Evidence:
         others = [run for run in self.runs if run.trial.seen.failure not in (None, self.signature)]
         self.times_seen = Counter(run.trial.seen.failure for run in others)
         # Another failure that further switches stop is a second fault, which the first had hidden.
-        self.uncovered = [
-            run
+        uncovered = {
+            run.trial.seen.failure
             for run in others
             if self.times_seen[run.trial.seen.failure] > 1
             and any(within(run.applied, p.applied) and run.applied != p.applied for p in self.passed)
-        ]
-        self._failing = _largest([*self._failing, *(run.applied for run in self.uncovered)])
+        }
+        second = (run.applied for run in others if run.trial.seen.failure in uncovered)
+        self._failing = _largest([*self._failing, *second])
         self.unexplained = [run for run in others if not self.refuted(run.applied)]
         missed = [run for run in self.passed if self.refuted(run.applied)]
         self.open_passes = [run.applied for run in self.passed if not self.refuted(run.applied)]
@@ -121,7 +122,7 @@ class Evidence:
                 break
             recent += self.refuted(run.applied)
         rate = odds.UNKNOWN.after(self.strikes, self.misses - recent)
-        if recent >= 3 * self.goal.attempts or rate.hidden(recent) < _GONE:
+        if recent >= 2 * max(self.goal.attempts, 3) or rate.hidden(recent) < _GONE:
             raise Undecided(
                 f"The results conflict: a launch that had failed has since passed {recent} times."
             )

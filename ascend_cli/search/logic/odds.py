@@ -36,3 +36,4 @@ class Rate:
 UNKNOWN = Rate(1, 1)
 # The fault strikes nearly every time, until it is seen to miss.
 STEADY = Rate(1, 0.1)
+CERTAIN = Rate(1, 1e-6)

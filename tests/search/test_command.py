@@ -1,0 +1,107 @@
+"""`--command`, on the virtual NPU."""
+
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.search.running import bisect, journal_lines, signal_during
+from tests.support.cli import ascend
+from tests.support.server import survivors
+from tests.support.virtual import virtual_env
+
+TRAIN = shlex.join([sys.executable, str(Path(__file__).parent / "cases" / "train.py")])
+VIRTUAL = ("--virtual", "310p3", "--command", TRAIN)
+
+
+def test_a_hang_is_found_across_ctrl_c_and_sigkill(tmp_path):
+    folder = tmp_path / "run [red]"
+    options = (*VIRTUAL, "--fault", "hang=aten::cumsum", "--stall-timeout", "2")
+    status, tree = signal_during(2, signal.SIGINT, folder, *options)
+    assert (status, survivors(tree)) == (3, [])
+    assert '"interrupted": true' in (folder / "result.json").read_text()
+    finished = journal_lines(folder)
+    with (folder / "journal.jsonl").open("a") as file:
+        file.write('{"trial": 2, "purpose": "sea')
+
+    result = bisect("--resume", folder)
+    assert (result["verdict"], result["cure"], result["race"]) == ("found", ["aten::cumsum"], False)
+    assert journal_lines(folder)[: len(finished)] == finished
+    assert len(journal_lines(folder)) - 1 == result["trials"] <= 7
+    # A finished run gives its answer again, and starts nothing.
+    text = ascend("bisect", "--resume", folder).stdout
+    assert "The cure: aten::cumsum on its host tier" in text
+    assert len(journal_lines(folder)) - 1 == result["trials"]
+
+    line = next(line for line in text.splitlines() if line.strip().startswith("env "))
+    assert "step 2" in subprocess.run(line, shell=True, capture_output=True, text=True, timeout=300).stdout
+    for faults, status in (((), 0), (["crash=aten::cumsum"], 1)):
+        alone = subprocess.run([sys.executable, *result["reproducers"]], env=virtual_env(faults=faults))
+        assert alone.returncode == status
+
+
+def test_a_line_of_output_is_the_failure():
+    result = bisect(*VIRTUAL, "--fault", "nan=aten::tanh", "--fail-regex", "loss nan", "--quick")
+    assert (result["cure"], result["failure"]["summary"]) == (["aten::tanh"], "It printed: step 0: loss nan")
+
+
+@pytest.mark.slow
+def test_a_race_is_called_a_race():
+    result = bisect(*VIRTUAL, "--fault", "race=aten::cumsum", "--stall-timeout", "2")
+    assert (result["cure"], result["race"]) == (["aten::cumsum"], True)
+    assert '"synchronised":["aten::cumsum"]' in result["env"]["ASCEND_CLI_PLAN"]
+
+
+def test_a_program_that_never_ends_passes_after_the_duration(tmp_path):
+    forever = tmp_path / "forever.py"
+    forever.write_text("import torch\nwhile True:\n    torch.ones(2, device='npu').tanh().cpu()")
+    command = shlex.join([sys.executable, str(forever)])
+    result = bisect(
+        "--virtual", "310p3", "--command", command, "--duration", "1", "--attempts", "1", status=3
+    )
+    assert (result["verdict"], result["trials"]) == ("not_reproduced", 1)
+
+
+def test_a_program_without_torch_is_no_pass():
+    result = bisect("--command", "echo fine", status=3)
+    assert result["verdict"] == "inconclusive"
+    assert "imported torch" in result["reason"]
+
+
+def test_a_key_in_the_command_is_not_stored(tmp_path):
+    command = "echo --api-key s3cret-value"
+    bisect("--command", command, "--out", tmp_path, status=3)
+    assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"s3cret" in path.read_bytes()]
+    assert "--command again" in bisect("--resume", tmp_path, status=2)["error"]["fix"]
+    assert bisect("--resume", tmp_path, "--command", command, status=3)["trials"] == 3
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ([], "nothing to bisect"),
+        (["http://127.0.0.1:1"], "running server"),
+        (["--command", " "], "empty"),
+        (["--command", "no-such-program-here"], "not found"),
+        (["--command", "python", "train.py"], "in quotes"),
+        (["--command", "true", "--graph-mode", "none"], "--graph-mode is for a launch"),
+        (["--command", "true", "--fail-regex", "("], "no regular expression"),
+        (["--command", "true", "--fail-regex", "nan|"], "empty line"),
+        (["--command", "true", "--fault", "hang=mm"], "--virtual"),
+        (["--command", "true", "--confidence", "95"], "0.95"),
+        (["--command", "true", "--budget", "0"], "above zero"),
+        (["model", "--fail-regex", "x"], "--command"),
+        (["model", "--record", "off"], "recorder"),
+        (["model", "--accuracy-check", "decode"], "need --accuracy"),
+        (["model", "--accuracy", "cpu", "--rate", "2"], "--rate does not apply"),
+        (["--resume", "nowhere"], "no journal.jsonl"),
+        (["--resume", "nowhere", "--quick"], "from the journal"),
+    ],
+)
+def test_a_bad_call_gets_one_message(words, said):
+    done = ascend("bisect", *words)
+    assert (done.status, "Traceback" in done.stderr) == (2, False)
+    assert said in done.stderr

@@ -1,0 +1,69 @@
+"""The whole path of a launch, with an engine that starts in seconds."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from ascend_cli.launch.recipe_files import load_recipe
+from tests.search import toy_engine
+from tests.search.running import bisect, journal_lines
+from tests.support.cli import ascend
+
+
+@pytest.fixture
+def toy(tmp_path, tiny_model):
+    env = toy_engine.install(tmp_path)
+    # Without weights there is no second opinion from transformers, which would run another model.
+    model = tmp_path / "model"
+    model.mkdir()
+    shutil.copy(tiny_model / "config.json", model)
+    (model / "model.safetensors").write_bytes(b"")
+
+    def run(*args, status=0):
+        launch = (model, "--virtual", "310p3", "--python", sys.executable, "--graph-mode", "none")
+        load = ("--stall-timeout", "3", "--requests", "4")
+        return bisect(*launch, *load, *args, env=env, status=status)
+
+    run.env = env
+    return run
+
+
+def test_wrong_output_is_found_against_the_plainest_launch(toy):
+    result = toy("--fault", "wrong=npu::npu_swiglu", "--quick")
+    assert (result["cure"], result["failure"]["signature"]) == (["npu::npu_swiglu"], "wrong_output")
+    assert [trial["result"] for trial in result["history"][:2]] == ["wrong_output", "pass"]
+    assert result["itl_ms"]["after"] > 0
+    assert load_recipe(result["recipe"]).fallbacks == ("npu::npu_swiglu=torch",)
+
+
+def test_a_crash_at_start_up_is_cured_and_the_output_is_checked(toy):
+    result = toy("--fault", "crash=npu::npu_rms_norm")
+    assert result["cure"] == ["npu::npu_rms_norm"]
+    assert result["failure"]["signature"].endswith("at start-up")
+    assert [trial["purpose"] for trial in result["history"]][-1] == "reference"
+    report = Path(result["bug_report"]).read_text()
+    assert "agrees with that of trial 5" in report
+    assert "npu_rms_norm" in report.partition("The operator alone")[2]
+
+    again = ascend(*shlex.split(result["history"][0]["command"])[1:], "--json", env=toy.env, timeout=600)
+    assert again.json["verdict"] == "crash"
+
+
+@pytest.mark.slow
+def test_a_cheaper_setting_replaces_the_operator_and_the_load_is_shortened(toy):
+    fault = "hang=aten::exponential_,env=HCCL_OP_EXPANSION_MODE"
+    result = toy("--fault", fault, "--env", "HCCL_OP_EXPANSION_MODE=AIV")
+    assert result["cure"] == ["HCCL_OP_EXPANSION_MODE"]
+    assert result["causes"][0]["alternatives"] == ["aten::exponential_"]
+    assert result["env"] == load_recipe(result["recipe"]).env == {"HCCL_OP_EXPANSION_MODE": None}
+    parts = [line["details"]["part"] for line in journal_lines(Path(result["folder"]))[1:] if line["failure"]]
+    assert (parts[0], set(parts[1:])) == ("whole", {"short 0"})
+
+
+@pytest.mark.slow
+def test_a_healthy_launch_is_not_reproduced(toy):
+    result = toy("--attempts", "2", status=3)
+    assert (result["verdict"], result["cure"], result["recipe"]) == ("not_reproduced", [], None)
