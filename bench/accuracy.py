@@ -5,12 +5,20 @@ python -m bench.accuracy nan-norm seeds  the rows or tables with these names
 """
 
 import argparse
+import os
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from ascend_cli.accuracy.cpu import CpuReference
+from ascend_cli.accuracy.endpoint import Endpoint
+from ascend_cli.accuracy.exam import Exam, Shape
+from ascend_cli.accuracy.examination import Examination
+from ascend_cli.accuracy.prompts import choose_texts
+from ascend_cli.launch.virtual_engine import virtual_engine
+from ascend_cli.load.server import Server
 from tests.support.cli import ascend
 from tests.support.server import serving
 from tests.support.tiny_model import write_tiny_model
@@ -24,7 +32,9 @@ OPERATORS = {
 MODES = ("none", "piecewise", "full", "full_decode_only", "full_and_piecewise")
 SIZES = {"norm": (0.01, 0.02), "rotary": (0.01, 0.02), "attention": (0.02, 0.05)}
 NGRAM = '{"method":"ngram","num_speculative_tokens":2,"prompt_lookup_max":3}'
+FIGURES = ("reference.logprob", "reference.divergence")
 SEEDS = 20
+STEP = 128
 DEADLINE = 1800
 
 
@@ -87,18 +97,36 @@ def _report(name: str, model: str, arguments: tuple[object, ...], expected: str 
     checks = {check["name"]: check for check in found.get("checks", ())}
     failed = dict.fromkeys(name.partition(".")[0] for name, check in checks.items() if not check["passed"])
     figures = [
-        f"{checks[key]['value']:.2g} / {checks[key]['limit']:.2g}" if key in checks else ""
-        for key in ("reference.logprob", "reference.divergence")
+        f"{checks[key]['value']:.2g} / {checks[key]['limit']:.2g}" if key in checks else "" for key in FIGURES
     ]
     cells = [name, model, found.get("graph_mode") or "", verdict, ", ".join(failed), *figures]
     print(f"| {' | '.join(cells)} | {time.monotonic() - started:.0f} |", flush=True)
     return verdict == expected if expected else verdict in ("pass", "fail")
 
 
-def _seeds(model: str | Path, title: str) -> list[bool]:
-    with serving("--virtual", "310p3", model, "--", "--max-num-batched-tokens", "256") as server:
-        asked = ("--url", server.url, "--reference", "cpu", "--step-tokens", 256)
-        return [_report(f"seed-{seed}", title, (*asked, "--seed", seed), "pass") for seed in range(SEEDS)]
+def _seeds(model: str | Path, title: str, scratch: Path) -> list[bool]:
+    """Every check, with each seed, against one server. The CPU scores the answers once it has stopped."""
+    started = time.monotonic()
+    with serving("--virtual", "310p3", model, "--", "--max-num-batched-tokens", STEP) as server:
+        shape = Shape((1, 2, 4, 8, 16), 16, STEP, drafts=0)
+        exams = [Exam(choose_texts(seed), seed=seed) for seed in range(SEEDS)]
+        runs = [Examination(Endpoint(Server(server.url)), exam, shape) for exam in exams]
+        for run in runs:
+            run.run()
+    print("The server has stopped.", file=sys.stderr, flush=True)
+    cpu = CpuReference(virtual_engine().python, str(model), os.environ, "float16")
+    for run in runs:
+        run.hear("reference", cpu.opinion(run.traces, scratch))
+    checks = [check for run in runs for check in run.result.checks]
+    failed = ", ".join(sorted({check.group for check in checks if not check.passed}))
+    figures = [
+        "{:.2g} / {:.2g}".format(*max((check.value, check.limit) for check in checks if check.name == name))
+        for name in FIGURES
+    ]
+    passed = [run.result.passed and not run.result.skipped for run in runs]
+    cells = [f"{SEEDS} seeds (worst)", title, server.ready["graph_mode"]["effective"], f"{sum(passed)} pass"]
+    print(f"| {' | '.join([*cells, failed, *figures])} | {time.monotonic() - started:.0f} |", flush=True)
+    return passed
 
 
 def main() -> None:
@@ -117,8 +145,8 @@ def main() -> None:
             if row.table in wanted or row.name in wanted:
                 arguments = (SMOL if row.smol else tiny, "--virtual", "310p3", *row.options)
                 right.append(_report(row.name, "SmolLM2" if row.smol else "tiny", arguments, row.expected))
-        right += _seeds(tiny, "tiny") if "seeds" in wanted else []
-        right += _seeds(SMOL, "SmolLM2") if "smol-seeds" in wanted else []
+        right += _seeds(tiny, "tiny", Path(scratch)) if "seeds" in wanted else []
+        right += _seeds(SMOL, "SmolLM2", Path(scratch)) if "smol-seeds" in wanted else []
     print(f"\n{sum(right)} of {len(right)} as expected.")
     sys.exit(not all(right))
 
