@@ -85,6 +85,8 @@ class Signature(Advice):
     at_least: Annotated[int, Field(ge=1)] = 1
     role: Role = Role.FAULT
     asynchronous: bool = False
+    not_in_warnings: bool = False
+    """Whether the text means nothing on a line that was logged as a warning or below."""
     survivable: bool = False
     """Only a warning when the server came up afterwards."""
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 from ascend_cli.diagnosis.checks.versions import release_of
 from ascend_cli.diagnosis.findings import Finding, Severity
@@ -29,9 +27,7 @@ def variables(stack: Stack, plugin_folder: Path | None, knowledge: Knowledge) ->
         vocabulary = (plugin_folder and read_vocabulary(plugin_folder)) or stored_vocabulary(release)
         if vocabulary is None:
             yield knowledge.skipped("variables", "no_vocabulary", release=release)
-    target = SimpleNamespace(vocabulary=vocabulary)
-    launch: Any = SimpleNamespace(environment=lambda: stack.variables, release=release, target=target)
-    problems = settings.variables(launch)
+    problems = settings.variable_problems(stack.variables, release, vocabulary)
     yield from _findings(problems, f"vllm-ascend {release}", knowledge)
 
 

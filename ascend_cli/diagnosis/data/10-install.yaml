@@ -50,7 +50,7 @@ signatures:
     cause: KV 连接器的库位于 /usr/local/lib，而该目录不在加载路径中。
     fix: "`export LD_LIBRARY_PATH=/usr/local/lib:$LD_LIBRARY_PATH`"
 - id: plugin-kernels-missing
-  match: ["Failed to import vllm_ascend_C", "libvllm_ascend_kernels.so: cannot open", "No module named 'vllm_ascend.vllm_ascend_C'"]
+  match: ["Failed to import vllm_ascend_C:...libvllm_ascend_kernels", "libvllm_ascend_kernels.so: cannot open", "No module named 'vllm_ascend.vllm_ascend_C'"]
   survivable: true
   source: "#1114"
   explains: [stale-extension]
@@ -141,6 +141,7 @@ signatures:
     cause: vLLM 比插件新，传入了插件所替换的 {function} 没有的参数。
     fix: 安装与 vllm-ascend 配套的 vLLM 版本（0.20.2rc1 支持 synthetic_mode，0.19.1rc1 不支持）。在主机上运行 `ascend doctor` 可列出所有此类差异。
 - id: vllm-call-drift
+  not_in_warnings: true
   match:
   - "TypeError: {function}() got an unexpected keyword argument"
   - "TypeError: {function}() missing {number} required"
@@ -183,11 +184,11 @@ signatures:
     cause: vLLM 是开发版本，或 VLLM_VERSION 设置有误，插件无法比较该版本号。
     fix: 将 VLLM_VERSION 设为 vLLM 实际对应的版本（x.y.z）；若是过期的设置则取消它。
 - id: vllm-import-drift
+  not_in_warnings: true
   match:
   - "No module named '{module:vllm[.](?!_C|_version|_moe_C|vllm_flash_attn)[A-Za-z_0-9.]+}'"
   - "cannot import name '{name}' from '{module:vllm(?:[.][A-Za-z_0-9.]+)?}'"
   - "ImportError...from {module:vllm[.][A-Za-z_0-9.]+}"
-  survivable: true
   certainty: inferred
   source: "#7058 #9672 #10020"
   explains: [no-platform]

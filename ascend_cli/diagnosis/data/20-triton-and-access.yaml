@@ -37,8 +37,8 @@ signatures:
     cause: triton 与 triton-ascend 共用一个目录，卸载其中之一后目录已损坏，连 `import torch` 都可能失败。
     fix: 执行 `pip uninstall -y triton triton-ascend`，删除 site-packages 中残留的 triton 目录，再重装 triton-ascend（310P 上两者都不要装）。
 - id: triton-overwritten
+  not_in_warnings: true
   match: ["0 active drivers", "from 'triton._C.libtriton'", "No module named 'triton._C.libtriton.ascend'"]
-  survivable: true
   certainty: inferred
   source: "#7359 !7497"
   en:
@@ -50,6 +50,7 @@ signatures:
     cause: 社区版 triton 覆盖了与它共用目录的 triton-ascend。在 x86 上 xgrammar 会带入 triton。
     fix: 执行 `pip uninstall -y triton triton-ascend`，再重装 triton-ascend。
 - id: triton-inactive
+  not_in_warnings: true
   match: ["'function' object is not subscriptable"]
   certainty: unresolved
   source: "#11681"
@@ -160,7 +161,6 @@ signatures:
     fix: 尚无确认的修复。请用 `ascend doctor` 检查卡的健康状态和残留进程，换一张卡试试，并查看 ~/ascend/log/debug/plog 中的第一条错误。
 - id: no-context
   match: ["code:107002", "context pointer null"]
-  role: waiting
   certainty: inferred
   source: "#800 #3647 ggml-org/llama.cpp#16628"
   en:
@@ -172,6 +172,7 @@ signatures:
     cause: 可能是此前设备初始化失败（请查找 507008），也可能是某个线程未调用 set_device 就使用了 NPU。
     fix: 在 ~/ascend/log/debug/plog 中查找更早的错误。自己的线程中请先调用 torch.npu.set_device；并关闭多线程加载权重。
 - id: http-port-in-use
+  not_in_warnings: true
   match: ["Errno 98", "EADDRINUSE"]
   source: Linux's EADDRINUSE
   en:

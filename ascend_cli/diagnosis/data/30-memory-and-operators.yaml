@@ -16,6 +16,7 @@ signatures:
 - id: hccl-buffer-oom
   match: ["code:207001", "EL0004"]
   near: ["HcclAllocComResource", "HCCL function error"]
+  unless: ["Failed to allocate resource[qp]"]
   certainty: inferred
   source: "#3141"
   explains: [allocation-failed, hccl-resource-failed]
@@ -88,7 +89,6 @@ signatures:
     fix: 用 `ascend soc` 找到并停止它（在宿主机上运行才能看到其他容器）；或换一张空闲的卡，或调低 --gpu-memory-utilization。
 - id: allocation-failed
   match: ["code:207001", "EL0004"]
-  role: waiting
   source: torch-npu's rt_error_codes.h
   en:
     title: CANN could not allocate memory (207001)
@@ -99,6 +99,7 @@ signatures:
     cause: torch 内存池之外的显存已耗尽。
     fix: 调低 --gpu-memory-utilization 或 --max-num-batched-tokens，并用 `ascend soc` 查看卡上是否有其他进程。
 - id: shared-memory-full
+  not_in_warnings: true
   match: ["Bus error", "insufficient shared memory"]
   certainty: inferred
   source: "@install"
@@ -122,7 +123,7 @@ signatures:
     cause: 使用 --dtype float16 时，该 W8A8 权重的 scale 变成 float16，而算子不支持。
     fix: 改用 `--dtype bfloat16`；若设置了 --mamba-ssm-cache-dtype，也改为 bfloat16。
 - id: bfloat16-unsupported
-  match: ["not implemented for DT_BFLOAT16", "EZ1001...(DT_BFLOAT16, ND)", "x(DT_BFLOAT16, ND)", "DT_BFLOAT16 ... not support", "not support ...DT_BF16"]
+  match: ["not implemented for DT_BFLOAT16", "EZ1001...(DT_BFLOAT16, ND)", "x(DT_BFLOAT16, ND)", "DT_BFLOAT16 is not support", "not support DT_BF"]
   certainty: inferred
   source: "#6490 #9294 hiyouga/LlamaFactory#7522"
   en:

@@ -177,7 +177,7 @@ signatures:
   match: ["EI0007", "Failed to allocate resource[qp]"]
   certainty: unresolved
   source: "#5993 #5947 #2754"
-  explains: [hccl-transport-failed]
+  explains: [hccl-transport-failed, allocation-failed]
   en:
     title: HCCL could not allocate a resource, such as an RDMA queue pair (EI0007)
     cause: Seen with MoE dispatch across two A2 nodes. The message speaks of memory, but the resource that it names in brackets is what ran out.

@@ -29,6 +29,7 @@ signatures:
     fix: 升级 vllm-ascend。在此之前可尝试 --enforce-eager，并关闭 EPLB。
 - id: task-timeout
   match: ["code:107020"]
+  unless: ["EI0002"]
   asynchronous: true
   source: "#14928"
   explains: [vector-core-timeout]

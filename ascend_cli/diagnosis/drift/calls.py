@@ -1,10 +1,9 @@
 """Whether a call fits a function's parameters."""
 
 import ast
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ascend_cli.diagnosis.drift.guards import Function, Reached
+from ascend_cli.diagnosis.drift.guards import Function
 
 # Decorators that leave the parameters as they are written. Any other may add, fill or drop some.
 _TRANSPARENT = {
@@ -73,10 +72,3 @@ def parameters(function: Function, bound: bool) -> Parameters | None:
         any_positional=arguments.vararg is not None,
         any_keyword=arguments.kwarg is not None,
     )
-
-
-def calls_in(reached: Reached) -> Iterator[ast.Call]:
-    """Those in the statement itself: the statements inside it are walked on their own."""
-    for part in ast.iter_child_nodes(reached.statement):
-        if isinstance(part, ast.expr | ast.withitem):
-            yield from (node for node in ast.walk(part) if isinstance(node, ast.Call))

@@ -29,5 +29,6 @@ def compare(plugin: Path, engine: Path, vllm_version: Version | None) -> Compari
         modules = plugin_modules(sources)
         found = (*missing_imports(sources, modules), *misfits(sources, modules))
     finally:
+        gc.freeze()
         gc.enable()
     return Comparison(found, len(modules), tuple(sources.unreadable))

@@ -11,6 +11,8 @@ from packaging.version import InvalidVersion, Version
 # A condition with one of these words asks what is installed, so the code under it expects to be skipped.
 _PROBE = re.compile(r"(?i)version|hasattr|getattr|find_spec|signature|is_.*available|^modules$")
 _CATCHES = re.compile(r"ImportError|ModuleNotFoundError|AttributeError|\b(?:Base)?Exception\b")
+# How many names are followed to the condition that they stand for.
+_MOST_NAMES = 3
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -58,7 +60,7 @@ class Guards:
                             return
                         if known is None and (doubt is Reach.GUARDED or isinstance(branch[-1], ast.Return)):
                             reach = min(reach, doubt)
-                yield Reached(ast.Expr(statement.test), reach, scope)
+                yield Reached(ast.copy_location(ast.Expr(statement.test), statement.test), reach, scope)
             elif isinstance(statement, ast.Try):
                 caught = any(not h.type or _CATCHES.search(ast.unparse(h.type)) for h in statement.handlers)
                 inner = Reach.GUARDED if caught else reach
@@ -94,12 +96,14 @@ class Guards:
                 | ast.AnnAssign(target=ast.Name(id=name), value=ast.expr() as value)
                 | ast.FunctionDef(name=name, body=[*_, ast.Return(value=ast.expr() as value)])
             ):
-                is_condition = isinstance(value, ast.Call | ast.BoolOp | ast.UnaryOp | ast.Compare)
-                if is_condition and self._probes(value) and name not in _words(value):
-                    self._named.setdefault(name, value)
+                if isinstance(value, ast.Call | ast.BoolOp | ast.UnaryOp | ast.Compare):
+                    self._named[name] = value
 
-    def _probes(self, test: ast.expr) -> bool:
-        return any(word in self._named or _PROBE.search(word) for word in _words(test))
+    def _probes(self, test: ast.expr, depth: int = 0) -> bool:
+        if any(_PROBE.search(word) for word in _words(test)):
+            return True
+        named = (self._named[name] for name in _names_tested(test) if name in self._named)
+        return depth < _MOST_NAMES and any(self._probes(value, depth + 1) for value in named)
 
     def _truth(self, test: ast.expr, depth: int = 0) -> bool | None:
         """None where it depends on more than the version."""
@@ -125,7 +129,7 @@ class Guards:
                 except InvalidVersion:
                     return None
             case ast.Name(id=name) | ast.Call(func=ast.Name(id=name), args=[]) if name in self._named:
-                return self._truth(self._named[name], depth + 1) if depth < len(self._named) else None
+                return self._truth(self._named[name], depth + 1) if depth < _MOST_NAMES else None
         return None
 
 
@@ -135,3 +139,14 @@ def _words(expression: ast.expr) -> list[str]:
         for node in ast.walk(expression)
         if isinstance(node, ast.Name | ast.Attribute)
     ]
+
+
+def _names_tested(test: ast.expr) -> list[str]:
+    match test:
+        case ast.Name(id=name) | ast.Call(func=ast.Name(id=name), args=[]):
+            return [name]
+        case ast.UnaryOp(operand=inner) | ast.Compare(left=inner):
+            return _names_tested(inner)
+        case ast.BoolOp(values=values):
+            return [name for value in values for name in _names_tested(value)]
+    return []

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from ascend_cli.diagnosis.drift.calls import calls_in, parameters
+from ascend_cli.diagnosis.drift.calls import parameters
 from ascend_cli.diagnosis.drift.difference import Difference
 from ascend_cli.diagnosis.drift.guards import Function, Reach, Reached
 from ascend_cli.diagnosis.drift.loading import ENGINE, PLUGIN
@@ -141,9 +141,9 @@ def _is_taken_over(sources: Sources, substitute: _Substitute, cls: Definition) -
     if isinstance(substitute.ours.node.body[-1], ast.Raise) and len(substitute.ours.node.body) <= 2:
         return True
     name, lineage = substitute.theirs.node.name, sources.lineage(cls)
-    if _is_called_directly(sources, substitute.ours):
+    if not substitute.ours.owner and _is_called_directly(sources, substitute.ours):
         return True
-    for module, reached, call in _calls_with(sources, PLUGIN, f".{name}("):
+    for module, reached, call in sources.calls_with(PLUGIN, f".{name}("):
         if isinstance(call.func, ast.Attribute) and call.func.attr == name:
             receiver = ast.unparse(call.func.value)
             if receiver not in ("self", "cls"):
@@ -155,7 +155,7 @@ def _is_taken_over(sources: Sources, substitute: _Substitute, cls: Definition) -
 
 
 def _is_called_directly(sources: Sources, ours: Definition) -> bool:
-    calls = _calls_with(sources, PLUGIN, f"{ours.node.name}(")
+    calls = sources.calls_with(PLUGIN, f"{ours.node.name}(")
     return any(sources.find(module.dotted(call.func)) == ours for module, _, call in calls)
 
 
@@ -166,19 +166,9 @@ def _is_inside(reached: Reached, lineage: list[Definition]) -> bool:
 def _live_calls(
     sources: Sources, text: str, retired: set[ast.ClassDef | Function]
 ) -> Iterator[tuple[Module, Reached, ast.Call]]:
-    for module, reached, call in _calls_with(sources, ENGINE, text):
+    for module, reached, call in sources.calls_with(ENGINE, text):
         if reached.reach is not Reach.GUARDED and retired.isdisjoint(reached.scope):
             yield module, reached, call
-
-
-def _calls_with(sources: Sources, package: str, text: str) -> Iterator[tuple[Module, Reached, ast.Call]]:
-    """The calls in statements that hold `text`. Only the modules that hold it are parsed."""
-    for module in sources.modules_with(package, text):
-        lines = [number for number, line in enumerate(module.text.split("\n"), 1) if text in line]
-        for reached in module.statements:
-            first = reached.statement.value if isinstance(reached.statement, ast.Expr) else reached.statement
-            if any(first.lineno <= line <= (first.end_lineno or line) for line in lines):
-                yield from ((module, reached, call) for call in calls_in(reached))
 
 
 def _calls(

@@ -1,6 +1,7 @@
 """Installed packages as source: their modules, what each name in them stands for, and their classes."""
 
 import ast
+import bisect
 import functools
 import warnings
 from collections.abc import Iterator, Mapping
@@ -65,6 +66,7 @@ class Sources:
         self.unreadable: list[Path] = []
         self.module = functools.cache(self._read)
         self.texts = functools.cache(self._texts)
+        self.calls_with = functools.cache(self._calls_with)
         self.members = functools.cache(self._members)
 
     def place(self, module: Module, line: int) -> str:
@@ -127,6 +129,18 @@ class Sources:
             if text in source and (module := self.module(name)):
                 yield module
 
+    def _calls_with(self, package: str, text: str) -> list[tuple[Module, Reached, ast.Call]]:
+        """The calls in statements that hold `text`. Only the modules that hold it are parsed."""
+        found = []
+        for module in self.modules_with(package, text):
+            lines = [number for number, line in enumerate(module.text.split("\n"), 1) if text in line]
+            for reached in module.statements:
+                statement = reached.statement
+                after = bisect.bisect_left(lines, statement.lineno)
+                if after < len(lines) and lines[after] <= (statement.end_lineno or lines[after]):
+                    found += [(module, reached, call) for call in _own_calls(statement)]
+        return found
+
     def _members(self, cls: Definition) -> dict[str, Definition]:
         owner = cls.node if isinstance(cls.node, ast.ClassDef) else None
         return {
@@ -177,6 +191,13 @@ class Sources:
         for reached in module.statements:
             _bind(module, reached)
         return module
+
+
+def _own_calls(statement: ast.stmt) -> Iterator[ast.Call]:
+    """Not those of the statements inside it, which are walked on their own."""
+    for part in ast.iter_child_nodes(statement):
+        if isinstance(part, ast.expr | ast.withitem):
+            yield from (node for node in ast.walk(part) if isinstance(node, ast.Call))
 
 
 def _bind(module: Module, reached: Reached) -> None:

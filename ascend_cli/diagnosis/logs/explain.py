@@ -89,7 +89,7 @@ def _known(match: Match, knowledge: Knowledge, named: bool) -> Finding:
         bisect = knowledge.phrase("bisect", model=shlex.quote(next(filter(None, models), "MODEL")))
         cause = f"{finding.cause} {knowledge.phrase('asynchronous', operator=name)}"
         finding = replace(finding, cause=cause, fix=f"{finding.fix} {bisect}".strip())
-    later = (other for other in followers if other.hits[0] not in match.hits)
+    later = (other for other in followers if other.claim < Claim.VAGUE and other.hits[0] not in match.hits)
     titles = (knowledge.finding(other.signature, **other.values).title for other in later)
     return replace(finding, count=match.count, knock_on=tuple(dict.fromkeys(titles)))
 

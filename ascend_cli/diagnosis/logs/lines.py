@@ -79,17 +79,25 @@ def is_request(line: str) -> bool:
     return message(line).startswith(("Received request ", "Generated response ", "Request "))
 
 
+def is_mild(line: str) -> bool:
+    """Whether it was logged as a warning, or below."""
+    return _level(line).startswith(("D", "I", "W", "EV")) or bool(_PYTHON_WARNING.search(line))
+
+
 def alarm(line: str) -> Alarm:
     text = message(line)
-    found = _LEVEL.search(line[:200])
-    level = (found[1] or found[2]) if found else ""
-    if _TRACEBACK.search(text) and not level.startswith(("W", "D")):
+    if _TRACEBACK.search(text) and not _level(line).startswith(("W", "D")):
         return Alarm.TRACE
-    if level.startswith(("D", "I", "W", "EV")) or _PYTHON_WARNING.search(text) or _FRAME.match(text):
+    if is_mild(line) or _FRAME.match(text):
         return Alarm.NONE
     if _EXCEPTION.search(text):
         return Alarm.RAISED
-    return Alarm.LOGGED if level and text else Alarm.NONE
+    return Alarm.LOGGED if _level(line) and text else Alarm.NONE
+
+
+def _level(line: str) -> str:
+    found = _LEVEL.search(line[:200])
+    return (found[1] or found[2]) if found else ""
 
 
 def written_at(line: str) -> tuple[int, int, str] | None:

@@ -9,6 +9,7 @@ from packaging.version import Version
 from ascend_cli.diagnosis.findings import Severity
 from ascend_cli.diagnosis.knowledge import Knowledge
 from ascend_cli.diagnosis.logs.codes import codes
+from ascend_cli.diagnosis.logs.lines import is_mild
 from ascend_cli.diagnosis.logs.scan import Hit, Scan, Scanner, values_in
 from ascend_cli.diagnosis.schema import Role, Signature
 from ascend_cli.hardware.families import Family
@@ -106,6 +107,8 @@ def _match(signature: Signature, scan: Scan) -> Match | None:
     if count < signature.at_least or (signature.anywhere and not anywhere):
         return None
     for pattern, hit in candidates:
+        if signature.not_in_warnings and is_mild(hit.text):
+            continue
         near = nearest(scan, signature.near, hit.line)
         if (signature.near and not near) or nearest(scan, signature.unless, hit.line):
             continue

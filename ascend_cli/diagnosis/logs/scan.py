@@ -104,7 +104,7 @@ class Scanner:
         for whole in blocks:
             # Where a line was too long for one block, a needle may lie across the cut.
             block = carried + whole
-            carried = b"" if block.endswith(b"\n") else block[-_LINE_START:]
+            carried = block[-_LINE_START:].rpartition(b"\n")[2]
             has_report = False
             counted = 0
             for start, raw, needles in self._lines_with_needles(block):

@@ -1,0 +1,100 @@
+"""How `ascend doctor` scales with a log: time against merely reading it, and memory against its size."""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+_MB = 2**20
+_REPEATS = 5
+_FAILURE = "(Worker_TP0 pid=301) ERROR 02-07 08:13:15 [x.py:9] RuntimeError: NPU out of memory. Tried to\n"
+_HARMLESS = (
+    "ERROR 05-07 08:10:11 [config.py:29] Failed to import Triton kernels. Error: No module named 'x'\n"
+)
+# Each prints the least CPU time of its repeats, so that neither start-up nor a busy machine counts.
+_TIMED = """
+import sys, time
+{imports}
+def once():
+    start = time.process_time()
+    {work}
+    return time.process_time() - start
+print(min(once() for _ in range({repeats})))
+"""
+_READ = ("", "for line in open(sys.argv[1], encoding='utf-8'): pass")
+_SCAN = ("from ascend_cli.diagnosis import explain", "assert explain(sys.argv[1])[0].id == 'npu-oom'")
+
+
+def _serving(chance: random.Random) -> Iterator[str]:
+    """What a busy server logs, in colour."""
+    while True:
+        prefix = "\x1b[0;36m(APIServer pid=101)\x1b[0;0m INFO"
+        when = f"01-06 08:{chance.randrange(60):02}:{chance.randrange(60):02}"
+        yield f"{prefix} {when} [async_llm.py:316] Added request chatcmpl-{chance.getrandbits(128):032x}.\n"
+        yield f'{prefix}:     192.0.2.10:{chance.randrange(2**16)} - "POST /v1/chat/completions HTTP/1.1" 200 OK\n'
+        yield (
+            f"{prefix} {when} [loggers.py:271] Engine 000: Avg prompt throughput: {chance.uniform(0, 9999):.1f} "
+            f"tokens/s, Avg generation throughput: {chance.uniform(1, 999):.1f} tokens/s, Running: 16 reqs, "
+            "Waiting: 3 reqs, GPU KV cache usage: 41.2%, Prefix cache hit rate: 1.8%\n"
+        )
+
+
+def _noisy(chance: random.Random) -> Iterator[str]:
+    for number, line in enumerate(_serving(chance)):
+        yield line if number % 4 else _HARMLESS
+
+
+def _one_line(chance: random.Random) -> Iterator[str]:
+    return (line.replace("\n", " ") for line in _serving(chance))
+
+
+def _write(path: Path, lines: Callable[[random.Random], Iterator[str]], megabytes: int) -> Path:
+    """A log with one failure in its middle."""
+    source = lines(random.Random(0))
+    with path.open("w", encoding="utf-8") as file:
+        for failure in (_FAILURE.strip() if lines is _one_line else _FAILURE, ""):
+            written = 0
+            while written < megabytes * _MB // 2:
+                written += file.write(next(source))
+            file.write(failure)
+    return path
+
+
+def _seconds(program: tuple[str, str], log: Path) -> float:
+    script = _TIMED.format(imports=program[0], work=program[1], repeats=_REPEATS)
+    return float(subprocess.run([sys.executable, "-c", script, log], check=True, capture_output=True).stdout)
+
+
+def _command(log: Path) -> tuple[float, float]:
+    """The whole command's CPU seconds and peak memory in MB."""
+    child = subprocess.Popen([sys.executable, "-m", "ascend_cli", "doctor", log], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    assert child.returncode == 1, "the doctor did not find the failure"
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    logs = (
+        ("10 MB of serving", _serving, 10),
+        ("100 MB of serving", _serving, 100),
+        ("100 MB, every fourth line a harmless ERROR", _noisy, 100),
+        ("one line of 50 MB", _one_line, 50),
+    )
+    print("| Log | Reading its lines | Scanning it | Ratio | Whole command | Peak memory |")
+    print("|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, lines, megabytes in logs:
+            log = _write(Path(folder, "engine.log"), lines, megabytes)
+            read, scan = _seconds(_READ, log), _seconds(_SCAN, log)
+            whole, memory = _command(log)
+            print(
+                f"| {name} | {read:.3f} s | {scan:.3f} s | {scan / read:.1f} x | {whole:.2f} s | {memory:.0f} MB |"
+            )
+
+
+if __name__ == "__main__":
+    main()

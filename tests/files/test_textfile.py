@@ -1,0 +1,108 @@
+import bz2
+import gzip
+import io
+import lzma
+import random
+import tarfile
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ascend_cli.errors import UsageError
+from ascend_cli.textfile import BLOCK_BYTES, EmptyFile, clean, decode, read_blocks, read_lines, read_text
+
+TEXT = "模型: Qwen\nport: 8000\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(data):
+        (tmp_path / "file").write_bytes(data)
+        return tmp_path / "file"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "gb18030", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+def test_every_encoding_and_packing_gives_the_same_text(saved, encoding, pack):
+    path = saved(pack(TEXT.replace("\n", "\r\n").encode(encoding)))
+    assert read_text(path) == TEXT
+    assert list(read_lines(path)) == TEXT.splitlines()
+
+
+def test_a_log_cut_inside_a_character_is_still_utf8():
+    assert decode("模型加载失败".encode()[:-1]).startswith("模型加载失")
+
+
+def test_a_western_no_break_space_is_not_read_as_chinese():
+    assert clean(decode(b"NPU\xa0ID")) == "NPU ID"
+
+
+def test_colours_and_titles_are_removed():
+    assert clean("\x1b]0;root@host\x07\x1b[1;36mok\x1b[0m\x1b[K ^[[31mred\x07") == "ok red"
+
+
+def test_the_hole_of_a_rotated_log_is_skipped(saved):
+    assert read_text(saved(bytes(3 * BLOCK_BYTES) + b"line\n")) == "line\n"
+
+
+def _tar():
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        archive.addfile(tarfile.TarInfo("engine.log"))
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (random.Random(0).randbytes(5000), "a binary file"),
+        (bytes(5000), "a binary file"),
+        (b"\x89PNG\r\n" + b"x" * 50, "a picture"),
+        (b"PK\x03\x04" + b"x" * 50, "a zip archive"),
+        (_tar(), "a tar archive"),
+        (gzip.compress(TEXT.encode() * 100)[:-20], "cut short"),
+    ],
+    ids=["random", "zeros", "png", "zip", "tar", "cut-gzip"],
+)
+def test_what_is_not_text_is_named(saved, data, cause):
+    with pytest.raises(UsageError, match=cause):
+        read_text(saved(data))
+
+
+@pytest.mark.parametrize(
+    "data", [b"", b" \r\n\n", "".encode("utf-8-sig"), "".encode("utf-16"), gzip.compress(b"")]
+)
+def test_an_empty_file_is_an_error(saved, data):
+    with pytest.raises(EmptyFile):
+        read_text(saved(data))
+
+
+def test_a_missing_file_and_a_folder_are_named(tmp_path):
+    with pytest.raises(UsageError, match="There is no file"):
+        read_text(tmp_path / "none")
+    with pytest.raises(UsageError, match="is a folder"):
+        read_text(tmp_path)
+
+
+def test_the_limit_counts_unpacked_bytes(saved):
+    with pytest.raises(UsageError, match="limit of 1 MB"):
+        read_text(saved(gzip.compress(b"a" * 2**24)), 2**20)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(
+    lengths=st.lists(
+        st.sampled_from([1, 100, BLOCK_BYTES - 1, BLOCK_BYTES, 3 * BLOCK_BYTES]), min_size=1, max_size=5
+    )
+)
+def test_blocks_lose_nothing_and_stay_small(tmp_path_factory, lengths):
+    data = b"\n".join(b"x" * length for length in lengths)
+    path = tmp_path_factory.getbasetemp() / "blocks"
+    path.write_bytes(data)
+    blocks = list(read_blocks(path))
+    assert b"".join(blocks) == data
+    assert max(map(len, blocks)) <= 3 * BLOCK_BYTES
