@@ -74,8 +74,10 @@ class Report:
 
     @property
     def captured(self) -> frozenset[str]:
-        """The operators that are in some graph."""
-        return frozenset(name for names in self.graphs.values() for name in names)
+        """The operators that are in some graph. As in `calls`, torch's collectives are left out."""
+        return frozenset(
+            name for held in self.graphs.values() for name in held if not name.startswith("c10d::")
+        )
 
     @property
     def hits(self) -> dict[str, int]:

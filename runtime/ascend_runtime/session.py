@@ -119,7 +119,8 @@ class Session:
             switched={name: tier for name, tier in dict(self.switched).items() if name in named},
             synchronised=tuple(sorted(self.synchronised)),
             refused=dict(self.refused),
-            calls=calls,
+            # These are tallied only so that a graph knows whether it holds any.
+            calls={name: count for name, count in calls.items() if not name.startswith("c10d::")},
             tiers={name: tally.tiers for name, tally in ran.items() if tally.tiers},
             graphs={str(graph.number): tuple(graph.calls) for graph in graphs},
             last_calls={

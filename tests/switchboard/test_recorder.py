@@ -4,6 +4,8 @@ import re
 import socket
 import subprocess
 
+import pytest
+
 from ascend_runtime import reports
 from ascend_runtime.plan import Plan, RecordLevel
 from ascend_runtime.recorder import ring
@@ -87,14 +89,18 @@ def test_a_stalled_replay_stands_for_the_operators_in_its_graph(tmp_path):
     ]
 
 
-def test_the_rank_that_stalled_is_told_from_the_one_that_waits_for_it(tmp_path):
+@pytest.mark.parametrize("meet", ["torch.distributed.all_reduce(x)", "graph.replay()"])
+def test_the_rank_that_stalled_is_told_from_the_one_that_waits_for_it(tmp_path, meet):
     script = f"""
         import os, torch
         rank = int(os.environ["RANK"])
         torch.npu.set_device(rank)
         torch.distributed.init_process_group("hccl", "file://{tmp_path}/meeting", rank=rank, world_size=2)
-        x = torch.ones(4, device="npu").tanh()
-        torch.distributed.all_reduce(x)
+        x, graph = torch.ones(4, device="npu"), torch.npu.NPUGraph()
+        with torch.npu.graph(graph):
+            torch.distributed.all_reduce(x.cos())
+        x.tanh()
+        {meet}
         x.tolist()
     """
     shared = {"faults": ["hang=tanh,rank=1"], "ASCEND_VIRTUAL_DEVICES": "2", "GLOO_SOCKET_IFNAME": "lo"}
@@ -123,6 +129,15 @@ def test_a_rank_that_never_joined_a_collective_comes_first():
     states = judge([rank(0, entry(1, "c10d::all_reduce", returned=False)), rank(1, entry(1, "aten::mm"))])
     assert [(state.report.rank, state.state) for state in states] == [(1, State.ABSENT), (0, State.WAITING)]
     assert suspects(states) == ["c10d::all_reduce"]
+
+
+def test_ranks_that_all_stop_in_a_graph_are_all_stalled_and_its_collective_comes_last():
+    replay = Entry(1, 1.0, 0, Call("graph::replay", args=(0,)))
+    graphs = {"0": ("c10d::all_reduce", "aten::mm")}
+    recording = Recording((replay,), (replay,), 100.0)
+    states = judge((reports.Report("host", n, "plan", n, graphs=graphs), recording) for n in range(2))
+    assert {state.state for state in states} == {State.STALLED}
+    assert suspects(states) == ["aten::mm", "c10d::all_reduce"]
 
 
 def test_a_device_that_has_finished_everything_has_no_suspect():

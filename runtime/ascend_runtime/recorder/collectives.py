@@ -12,6 +12,7 @@ import torch
 import torch.distributed
 
 from ascend_runtime.recorder.writer import Recorder
+from ascend_runtime.session import Session, Tally
 
 _COLLECTIVES = (
     "all_gather",
@@ -31,21 +32,23 @@ _COLLECTIVES = (
 )
 
 
-def record_collectives(recorder: Recorder) -> None:
+def record_collectives(session: Session, recorder: Recorder) -> None:
     for name in _COLLECTIVES if torch.distributed.is_available() else ():
         collective = getattr(torch.distributed, name)
-        recorded = _recorded(recorder, f"c10d::{name}", collective)
+        recorded = _recorded(recorder, f"c10d::{name}", collective, session.tally(f"c10d::{name}"))
         # Dynamo knows a collective by finding the same function in both modules.
         for module in (torch.distributed, torch.distributed.distributed_c10d):
             if getattr(module, name) is collective:
                 setattr(module, name, recorded)
 
 
-def _recorded(recorder: Recorder, name: str, collective: Callable[..., Any]) -> Callable[..., Any]:
+def _recorded(
+    recorder: Recorder, name: str, collective: Callable[..., Any], tally: Tally
+) -> Callable[..., Any]:
     def run(_: None, /, *args: Any, **kwargs: Any) -> Any:
         return collective(*args, **kwargs)
 
-    on_device, on_host = recorder.wrap(name, "", run), recorder.wrap(name, "", run, on_device=False)
+    on_device, on_host = recorder.wrap(name, "", run, tally), recorder.wrap(name, "", run, on_device=False)
 
     @functools.wraps(collective)
     def recorded(*args: Any, **kwargs: Any) -> Any:

@@ -5,7 +5,7 @@ is the oldest call that the device has not finished, and where the host stands c
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 
@@ -61,6 +61,11 @@ def suspects(states: Iterable[RankState]) -> list[str]:
 
 def judge(recordings: Iterable[tuple[Report, Recording]]) -> list[RankState]:
     states = [_state(report, recording) for report, recording in recordings]
+    # A graph that holds a collective may be waiting too. It is, if some rank is not even in such a graph.
+    if any(state.state is not State.WAITING and not _in_shared_graph(state) for state in states):
+        states = [
+            replace(state, state=State.WAITING) if _in_shared_graph(state) else state for state in states
+        ]
     kinds = {state.state for state in states}
     if State.WAITING in kinds and not kinds & {State.STALLED, State.RAISED}:
         states = [
@@ -71,6 +76,12 @@ def judge(recordings: Iterable[tuple[Report, Recording]]) -> list[RankState]:
     return sorted(
         states, key=lambda state: (order.index(state.state), state.entry.time if state.entry else 0)
     )
+
+
+def _in_shared_graph(state: RankState) -> bool:
+    if state.state is not State.STALLED or state.entry is None or state.entry.call.operator != GRAPH_REPLAY:
+        return False
+    return any(map(is_collective, _operators(state.entry.call, state.report)))
 
 
 def _state(report: Report, recording: Recording) -> RankState:
@@ -112,5 +123,5 @@ def _state(report: Report, recording: Recording) -> RankState:
 
 def _operators(call: Call, report: Report) -> tuple[str, ...]:
     if call.operator == GRAPH_REPLAY and call.args:
-        return report.graphs.get(str(call.args[0])) or (GRAPH_REPLAY,)
+        return tuple(sorted(report.graphs.get(str(call.args[0])) or [GRAPH_REPLAY], key=is_collective))
     return (call.operator,)

@@ -29,7 +29,7 @@ class Wiring:
         self.graphs = GraphWatch(session, device, self.recorder)
         if self.recorder:
             with session.optional("record collectives"):
-                record_collectives(self.recorder)
+                record_collectives(session, self.recorder)
 
     def wire(self, name: str, overload: str, run: Run, tier: Tier, tiers: tuple[Tier, ...]) -> Run:
         """`run`, which implements `tier`, with all that the plan asks for around it."""
