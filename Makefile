@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 
-.PHONY: serve demo test test-all lint pins engine-pins
+.PHONY: serve demo test test-all lint docs pins engine-pins
 
 serve: .venv/installed
 	$(BIN)/ascend serve --virtual 310p3 $(ARGS)
@@ -22,6 +22,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed
+	$(BIN)/python scripts/command_reference.py > docs/commands.md
 
 # torch's CUDA libraries are left unpinned, so that UV_TORCH_BACKEND=cpu can do without them.
 pins: $(BIN)/uv
