@@ -37,7 +37,7 @@ def _step(logprobs: torch.Tensor, token: int) -> Step:
 
 
 def _make_faulty(model: torch.nn.Module, sizes: dict[str, float]) -> None:
-    """`sizes` is read on every call. Attention is wrong only after the prompt, as a decode kernel would be."""
+    """`sizes` is read on every call. Attention is wrong only after the prompt, as in a decode kernel."""
 
     def scaled(place: str, result: torch.Tensor) -> torch.Tensor:
         return result * _factors(sizes.get(place, 0), result.shape[-1])

@@ -120,8 +120,8 @@ class Result:
     def summary(self) -> str:
         if self.passed:
             return f"All {len(self.checks)} checks passed."
-        first, *others = self.failed
-        more = f" Also failed: {', '.join(check.name for check in others)}." if others else ""
+        first, others = self.failed[0], self.failed_groups[1:]
+        more = f" Also failed: {', '.join(others)}." if others else ""
         return (
             f"{first.name} is {first.value:.3g} against a limit of {first.limit:.3g} ({first.detail}).{more}"
         )

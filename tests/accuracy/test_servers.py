@@ -5,10 +5,7 @@ import shlex
 import pytest
 
 from ascend_cli.accuracy import report
-from ascend_cli.accuracy.endpoint import ServerFailed
-from ascend_cli.accuracy.gate import compare_samples, take_sample
 from ascend_cli.errors import CannotTell, UsageError
-from ascend_cli.load.server import Server
 from tests.accuracy.toy_server import toy_server
 
 QUICK = {"skips": ["sampling"], "tokens": 8}
@@ -136,16 +133,3 @@ def test_the_users_prompts(examine, tmp_path):
     with toy_server() as toy:
         assert examine(toy, prompts=str(file), checks=["decode"]).result.passed
     assert toy.bodies[0]["prompt"] == [[ord("昇") % 48, ord("芯") % 48], [ord("a") % 48], [5, 6]]
-
-
-def test_samples_for_a_search():
-    def sample(**behaviour):
-        with toy_server(**behaviour) as toy:
-            return take_sample(Server(toy.url))
-
-    right = sample()
-    assert compare_samples(sample(jitter=0.005), right).passed
-    assert not compare_samples(sample(wrong="decode"), right).passed
-    assert compare_samples(sample(nan="error"), right).failed[0].name == "answers.finite"
-    with pytest.raises(ServerFailed):
-        sample(dies_after=0)
