@@ -36,8 +36,8 @@ class Scenario:
 
     def arguments(self, model):
         faults = (word for fault in self.faults for word in ("--fault", fault))
-        # Small batches keep a round of the mix short.
-        load = () if "--accuracy" in self.options else ("--peak", "4")
+        # Small batches and prompts keep a round of the mix short.
+        load = () if "--accuracy" in self.options else ("--peak", "2", "--long-prompt", "100")
         return [str(model), *COMMON, *load, *faults, *self.options]
 
     def problems(self, result):
@@ -58,10 +58,9 @@ class Scenario:
 
 SCENARIOS = {
     "sampler": Scenario((f"hang={NOISE}",), (*OLD, *GRAPHS), {NOISE}),
-    "in-graph": Scenario((f"hang={PAGED},after=40",), GRAPHS, {PAGED}),
-    "timeout": Scenario((f"timeout={NOISE},seconds=1",), (*OLD, *EAGER), {NOISE}),
+    "flaky-in-graph": Scenario((f"hang={PAGED},after=150,chance=0.02",), GRAPHS, {PAGED}),
     "wrong": Scenario((f"wrong={NORM}",), EAGER, {NORM}),
-    "race": Scenario((f"race={NOISE}",), (*OLD, *EAGER), {NOISE}, {"race": True}),
+    "race": Scenario((f"race={NOISE}",), (*OLD, *EAGER, "--quick"), {NOISE}, {"race": True}),
     "two": Scenario((f"hang={NOISE}", f"hang={PAGED},after=600"), (*OLD, *EAGER), {NOISE, PAGED}),
     "pair": Scenario((f"hang={NOISE},with={SWIGLU}",), (*OLD, *EAGER), {NOISE}, alternatives={SWIGLU}),
     "setting": Scenario(
@@ -70,8 +69,7 @@ SCENARIOS = {
         {"HCCL_OP_EXPANSION_MODE"},
         alternatives={NOISE},
     ),
-    "flaky": Scenario((f"hang={NOISE},after=20,chance=0.02",), (*OLD, *EAGER), {NOISE}),
-    "no-hints": Scenario((f"hang={NOISE}",), (*OLD, *EAGER, "--no-hints"), {NOISE}),
+    "no-hints": Scenario((f"timeout={NOISE},seconds=1",), (*OLD, *EAGER, "--no-hints"), {NOISE}),
     "start-up": Scenario((f"crash={SWIGLU}",), (*EAGER, "--no-hints"), {SWIGLU}),
     "graph-mode": Scenario(("hang=aten::embedding,graph=1",), GRAPHS, {"graph_mode=none"}),
     "accuracy": Scenario(
@@ -80,7 +78,7 @@ SCENARIOS = {
     "one-card": Scenario(
         (f"hang={PAGED},rank=1",), (*EAGER, "--", "--tensor-parallel-size", "2"), {PAGED}, {"follows": "card"}
     ),
-    "healthy": Scenario((), EAGER, set()),
+    "healthy": Scenario((), (*EAGER, "--attempts", "1"), set()),
 }
 
 

@@ -65,8 +65,11 @@ def make_case(seed, own_rates=False):
     )
 
 
-def ours(case):
-    """The cure or None, and the starts. Every switch is a fallback, and gets its control for a race."""
+def ours(case, under_load=False):
+    """The cure or None, and the starts. Every switch is a fallback, and gets its control for a race.
+
+    `under_load` lets the search believe that longer trials help, which here they do not.
+    """
     dice = random.Random(f"trials/{case.seed}")
     switches = tuple(
         switch
@@ -79,7 +82,8 @@ def ours(case):
         offered = () if history else switches
         if fault is None:
             return Seen(offers=offered)
-        return Seen("hang", offers=offered, suspects=(case.hints[fault],) if ask.recorded else ())
+        suspects = (case.hints[fault],) if ask.recorded else ()
+        return Seen("hang", round=1 if under_load else None, offers=offered, suspects=suspects)
 
     answer, history = search(Goal(budget=BUDGET), run)
     if answer.verdict is not Verdict.FOUND:
@@ -152,16 +156,21 @@ def score(method, cases):
 
 
 def main(count):
-    methods = {"`ascend bisect`": ours, "ddmin": ddmin}
-    methods |= {f"ddmin, {repeats} passes a set": partial(ddmin, repeats=repeats) for repeats in (5, 10)}
-    print("| Rates | Method | Right | Wrong | No answer | Median starts | 90th percentile |")
-    print("|---|---|---|---|---|---|---|")
-    for rates, own_rates in (("one a case", False), ("one a fault", True)):
-        cases = [make_case(seed, own_rates) for seed in range(count)]
-        for name, method in methods.items():
-            got = score(method, cases)
-            shares = " | ".join(f"{share:.2%}" for share in (got.right, got.wrong, got.undecided))
-            print(f"| {rates} | {name} | {shares} | {got.median:.0f} | {got.ninetieth:.0f} |", flush=True)
+    cases = [make_case(seed) for seed in range(count)]
+    rows = {
+        "`ascend bisect`": (ours, cases),
+        "ddmin": (ddmin, cases),
+        "ddmin, 5 passes a set": (partial(ddmin, repeats=5), cases),
+        "ddmin, 10 passes a set": (partial(ddmin, repeats=10), cases),
+        "`ascend bisect`, longer trials are no help": (partial(ours, under_load=True), cases),
+        "`ascend bisect`, each fault has its own rate": (ours, [make_case(c.seed, True) for c in cases]),
+    }
+    print("| Method | Right | Wrong | No answer | Median starts | 90th percentile |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name, (method, chosen) in rows.items():
+        got = score(method, chosen)
+        shares = " | ".join(f"{share:.2%}" for share in (got.right, got.wrong, got.undecided))
+        print(f"| {name} | {shares} | {got.median:.0f} | {got.ninetieth:.0f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -60,7 +60,8 @@ def _rival(
     if rival is None or evidence.refuted(applied := evidence.set_of([*others, rival])):
         return None
     # To call a race is to say that the kernel is sound, which needs as much proof as a cure.
-    if evidence.doubt(applied) > evidence.allowed(strictly=not evidence.lengthens):
+    once = rival.kind is Kind.SYNC and len(evidence.passes(applied)) < 2
+    if once or evidence.doubt(applied) > evidence.allowed(strictly=not evidence.lengthens):
         raise evidence.needs(Purpose.CONTROL, [*others, rival])
     return rival
 

@@ -118,7 +118,7 @@ def _answer(evidence: Evidence, history: Sequence[Trial]) -> Answer:
     cure = [cause.switch for cause in causes]
     doubt = _confirm(evidence, cure, _stray_passes(evidence, causes))
     # A cure that passed by luck makes the true one look like its alternative.
-    contested = any(cause.alternatives and not cause.race for cause in causes)
+    contested = any(cause.alternatives for cause in causes)
     if contested and len(evidence.passes(evidence.set_of(cure))) <= _LEAST_PASSES:
         raise evidence.needs(Purpose.CONFIRM, cure)
     _need_reference(evidence.passes(evidence.set_of(cure)), history, evidence.recorded)
