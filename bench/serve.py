@@ -47,7 +47,8 @@ def _timed(argv: list[str], env: dict[str, str]) -> tuple[float, float]:
 
 
 def commands(launch: Launch) -> None:
-    ours = dict(os.environ)
+    # The engine's bytecode was compiled at install, and a checkout's is written in the first turn.
+    ours = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     dry_run = [ASCEND, "serve", "--dry-run", "--soc", "310p3", "--engine", "0.23.0"]
     rows = {
         "vllm --help": ([launch.argv[0], "--help"], _plain_environment(launch)),
