@@ -1,6 +1,7 @@
 """One start of the engine for the search: the plain requests, a check of the output, then the load."""
 
-from collections.abc import Container, Sequence
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from ascend_cli.search.logic.trials import WRONG_OUTPUT, Ask, Purpose, Trial
 from ascend_cli.search.operators import operator_of
 from ascend_cli.search.provocation import PLAIN, Load, loads, what_provoked
 from ascend_cli.search.subject import Show
-from ascend_runtime.reports import Report, calls_between
+from ascend_runtime.reports import INTERVAL, Report, calls_between
 
 
 class Watcher(Observer):
@@ -53,14 +54,13 @@ class Sitting:
         if not self._send(Load(PLAIN, 1, "plain")):
             return
         self.details["itl_ms"] = (self.outcome.figures.latencies["itl"].summary_ms() or {}).get("median")
-        plain = self.outcome.reports
-        usual = calls_between(ready, plain)
+        usual = calls_between(ready, self.outcome.reports)
         self.details["timed"] = [name for name in map(operator_of, ask.switches) if name in usual]
         try:
             if gate:
                 self._judge(gate)
             elif self._sample(ask, history):
-                self._provoke(ask, history, plain, usual)
+                self._provoke(ask, history, ready)
         except ServerFailed as error:
             verdict = Verdict.HANG if error.hung else Verdict.CRASH
             self._fail(Failure(verdict, "exited", error.message))
@@ -71,11 +71,13 @@ class Sitting:
             self.details |= what_provoked(sent, self.outcome)
         return not (self.outcome.failure or self.outcome.void)
 
-    def _provoke(
-        self, ask: Ask, history: Sequence[Trial], plain: Sequence[Report], usual: Container[str]
-    ) -> None:
+    def _provoke(self, ask: Ask, history: Sequence[Trial], ready: Sequence[Report]) -> None:
         if ask.purpose is not Purpose.CONFIRM and _about_output(history):
             return
+        # The reports are a moment behind.
+        time.sleep(2 * INTERVAL)
+        plain = self.running.engine.reports()
+        usual = calls_between(ready, plain)
         for sent in loads(ask, history, self.job.workload):
             if not self._send(sent):
                 ran = calls_between(plain, self.outcome.reports)
