@@ -7,6 +7,7 @@ proof that no subset of its switches is a cure, while a pass may always be luck.
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ascend_cli.search.logic import odds
 from ascend_cli.search.logic.sets import SwitchSets, within
@@ -57,7 +58,7 @@ class Evidence:
     def passes(self, applied: int) -> list[Trial]:
         return [run.trial for run in self.passed if run.applied == applied]
 
-    def doubt(self, applied: int, strikes: int = 0, passes: int = 0, misses: int = 0) -> float:
+    def _doubt(self, applied: int, strikes: int = 0, passes: int = 0, misses: int = 0) -> float:
         """The chance that a launch which still had the fault would have passed as these switches have.
 
         The counts are added to those of the trials.
@@ -71,9 +72,18 @@ class Evidence:
         rounds = sum(trial.ask.rounds for trial in trials) + passes * self.rounds
         return max(by_start, self._by_round.hidden(rounds))
 
-    def allowed(self, strictly: bool = False) -> float:
-        """The most doubt. A flaky fault puts up several false cures in turn, so each gets a harder test."""
-        return (1 - self.goal.confidence) * (_STRICTER if strictly or self.misses else 1)
+    def prove(self, purpose: Purpose, switches: Sequence[Switch], strictly: bool, stray: int = 0) -> float:
+        """The doubt that these switches cure, once it is small enough. `stray` passes count as misses.
+
+        A flaky fault puts up several false cures in turn, so each gets a harder test.
+        """
+        doubt = partial(self._doubt, self.set_of(switches), misses=stray)
+        if doubt() <= (1 - self.goal.confidence) * (_STRICTER if strictly or stray or self.misses else 1):
+            return doubt()
+        # While few failures have been seen, one more says more than one more pass.
+        if not self.misses and doubt(strikes=1) < doubt(passes=1):
+            raise self.needs(Purpose.CONTROL, [])
+        raise self.needs(purpose, switches)
 
     @property
     def rounds(self) -> int:

@@ -59,9 +59,9 @@ def _rival(
     rival = first_needed(evidence, others, row)
     if rival is None or evidence.refuted(applied := evidence.set_of([*others, rival])):
         return None
+    evidence.prove(Purpose.CONTROL, [*others, rival], strictly=not evidence.lengthens)
     # To call a race is to say that the kernel is sound, which needs as much proof as a cure.
-    once = rival.kind is Kind.SYNC and len(evidence.passes(applied)) < 2
-    if once or evidence.doubt(applied) > evidence.allowed(strictly=not evidence.lengthens):
+    if rival.kind is Kind.SYNC and len(evidence.passes(applied)) < 2:
         raise evidence.needs(Purpose.CONTROL, [*others, rival])
     return rival
 

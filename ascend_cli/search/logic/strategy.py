@@ -6,7 +6,6 @@ an earlier belief corrects it, and a search that is resumed goes on exactly wher
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from ascend_cli.search.logic.evidence import Evidence
 from ascend_cli.search.logic.halving import smallest_cure
@@ -175,12 +174,7 @@ def _confirm(evidence: Evidence, cure: Sequence[Switch], stray: int = 0) -> floa
         raise evidence.needs(Purpose.CONTROL, [])
     # A suspect that passes has had no halving to bear it out, and each further culprit is one more guess.
     thin = len(cure) > 1 or len(evidence.runs) < _THIN
-    doubt = partial(evidence.doubt, applied, misses=stray)
-    if doubt() > evidence.allowed(strictly=bool(stray) or (thin and not evidence.lengthens)):
-        # While few failures have been seen, one more says more than one more pass.
-        if not evidence.misses and doubt(strikes=1) < doubt(passes=1):
-            raise evidence.needs(Purpose.CONTROL, [])
-        raise evidence.needs(Purpose.CONFIRM, cure)
+    doubt = evidence.prove(Purpose.CONFIRM, cure, thin and not evidence.lengthens, stray)
     if len(passes) < _LEAST_PASSES or all(trial.ask.purpose is not Purpose.CONFIRM for trial in passes):
         raise evidence.needs(Purpose.CONFIRM, cure)
-    return doubt()
+    return doubt
