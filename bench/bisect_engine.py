@@ -62,12 +62,11 @@ SCENARIOS = {
     "wrong": Scenario((f"wrong={NORM}",), EAGER, {NORM}),
     "race": Scenario((f"race={NOISE}",), (*OLD, *EAGER, "--quick"), {NOISE}, {"race": True}),
     "two": Scenario((f"hang={NOISE}", f"hang={PAGED},after=600"), (*OLD, *EAGER), {NOISE, PAGED}),
-    "pair": Scenario((f"hang={NOISE},with={SWIGLU}",), (*OLD, *EAGER), {NOISE}, alternatives={SWIGLU}),
-    "setting": Scenario(
-        (f"hang={NOISE},env=HCCL_OP_EXPANSION_MODE",),
+    "pair-and-setting": Scenario(
+        (f"hang={NOISE},with={SWIGLU},env=HCCL_OP_EXPANSION_MODE",),
         (*OLD, *EAGER, "--env", "HCCL_OP_EXPANSION_MODE=AIV"),
         {"HCCL_OP_EXPANSION_MODE"},
-        alternatives={NOISE},
+        alternatives={NOISE, SWIGLU},
     ),
     "no-hints": Scenario((f"timeout={NOISE},seconds=1",), (*OLD, *EAGER, "--no-hints"), {NOISE}),
     "start-up": Scenario((f"crash={SWIGLU}",), (*EAGER, "--no-hints"), {SWIGLU}),

@@ -54,8 +54,7 @@ def open_questions(result: Result) -> Iterator[str]:
     if answer.verdict is Verdict.FOUND and result.job.command is None and not result.speed:
         yield "The cure's cost in speed: no request that it bears on could be timed without it."
     if answer.verdict is Verdict.FOUND:
-        known = {t.seen.failure for t in result.trials if t.ask.purpose is not Purpose.CONTROL}
-        if spoiled := _trials(result, lambda trial: trial.seen.failure not in (None, *known)):
+        if spoiled := _trials(result, lambda trial: trial.seen.failure not in (None, *_faults(result))):
             yield f"There may be a cheaper cure: looking for one failed in another way ({spoiled})."
     if answer.verdict is Verdict.NOT_REPRODUCED:
         for trial in result.trials:
@@ -70,9 +69,17 @@ def open_questions(result: Result) -> Iterator[str]:
 def _about(result: Result, cause: Cause) -> Iterator[str]:
     switch, name = cause.switch, cure_name(cause.switch)
 
+    rest = {other.name for other in result.answer.cure} - {switch.name}
+
     def failed_with(other: str) -> str:
+        """With the rest of the cure in place, so that the failure is this cause's."""
         return _trials(
-            result, lambda t: bool(t.seen.failure) and other in _applied(t) and name not in t.ask.names
+            result,
+            lambda t: (
+                t.seen.failure in _faults(result)
+                and {other, *rest} <= _applied(t)
+                and name not in t.ask.names
+            ),
         )
 
     if cause.race:
@@ -114,6 +121,12 @@ def _compared_with(result: Result) -> int | None:
         trials = enumerate(result.trials, 1)
         numbers += [n for n, trial in trials if trial.ask.purpose is Purpose.REFERENCE and trial.passed]
     return numbers[0] if numbers else None
+
+
+def _faults(result: Result) -> set[str]:
+    """The signatures of the failure, and of any that it had hidden."""
+    searched = (trial for trial in result.trials if trial.ask.purpose is not Purpose.CONTROL)
+    return {trial.seen.failure for trial in searched if trial.seen.failure}
 
 
 def _applied(trial: Trial) -> set[str]:
