@@ -100,7 +100,7 @@ def read_blocks(source: str | Path) -> Iterator[bytes]:
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, else GB18030 (Chinese Windows), else Windows-1252. A little damage does not change the choice."""
+    """UTF-8, else GB18030 (Chinese Windows), else Windows-1252. A little damage is still UTF-8."""
     text = data.decode("utf-8", "replace")
     damaged = text.count("\ufffd")
     if not damaged:

@@ -34,11 +34,12 @@ def _serving(chance: random.Random) -> Iterator[str]:
         prefix = "\x1b[0;36m(APIServer pid=101)\x1b[0;0m INFO"
         when = f"01-06 08:{chance.randrange(60):02}:{chance.randrange(60):02}"
         yield f"{prefix} {when} [async_llm.py:316] Added request chatcmpl-{chance.getrandbits(128):032x}.\n"
-        yield f'{prefix}:     192.0.2.10:{chance.randrange(2**16)} - "POST /v1/chat/completions HTTP/1.1" 200 OK\n'
+        yield f'{prefix}:     192.0.2.10:{chance.randrange(2**16)} - "POST /v1/completions HTTP/1.1" 200 OK\n'
         yield (
-            f"{prefix} {when} [loggers.py:271] Engine 000: Avg prompt throughput: {chance.uniform(0, 9999):.1f} "
-            f"tokens/s, Avg generation throughput: {chance.uniform(1, 999):.1f} tokens/s, Running: 16 reqs, "
-            "Waiting: 3 reqs, GPU KV cache usage: 41.2%, Prefix cache hit rate: 1.8%\n"
+            f"{prefix} {when} [loggers.py:271] Engine 000: Avg prompt throughput: "
+            f"{chance.uniform(0, 9999):.1f} tokens/s, Avg generation throughput: "
+            f"{chance.uniform(1, 999):.1f} tokens/s, Running: 16 reqs, Waiting: 3 reqs, "
+            "GPU KV cache usage: 41.2%, Prefix cache hit rate: 1.8%\n"
         )
 
 
@@ -92,7 +93,8 @@ def main() -> None:
             read, scan = _seconds(_READ, log), _seconds(_SCAN, log)
             whole, memory = _command(log)
             print(
-                f"| {name} | {read:.3f} s | {scan:.3f} s | {scan / read:.1f} x | {whole:.2f} s | {memory:.0f} MB |"
+                f"| {name} | {read:.3f} s | {scan:.3f} s | {scan / read:.1f} x "
+                f"| {whole:.2f} s | {memory:.0f} MB |"
             )
 
 

@@ -31,7 +31,7 @@ def examine_host(
     knowledge: Knowledge,
     on_start: Callable[[str], None] = lambda name: None,
 ) -> Examination:
-    """Of `options`, `python` names the engine, `soc` stands in for the chips, and `recipe` adds its launch."""
+    """Of `options`, `python` names the engine, `soc` stands in for the chips, `recipe` adds its launch."""
     if options.recipe is not None:
         from ascend_cli.launch.recipe_files import load_recipe
 
@@ -63,7 +63,7 @@ def examine_host(
         return name, lambda: [knowledge.skipped(name, "other_chip" if soc else "no_npu")]
 
     answer = partial(access.driver_answer, stack, knowledge)
-    checks = [
+    checks: list[tuple[str, Check]] = [
         on_npu("device-nodes", partial(access.device_nodes, host, stack, knowledge)),
         on_npu("driver-files", partial(access.driver_files, host, stack, software, knowledge)),
         on_npu("driver-answer", answer) if soc else ("driver-answer", answer),

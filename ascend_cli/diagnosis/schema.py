@@ -96,7 +96,7 @@ class Signature(Advice):
 
 
 class Rule(Advice):
-    """A combination of installed versions and variables. It holds when all that it names is known and fits."""
+    """A combination of installed versions and variables. All that it names must be known, and fit."""
 
     versions: dict[str, VersionRange] = {}
     """By package name, or `driver`, `cann`, `nnal`, `python`."""

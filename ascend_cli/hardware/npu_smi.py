@@ -134,7 +134,7 @@ def _map(lines: Sequence[str]) -> Iterator[Chip]:
 
 
 def _records(lines: Sequence[str]) -> Iterator[dict[str, str]]:
-    """`Key : Value` lists, one record a chip. `Chip ID` may come first or last, so a repeated key divides them."""
+    """`Key : Value` lists, a record a chip. `Chip ID` comes first or last, so a repeated key ends one."""
     record: dict[str, str] = {}
     for line in lines:
         if not (match := _FIELD.search(line)):

@@ -10,8 +10,8 @@ from tests.support.saved_forms import DOCKER_JSON, SAVED_FORMS
 FOLDER = Path(__file__).parent / "cases"
 CASES = sorted([*FOLDER.glob("logs/*.log"), *FOLDER.glob("envs/*.txt")])
 HEALTHY = (FOLDER / "logs/healthy_triton_kernels_error.log").read_text() + (
-    "(APIServer pid=101) INFO 01-06 08:12:50 [loggers.py:271] Engine 000: Avg prompt throughput: 2305.4 tokens/s, "
-    "Avg generation throughput: 212.6 tokens/s, Running: 16 reqs, Waiting: 3 reqs\n"
+    "(APIServer pid=101) INFO 01-06 08:12:50 [loggers.py:271] Engine 000: "
+    "Avg prompt throughput: 2305.4 tokens/s, Avg generation throughput: 212.6 tokens/s, Running: 16 reqs\n"
 ) * 1700
 
 

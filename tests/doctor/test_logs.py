@@ -118,7 +118,10 @@ def test_a_lone_copy_during_capture_in_plog_is_only_a_warning(examine):
 
 
 def test_a_log_with_no_error_is_healthy_only_if_the_server_ran(examine):
-    stalled = "INFO Avg prompt throughput: 0.0 tokens/s, Avg generation throughput: 0.0 tokens/s, Running: 3 reqs, Waiting: 0 reqs\n"
+    stalled = (
+        "INFO Avg prompt throughput: 0.0 tokens/s, Avg generation throughput: 0.0 tokens/s, "
+        "Running: 3 reqs, Waiting: 0 reqs\n"
+    )
     results = [examine(text) for text in (SERVED, "Loading weights\n", STARTED + stalled)]
     assert [(r.status, r.findings[0].id) for r in results] == [
         (0, "no-error-found"),

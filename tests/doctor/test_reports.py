@@ -63,7 +63,7 @@ def test_an_unknown_newer_release_is_not_known(examine):
 
 
 def test_pip_list_and_a_table_in_two_files_are_one_machine(examine):
-    listed = "Package       Version\ntriton        3.6.0\nvllm          0.23.0+empty /w/vllm\nvllm_ascend   0.23.0\n"
+    listed = "Package      Version\ntriton       3.6.0\nvllm         0.23.0 /w/vllm\nvllm_ascend  0.23.0\n"
     assert problems(examine(listed, table("310P"))) == [("error", "triton-installed-on-310p")]
 
 

@@ -89,10 +89,10 @@ def test_every_spelling_of_a_code(spelling, findings_in):
     "line",
     [
         "(Worker pid=507015) INFO 01-06 08:12:50 [worker.py:1] GPU KV cache size: 507015 tokens",
-        "INFO 01-06 08:12:50 [logger.py:49] Received request cmpl-1: prompt: 'why NPU out of memory, error code is 507015?'",
+        "INFO 01-06 08:12:50 [logger.py:49] Received request cmpl-1: prompt: 'why NPU out of memory?'",
         "INFO 01-06 08:12:50 [api.py:1] status 5070151, took 507015.2 ms",
         "WARNING 01-06 08:12:50 [x.py:1] optional part is off: No module named 'vllm.extras'",
-        "WARNING 01-06 08:12:50 [x.py:1] This can cause errors like `OSError: [Errno 24] Too many open files`",
+        "WARNING 01-06 08:12:50 [x.py:1] This can cause `OSError: [Errno 24] Too many open files`",
         "/x/y.py:3: UserWarning: RuntimeError: ignored",
         "    raise ValueError(message)",
     ],

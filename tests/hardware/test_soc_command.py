@@ -1,3 +1,5 @@
+import itertools
+
 import psutil
 import pytest
 
@@ -120,4 +122,4 @@ def test_versions_come_from_the_files(tmp_path):
 
 def test_huawei_versions_are_ordered():
     texts = ["8.0.RC3.20", "8.0.0", "8.1.T6", "8.1.RC1", "8.5.1", "9.0.0-beta.1", "24.1.rc3.7", "24.1.0"]
-    assert sorted(reversed(texts), key=huawei_version) == texts
+    assert all(older < newer for older, newer in itertools.pairwise(map(huawei_version, texts)))

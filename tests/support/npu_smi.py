@@ -9,7 +9,10 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-BUSY = "DrvMngGetConsoleLogLevel failed. (ret=4)\ndcmi model initialized failed, because the device is used. ret is -8020"
+BUSY = (
+    "DrvMngGetConsoleLogLevel failed. (ret=4)\n"
+    "dcmi model initialized failed, because the device is used. ret is -8020"
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ CARDS = {
 def table(
     family, cards=1, *, first_npu=0, health="OK", used_mb=None, memory_mb=None, holders=(), driver="25.5.1"
 ):
-    """What `npu-smi info` prints. `health` and `used_mb` are the first chip's; a holder is (pid, name, MB) on it."""
+    """What `npu-smi info` prints. `health`, `used_mb` and `holders` (pid, name, MB) are the first chip's."""
     card = CARDS[family]
     rule = "+" + "=" * 27 + "+" + "=" * 15 + "+" + "=" * 52 + "+"
 

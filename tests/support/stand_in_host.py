@@ -76,7 +76,7 @@ class StandInHost:
 
 
 def stand_in_host(root, family, cards=2):
-    card = CARDS[family]
+    card, built_for = CARDS[family], BUILD_TYPES.get(family, family)
     env = {
         "ASCEND_CLI_HOST_ROOT": str(root),
         "PATH": f"{root}/bin:/usr/bin:/bin",
@@ -100,7 +100,7 @@ def stand_in_host(root, family, cards=2):
         f"{CANN}/set_env.sh": "",
         f"{CANN}/lib64/libascendcl.so": "",
         f"{ATB}/set_env.sh": "",
-        f"{ATB}/latest/version.info": "    Ascend-cann-atb : 9.1.0\n    Ascend-cann-atb Version : 9.1.0.B150\n",
+        f"{ATB}/latest/version.info": "  Ascend-cann-atb : 9.1.0\n  Ascend-cann-atb Version : 9.1.0.B1\n",
         f"{ATB}/latest/atb/cxx_abi_1/lib/libatb.so": "",
         "site-packages/torch/__init__.py": _TORCH,
         "site-packages/torch_npu/__init__.py": _TORCH_NPU.format(
@@ -108,7 +108,7 @@ def stand_in_host(root, family, cards=2):
         ),
         "site-packages/vllm/__init__.py": "def serve(): pass\n",
         "site-packages/vllm_ascend/__init__.py": "from vllm import serve\n",
-        "site-packages/vllm_ascend/_build_info.py": f"__device_type__ = '{BUILD_TYPES.get(family, family)}'\n",
+        "site-packages/vllm_ascend/_build_info.py": f"__device_type__ = '{built_for}'\n",
     }
     for path, text in files.items():
         host.write(path, text)

@@ -95,12 +95,13 @@ def docker_line(host: Host, stack: Stack) -> str:
     numbers = host.device_numbers() or range(max(len(host.pci_families()), 1))
     cards = sorted({number // can.chips_per_card for number in numbers})
     chips = [card * can.chips_per_card + chip for card in cards for chip in range(can.chips_per_card)]
+    tag = f"v{release_of(stack) or DEFAULT_RELEASE}{can.image_suffix or ''}"
     return " ".join(
         [
             "docker run --rm -it --shm-size=1g",
             *(f"--device {node}" for node in (*(f"/dev/davinci{chip}" for chip in chips), *_SHARED_NODES)),
             *(f"-v {path}:{path}" for path in _MOUNTS),
-            f"quay.io/ascend/vllm-ascend:v{release_of(stack) or DEFAULT_RELEASE}{can.image_suffix or ''} bash",
+            f"quay.io/ascend/vllm-ascend:{tag} bash",
         ]
     )
 

@@ -124,7 +124,7 @@ def _compare(
         sources.place(substitute.ours.module, substitute.ours.node.lineno),
         sources.place(site.module, site.call.lineno),
     )
-    # Drift leaves an old copy of vLLM's parameters. Parameters of the plugin's own suggest callers of its own.
+    # Drift leaves an old copy of vLLM's parameters. The plugin's own suggest that it has its own callers.
     own = set(ours.required) - theirs.keywords
     is_class = isinstance(substitute.ours.node, ast.ClassDef)
     redesigned = own and (is_class or (substitute.cls and theirs.keywords - ours.keywords))
@@ -199,9 +199,10 @@ def _method_calls(
         if receiver in ("self", "cls"):
             if _is_inside(reached, lineage):
                 yield _Site(module, call, True)
-        elif not receiver.startswith("super(") and not sources.find(module.dotted(call.func)):
-            if _named_after(receiver, lineage) or (call.keywords and only_kind()):
-                yield _Site(module, call, only_kind())
+        elif receiver.startswith("super(") or sources.find(module.dotted(call.func)):
+            continue
+        elif _named_after(receiver, lineage) or (call.keywords and only_kind()):
+            yield _Site(module, call, only_kind())
 
 
 def _named_after(receiver: str, lineage: list[Definition]) -> bool:

@@ -80,7 +80,7 @@ class Sources:
         return stem.is_dir() or self._path(name) is not None or any(stem.parent.glob(f"{stem.name}.*so"))
 
     def has_name(self, module_name: str, name: str, steps: int = _MOST_STEPS) -> bool:
-        """Whether `from module_name import name` can work. What cannot be read is given the benefit of doubt."""
+        """Whether `from module_name import name` can work. What cannot be read is taken to have it."""
         if self.exists(f"{module_name}.{name}"):
             return True
         if (module := self.module(module_name)) is None:

@@ -90,7 +90,7 @@ def _known(match: Match, knowledge: Knowledge, named: bool) -> Finding:
         cause = f"{finding.cause} {knowledge.phrase('asynchronous', operator=name)}"
         finding = replace(finding, cause=cause, fix=f"{finding.fix} {bisect}".strip())
     later = (other for other in followers if other.claim < Claim.VAGUE and other.hits[0] not in match.hits)
-    titles = (knowledge.finding(other.signature, **other.values).title for other in later)
+    titles = (knowledge.finding(other.signature, "", None, **other.values).title for other in later)
     return replace(finding, count=match.count, knock_on=tuple(dict.fromkeys(titles)))
 
 

@@ -19,7 +19,8 @@ _ORIGIN = re.compile(
     r"|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) [\d-]{5,10} [\d:.,]{8,15}(?: \[?[\w./<>-]+:\d+\])?))*\s*"
 )
 _LEVEL = re.compile(
-    r"(?:^|[\s\[:])(DEBUG|INFO|WARNING|WARN|EVENT|ERROR|CRITICAL|FATAL)(?=[\s\]:])|(?:^|\[)([IWEF])\d{3,4} \d\d:"
+    r"(?:^|[\s\[:])(DEBUG|INFO|WARNING|WARN|EVENT|ERROR|CRITICAL|FATAL)(?=[\s\]:])"
+    r"|(?:^|\[)([IWEF])\d{3,4} \d\d:"
 )
 _EXCEPTION = re.compile(
     r"(?:^|(?<=[)\]:|] ))(?:[a-z_][\w]*\.){0,8}(?:[A-Z]\w{0,60}(?:Error|Exception)|Exception)(?::|$)"

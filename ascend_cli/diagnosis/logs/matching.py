@@ -75,7 +75,7 @@ def scanner_for(knowledge: Knowledge) -> Scanner:
 def matches(
     scan: Scan, knowledge: Knowledge, family: Family | None, release: Version | None
 ) -> Iterator[Match]:
-    """In the order of the knowledge, so the more specific comes first; then the codes that none of it covers."""
+    """In the order of the knowledge, so the more specific first; then the codes that it leaves out."""
     covered: set[str] = set()
     for signature in knowledge.signatures.values():
         if signature.applies(family, release) and (match := _match(signature, scan)):

@@ -82,7 +82,7 @@ class Scan:
 
 class Scanner:
     def __init__(self, errors: Iterable[str], harmless: Iterable[str], context: Iterable[str]) -> None:
-        """A `harmless` pattern silences the others on its line; a `context` one does not account for an error."""
+        """A `harmless` pattern silences the others on its line. A `context` one explains no error."""
         self._errors = set(errors)
         self._harmless = set(harmless)
         self._by_needle: dict[bytes, list[Pattern]] = {
@@ -118,7 +118,7 @@ class Scanner:
                     has_report = has_report or not self._report_needles.isdisjoint(needles)
                 for sightings in targets:
                     sightings.add(scan.lines + 1, raw)
-            scan.lines += block.count(b"\n", counted)
+            scan.lines += _newlines(block[counted:])
             if (has_report or report_goes_on) and len(scan.report) < _MOST_REPORT_BYTES:
                 scan.report += whole
             report_goes_on = has_report
@@ -173,6 +173,11 @@ class Scanner:
 def values_in(pattern: str, hit: Hit) -> Mapping[str, str]:
     found = parse_pattern(pattern).search(hit.text)
     return {name: value.rstrip(".") for name, value in found.groupdict().items() if value} if found else {}
+
+
+def _newlines(data: bytes) -> int:
+    # `replace` finds them with memchr, which is several times faster than the loop in `count`.
+    return len(data) - len(data.replace(b"\n", b""))
 
 
 def _window(block: bytes, start: int, at: int, end: int) -> tuple[bytes, int]:

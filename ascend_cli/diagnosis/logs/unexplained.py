@@ -53,11 +53,9 @@ def _before(root: Match, scans: Sequence[Scan]) -> Unexplained | None:
         if close:
             return Unexplained(root.scan, close[0], Severity.ERROR, before_known=True)
         for scan in scans:
-            if scan is not root.scan and not scan.seen.keys() & set(root.signature.patterns):
-                if Alarm.RAISED in scan.alarms and root.claim is Claim.WAITING:
-                    return Unexplained(
-                        scan, scan.alarms[Alarm.RAISED].hits[0], Severity.ERROR, before_known=True
-                    )
+            waits_too = scan.seen.keys() & set(root.signature.patterns)
+            if root.claim is Claim.WAITING and Alarm.RAISED in scan.alarms and not waits_too:
+                return Unexplained(scan, scan.alarms[Alarm.RAISED].hits[0], Severity.ERROR, before_known=True)
     if earlier and first - earlier[0].line > ONE_MESSAGE:
         return Unexplained(root.scan, earlier[0], Severity.WARNING)
     return None
