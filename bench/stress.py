@@ -1,25 +1,26 @@
-"""The load client beside `vllm bench serve`, on one fake server with 256 streams; and its memory."""
+"""The load client beside `vllm bench serve`, on one fake server with 256 streams each; and its memory."""
 
 import argparse
+import contextlib
 import json
 import os
 import random
 import subprocess
 import tempfile
 import time
-import urllib.request
 from pathlib import Path
 
 import psutil
 
 from ascend_cli.engine import builder
 from ascend_cli.launch.virtual_engine import virtual_engine
-from ascend_cli.load.metrics import parse_metrics
 from tests.support.cli import ASCEND
 from tests.support.fake_server import fake_server_process
 from tests.support.tiny_model import write_tiny_model
 
 STREAMS = 256
+# A second. It fills the streams in a few seconds, with no first burst whose order would decide the TTFT.
+ARRIVALS = 100
 LATENCIES = [f"{at}_{name}_ms" for name in ("ttft", "tpot", "itl", "e2el") for at in ("median", "p90", "p99")]
 
 
@@ -34,58 +35,68 @@ def write_prompts(path, count):
     return sum(lengths)
 
 
-def served(url):
-    with urllib.request.urlopen(f"{url}/metrics", timeout=30) as answer:
-        return parse_metrics(answer.read().decode()).generated
+class Measured:
+    """A client's CPU time while it has streams open: it is not charged for its imports or its report."""
+
+    def __init__(self, argv, env=None):
+        self.process = psutil.Popen(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        self.samples = []
+
+    def sample(self):
+        """Whether it still runs."""
+        with contextlib.suppress(psutil.Error):
+            if sum(bool(link.raddr) for link in self.process.net_connections("tcp")) > 2:
+                self.samples.append(sum(self.process.cpu_times()[:2]))
+        time.sleep(0.1)
+        if self.process.poll():
+            raise SystemExit(f"This failed: {' '.join(map(str, self.process.args))}")
+        return self.process.poll() is None
+
+    @property
+    def cpu_seconds(self):
+        return self.samples[-1] - self.samples[0]
 
 
-def chunks_per_cpu_second(argv, url, chunks, env=None):
-    """Over the middle of the run, so that neither client is charged for its imports or its report."""
-    before, samples = served(url), []
-    with subprocess.Popen(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as client:
-        process = psutil.Process(client.pid)
-        while client.poll() is None:
-            done, cpu = served(url) - before, sum(process.cpu_times()[:2])
-            if 0.1 < done / chunks < 0.9:
-                samples.append((done, cpu))
-            time.sleep(0.5)
-    if client.returncode or len(samples) < 2:
-        raise SystemExit(f"This failed, or was too short to measure: {' '.join(map(str, argv))}")
-    return (samples[-1][0] - samples[0][0]) / (samples[-1][1] - samples[0][1])
+def run_both(vllm, folder, count):
+    """Both at once, so that they meet the same steps of the server and the same noise on the host."""
+    prompts = folder / "prompts.jsonl"
+    chunks = write_prompts(prompts, count)
+    with fake_server_process(step=0.15, admission=0.25) as url:
+        their_argv = [
+            *(vllm, "bench", "serve", "--base-url", url, "--model", "fake"),
+            *("--tokenizer", write_tiny_model(folder / "model")),
+            *("--dataset-name", "custom", "--dataset-path", prompts, "--custom-output-len", "-1"),
+            *("--skip-chat-template", "--disable-shuffle", "--disable-tqdm", "--num-prompts", str(count)),
+            *("--max-concurrency", str(STREAMS), "--request-rate", str(ARRIVALS)),
+            *("--percentile-metrics", "ttft,tpot,itl,e2el", "--metric-percentiles", "90,99"),
+            *("--save-result", "--result-filename", folder / "theirs.json"),
+        ]
+        our_argv = [
+            *(ASCEND, "stress", "--url", url, "--prompts", prompts, "--out", folder / "run"),
+            *("--concurrency", str(STREAMS), "--rate", str(ARRIVALS)),
+        ]
+        plain = {
+            "VLLM_PLUGINS": "",
+            "VLLM_TARGET_DEVICE": "cpu",
+            "VLLM_NO_USAGE_STATS": "1",
+            "HF_HUB_OFFLINE": "1",
+        }
+        theirs = Measured(their_argv, {**os.environ, **plain})
+        while theirs.sample() and not theirs.samples:
+            pass
+        ours = Measured(our_argv)
+        while ours.sample() | theirs.sample():
+            pass
+    return chunks / ours.cpu_seconds, chunks / theirs.cpu_seconds
 
 
 def compare(vllm, folder, count):
-    prompts = folder / "prompts.jsonl"
-    chunks = write_prompts(prompts, count)
-    # A step that is long enough for the server to keep its timetable, so that both clients meet the same one.
-    with fake_server_process(step=0.1, prefill=0.0002) as url:
-        ours = [ASCEND, "stress", "--url", url, "--prompts", prompts, "--concurrency", str(STREAMS)]
-        our_rate = chunks_per_cpu_second([*ours, "--out", folder / "run"], url, chunks)
-        theirs = [
-            *(
-                vllm,
-                "bench",
-                "serve",
-                "--base-url",
-                url,
-                "--model",
-                "fake",
-                "--tokenizer",
-                write_tiny_model(folder / "model"),
-            ),
-            *("--dataset-name", "custom", "--dataset-path", prompts, "--custom-output-len", "-1"),
-            *("--skip-chat-template", "--disable-shuffle", "--disable-tqdm", "--num-prompts", str(count)),
-            *("--max-concurrency", str(STREAMS), "--percentile-metrics", "ttft,tpot,itl,e2el"),
-            *("--metric-percentiles", "90,99", "--save-result", "--result-filename", folder / "theirs.json"),
-        ]
-        env = {**os.environ, "VLLM_PLUGINS": "", "VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1"}
-        their_rate = chunks_per_cpu_second(theirs, url, chunks, env | {"VLLM_TARGET_DEVICE": "cpu"})
+    rows = {"Chunks per client CPU-second": run_both(vllm, folder, count)}
     our_figures = json.loads((folder / "run/result.json").read_text())["figures"]
     their_figures = json.loads((folder / "theirs.json").read_text())
-    print(f"| {STREAMS} streams, {count} requests | ascend stress | vllm bench serve | Ratio |")
-    print("|---|--:|--:|--:|")
-    rows = {"Chunks per client CPU-second": (our_rate, their_rate)}
     rows |= {name: (our_figures[name], their_figures[name]) for name in ("output_throughput", *LATENCIES)}
+    print(f"| {STREAMS} streams, {count} requests each | ascend stress | vllm bench serve | Ratio |")
+    print("|---|--:|--:|--:|")
     for name, (our, their) in rows.items():
         print(f"| {name} | {our:,.1f} | {their:,.1f} | {our / their:.3f} |")
 

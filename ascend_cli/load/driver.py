@@ -181,10 +181,12 @@ class _Run:
 
     def _stuck_streams(self, now: float) -> Failure | None:
         overtaken = max(self._ledger.newest_answered, self._vitals.generated_at)
+        recent = now - self._watchdog.pulse.limit
         self._stuck = [
             reply
             for reply in self._sender.in_flight
-            if self._watchdog.stuck(now, reply.last_heard, bool(reply.times), overtaken)
+            if reply.last_heard < recent
+            and self._watchdog.stuck(now, reply.last_heard, bool(reply.times), overtaken)
             and reply.request.body.get("stream", True)
         ]
         if not self._stuck:

@@ -1,6 +1,7 @@
 """One request, and the kinds that describe it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 # A request has one kind from each of the first four rows, and any of the last.
@@ -66,7 +67,7 @@ class Request:
         texts = (item.get("text") if isinstance(item, dict) else item for item in flat)
         return "\n".join(text for text in texts if isinstance(text, str))
 
-    @property
+    @cached_property
     def size(self) -> int:
         """About how many tokens the prompt has."""
         prompt = self.body.get("prompt")

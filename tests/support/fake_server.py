@@ -37,6 +37,7 @@ class Behaviour:
     jitter: float = 0  # Each step takes up to this many times longer.
     slots: int = 1024  # Further requests queue.
     first_request_delay: float = 0
+    admission: float = 0  # Before each request joins the batch; others go on meanwhile.
     prefill: float = 0  # Seconds a prompt token, during which nothing else runs.
     prefill_shows: bool = False  # The cache gauge moves during prefill, as under chunked prefill.
     others: float = 0  # For this long, other clients hold every slot.
@@ -107,7 +108,7 @@ class FakeServer:
         while not self.frozen:
             await self._work.wait()
             # Steps keep to a timetable, as a device's do, so that a busy host does not slow them.
-            due = loop.time() if loop.time() - due > behaviour.step / 2 else due
+            due = loop.time() if loop.time() - due > 3 * behaviour.step else due
             due += behaviour.step * (1 + behaviour.jitter * self._rng.random() ** 8)
             while self._prefills:
                 size, begun = self._prefills.popleft()
@@ -219,6 +220,8 @@ class FakeServer:
             self.waiting -= 1
         self.running += 1
         try:
+            if behaviour.admission:
+                await asyncio.sleep(behaviour.admission)
             if behaviour.prefill:
                 self._prefills.append((prompt_tokens, begun := asyncio.Event()))
                 self._work.set()
@@ -346,4 +349,5 @@ async def _serve(behaviour):
 
 
 if __name__ == "__main__":
-    uvloop.run(_serve(json.loads(sys.argv[1]) if sys.argv[1:] else {}))
+    # Not uvloop, which accepts one connection a turn of its loop, and so keeps a latecomer waiting.
+    asyncio.run(_serve(json.loads(sys.argv[1]) if sys.argv[1:] else {}))
