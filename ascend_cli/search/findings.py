@@ -53,9 +53,9 @@ def open_questions(result: Result) -> Iterator[str]:
         yield "There was no sound output to compare the cure's with. Check it with `ascend accuracy`."
     if answer.verdict is Verdict.FOUND and result.job.command is None and not result.speed:
         yield "The cure's cost in speed: no request that it bears on could be timed without it."
-    if answer.verdict is Verdict.FOUND:
-        if spoiled := _trials(result, lambda trial: trial.seen.failure not in (None, *_faults(result))):
-            yield f"There may be a cheaper cure: looking for one failed in another way ({spoiled})."
+    spoiled = _trials(result, lambda trial: trial.seen.failure not in (None, *_faults(result)))
+    if answer.verdict is Verdict.FOUND and spoiled:
+        yield f"There may be a cheaper cure: looking for one failed in another way ({spoiled})."
     if answer.verdict is Verdict.NOT_REPRODUCED:
         for trial in result.trials:
             if trial.ask.purpose is Purpose.REFERENCE and trial.seen.failure:

@@ -4,11 +4,11 @@ A killed worker can hold it for minutes, and the next start would then fail in a
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from ascend_cli.durations import format_duration
 from ascend_cli.errors import CannotTell
-from ascend_cli.hardware.inventory import Inventory
+from ascend_cli.hardware.inventory import Chip, Inventory
 
 DEADLINE = 600.0
 
@@ -16,8 +16,8 @@ _POLL = 2.0
 _SLACK = 0.02
 
 
-def memory_in_use(inventory: Inventory) -> dict[str, int]:
-    return {chip.label: chip.memory_used_mb for chip in inventory.chips if chip.memory_used_mb is not None}
+def memory_in_use(chips: Iterable[Chip]) -> dict[str, int]:
+    return {chip.label: chip.memory_used_mb for chip in chips if chip.memory_used_mb is not None}
 
 
 def wait_until_free(

@@ -32,9 +32,12 @@ def start(job: Job, out: Path | None, progress: Progress) -> Result:
     variables = {name: os.environ.get(name) for name in (*settings.SHELL_VARIABLES, VISIBLE_DEVICES)}
     job = replace(job, cwd=str(Path.cwd()), variables=variables)
     planned = _plan(job, progress)
-    if not planned.virtual:
-        inventory = planned.target.inventory if isinstance(planned, Launch) else detect()
-        job = replace(job, idle_memory=memory.memory_in_use(inventory) if inventory else {})
+    if isinstance(planned, Launch) and planned.target.inventory:
+        # The other chips may be someone else's.
+        ours = planned.target.inventory.chips[: planned.parallelism.local_ranks]
+        job = replace(job, idle_memory=memory.memory_in_use(ours))
+    elif not planned.virtual:
+        job = replace(job, idle_memory=memory.memory_in_use(detect().chips))
     folder = new_run_folder("bisect", out)
     subject = _subject(job, planned, folder, progress)
     with new_journal(folder, job) as journal:

@@ -169,7 +169,7 @@ def test_the_next_trial_waits_for_the_memory():
     def chips(used):
         return Inventory(chips=(Chip(0, memory_used_mb=used, memory_total_mb=64000),))
 
-    idle, slept = memory.memory_in_use(chips(3400)), []
+    idle, slept = memory.memory_in_use(chips(3400).chips), []
     readings = iter([chips(60000), Inventory(), chips(9000), chips(3450)])
     memory.wait_until_free(idle, readings.__next__, print, slept.append, lambda: sum(slept))
     assert len(slept) == 3

@@ -11,6 +11,8 @@ from ascend_cli.launch.recipe_files import load_recipe
 from tests.search import toy_engine
 from tests.search.running import bisect, journal_lines
 from tests.support.cli import ascend
+from tests.support.npu_smi import install_npu_smi
+from tests.support.stand_in_engine import install_engine
 
 
 @pytest.fixture
@@ -24,8 +26,8 @@ def toy(tmp_path, tiny_model):
 
     def run(*args, status=0):
         launch = (model, "--virtual", "310p3", "--python", sys.executable, "--graph-mode", "none")
-        load = ("--stall-timeout", "3", "--requests", "4")
-        return bisect(*launch, *load, *args, env=env, status=status)
+        load = () if "--accuracy" in args else ("--requests", "4")
+        return bisect(*launch, "--stall-timeout", "3", *load, *args, env=env, status=status)
 
     run.env = env
     return run
@@ -67,3 +69,19 @@ def test_a_cheaper_setting_replaces_the_operator_and_the_load_is_shortened(toy):
 def test_a_healthy_launch_is_not_reproduced(toy):
     result = toy("--attempts", "2", status=3)
     assert (result["verdict"], result["cure"], result["recipe"]) == ("not_reproduced", [], None)
+
+
+@pytest.mark.slow
+def test_an_accuracy_check_is_the_test(toy):
+    check = ("--accuracy", "none", "--accuracy-check", "batched")
+    result = toy("--fault", "wrong=npu::npu_swiglu,chance=0.5", *check, "--quick")
+    assert result["cure"] == ["npu::npu_swiglu"]
+    assert result["history"][0]["command"].startswith("ascend accuracy")
+
+
+def test_on_hardware_the_memory_of_our_chips_is_noted(tmp_path, tiny_model):
+    env = install_npu_smi(tmp_path, "A2") | install_engine(tmp_path, "A2") | {"STAND_IN_START": "fail"}
+    result = bisect(tiny_model, "--budget", "2", env=env, status=3)
+    assert "out-of-memory" in result["failure"]["signature"] or "oom" in result["failure"]["signature"]
+    assert (result["verdict"], result["trials"], result["virtual"]) == ("inconclusive", 2, False)
+    assert len(journal_lines(Path(result["folder"]))[0]["job"]["idle_memory"]) == 1

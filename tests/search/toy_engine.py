@@ -61,7 +61,9 @@ class Model:
 
 
 def tokens_of(body):
-    return [ord(letter) % VOCABULARY for letter in str(body.get("prompt") or body["messages"])[:-3]] or [0]
+    return [ord(letter) % VOCABULARY for letter in str(body.get("prompt") or body.get("messages"))[:-3]] or [
+        0
+    ]
 
 
 class Handler(BaseHTTPRequestHandler):
