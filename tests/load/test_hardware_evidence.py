@@ -1,13 +1,18 @@
 """The evidence that only real hardware has, from a stand-in host and engine."""
 
 import contextlib
+import http.client
 import os
+import sys
 import urllib.request
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import psutil
 
-from ascend_cli.load.inside import _busy, _descendants
+from ascend_cli.load.inside import EngineInside, _busy, _descendants
 from tests.support.cli import ascend
+from tests.support.fake_server import fake_server_process
 from tests.support.npu_smi import install_npu_smi
 from tests.support.server import serving
 from tests.support.stand_in_engine import install_engine
@@ -59,3 +64,19 @@ def test_a_child_that_computes_is_told_from_one_that_waits():
                 assert _busy(lambda: [child.pid]) is busy
             finally:
                 child.kill()
+
+
+def test_the_watchdog_sees_other_processes_connections_and_not_its_own():
+    with fake_server_process() as url:
+        port, pids = urlsplit(url).port, _descendants([os.getpid()])
+        inside = EngineInside(SimpleNamespace(pids=lambda: pids, launch=SimpleNamespace(port=port)))
+        hold = f"import http.client as h; c = h.HTTPConnection('127.0.0.1', {port}); c.request('GET', '/')"
+        argv = [sys.executable, "-c", f"{hold}; print(c.getresponse().status, flush=True); input()"]
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as ours:
+            ours.request("GET", "/health")
+            ours.getresponse().read()
+            assert not inside.has_clients()
+            with psutil.Popen(argv, stdin=-1, stdout=-1) as other:
+                other.stdout.readline()
+                assert inside.has_clients()
+                other.communicate(b"\n")
