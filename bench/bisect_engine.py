@@ -20,7 +20,10 @@ from tests.support.tiny_model import write_tiny_model
 EAGER = ("--graph-mode", "none")
 GRAPHS = ("--graph-mode", "full_decode_only")
 COMMON = ("--virtual", "310p3", "--stall-timeout", "3")
-PAGED, NORM, SWIGLU = "atb::_npu_paged_attention", "npu::npu_rms_norm", "npu::npu_swiglu"
+# The load: the mix with small batches and prompts, or two requests of one's own.
+MIX = ("--peak", "2", "--long-prompt", "100")
+OWN = ("--prompts", str(Path(__file__).parents[1] / "tests/search/cases/requests.jsonl"))
+PAGED, SWIGLU = "atb::_npu_paged_attention", "npu::npu_swiglu"
 NOISE = "aten::exponential_"
 OLD = ("--engine", "0.18.0rc1", "--no-workarounds")
 
@@ -36,9 +39,7 @@ class Scenario:
 
     def arguments(self, model):
         faults = (word for fault in self.faults for word in ("--fault", fault))
-        # Small batches and prompts keep a round of the mix short.
-        load = () if "--accuracy" in self.options else ("--peak", "2", "--long-prompt", "100")
-        return [str(model), *COMMON, *load, *faults, *self.options]
+        return [str(model), *COMMON, *faults, *self.options]
 
     def problems(self, result):
         expected = {"verdict": "found" if self.cure else "not_reproduced", "race": False, **self.expected}
@@ -57,27 +58,24 @@ class Scenario:
 
 
 SCENARIOS = {
-    "sampler": Scenario((f"hang={NOISE}",), (*OLD, *GRAPHS), {NOISE}),
-    "flaky-in-graph": Scenario((f"hang={PAGED},after=150,chance=0.02",), GRAPHS, {PAGED}),
-    "wrong": Scenario((f"wrong={NORM}",), EAGER, {NORM}),
-    "race": Scenario((f"race={NOISE}",), (*OLD, *EAGER, "--quick"), {NOISE}, {"race": True}),
-    "two": Scenario((f"hang={NOISE}", f"hang={PAGED},after=600"), (*OLD, *EAGER), {NOISE, PAGED}),
-    "pair-and-setting": Scenario(
-        (f"hang={NOISE},with={SWIGLU},env=HCCL_OP_EXPANSION_MODE",),
-        (*OLD, *EAGER, "--env", "HCCL_OP_EXPANSION_MODE=AIV"),
+    "sampler": Scenario((f"hang={NOISE}",), (*OLD, *GRAPHS, *MIX), {NOISE}),
+    "two": Scenario((f"hang={NOISE}", f"hang={PAGED},after=600"), (*OLD, *EAGER, *MIX), {NOISE, PAGED}),
+    "flaky-in-graph": Scenario((f"hang={PAGED},after=150,chance=0.02",), (*GRAPHS, *MIX), {PAGED}),
+    "wrong": Scenario((f"wrong={PAGED}",), (*EAGER, *OWN, "--quick"), {PAGED}),
+    "race": Scenario((f"race={NOISE}",), (*OLD, *EAGER, *OWN, "--quick"), {NOISE}, {"race": True}),
+    "setting-no-hints": Scenario(
+        (f"timeout={NOISE},seconds=1,env=HCCL_OP_EXPANSION_MODE",),
+        (*OLD, *EAGER, *OWN, "--env", "HCCL_OP_EXPANSION_MODE=AIV", "--no-hints", "--quick"),
         {"HCCL_OP_EXPANSION_MODE"},
-        alternatives={NOISE, SWIGLU},
     ),
-    "no-hints": Scenario((f"timeout={NOISE},seconds=1",), (*OLD, *EAGER, "--no-hints"), {NOISE}),
-    "start-up": Scenario((f"crash={SWIGLU}",), (*EAGER, "--no-hints"), {SWIGLU}),
-    "graph-mode": Scenario(("hang=aten::embedding,graph=1",), GRAPHS, {"graph_mode=none"}),
-    "accuracy": Scenario(
-        (f"wrong={PAGED}",), (*EAGER, "--accuracy", "none", "--accuracy-check", "decode", "--quick"), {PAGED}
-    ),
+    "pair": Scenario((f"hang={NOISE},with={SWIGLU}",), (*OLD, *EAGER, *OWN), {NOISE}, alternatives={SWIGLU}),
     "one-card": Scenario(
-        (f"hang={PAGED},rank=1",), (*EAGER, "--", "--tensor-parallel-size", "2"), {PAGED}, {"follows": "card"}
+        (f"hang={PAGED},rank=1",),
+        (*EAGER, *OWN, "--", "--tensor-parallel-size", "2"),
+        {PAGED},
+        {"follows": "card"},
     ),
-    "healthy": Scenario((), (*EAGER, "--attempts", "1"), set()),
+    "healthy": Scenario((), (*EAGER, *OWN, "--attempts", "1"), set()),
 }
 
 

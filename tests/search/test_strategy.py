@@ -220,3 +220,13 @@ def test_resumed_at_any_point_it_asks_for_the_same_trials():
     assert cure_of(answer) == {"op3", "op15"}
     for cut in range(0, len(whole) + 1, 3):
         assert search(Goal(budget=200), flaky, whole[:cut]) == (answer, whole)
+
+
+def test_the_second_faults_suspect_goes_before_the_first_ones_lesser_suspects():
+    def run(ask, history):
+        left = [name for name in ("op9", "op30") if name not in ask.names]
+        offers = () if history else tuple(operators(40))
+        return Seen("hang", round=1, offers=offers, suspects=(left[:1], ("op1", "op2"))) if left else Seen()
+
+    _, trials = search(Goal(), run)
+    assert [trial.ask.names for trial in trials[1:3]] == [("op9",), ("op9", "op30")]

@@ -15,7 +15,7 @@ from ascend_cli.search.logic.trials import Ask, Goal, Needs, Purpose, Switch, Tr
 
 # A failure that would have stayed hidden this rarely has gone away.
 _GONE = 1e-5
-_STRICTER = 0.06
+_STRICTER = 0.05
 
 
 @dataclass(frozen=True)

@@ -28,12 +28,17 @@ def _suspects(evidence: Evidence, known: set[str]) -> dict[str, float]:
     for run in evidence.runs:
         if not within(run.applied, suspected):
             break
+        if not run.trial.seen.suspects:
+            continue
         share = _BEST_SOURCE
         for group in run.trial.seen.suspects:
             names = [name for name in group if name in known and name not in run.trial.ask.names]
             for name in names:
                 shares[name] = max(shares.get(name, 0), share / len(names))
             share *= _NEXT_SOURCE if names else 1
+        # What this failure points at goes before the lesser suspects of earlier ones.
+        tried = run.trial.ask.names
+        shares = dict(sorted(shares.items(), key=lambda item: (0, 0) if item[0] in tried else (1, -item[1])))
         suspected = evidence.set_of(evidence.switches[name] for name in shares)
     return shares
 
