@@ -89,12 +89,10 @@ def _switch(base: Base, name: str, kind: Kind, value: str, control: str = "") ->
     lower = lower_modes(base.graph_mode)
     implied = lower[: lower.index(mode) + 1] if mode in lower else ()
     cost = costs.GRAPH[mode] + 1 if implied else costs.OPERATOR
-    if f"={Tier.HOST.value}" in value and _READS_WEIGHTS.search(name):
-        cost = costs.HEAVY
+    slow = f"={Tier.HOST.value}" in value and bool(_READS_WEIGHTS.search(name))
     broad = name.startswith("sampler::")
-    return Switch(
-        name, kind, costs.BROAD if broad else cost, tuple(map(graph_name, implied)), control, broad, value
-    )
+    cost = costs.BROAD if broad else costs.HEAVY if slow else cost
+    return Switch(name, kind, cost, tuple(map(graph_name, implied)), control, broad, value, slow)
 
 
 def fallback_values(switches: Iterable[Switch]) -> tuple[str, ...]:
@@ -106,5 +104,5 @@ def stall_scale(switches: Sequence[Switch], weight_bytes: int = 0) -> float:
     """How much longer than the failing launch a trial may pause without being hung."""
     slower = 0.5 * bool(switches) + 0.5 * any(f"={Tier.HOST.value}" in s.value for s in switches)
     # One call may then copy and multiply a whole layer's weights on the CPU.
-    heavy = any(switch.cost == costs.HEAVY for switch in switches)
+    heavy = any(switch.slow for switch in switches)
     return 1 + slower + heavy * min(weight_bytes / 2**31, 30)

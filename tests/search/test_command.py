@@ -55,6 +55,21 @@ def test_a_race_is_called_a_race():
     assert '"synchronised":["aten::cumsum"]' in result["env"]["ASCEND_CLI_PLAN"]
 
 
+@pytest.mark.slow
+def test_a_fault_on_one_of_two_cards_is_said_to_keep_to_it():
+    both = f"RANK=0 {TRAIN} & RANK=1 {TRAIN}; wait"
+    device = (
+        "--virtual",
+        "310p3",
+        "--env",
+        "ASCEND_VIRTUAL_DEVICES=2",
+        "--fault",
+        "hang=aten::cumsum,rank=1",
+    )
+    result = bisect(*device, "--command", both, "--stall-timeout", "2")
+    assert (result["cure"], result["follows"], result["cards"]) == (["aten::cumsum"], "card", ["rank 1"])
+
+
 def test_a_program_that_never_ends_passes_after_the_duration(tmp_path):
     forever = tmp_path / "forever.py"
     forever.write_text("import torch\nwhile True:\n    torch.ones(2, device='npu').tanh().cpu()")

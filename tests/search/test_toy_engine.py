@@ -66,6 +66,15 @@ def test_a_cheaper_setting_replaces_the_operator_and_the_load_is_shortened(toy):
 
 
 @pytest.mark.slow
+def test_both_of_a_pair_are_named(toy):
+    result = toy("--fault", "hang=aten::exponential_,with=npu::npu_swiglu")
+    assert (result["cure"], result["causes"][0]["alternatives"]) == (
+        ["aten::exponential_"],
+        ["npu::npu_swiglu"],
+    )
+
+
+@pytest.mark.slow
 def test_a_healthy_launch_is_not_reproduced(toy):
     result = toy("--attempts", "2", status=3)
     assert (result["verdict"], result["cure"], result["recipe"]) == ("not_reproduced", [], None)

@@ -53,7 +53,7 @@ def rival_row(evidence: Evidence, culprit: Switch, taken: list[Switch], widely: 
     implied = {name for switch in (culprit, *control) for name in switch.implies}
     near = [*sorted((known[name] for name in implied if name in known), key=_cheapest), *control]
     controls = {switch.control for switch in known.values()}
-    far = [s for s in known.values() if widely and s.name not in controls and not s.broad]
+    far = [s for s in known.values() if widely and s.name not in controls and not (s.broad or s.slow)]
     names = {switch.name for switch in taken}
     row = [
         switch

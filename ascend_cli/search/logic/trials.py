@@ -31,6 +31,8 @@ class Switch:
     """It replaces several operators, so it is a cure only where none of them is."""
     value: str = ""
     """What the trial runner needs to apply it."""
+    slow: bool = False
+    """It slows a trial so much that it is not tried once a cure is known."""
 
 
 class Purpose(str, Enum):
