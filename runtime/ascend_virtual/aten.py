@@ -101,6 +101,8 @@ def install(library: torch.library.Library) -> list[str]:
     """Register the kernels, and return the names of those that compute."""
     for name, kernel in storage_ops.KERNELS.items():
         library.impl(name, kernel, "PrivateUse1")
+    for key in ("Conjugate", "Negative"):  # torch resolves these views by a copy, which would never end
+        library.impl("_copy_from", torch.library.fallthrough_kernel, key)
     Tensor.record_stream = lambda tensor, stream: None  # type: ignore[method-assign,assignment]
     computing = [*_WHOLE]
     for full_name in torch._C._dispatch_get_all_op_names():

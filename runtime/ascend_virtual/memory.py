@@ -56,9 +56,12 @@ def is_on_device(tensor: Tensor) -> bool:
 
 def to_host(tensor: Tensor) -> Tensor:
     """A CPU tensor on the same memory."""
-    return _empty(0, dtype=tensor.dtype, device="cpu").set_(
+    host = _empty(0, dtype=tensor.dtype, device="cpu").set_(
         block_of(tensor).host, tensor.storage_offset(), tensor.shape, tensor.stride()
     )
+    if tensor.is_conj():
+        host = host.conj()
+    return host._neg_view() if tensor.is_neg() else host
 
 
 def to_device(host: Tensor) -> Tensor:

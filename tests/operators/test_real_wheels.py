@@ -17,16 +17,8 @@ import torch
 from ascend_runtime.operators import PORTABLE
 from ascend_runtime.operators.examples import example
 from tests.operators.calls import CALLS, families_of
-from tests.support.wheels import wheel_site
+from tests.support.wheels import TORCH_NPU, VENDOR_LIBRARIES, wheel_site
 
-TORCH_NPU = "torch-npu==2.10.0.post4"
-LIBRARIES = {
-    "npu": [(TORCH_NPU, "torch_npu/lib/libtorch_npu.so")],
-    "atb": [(TORCH_NPU, "torch_npu/lib/libop_plugin_atb.so")],
-    "_C_ascend": [
-        (f"vllm-ascend=={release}", "vllm_ascend/vllm_ascend_C*.so") for release in ("0.23.0", "0.19.1rc1")
-    ],
-}
 NO_META_KERNEL = {"npu::npu_gather_pa_kv_cache", *(name for name in PORTABLE if name.endswith(".out"))}
 OTHER_VALUES = {"Tensor": torch.ones(1), "int": 7777, "float": 0.5, "bool": True, "str": "other"}
 
@@ -42,7 +34,7 @@ def registered(requirement, pattern):
 
 def schema_of(name):
     namespace, _, bare = name.partition("::")
-    texts = (registered(*library).get(bare) for library in LIBRARIES[namespace])
+    texts = (registered(*library).get(bare) for library in VENDOR_LIBRARIES[namespace])
     return torch._C.parse_schema(next(text for text in texts if text))
 
 

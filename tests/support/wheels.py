@@ -12,6 +12,15 @@ from uv import find_uv_bin
 from ascend_cli.folders import cache_folder
 
 INSTALL_SECONDS = 600
+TORCH_NPU = "torch-npu==2.10.0.post4"
+# Where the schemas of each namespace are registered.
+VENDOR_LIBRARIES = {
+    "npu": [(TORCH_NPU, "torch_npu/lib/libtorch_npu.so")],
+    "atb": [(TORCH_NPU, "torch_npu/lib/libop_plugin_atb.so")],
+    "_C_ascend": [
+        (f"vllm-ascend=={release}", "vllm_ascend/vllm_ascend_C*.so") for release in ("0.23.0", "0.19.1rc1")
+    ],
+}
 
 
 def wheel_site(*requirements: str) -> Path:

@@ -20,7 +20,7 @@ try:
         # By location: the folder above the package may be a site-packages full of things that would shadow.
         if "ascend_runtime" not in sys.modules:
             _run(importlib.util.spec_from_file_location("ascend_runtime", _HERE.parent / "__init__.py"))
-        from ascend_runtime.startup import install
+        from ascend_runtime.command_hook import install
 
         install()
 finally:

@@ -17,6 +17,7 @@ OPERATIONS = {
     "embedding": lambda x: functional.embedding(x.argmax(0), x),
     "attention": lambda x: functional.scaled_dot_product_attention(x[None], x[None], x[None], is_causal=True),
     "convolution": lambda x: functional.conv1d(x[None], x[None, :, :3]),
+    "conjugate view": lambda x: torch.fft.hfft(torch.complex(x, x).conj()),
     "item": lambda x: x + x.sum().item(),
 }
 

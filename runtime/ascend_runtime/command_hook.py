@@ -1,0 +1,23 @@
+"""Applies the plan in a command that `ascend_runtime.startup` prepared, once it imports torch."""
+
+import os
+from types import ModuleType
+
+from ascend_runtime.imports import when_imported
+
+
+def install() -> None:
+    # Either may be imported first, and then imports the other.
+    when_imported("torch", _apply)
+    when_imported("torch_npu", _apply)
+
+
+def _apply(_module: ModuleType) -> None:
+    from ascend_runtime import session
+    from ascend_runtime.switchboard import board
+
+    if (running := session.current()) is None:
+        return
+    rank = os.environ.get("RANK", "")  # torchrun and its like set it.
+    running.command_rank = int(rank) if rank.isdecimal() else 0
+    board.of(running).apply()
