@@ -21,7 +21,7 @@ from ascend_cli.launch.model_source import ModelSource
 from ascend_cli.launch.staging import runtime_path
 from ascend_cli.launch.target import find_target
 from ascend_cli.launch.variables import changed
-from ascend_cli.load.evidence import tail
+from ascend_cli.load.logs import tail
 from ascend_cli.load.stall import Patience, Signs, Watchdog
 from ascend_cli.search import clues, operators, settings, signatures
 from ascend_cli.search.job import Job

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from ascend_cli import __version__
 from ascend_cli.durations import format_duration
-from ascend_cli.load.evidence import tail
+from ascend_cli.load.logs import tail
 from ascend_cli.output import SCHEMA
 from ascend_cli.reports.blocks import Block, Bullets, Code, Document, Paragraph, Section, Table, Tone
 from ascend_cli.reports.bug_report import render_bug_report
