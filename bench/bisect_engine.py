@@ -58,7 +58,7 @@ class Scenario:
 
 
 SCENARIOS = {
-    "sampler": Scenario((f"hang={NOISE}",), (*OLD, *GRAPHS, *MIX), {NOISE}),
+    "sampler": Scenario((f"hang={NOISE}",), (*OLD, *GRAPHS, *OWN), {NOISE}),
     "two": Scenario((f"hang={NOISE}", f"hang={PAGED},after=600"), (*OLD, *EAGER, *MIX), {NOISE, PAGED}),
     "flaky-in-graph": Scenario((f"hang={PAGED},after=150,chance=0.02",), (*GRAPHS, *MIX), {PAGED}),
     "wrong": Scenario((f"wrong={PAGED}",), (*EAGER, *OWN, "--quick"), {PAGED}),

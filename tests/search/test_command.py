@@ -17,7 +17,7 @@ TRAIN = shlex.join([sys.executable, str(Path(__file__).parent / "cases" / "train
 VIRTUAL = ("--virtual", "310p3", "--command", TRAIN)
 
 
-def test_a_hang_is_found_across_ctrl_c_and_sigkill(tmp_path):
+def test_a_hang_is_found_across_ctrl_c_and_a_torn_journal(tmp_path):
     folder = tmp_path / "run [red]"
     options = (*VIRTUAL, "--fault", "hang=aten::cumsum", "--stall-timeout", "2")
     status, tree = signal_during(2, signal.SIGINT, folder, *options)
@@ -43,6 +43,7 @@ def test_a_hang_is_found_across_ctrl_c_and_sigkill(tmp_path):
         assert alone.returncode == status
 
 
+@pytest.mark.slow
 def test_a_line_of_output_is_the_failure():
     result = bisect(*VIRTUAL, "--fault", "nan=aten::tanh", "--fail-regex", "loss nan", "--quick")
     assert (result["cure"], result["failure"]["summary"]) == (["aten::tanh"], "It printed: step 0: loss nan")

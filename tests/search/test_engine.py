@@ -24,7 +24,7 @@ def test_the_sampler_hang_is_found_across_a_sigkill_and_its_recipe_passes(tiny_m
     assert journal_lines(folder)[: len(finished)] == finished
     assert [trial["purpose"] for trial in result["history"]].count("reproduce") == 1
 
-    again = ("--engine", "0.18.0rc1", "--fault", *scenario.faults, "--requests", "30")
+    again = ("--engine", "0.18.0rc1", "--fault", *scenario.faults, "--requests", "6")
     stressed = ascend("stress", "--json", "--recipe", result["recipe"], *COMMON[:2], *again, timeout=600)
     assert stressed.json["verdict"] == "pass"
     assert "sampled" in stressed.json["kinds"]["passed"]

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -9,9 +10,10 @@ import pytest
 
 from ascend_cli.launch.recipe_files import load_recipe
 from tests.search import toy_engine
-from tests.search.running import bisect, journal_lines
+from tests.search.running import bisect, journal_lines, signal_during
 from tests.support.cli import ascend
 from tests.support.npu_smi import install_npu_smi
+from tests.support.server import survivors
 from tests.support.stand_in_engine import install_engine
 
 
@@ -24,12 +26,13 @@ def toy(tmp_path, tiny_model):
     shutil.copy(tiny_model / "config.json", model)
     (model / "model.safetensors").write_bytes(b"")
 
+    launch = (model, "--virtual", "310p3", "--python", sys.executable, "--graph-mode", "none")
+
     def run(*args, status=0):
-        launch = (model, "--virtual", "310p3", "--python", sys.executable, "--graph-mode", "none")
         load = () if "--accuracy" in args else ("--requests", "4")
         return bisect(*launch, "--stall-timeout", "3", *load, *args, env=env, status=status)
 
-    run.env = env
+    run.env, run.launch = env, launch
     return run
 
 
@@ -41,8 +44,14 @@ def test_wrong_output_is_found_against_the_plainest_launch(toy):
     assert load_recipe(result["recipe"]).fallbacks == ("npu::npu_swiglu=torch",)
 
 
-def test_a_crash_at_start_up_is_cured_and_the_output_is_checked(toy):
-    result = toy("--fault", "crash=npu::npu_rms_norm")
+@pytest.mark.slow
+def test_a_crash_at_start_up_is_cured_across_a_sigkill_and_the_output_is_checked(toy, tmp_path):
+    folder, options = tmp_path / "run", ("--fault", "crash=npu::npu_rms_norm", "--requests", "4")
+    status, tree = signal_during(3, signal.SIGKILL, folder, *toy.launch, *options, env=toy.env)
+    assert (status, bool(tree), survivors(tree)) == (-signal.SIGKILL, True, [])
+    finished = journal_lines(folder)
+    result = bisect("--resume", folder, env=toy.env)
+    assert (len(finished), journal_lines(folder)[:3], result["trials"]) == (3, finished, 5)
     assert result["cure"] == ["npu::npu_rms_norm"]
     assert result["failure"]["signature"].endswith("at start-up")
     assert [trial["purpose"] for trial in result["history"]][-1] == "reference"
