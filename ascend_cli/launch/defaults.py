@@ -39,6 +39,10 @@ def default_flags(target: Target, model: ModelSource, chosen: Flags) -> dict[str
         flags["dtype"] = "float16"
         if facts.hybrid:
             flags["mamba-ssm-cache-dtype"] = "float16"
+    if chosen.get("enable-chunked-prefill") is False and not facts.hybrid:
+        # vllm-ascend's `refresh_block_size` sets this only while chunked prefill or prefix caching is on.
+        # With both off, vLLM's 16 would stay, which the attention kernels of 310P refuse.
+        flags["block-size"] = 128
     if target.virtual:
         flags["max-model-len"] = min(facts.max_length or _VIRTUAL_CONTEXT, _VIRTUAL_CONTEXT)
         # Start-up runs one batch of the largest size, which a CPU is slow at.

@@ -98,7 +98,6 @@ class Feature:
     off: bool | None
     logged: str = ""
     """Matches the log's word on it. The group matches only when it is on."""
-    sets_blocks: bool = False
 
     def is_on(self, launch: Launch, log: str) -> bool | None:
         said = re.findall(self.logged, log) if self.logged else []
@@ -109,8 +108,8 @@ class Feature:
 
 FEATURES = (
     Feature("async_scheduling", "async-scheduling", False, r"Asynchronous scheduling is (enabled)?"),
-    Feature("prefix_caching", "enable-prefix-caching", False, r"enable_prefix_caching=(True)?", True),
-    Feature("chunked_prefill", "enable-chunked-prefill", False, r"enable_chunked_prefill=(True)?", True),
+    Feature("prefix_caching", "enable-prefix-caching", False, r"enable_prefix_caching=(True)?"),
+    Feature("chunked_prefill", "enable-chunked-prefill", False, r"enable_chunked_prefill=(True)?"),
     Feature("speculation", "speculative-config", None, r"speculative_config=(Spec)?"),
     Feature("expert_parallel", "enable-expert-parallel", False),
 )
@@ -119,15 +118,8 @@ SHELL_VARIABLES = (*VARIABLES, *MOVED_VARIABLES)
 
 def setting_switches(launch: Launch, log: str) -> list[Switch]:
     """`log` is the start of the engine's output."""
-    # vllm-ascend's `refresh_block_size` sets this only while prefix caching or chunked prefill is on. With
-    # both off, vLLM's 16 would stay, which the attention kernels of 310P refuse.
-    blocks = {} if "block-size" in launch.flags or launch.model.facts.hybrid else {"block-size": 128}
     features = (
-        _switch(
-            feature.name,
-            costs.FEATURE,
-            {feature.flag: feature.off, **(blocks if feature.sets_blocks else {})},
-        )
+        _switch(feature.name, costs.FEATURE, {feature.flag: feature.off})
         for feature in FEATURES
         if feature.is_on(launch, log)
     )

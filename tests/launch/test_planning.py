@@ -195,3 +195,10 @@ def test_a_build_from_a_branch_counts_as_its_release():
     assert not unknown.is_known
     assert unknown.has_full_and_piecewise
     assert not unknown.has_stream_budget
+
+
+def test_the_block_size_is_set_where_vllm_ascend_would_not(draft):
+    off = ("--no-enable-chunked-prefill", "--no-enable-prefix-caching")
+    assert "block-size" not in draft().flags
+    assert draft(*off).flags["block-size"] == 128
+    assert str(draft(*off, "--block-size", "64").flags["block-size"]) == "64"

@@ -75,7 +75,6 @@ def test_with_all_settings_switched_the_launch_is_valid_and_none_is_left(tiny_mo
     assert {"speculation", "prefix_caching", "multistream_overlap_shared_expert"} <= set(switches)
     after = plan_launch(settings.with_settings(launch.options, switches.values()), dry_run=True)
     assert offered(after, "") == {}
-    assert after.flags["block-size"] == "128"
     assert lookup(after.flags, "additional-config.ascend_compilation_config.fuse_norm_quant") is False
     assert list(settings.still_on(switches.values(), after, "enable_prefix_caching=True")) == [
         "prefix_caching"
