@@ -1,11 +1,12 @@
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ascend_cli import output
 from ascend_cli.commands.launch_options import with_launch_options
+from ascend_cli.commands.option_groups import option
 from ascend_cli.commands.server_options import ApiKeyOption, UrlOption
 from ascend_cli.errors import CannotTell, Exit
 
@@ -17,10 +18,6 @@ _CHECKS = (
 )
 
 
-def _option(name: str, metavar: str, help: str, **bounds: Any) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, show_default=False, **bounds)
-
-
 @with_launch_options
 def accuracy(
     options: "LaunchOptions",
@@ -28,60 +25,60 @@ def accuracy(
     api_key: ApiKeyOption = None,
     reference: Annotated[
         str | None,
-        _option(
+        option(
             "--reference",
             "R",
             "eager, cpu, none, a server's URL, or a baseline file. Default: eager; with --url, none.",
         ),
     ] = None,
     reference_model: Annotated[
-        str | None, _option("--reference-model", "MODEL", "The reference's model, where it is another.")
+        str | None, option("--reference-model", "MODEL", "The reference's model, where it is another.")
     ] = None,
     reference_key: Annotated[
-        str | None, _option("--reference-key", "KEY", "The reference server's key. Default: OPENAI_API_KEY.")
+        str | None, option("--reference-key", "KEY", "The reference server's key. Default: OPENAI_API_KEY.")
     ] = None,
     save: Annotated[
-        Path | None, _option("--save", "FILE", "If all passes, save the answers as a baseline.")
+        Path | None, option("--save", "FILE", "If all passes, save the answers as a baseline.")
     ] = None,
     check: Annotated[
-        list[str] | None, _option("--check", "NAME", f"Run only these: {_CHECKS}. Repeatable.")
+        list[str] | None, option("--check", "NAME", f"Run only these: {_CHECKS}. Repeatable.")
     ] = None,
-    skip: Annotated[list[str] | None, _option("--skip", "NAME", "Leave out a check. Repeatable.")] = None,
+    skip: Annotated[list[str] | None, option("--skip", "NAME", "Leave out a check. Repeatable.")] = None,
     prompts: Annotated[
         str | None,
-        _option("--prompts", "FILE", "Your prompts, one a line or as JSON Lines. Default: bundled ones."),
+        option("--prompts", "FILE", "Your prompts, one a line or as JSON Lines. Default: bundled ones."),
     ] = None,
     tokens: Annotated[
         int | None,
-        _option("--tokens", "N", "Tokens to generate for each prompt. Default: 24.", min=2, max=1024),
+        option("--tokens", "N", "Tokens to generate for each prompt. Default: 24.", min=2, max=1024),
     ] = None,
     seed: Annotated[
-        int | None, _option("--seed", "N", "Picks the prompts and seeds. Default: 0.", min=0)
+        int | None, option("--seed", "N", "Picks the prompts and seeds. Default: 0.", min=0)
     ] = None,
     draws: Annotated[
         int,
-        _option("--draws", "N", "Tokens to draw for the sampling check. Default: 512.", min=64, max=65536),
+        option("--draws", "N", "Tokens to draw for the sampling check. Default: 512.", min=64, max=65536),
     ] = 512,
     tolerance: Annotated[
-        float, _option("--tolerance", "X", "Multiplies the limits on logprobs. Default: 1.")
+        float, option("--tolerance", "X", "Multiplies the limits on logprobs. Default: 1.")
     ] = 1.0,
     step_tokens: Annotated[
         int | None,
-        _option("--step-tokens", "N", "With --url: the server's --max-num-batched-tokens.", min=8, max=2**20),
+        option("--step-tokens", "N", "With --url: the server's --max-num-batched-tokens.", min=8, max=2**20),
     ] = None,
     stall_timeout: Annotated[
         str | None,
-        _option("--stall-timeout", "TIME", "Give up after this long without progress. Default: 120s."),
+        option("--stall-timeout", "TIME", "Give up after this long without progress. Default: 120s."),
     ] = None,
     task: Annotated[
         list[str] | None,
-        _option("--task", "NAME|FILE", "An lm-eval task, such as gsm8k, or its file. Repeatable."),
+        option("--task", "NAME|FILE", "An lm-eval task, such as gsm8k, or its file. Repeatable."),
     ] = None,
     limit: Annotated[
-        int | None, _option("--limit", "N", "Score only a task's first N samples.", min=1)
+        int | None, option("--limit", "N", "Score only a task's first N samples.", min=1)
     ] = None,
     fewshot: Annotated[
-        int | None, _option("--fewshot", "N", "Examples before each question. Default: the recipe's.", min=0)
+        int | None, option("--fewshot", "N", "Examples before each question. Default: the recipe's.", min=0)
     ] = None,
     chat_template: Annotated[
         bool | None,
@@ -91,9 +88,9 @@ def accuracy(
     ] = None,
     eval_python: Annotated[
         str | None,
-        _option("--eval-python", "PATH", "The interpreter that has lm-eval, where it is not ours."),
+        option("--eval-python", "PATH", "The interpreter that has lm-eval, where it is not ours."),
     ] = None,
-    out: Annotated[Path | None, _option("--out", "DIR", "The folder for this run's files.")] = None,
+    out: Annotated[Path | None, option("--out", "DIR", "The folder for this run's files.")] = None,
     as_json: output.JsonOption = False,
 ) -> None:
     """Check that a launch or a server gives right answers: against a reference, itself and data sets."""

@@ -1,38 +1,38 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ascend_cli import output
-from ascend_cli.commands import load_options as load
 from ascend_cli.commands.launch_options import with_launch_options
+from ascend_cli.commands.load_options import with_load_options
+from ascend_cli.commands.option_groups import option
 from ascend_cli.commands.server_options import StallTimeoutOption
 
 if TYPE_CHECKING:
     from ascend_cli.launch.options import LaunchOptions
-
-
-def _option(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+    from ascend_cli.load.choices import LoadChoices
 
 
 @with_launch_options
+@with_load_options
 def bisect(
+    *,
     options: "LaunchOptions",
     command: Annotated[
-        str | None, _option("--command", "CMD", "Any PyTorch program, in place of a launch. A shell runs it.")
+        str | None, option("--command", "CMD", "Any PyTorch program, in place of a launch. A shell runs it.")
     ] = None,
     fail_regex: Annotated[
-        str | None, _option("--fail-regex", "REGEX", "With --command: a line that matches is the failure.")
+        str | None, option("--fail-regex", "REGEX", "With --command: a line that matches is the failure.")
     ] = None,
-    resume: Annotated[Path | None, _option("--resume", "DIR", "Go on with the run in this folder.")] = None,
+    resume: Annotated[Path | None, option("--resume", "DIR", "Go on with the run in this folder.")] = None,
     confidence: Annotated[
-        float | None, _option("--confidence", "P", "How sure a cure must be. Default: 0.95.")
+        float | None, option("--confidence", "P", "How sure a cure must be. Default: 0.95.")
     ] = None,
-    budget: Annotated[int | None, _option("--budget", "N", "The most trials. Default: 60.")] = None,
+    budget: Annotated[int | None, option("--budget", "N", "The most trials. Default: 60.")] = None,
     attempts: Annotated[
         int | None,
-        _option(
+        option(
             "--attempts", "N", "The most starts to see the failure once. Default: 3, or 9 with --command."
         ),
     ] = None,
@@ -44,54 +44,30 @@ def bisect(
     ] = False,
     accuracy: Annotated[
         str | None,
-        _option(
+        option(
             "--accuracy", "REF", "Test with `ascend accuracy` against eager, cpu, a URL, a baseline or none."
         ),
     ] = None,
     accuracy_check: Annotated[
-        list[str] | None, _option("--accuracy-check", "NAME", "With --accuracy: only this check. Repeatable.")
+        list[str] | None, option("--accuracy-check", "NAME", "With --accuracy: only this check. Repeatable.")
     ] = None,
     reference_model: Annotated[
-        str | None, _option("--reference-model", "MODEL", "With --accuracy: the model of the reference.")
+        str | None, option("--reference-model", "MODEL", "With --accuracy: the model of the reference.")
     ] = None,
     tolerance: Annotated[
-        float | None, _option("--tolerance", "X", "Multiplies the limits by which output is compared.")
+        float | None, option("--tolerance", "X", "Multiplies the limits by which output is compared.")
     ] = None,
-    duration: load.DurationOption = None,
-    requests: load.RequestsOption = None,
-    concurrency: load.ConcurrencyOption = None,
-    rate: load.RateOption = None,
-    seed: load.SeedOption = None,
-    prompts: load.PromptsOption = None,
-    replay: load.ReplayOption = None,
-    only: load.OnlyOption = None,
-    skip: load.SkipOption = None,
-    peak: load.PeakOption = None,
-    long_prompt: load.LongPromptOption = None,
+    load: "LoadChoices",
     stall_timeout: StallTimeoutOption = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder for this run's files.")] = None,
     as_json: output.JsonOption = False,
 ) -> None:
     """Find the operator or setting behind a hang, a crash or wrong output, and a launch that works."""
-    from ascend_cli.load.choices import LoadChoices
     from ascend_cli.reports.terminal import print_document
     from ascend_cli.search import report, run
     from ascend_cli.search.choices import SearchChoices
     from ascend_cli.search.progress import Progress
 
-    sent = LoadChoices(
-        duration=duration,
-        requests=requests,
-        concurrency=concurrency,
-        rate=rate,
-        seed=seed,
-        prompts=prompts,
-        replay=replay,
-        only=tuple(only or ()),
-        skip=tuple(skip or ()),
-        peak=peak,
-        long_prompt=long_prompt,
-    )
     choices = SearchChoices(
         command=command,
         fail_regex=fail_regex,
@@ -107,9 +83,9 @@ def bisect(
         tolerance=tolerance,
     )
     if resume is None:
-        result = run.start(choices.job(options, sent), out, Progress())
+        result = run.start(choices.job(options, load), out, Progress())
     else:
-        choices.check_resuming(options, sent, out)
+        choices.check_resuming(options, load, out)
         result = run.resume(resume, Progress(), budget, attempts, command)
     if as_json:
         output.print_json(result.to_json())

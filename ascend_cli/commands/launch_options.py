@@ -1,23 +1,17 @@
 """The options that `serve`, `stress`, `accuracy` and `bisect` share."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from itertools import takewhile
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
+from ascend_cli.commands.option_groups import Command, option, with_group
 from ascend_cli.errors import UsageError
 from ascend_cli.names import nearest
 
 if TYPE_CHECKING:
     from ascend_cli.launch.options import LaunchOptions
-
-
-def _option(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, show_default=False)
 
 
 def _read(
@@ -30,11 +24,11 @@ def _read(
         ),
     ] = None,
     recipe: Annotated[
-        str | None, _option("--recipe", "NAME|FILE", "Start from a recipe. Other options win over it.")
+        str | None, option("--recipe", "NAME|FILE", "Start from a recipe. Other options win over it.")
     ] = None,
     graph_mode: Annotated[
         str | None,
-        _option(
+        option(
             "--graph-mode",
             "MODE",
             "none (or eager), piecewise, full, full_decode_only or full_and_piecewise. "
@@ -42,25 +36,25 @@ def _read(
         ),
     ] = None,
     tier: Annotated[
-        str | None, _option("--tier", "TIER", "vendor, torch or host, for all operators that have it.")
+        str | None, option("--tier", "TIER", "vendor, torch or host, for all operators that have it.")
     ] = None,
     fallback: Annotated[
-        list[str] | None, _option("--fallback", "OP[=TIER]", "The tier for one operator or glob. Repeatable.")
+        list[str] | None, option("--fallback", "OP[=TIER]", "The tier for one operator or glob. Repeatable.")
     ] = None,
     no_workarounds: Annotated[
         bool,
         typer.Option("--no-workarounds", help="Don't apply what this chip and release are known to need."),
     ] = False,
     record: Annotated[
-        str | None, _option("--record", "LEVEL", "The flight recorder: off, host or device.")
+        str | None, option("--record", "LEVEL", "The flight recorder: off, host or device.")
     ] = None,
     virtual: Annotated[
-        str | None, _option("--virtual", "SOC", "Run on the virtual NPU: 310p3, 910b3, 910_9392, 950pr, ...")
+        str | None, option("--virtual", "SOC", "Run on the virtual NPU: 310p3, 910b3, 910_9392, 950pr, ...")
     ] = None,
-    soc: Annotated[str | None, _option("--soc", "SOC", "Plan for this chip, not the detected one.")] = None,
+    soc: Annotated[str | None, option("--soc", "SOC", "Plan for this chip, not the detected one.")] = None,
     engine: Annotated[
         str | None,
-        _option(
+        option(
             "--engine",
             "VERSION",
             "The vllm-ascend release. With --virtual: 0.23.0 (default) or 0.18.0rc1. "
@@ -69,33 +63,33 @@ def _read(
     ] = None,
     fault: Annotated[
         list[str] | None,
-        _option(
+        option(
             "--fault",
             "KIND=OP[,...]",
             "With --virtual: make one of the device's kernels misbehave. Repeatable.",
         ),
     ] = None,
     python: Annotated[
-        str | None, _option("--python", "PATH", "The interpreter that has the engine, where it is not ours.")
+        str | None, option("--python", "PATH", "The interpreter that has the engine, where it is not ours.")
     ] = None,
     env: Annotated[
-        list[str] | None, _option("--env", "NAME=VALUE", "Set a variable for the engine. Repeatable.")
+        list[str] | None, option("--env", "NAME=VALUE", "Set a variable for the engine. Repeatable.")
     ] = None,
     unset: Annotated[
         list[str] | None,
-        _option("--unset", "NAME", "Unset a variable of the shell or the recipe. Repeatable."),
+        option("--unset", "NAME", "Unset a variable of the shell or the recipe. Repeatable."),
     ] = None,
     without: Annotated[
         list[str] | None,
-        _option(
+        option(
             "--without", "FLAG", "Drop one of the recipe's flags, such as speculative-config. Repeatable."
         ),
     ] = None,
     node: Annotated[
-        int | None, _option("--node", "N", "In a recipe for several nodes: this one's number.")
+        int | None, option("--node", "N", "In a recipe for several nodes: this one's number.")
     ] = None,
     head: Annotated[
-        str | None, _option("--head", "ADDRESS", "In a recipe for several nodes: the address of node 0.")
+        str | None, option("--head", "ADDRESS", "In a recipe for several nodes: the address of node 0.")
     ] = None,
 ) -> "LaunchOptions":
     from ascend_cli.launch.options import LaunchOptions
@@ -151,16 +145,8 @@ class LaunchCommand(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-def with_launch_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command's first parameter gets a `LaunchOptions`. It equals `LaunchOptions()` if none was given."""
-    shared = inspect.signature(_read).parameters
-    own = list(inspect.signature(command).parameters.values())[1:]
-    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*shared.values(), *own)]
-
-    @functools.wraps(command)
-    def run(**values: Any) -> None:
-        command(_read(**{name: values.pop(name) for name in shared}), **values)
-
-    vars(run).update(__signature__=inspect.Signature(parameters), command_class=LaunchCommand)
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+def with_launch_options(command: Command) -> Command:
+    """The command's `options` gets a `LaunchOptions`. It equals `LaunchOptions()` if none was given."""
+    run = with_group(command, "options", _read)
+    vars(run).update(command_class=LaunchCommand)
     return run

@@ -1,40 +1,64 @@
 """The options that say what load to send."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
+from ascend_cli.commands.option_groups import Command, option, with_group
+
+if TYPE_CHECKING:
+    from ascend_cli.load.choices import LoadChoices
 
 
-def _option(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+def _read(
+    duration: Annotated[
+        str | None, option("--duration", "TIME", "Send for this long. Default: one round of the mix.")
+    ] = None,
+    requests: Annotated[int | None, option("--requests", "N", "Send this many requests.")] = None,
+    concurrency: Annotated[
+        int | None, option("--concurrency", "N", "Keep this many in flight, in place of the mix's waves.")
+    ] = None,
+    rate: Annotated[
+        float | None,
+        option("--rate", "N", "Requests a second, at random times, in place of the mix's waves."),
+    ] = None,
+    seed: Annotated[
+        int | None, option("--seed", "N", "The same seed gives the same requests. Default: 0.")
+    ] = None,
+    prompts: Annotated[
+        str | None, option("--prompts", "FILE|-", "Your own prompts: one a line, or JSON Lines.")
+    ] = None,
+    replay: Annotated[
+        str | None, option("--replay", "FILE", "Send an earlier run's workload.json or failure.json again.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, option("--only", "KIND", "Only requests of this kind, such as sampled. Repeatable.")
+    ] = None,
+    skip: Annotated[
+        list[str] | None, option("--skip", "KIND", "No requests of this kind. Repeatable.")
+    ] = None,
+    peak: Annotated[
+        int | None, option("--peak", "N", "The mix's full batch. Default: max_num_seqs, or 32 with --url.")
+    ] = None,
+    long_prompt: Annotated[
+        int | None, option("--long-prompt", "N", "The most tokens in a generated prompt. Default: 10000.")
+    ] = None,
+) -> "LoadChoices":
+    from ascend_cli.load.choices import LoadChoices
+
+    return LoadChoices(
+        duration=duration,
+        requests=requests,
+        concurrency=concurrency,
+        rate=rate,
+        seed=seed,
+        prompts=prompts,
+        replay=replay,
+        only=tuple(only or ()),
+        skip=tuple(skip or ()),
+        peak=peak,
+        long_prompt=long_prompt,
+    )
 
 
-DurationOption = Annotated[
-    str | None, _option("--duration", "TIME", "Send for this long. Default: one round of the mix.")
-]
-RequestsOption = Annotated[int | None, _option("--requests", "N", "Send this many requests.")]
-ConcurrencyOption = Annotated[
-    int | None, _option("--concurrency", "N", "Keep this many in flight, in place of the mix's waves.")
-]
-RateOption = Annotated[
-    float | None, _option("--rate", "N", "Requests a second, at random times, in place of the mix's waves.")
-]
-SeedOption = Annotated[
-    int | None, _option("--seed", "N", "The same seed gives the same requests. Default: 0.")
-]
-PromptsOption = Annotated[
-    str | None, _option("--prompts", "FILE|-", "Your own prompts: one a line, or JSON Lines.")
-]
-ReplayOption = Annotated[
-    str | None, _option("--replay", "FILE", "Send an earlier run's workload.json or failure.json again.")
-]
-OnlyOption = Annotated[
-    list[str] | None, _option("--only", "KIND", "Only requests of this kind, such as sampled. Repeatable.")
-]
-SkipOption = Annotated[list[str] | None, _option("--skip", "KIND", "No requests of this kind. Repeatable.")]
-PeakOption = Annotated[
-    int | None, _option("--peak", "N", "The mix's full batch. Default: max_num_seqs, or 32 with --url.")
-]
-LongPromptOption = Annotated[
-    int | None, _option("--long-prompt", "N", "The most tokens in a generated prompt. Default: 10000.")
-]
+def with_load_options(command: Command) -> Command:
+    """The command's `load` gets a `LoadChoices`."""
+    return with_group(command, "load", _read)
