@@ -35,30 +35,21 @@ def write_prompts(path, count):
     return sum(lengths)
 
 
-class Measured:
+def cpu_seconds(argv, env=None):
     """A client's CPU time while it has streams open: it is not charged for its imports or its report."""
-
-    def __init__(self, argv, env=None):
-        self.process = psutil.Popen(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        self.samples = []
-
-    def sample(self):
-        """Whether it still runs."""
+    process, samples = psutil.Popen(argv, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), []
+    while process.poll() is None:
         with contextlib.suppress(psutil.Error):
-            if sum(bool(link.raddr) for link in self.process.net_connections("tcp")) > 2:
-                self.samples.append(sum(self.process.cpu_times()[:2]))
+            if sum(bool(link.raddr) for link in process.net_connections("tcp")) > 2:
+                samples.append(sum(process.cpu_times()[:2]))
         time.sleep(0.1)
-        if self.process.poll():
-            raise SystemExit(f"This failed: {' '.join(map(str, self.process.args))}")
-        return self.process.poll() is None
-
-    @property
-    def cpu_seconds(self):
-        return self.samples[-1] - self.samples[0]
+    if process.returncode:
+        raise SystemExit(f"This failed: {' '.join(map(str, argv))}")
+    return samples[-1] - samples[0]
 
 
 def run_both(vllm, folder, count):
-    """Both at once, so that they meet the same steps of the server and the same noise on the host."""
+    """In turn, so that each begins on an idle server."""
     prompts = folder / "prompts.jsonl"
     chunks = write_prompts(prompts, count)
     with fake_server_process(step=0.15, admission=0.25) as url:
@@ -81,13 +72,7 @@ def run_both(vllm, folder, count):
             "VLLM_NO_USAGE_STATS": "1",
             "HF_HUB_OFFLINE": "1",
         }
-        theirs = Measured(their_argv, {**os.environ, **plain})
-        while theirs.sample() and not theirs.samples:
-            pass
-        ours = Measured(our_argv)
-        while ours.sample() | theirs.sample():
-            pass
-    return chunks / ours.cpu_seconds, chunks / theirs.cpu_seconds
+        return chunks / cpu_seconds(our_argv), chunks / cpu_seconds(their_argv, {**os.environ, **plain})
 
 
 def compare(vllm, folder, count):
