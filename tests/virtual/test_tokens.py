@@ -92,7 +92,7 @@ def check(server, cases, effective, ranks=1):
         ("0.23.0", "piecewise", "PIECEWISE"),
         ("0.23.0", "full", "FULL_DECODE_ONLY"),
         ("0.23.0", "full_and_piecewise", "FULL_AND_PIECEWISE"),
-        ("0.18.0rc1", "full_and_piecewise", "PIECEWISE"),
+        pytest.param("0.18.0rc1", "full_and_piecewise", "PIECEWISE", marks=slow),
         pytest.param("0.23.0", "full_decode_only", "FULL_DECODE_ONLY", marks=slow),
         pytest.param("0.18.0rc1", "none", "NONE", marks=slow),
         pytest.param("0.18.0rc1", "full_decode_only", "FULL_DECODE_ONLY", marks=slow),
