@@ -21,8 +21,9 @@ from ascend_cli.load.vitals import Inside, Vitals
 
 _LOOK = 0.5
 _SCRAPE = 2.0
-# With no client in sight, a canary is still sent this often: some engines hang while idle.
-_IDLE_CANARY = 300.0
+# With no client in sight, a canary is still sent after this many stall limits: the client that met a hang
+# may have given up between two looks, and some engines hang while idle.
+_IDLE_LIMITS = 3
 
 
 class Served(Inside, Protocol):
@@ -92,7 +93,8 @@ class _Sentry:
         quiet = now - max(self._moved, self._checked) > max(self._watchdog.pulse.limit / 5, 2 * self._scrape)
         if awake and quiet and not asking:
             self._checked = now
-            if work or now - max(self._sent, self._moved) > _IDLE_CANARY or self._inside.has_clients():
+            overdue = now - max(self._sent, self._moved) > _IDLE_LIMITS * self._watchdog.pulse.limit
+            if work or overdue or self._inside.has_clients():
                 self._canary, self._sent, asking = asyncio.create_task(send_canary(self._client)), now, True
         # A server of embeddings refuses the canary, and then its own count of requests has to do.
         since = min([self._busy_since] * bool(work) + [self._sent] * asking, default=None)

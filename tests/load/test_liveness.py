@@ -118,6 +118,10 @@ def test_the_watchdog_of_serve():
             watch(Inside(True), 60, freeze_on="Hello", metrics=False),
             Verdict.HANG,
         ),
+        "frozen, and its clients are gone": (
+            watch(Inside(), 60, freeze_on="Hello", metrics=False),
+            Verdict.HANG,
+        ),
         "busy with others": (watch(Inside(True), 4, True, others=60), None),
         "in a long prefill": (watch(Inside(True), 4, True, prefill=20, prefill_shows=True), None),
         "compiling": (watch(Inside(True, compiles_for=60), 5, True, first_request_delay=60), None),
