@@ -29,7 +29,7 @@ from tests.support.server import serving
 from tests.support.tiny_model import write_tiny_model
 
 RUNS = 3
-ROUNDS, CLIENTS, REQUESTS, TOKENS = 4, 8, 16, 64
+ROUNDS, CLIENTS, REQUESTS, TOKENS = 12, 8, 16, 64
 START_DEADLINE = 600
 
 

@@ -5,6 +5,7 @@ import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
+import openai
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -110,8 +111,12 @@ def test_full_graphs_on_310p_spoil_short_prompts(dense):
     model, cases = dense
     with launch(model, "310p3", "full", "--no-workarounds") as server:
         assert server.ready["graph_mode"]["effective"] == "FULL"
-        right = {len(prompt): server.greedy(prompt, TOKENS) == tokens for prompt, tokens in cases}
-    assert (right[3], right[11], right[40]) == (False, False, True)
+        one, three, eleven, forty, _ = cases
+        right = [server.greedy(prompt, TOKENS) == tokens for prompt, tokens in (one, three, forty)]
+        assert right == [True, False, True]
+        # Padded to a size above --max-num-seqs, it fails an assertion of vllm-ascend's instead.
+        with pytest.raises(openai.InternalServerError):
+            server.greedy(eleven[0], TOKENS)
 
 
 MODES = ("none", "piecewise", "full", "full_decode_only", "full_and_piecewise")
