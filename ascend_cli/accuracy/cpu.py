@@ -20,7 +20,7 @@ from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.hubs import USE_MODELSCOPE
 from ascend_cli.launch.installation import read_installation
 from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.staging import runtime_path
+from ascend_cli.launch.staging import python_path
 from ascend_cli.launch.variables import is_on
 
 _DTYPES = {"half": "float16", "float": "float32"}
@@ -91,9 +91,7 @@ class CpuReference:
             "top_k": TOP_K,
             "sequences": [(trace.prompt.tokens, trace.tokens) for trace in traces],
         }
-        path = os.pathsep.join(
-            map(str, filter(None, [*runtime_path(virtual=False), self.env.get("PYTHONPATH")]))
-        )
+        path = python_path(virtual=False, inherited=self.env.get("PYTHONPATH"))
         # Without autoload, torch leaves torch_npu and the chips alone.
         env = {**self.env, "PYTHONPATH": path, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
         with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -13,14 +13,15 @@ from ascend_cli.launch.checks import check_launch
 from ascend_cli.launch.flags import Flags, FlagValue, format_flags, merge_flags
 from ascend_cli.launch.hubs import USE_MODELSCOPE
 from ascend_cli.launch.launch import API_KEY, Launch
-from ascend_cli.launch.model_source import find_model
+from ascend_cli.launch.model_source import ModelSource, find_model
 from ascend_cli.launch.nodes import NODE_VARIABLES, node_part
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.parallelism import read_parallelism
 from ascend_cli.launch.problems import refuse_errors, warning
-from ascend_cli.launch.staging import PLUGIN, package_folder, runtime_path
+from ascend_cli.launch.staging import PLUGIN, package_folder, python_path
 from ascend_cli.launch.target import Target, find_target
 from ascend_cli.launch.variables import Changes, changed, extended
+from ascend_cli.launch.virtual_device import device_variables, engine_variables
 from ascend_cli.launch.wish import read_wish
 from ascend_cli.secrets import is_secret
 from ascend_runtime import plan as plans
@@ -55,6 +56,17 @@ def draft_launch(options: LaunchOptions, *, dry_run: bool = False) -> Launch:
     return _draft(options, None, None, 0, "off", dry_run)
 
 
+def resolve_with(launch: Launch, fallbacks: tuple[str, ...]) -> tiers.Resolution:
+    """What the launch's plan and graph mode would be with these further `--fallback` values."""
+    wish = launch.wish
+    choices = tiers.Choices(wish.tier, (*wish.fallbacks, *fallbacks), wish.workarounds)
+    return launch.target.resolve(launch.requested_mode, choices, _can_split(launch.model, launch.flags))
+
+
+def _can_split(model: ModelSource, flags: Flags) -> bool:
+    return model.facts.is_dense and "speculative-config" not in flags
+
+
 def _draft(
     options: LaunchOptions, host: str | None, port: int | None, default_port: int, record: str, dry_run: bool
 ) -> Launch:
@@ -74,14 +86,8 @@ def _draft(
     flags = merge_flags(defaults.default_flags(target, model, wish.flags), node.flags, wish.flags)
 
     requested = wish.graph_mode or graphs.default_mode(target, flags)
-    resolved = tiers.resolve(
-        target.soc.family,
-        target.release.version,
-        requested,
-        tiers.Choices(wish.tier, wish.fallbacks, wish.workarounds, options.record or record),
-        can_split=model.facts.is_dense and "speculative-config" not in flags,
-        vllm=target.installation.versions.get("vllm") if target.installation else None,
-    )
+    choices = tiers.Choices(wish.tier, wish.fallbacks, wish.workarounds, options.record or record)
+    resolved = target.resolve(requested, choices, _can_split(model, flags))
     mode = resolved.graph_mode
     captures = graphs.choose_captures(
         mode, target, flags, env, model.facts, parallel, len(resolved.plan.split)
@@ -90,11 +96,12 @@ def _draft(
     flags = graphs.with_graph_flags(merge_flags({"host": host, "port": port}, flags), mode, captures)
     flags, keys = _take_secrets(flags | {"host": host, "port": port})
 
-    ours = (
-        defaults.virtual_variables(target, model, parallel.local_ranks, options.faults, env)
-        if target.virtual
-        else {}
-    )
+    ours: dict[str, str | None] = {}
+    if target.virtual:
+        ours = device_variables(
+            target.soc, options.faults, env, parallel.local_ranks, model.facts.weight_bytes
+        )
+        ours |= engine_variables(target, env)
     changes = {**ours, **node.env, **wish.env, **keys}
     if USE_MODELSCOPE in env and not target.has("modelscope"):
         # The model is a folder by now, but vLLM would not even start without the package.
@@ -175,7 +182,5 @@ def _runtime_variables(
     if target.virtual or (there and there.folders.get("ascend_runtime") != package_folder("ascend_runtime")):
         # Our own environments take nothing from the shell's path, where CANN puts its `acl`.
         inherited = changes.get("PYTHONPATH") if target.virtual_engine else env.get("PYTHONPATH")
-        variables["PYTHONPATH"] = os.pathsep.join(
-            map(str, filter(None, [*runtime_path(target.virtual), inherited]))
-        )
+        variables["PYTHONPATH"] = python_path(target.virtual, inherited)
     return variables

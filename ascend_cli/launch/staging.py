@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -23,8 +24,8 @@ def package_folder(name: str) -> Path:
     return Path(spec.origin).parent
 
 
-def runtime_path(virtual: bool) -> list[Path]:
-    """The entries to put first on PYTHONPATH. Without `virtual`, the virtual NPU cannot even be imported."""
+def python_path(virtual: bool, inherited: str | None) -> str:
+    """A PYTHONPATH with the runtime first. Without `virtual`, the virtual NPU cannot even be imported."""
     packages = [package_folder(name) for name in ("ascend_runtime", "ascend_virtual")[: 1 + virtual]]
     digest = hashlib.sha256(f"{packages} {_METADATA} {_ENTRY_POINTS}".encode()).hexdigest()[:8]
     folder = cache_folder() / "runtimes" / digest
@@ -36,7 +37,8 @@ def runtime_path(virtual: bool) -> list[Path]:
             f"Cannot write to {folder.parent}: {error.strerror}.",
             "Set XDG_CACHE_HOME to a folder that you own.",
         ) from error
-    return [folder, packages[1] / "standins"] if virtual else [folder]
+    ours = [folder, packages[1] / "standins"] if virtual else [folder]
+    return os.pathsep.join(map(str, filter(None, [*ours, inherited])))
 
 
 def _stage(packages: list[Path], folder: Path) -> None:

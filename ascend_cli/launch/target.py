@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ascend_cli import tiers
 from ascend_cli.errors import UsageError
 from ascend_cli.hardware.families import Family, Soc, parse_soc, typical_soc
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Inventory
@@ -14,6 +15,7 @@ from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.releases import DEFAULT_RELEASE, Release, known_release
 from ascend_cli.launch.virtual_engine import VirtualEngine, virtual_engine
 from ascend_cli.launch.vocabulary import Vocabulary, read_vocabulary, stored_vocabulary
+from ascend_runtime.graph_rules import GraphMode
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,12 @@ class Target:
     def has(self, package: str) -> bool:
         """Whether the engine has this optional package. Another machine is taken to have it."""
         return package in self.installation.versions if self.installation else not self.virtual
+
+    def resolve(self, mode: GraphMode, choices: tiers.Choices, can_split: bool = False) -> tiers.Resolution:
+        vllm = self.installation.versions.get("vllm") if self.installation else None
+        return tiers.resolve(
+            self.soc.family, self.release.version, mode, choices, can_split=can_split, vllm=vllm
+        )
 
     def command(self, name: str, module: str) -> list[str]:
         """The script where there is one: `-m` would import from the working folder first."""

@@ -16,11 +16,10 @@ from ascend_cli.durations import format_duration
 from ascend_cli.engine.log import EngineLog
 from ascend_cli.engine.process import Supervised
 from ascend_cli.errors import UsageError
-from ascend_cli.launch import defaults
-from ascend_cli.launch.model_source import ModelSource
-from ascend_cli.launch.staging import runtime_path
+from ascend_cli.launch.staging import python_path
 from ascend_cli.launch.target import find_target
 from ascend_cli.launch.variables import changed
+from ascend_cli.launch.virtual_device import device_variables
 from ascend_cli.load.logs import tail
 from ascend_cli.load.stall import Patience, Signs, Watchdog
 from ascend_cli.search import clues, operators, settings, signatures
@@ -48,10 +47,8 @@ class CommandSubject:
         self._device: Mapping[str, str | None] = {}
         if self.virtual:
             target = find_target(options, os.environ, dry_run=False)
-            path = [*runtime_path(virtual=True), *filter(None, [os.environ.get("PYTHONPATH")])]
-            variables = defaults.virtual_variables(target, ModelSource("", ""), 1, options.faults, os.environ)
-            variables = {k: v for k, v in variables.items() if k.startswith(("ASCEND_", "TORCH_"))}
-            self._device = {**variables, "PYTHONPATH": os.pathsep.join(map(str, path))}
+            path = python_path(virtual=True, inherited=os.environ.get("PYTHONPATH"))
+            self._device = {**device_variables(target.soc, options.faults, os.environ), "PYTHONPATH": path}
         self._resolve(())
 
     def run(self, ask: Ask, history: Sequence[Trial], folder: Path, show: Show) -> Seen:

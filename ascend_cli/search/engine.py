@@ -3,17 +3,17 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ascend_cli import tiers
 from ascend_cli.accuracy.gate import Gate
 from ascend_cli.diagnosis.findings import Severity
 from ascend_cli.errors import UsageError
 from ascend_cli.launch.flags import format_flags
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
-from ascend_cli.launch.planner import plan_launch
+from ascend_cli.launch.planner import plan_launch, resolve_with
 from ascend_cli.launch.recipe_files import recipe_of, save_recipe
 from ascend_cli.load import trial as load
 from ascend_cli.load.outcome import Outcome, Stage, Verdict
@@ -110,16 +110,6 @@ class EngineSubject:
         options = options.with_fallbacks(*operators.fallback_values(switches))
         return replace(options, graph_mode=modes[-1].value) if modes else options
 
-    def _resolve(self, fallbacks: tuple[str, ...]) -> tiers.Resolution:
-        launch, wish = self._launch, self._launch.wish
-        return tiers.resolve(
-            launch.soc.family,
-            launch.release.version,
-            launch.requested_mode,
-            tiers.Choices(wish.tier, (*wish.fallbacks, *fallbacks), wish.workarounds),
-            can_split=launch.model.facts.is_dense and "speculative-config" not in launch.flags,
-        )
-
     def _seen(self, ask: Ask, history: Sequence[Trial], sitting: Sitting, mode: GraphMode | None) -> Seen:
         outcome, engine = sitting.outcome, sitting.running.engine
         failure, states, reports = outcome.failure, outcome.evidence.ranks, outcome.reports
@@ -131,7 +121,7 @@ class EngineSubject:
         base_mode = GraphMode(
             next((m for t in history if (m := t.seen.details.get("mode"))), mode or self._launch.graph_mode)
         )
-        base = operators.Base(base_mode, self._resolve)
+        base = operators.Base(base_mode, partial(resolve_with, self._launch))
         offers = clues.new_operators(base, ask, bool(failure), reports, history)
         if not clues.offered(history):
             offers += [*operators.graph_switches(base_mode), *settings.setting_switches(engine.launch, log)]

@@ -7,13 +7,12 @@ from pathlib import Path
 
 from ascend_cli.engine.builder import build
 from ascend_cli.errors import UsageError
-from ascend_cli.launch import defaults
-from ascend_cli.launch.model_source import ModelSource
 from ascend_cli.launch.options import LaunchOptions
-from ascend_cli.launch.staging import runtime_path
+from ascend_cli.launch.staging import python_path
 from ascend_cli.launch.target import Target, find_target
 from ascend_cli.launch.variables import changed
-from ascend_cli.tiers import Choices, resolve
+from ascend_cli.launch.virtual_device import device_variables, engine_variables
+from ascend_cli.tiers import Choices
 from ascend_cli.tiers import operator_names as known
 from ascend_cli.tiers.check import run_checks
 from ascend_cli.tiers.listing import Row, list_operators, steps_for, with_checks
@@ -34,8 +33,7 @@ def survey(options: LaunchOptions, wanted: Sequence[str], for_check: bool) -> Su
     target = find_target(options, os.environ, dry_run=not for_check)
     family = target.soc.family
     choices = Choices(options.tier, options.fallbacks, options.workarounds)
-    vllm = target.installation.versions.get("vllm") if target.installation else None
-    resolution = resolve(family, target.release.version, GraphMode.NONE, choices, vllm=vllm)
+    resolution = target.resolve(GraphMode.NONE, choices)
     rows = list_operators(
         family, resolution, [known.full_name(name) for name in wanted if not is_pattern(name)]
     )
@@ -82,11 +80,11 @@ def _named(typed: str, rows: Sequence[Row]) -> list[str]:
 
 
 def _environment(target: Target, options: LaunchOptions) -> dict[str, str]:
-    inherited = None if target.virtual_engine else os.environ.get("PYTHONPATH")
-    path = os.pathsep.join(map(str, filter(None, [*runtime_path(target.virtual), inherited])))
-    no_model = ModelSource("", "")
-    virtual = (
-        defaults.virtual_variables(target, no_model, 1, options.faults, os.environ) if target.virtual else {}
-    )
+    path = python_path(target.virtual, None if target.virtual_engine else os.environ.get("PYTHONPATH"))
+    virtual: dict[str, str | None] = {}
+    if target.virtual:
+        virtual = device_variables(target.soc, options.faults, os.environ) | engine_variables(
+            target, os.environ
+        )
     # `-m` would otherwise import from the working folder first.
     return changed(os.environ, {**virtual, "PYTHONPATH": path, "PYTHONSAFEPATH": "1"})

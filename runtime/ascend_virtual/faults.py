@@ -1,6 +1,7 @@
 """The `--fault` syntax: `KIND=OP[,key=value...]`. Needs no torch.
 
-Run as a module, it checks its arguments, so that the CLI can refuse a bad fault without reading it.
+Run as a module, it checks its arguments and prints the operators that they name. So the CLI can refuse a bad
+fault without reading it.
 """
 
 import difflib
@@ -114,8 +115,8 @@ def parse_fault(text: str) -> Fault:
 
 if __name__ == "__main__":
     try:
-        for argument in sys.argv[1:]:
-            parse_fault(argument)
+        for fault in map(parse_fault, sys.argv[1:]):
+            print(fault.operator, fault.partner or "")
     except ValueError as problem:
         print(problem, file=sys.stderr)
         sys.exit(2)

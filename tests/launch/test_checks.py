@@ -17,6 +17,7 @@ LONG = {"max_position_embeddings": 131072}
 YARN = json.dumps(
     {"rope_parameters": {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32768}}
 )
+FP8 = {"quant_method": "fp8"}
 MISSPELT = "--additional-config.ascend_compilation_config.enable_npu_graph_ex=false"
 
 
@@ -59,6 +60,15 @@ MISSPELT = "--additional-config.ascend_compilation_config.enable_npu_graph_ex=fa
             "not-virtual",
             "=false",
         ),
+        ("", {"virtual": "910b3", "config": {"kv_lora_rank": 512}}, "not-virtual", "dense model"),
+        ("", {"virtual": "310p3", "config": {"kv_lora_rank": 512}}, "no-mla", "A2"),
+        ("", {"virtual": "310p3", "config": {"linear_conv_kernel_dim": 4}}, "not-virtual", "dense model"),
+        ("", {"virtual": "a5", "config": {"quantization_config": FP8}}, "not-virtual", "unquantised"),
+        ("--kv-cache-dtype fp8", {"virtual": "a5"}, "not-virtual", "Leave out"),
+        ("--enable-sleep-mode", {"virtual": "910b3"}, "not-virtual", "--without enable-sleep-mode"),
+        ("--enable-lora", {"virtual": "910b3"}, "not-virtual", "--without enable-lora"),
+        ("-ep -tp 2", {"virtual": "a3"}, "not-virtual", "--without enable-expert-parallel"),
+        ("", {"soc": "910_9363"}, "soc-too-new", "later release"),
     ],
 )
 def test_what_cannot_work_is_refused_with_its_fix(draft, words, options, found, advice):

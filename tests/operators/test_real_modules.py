@@ -10,7 +10,7 @@ import torch
 
 from ascend_cli.engine.builder import build
 from ascend_cli.hardware.families import Family
-from ascend_cli.launch.staging import runtime_path
+from ascend_cli.launch.staging import python_path
 from ascend_cli.launch.virtual_engine import virtual_engine
 from ascend_cli.tiers import Choices, resolve
 from ascend_runtime import plan, reports
@@ -28,7 +28,7 @@ def run(**variables):
     """The default virtual engine supplies the dependencies, and these two wheels shadow its own."""
     build(engine := virtual_engine())
     wheels = wheel_site(f"vllm=={VLLM}"), wheel_site(f"vllm-ascend=={VLLM_ASCEND}")
-    path = os.pathsep.join(map(str, (*runtime_path(virtual=True), *wheels)))
+    path = python_path(virtual=True, inherited=os.pathsep.join(map(str, wheels)))
     done = subprocess.run(
         [engine.python, Path(__file__).with_name("mismatched_engine.py")],
         env=virtual_env(PYTHONPATH=path, VLLM_NO_USAGE_STATS="1", **variables),

@@ -8,14 +8,17 @@ import sys
 import textwrap
 from pathlib import Path
 
+from ascend_cli.hardware.families import parse_soc
+from ascend_cli.launch.variables import changed
+from ascend_cli.launch.virtual_device import device_variables
+
 PACKAGE = Path(importlib.util.find_spec("ascend_virtual").origin).parent
 
 
 def virtual_env(soc="Ascend310P3", faults=(), **variables):
     return {
-        **os.environ,
+        **changed(os.environ, device_variables(parse_soc(soc), (), os.environ)),
         "PYTHONPATH": os.pathsep.join([str(PACKAGE.parent), str(PACKAGE / "standins")]),
-        "ASCEND_VIRTUAL_SOC": soc,
         "ASCEND_VIRTUAL_FAULTS": json.dumps(list(faults)),
         **variables,
     }

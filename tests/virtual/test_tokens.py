@@ -143,7 +143,15 @@ def test_experts_on_two_cards(moe):
 
 
 @slow
-@pytest.mark.parametrize("soc", ["310p3", "910b3"])
+def test_experts_shared_out_among_two_cards(moe):
+    model, cases = moe
+    extra = ("--tensor-parallel-size", 2, "--enable-expert-parallel")
+    with launch(model, "910b3", "full_decode_only", extra=extra) as server:
+        check(server, cases, "FULL_DECODE_ONLY", ranks=2)
+
+
+@slow
+@pytest.mark.parametrize("soc", ["310p3", "910b3", "910_9392", "950pr"])
 def test_speculation(dense, soc):
     model, cases = dense
     ngram = '{"method":"ngram","num_speculative_tokens":3,"prompt_lookup_min":1,"prompt_lookup_max":3}'

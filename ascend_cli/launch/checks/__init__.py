@@ -1,6 +1,6 @@
 """What cannot work, found before any weight loads. Every command shares these rules."""
 
-from ascend_cli.launch.checks import host, memory, model, settings
+from ascend_cli.launch.checks import host, memory, model, settings, virtual
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.problems import Problem
 
@@ -15,7 +15,7 @@ _CHECKS = (
     model.context,
     model.features,
     memory.fit,
-    settings.virtual_limits,
+    virtual.limits,
     settings.graph_variables,
     settings.graph_mode,
     settings.config_keys,

@@ -36,6 +36,10 @@ def release(launch: Launch) -> Iterator[Problem]:
         yield warning(
             "release-not-known", f"vllm-ascend {found} is not in the release matrix of this ascend."
         )
+    # `check_ascend_device_type` in its utils.py.
+    if launch.soc.name == "Ascend910_9363" and found.within("<=0.23"):
+        message = f"vllm-ascend {found} does not know {launch.soc}, and stops at its SoC version."
+        yield error("soc-too-new", message, "Use a later release.")
     vllm = installation.versions.get("vllm", "").partition("+")[0] if installation else None
     if found.vllm and vllm and vllm != found.vllm:
         yield warning(

@@ -6,10 +6,10 @@ Every term is a lower bound, and activations are left out, so that a launch that
 from collections.abc import Iterator
 
 from ascend_cli.errors import UsageError
-from ascend_cli.launch.defaults import VIRTUAL_MEMORY
 from ascend_cli.launch.flags import count, lookup
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.problems import Problem, error, warning
+from ascend_cli.launch.virtual_device import VIRTUAL_MEMORY
 
 _MB = 2**20
 _OFFLOADING = ("cpu-offload-gb", "offload-group-size", "additional-config.expert_offload_config")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from ascend_cli.launch.defaults import NOT_VIRTUAL
 from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.problems import Problem, error, warning
@@ -39,16 +38,6 @@ def recipe_fit(launch: Launch) -> Iterator[Problem]:
     if not launch.release.within(recipe.releases):
         message = f"The recipe {recipe.name} is for vllm-ascend {recipe.releases}, not {launch.release}."
         yield warning("recipe-release", message)
-
-
-def virtual_limits(launch: Launch) -> Iterator[Problem]:
-    for key in NOT_VIRTUAL if launch.virtual else ():
-        if lookup(launch.flags, f"additional-config.ascend_compilation_config.{key}"):
-            yield error(
-                "not-virtual",
-                f"The virtual NPU cannot run {key}: its kernels need CANN or Triton.",
-                f"Switch it off: -- --additional-config.ascend_compilation_config.{key}=false",
-            )
 
 
 def graph_variables(launch: Launch) -> Iterator[Problem]:

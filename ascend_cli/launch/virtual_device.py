@@ -1,0 +1,76 @@
+"""The variables that turn a process's torch into one with a virtual NPU."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ascend_cli import subprocesses
+from ascend_cli.errors import UsageError
+from ascend_cli.folders import cache_folder
+from ascend_cli.hardware.families import Soc
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES
+from ascend_cli.launch.staging import package_folder
+from ascend_cli.launch.target import Target
+from ascend_cli.tiers import operator_names
+
+VIRTUAL_MEMORY = "ASCEND_VIRTUAL_MEMORY_MB"
+_SPARE_MB = 1024
+_UNKNOWN_WEIGHTS = 2**31
+
+
+def device_variables(
+    soc: Soc, faults: Sequence[str], env: Mapping[str, str], devices: int = 1, weight_bytes: int | None = None
+) -> dict[str, str | None]:
+    """For any PyTorch program. The device keeps no table of chips, so it is told all about this one."""
+    if faults:
+        _check_faults(faults)
+    memory = _SPARE_MB + (weight_bytes or _UNKNOWN_WEIGHTS) * 3 // 2 // 2**20
+    return {
+        "ASCEND_VIRTUAL_SOC": soc.name,
+        "ASCEND_VIRTUAL_FAMILY": soc.capabilities.build_type,
+        "ASCEND_VIRTUAL_SOC_VERSION": str(soc.version),
+        "ASCEND_VIRTUAL_DEVICES": str(max(1, devices)),
+        VIRTUAL_MEMORY: env.get(VIRTUAL_MEMORY) or str(memory),
+        "ASCEND_VIRTUAL_FAULTS": json.dumps(faults) if faults else None,
+        # These speak of the real devices.
+        **dict.fromkeys((VISIBLE_DEVICES, "TORCH_DEVICE_BACKEND_AUTOLOAD")),
+    }
+
+
+def engine_variables(target: Target, env: Mapping[str, str]) -> dict[str, str | None]:
+    """What vLLM needs beside those."""
+    return {
+        # Otherwise vLLM reaches for outside addresses.
+        "VLLM_HOST_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "VLLM_NO_USAGE_STATS": "1",
+        # A forked worker need not import the engine again. A real device's runtime does not survive a fork.
+        "VLLM_WORKER_MULTIPROC_METHOD": "fork",
+        # What vLLM learns about model classes saves a child process at each start, and differs by release.
+        "VLLM_CACHE_ROOT": str(vllm_cache(target)),
+        "VLLM_DISABLE_COMPILE_CACHE": "1",
+        # On a 310P, vllm-ascend runs `lspci` to tell a card from a system on a chip.
+        "PATH": f"{package_folder('ascend_virtual')}/standins/bin:{env.get('PATH', os.defpath)}",
+        # These speak of the real engine.
+        **dict.fromkeys(("VLLM_VERSION", "PYTHONHOME")),
+    }
+
+
+def vllm_cache(target: Target) -> Path:
+    return cache_folder() / "vllm" / target.release.version
+
+
+def _check_faults(faults: Sequence[str]) -> None:
+    """The device reads the syntax. Its aten operators come from torch, so only we can list them here."""
+    env = {**os.environ, "PYTHONPATH": str(package_folder("ascend_virtual").parent)}
+    answer = subprocesses.run([sys.executable, "-m", "ascend_virtual.faults", *faults], 60, env)
+    if not answer.ok:
+        raise UsageError(
+            answer.stderr.strip() if answer.returncode == 2 else f"The check of --fault {answer.failure}.",
+            "A fault is KIND=OPERATOR[,key=value...], as in hang=aten::exponential_,after=3",
+        )
+    for name in answer.stdout.split():
+        if name.startswith("aten::") and not operator_names.is_known(name):
+            raise operator_names.unknown(name)
