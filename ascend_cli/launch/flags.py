@@ -224,3 +224,11 @@ def count(flags: Flags, path: str, default: int = 1) -> int:
             f"--{path} needs a whole number above zero, not {value!r}.", "Correct it, or leave it out."
         )
     return int(number)
+
+
+def speculation_method(flags: Flags) -> str | None:
+    """None without speculation. Where no method is named, vLLM goes by the draft's `model`."""
+    if "speculative-config" not in flags:
+        return None
+    named = lookup(flags, "speculative-config.method") or lookup(flags, "speculative-config.model")
+    return str(named or "mtp").strip("[]")

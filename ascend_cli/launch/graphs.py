@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ascend_cli.errors import UsageError
 from ascend_cli.hardware.families import Family
-from ascend_cli.launch.flags import Flags, FlagValue, count, lookup
+from ascend_cli.launch.flags import Flags, FlagValue, count, lookup, speculation_method
 from ascend_cli.launch.model import ModelFacts
 from ascend_cli.launch.parallelism import Parallelism
 from ascend_cli.launch.problems import Problem, error, warning
@@ -126,7 +126,7 @@ def stream_budget(
 ) -> int:
     """The most piecewise capture sizes that the device has streams for."""
     graphs = (model.layers or 0) * (1 + 2 * splits) + 1
-    if lookup(flags, "speculative-config.method") not in (None, "ngram", "suffix"):
+    if speculation_method(flags) not in (None, "ngram", "suffix"):
         # MTP and EAGLE drafts have one layer. The engine prunes further for a deeper one.
         graphs += 2
     groups = (parallel.tensor > 1) + (parallel.data > 1)

@@ -10,10 +10,10 @@ from ascend_cli.errors import UsageError
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
 from ascend_cli.launch import defaults, graphs, ports
 from ascend_cli.launch.checks import check_launch
-from ascend_cli.launch.flags import Flags, FlagValue, format_flags, merge_flags
+from ascend_cli.launch.flags import Flags, FlagValue, format_flags, merge_flags, speculation_method
 from ascend_cli.launch.hubs import USE_MODELSCOPE
 from ascend_cli.launch.launch import API_KEY, Launch
-from ascend_cli.launch.model_source import ModelSource, find_model
+from ascend_cli.launch.model_source import find_model
 from ascend_cli.launch.nodes import NODE_VARIABLES, node_part
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.parallelism import read_parallelism
@@ -60,11 +60,8 @@ def resolve_with(launch: Launch, fallbacks: tuple[str, ...]) -> tiers.Resolution
     """What the launch's plan and graph mode would be with these further `--fallback` values."""
     wish = launch.wish
     choices = tiers.Choices(wish.tier, (*wish.fallbacks, *fallbacks), wish.workarounds)
-    return launch.target.resolve(launch.requested_mode, choices, _can_split(launch.model, launch.flags))
-
-
-def _can_split(model: ModelSource, flags: Flags) -> bool:
-    return model.facts.is_dense and "speculative-config" not in flags
+    dense, speculation = launch.model.facts.is_dense, speculation_method(launch.flags)
+    return launch.target.resolve(launch.requested_mode, choices, dense, speculation)
 
 
 def _draft(
@@ -87,7 +84,7 @@ def _draft(
 
     requested = wish.graph_mode or graphs.default_mode(target, flags)
     choices = tiers.Choices(wish.tier, wish.fallbacks, wish.workarounds, options.record or record)
-    resolved = target.resolve(requested, choices, _can_split(model, flags))
+    resolved = target.resolve(requested, choices, model.facts.is_dense, speculation_method(flags))
     mode = resolved.graph_mode
     captures = graphs.choose_captures(
         mode, target, flags, env, model.facts, parallel, len(resolved.plan.split)

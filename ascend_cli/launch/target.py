@@ -47,11 +47,12 @@ class Target:
         """Whether the engine has this optional package. Another machine is taken to have it."""
         return package in self.installation.versions if self.installation else not self.virtual
 
-    def resolve(self, mode: GraphMode, choices: tiers.Choices, can_split: bool = False) -> tiers.Resolution:
+    def resolve(
+        self, mode: GraphMode, choices: tiers.Choices, dense: bool = False, speculation: str | None = None
+    ) -> tiers.Resolution:
         vllm = self.installation.versions.get("vllm") if self.installation else None
-        return tiers.resolve(
-            self.soc.family, self.release.version, mode, choices, can_split=can_split, vllm=vllm
-        )
+        family, release = self.soc.family, self.release.version
+        return tiers.resolve(family, release, mode, choices, dense=dense, speculation=speculation, vllm=vllm)
 
     def command(self, name: str, module: str) -> list[str]:
         """The script where there is one: `-m` would import from the working folder first."""

@@ -26,7 +26,6 @@ from ascend_cli.search.job import Job
 from ascend_cli.search.logic.trials import WRONG_OUTPUT, Ask, Kind, Purpose, Seen, Switch, Trial
 from ascend_cli.search.signatures import signature_of
 from ascend_cli.search.subject import Remedy, Show
-from ascend_cli.tiers.known_faults import faults_for
 from ascend_runtime import plan
 from ascend_runtime.graph_rules import GraphMode
 
@@ -156,7 +155,7 @@ class EngineSubject:
 
     def _known_suspects(self) -> tuple[str, ...]:
         launch = self._launch
-        faults = faults_for(launch.soc.family, launch.release.version)
+        faults = launch.resolution.faults
         modes = (
             fault.graph_modes[launch.graph_mode] for fault in faults if launch.graph_mode in fault.graph_modes
         )

@@ -26,6 +26,8 @@ class KnownFault:
     graph_modes: Mapping[GraphMode, GraphMode] = field(default_factory=dict)
     # Set where the fault comes from pairing the release with a vLLM that it was not made for.
     vllm: str | None = None
+    # Set where it takes this method of speculative decoding.
+    speculation: str | None = None
 
     def applies(self, family: Family | None, release: str | None, vllm: str | None) -> bool:
         """An unknown release is taken to have the fault."""
@@ -83,8 +85,25 @@ KNOWN_FAULTS: tuple[KnownFault, ...] = (
         "vllm-ascend 0.23.0 on the virtual NPU; see docs/tiers.md",
         graph_modes={GraphMode.FULL: GraphMode.FULL_DECODE_ONLY},
     ),
+    KnownFault(
+        "310p-ngram-full-graphs",
+        _310P,
+        # Up to 0.19.1rc1 only steps without drafts replay a graph. 0.35.0rc1 refuses the method on 310P.
+        (">=0.20.dev0",),
+        "On 310P a full graph is captured for one token a request and replayed on a request's n-gram drafts, "
+        "which gives wrong tokens",
+        "vllm-ascend 0.23.0 on the virtual NPU; see docs/tiers.md",
+        graph_modes={mode: GraphMode.PIECEWISE for mode in GraphMode if mode.has_full_graphs},
+        speculation="ngram",
+    ),
 )
 
 
-def faults_for(family: Family | None, release: str | None, vllm: str | None = None) -> list[KnownFault]:
-    return [fault for fault in KNOWN_FAULTS if fault.applies(family, release, vllm)]
+def faults_for(
+    family: Family | None, release: str | None, vllm: str | None = None, speculation: str | None = None
+) -> list[KnownFault]:
+    return [
+        fault
+        for fault in KNOWN_FAULTS
+        if fault.applies(family, release, vllm) and fault.speculation in (None, speculation)
+    ]

@@ -7,7 +7,7 @@ from ascend_cli.hardware.families import Family
 from ascend_cli.names import choose
 from ascend_cli.tiers.choices import TIERS, Choices, parse_fallback
 from ascend_cli.tiers.draft import Draft, reason_for
-from ascend_cli.tiers.known_faults import faults_for
+from ascend_cli.tiers.known_faults import KnownFault, faults_for
 from ascend_runtime.graph_rules import GraphFit, GraphMode, fit_graph_mode
 from ascend_runtime.plan import Plan, RecordLevel, Tier
 from ascend_runtime.reports import Report, unused_switches
@@ -26,8 +26,8 @@ class Resolution:
     reasons: Mapping[str, str]
     # The plan's keys that came from each option, such as `--tier torch`. Workarounds are not among them.
     asked: Mapping[str, tuple[str, ...]]
-    # The operators for whose sake the graph mode was lowered.
-    lowered_by: tuple[str, ...] = ()
+    # Those known for this launch, worked around or not.
+    faults: tuple[KnownFault, ...] = ()
 
     def unused(self, reports: Iterable[Report]) -> list[str]:
         """A warning for each option that has had no effect. A workaround that was not needed is none."""
@@ -47,12 +47,13 @@ def resolve(
     graph_mode: GraphMode,
     choices: Choices,
     *,
-    can_split: bool = False,
+    dense: bool = False,
+    speculation: str | None = None,
     vllm: str | None = None,
 ) -> Resolution:
-    """`can_split` is for a dense model without speculation. `vllm` is the installed version, if known."""
+    """`dense` is of the model, `speculation` the method, and `vllm` the installed version, if known."""
     record = choose(choices.record, {level.value: level for level in RecordLevel}, "recording level")
-    faults = faults_for(family, release, vllm)
+    faults = faults_for(family, release, vllm, speculation)
     draft = Draft(family)
     for fault in faults if choices.workarounds else ():
         draft.work_around(fault)
@@ -71,11 +72,11 @@ def resolve(
             notes.append(f"{fault.reason}. Using the {tier.value} tier of {_listed(applied)}.")
         elif any(draft.plan().tier_of(name) is Tier.VENDOR for name in draft.targets(fault)):
             warnings.append(f"Your options undo a workaround. {fault.reason}.")
-    fit = fit_graph_mode(graph_mode, draft.uncapturable(), can_split)
+    fit = fit_graph_mode(graph_mode, draft.uncapturable(), can_split=dense and not speculation)
     warnings += [*_graph_warnings(graph_mode, fit), *draft.unverified()]
     reasons = {name: made.reason for name, made in draft.decisions.items()}
     plan = draft.plan(fit.split, record)
-    return Resolution(plan, fit.mode, tuple(warnings), tuple(notes), reasons, draft.asked(), fit.lowered_by)
+    return Resolution(plan, fit.mode, tuple(warnings), tuple(notes), reasons, draft.asked(), tuple(faults))
 
 
 def _graph_warnings(requested: GraphMode, fit: GraphFit) -> list[str]:

@@ -100,6 +100,20 @@ def test_full_is_lowered_on_310p_unless_workarounds_are_off(draft):
     assert draft(soc="310p3", graph_mode="full", workarounds=False).graph_mode is GraphMode.FULL
 
 
+@pytest.mark.parametrize(
+    ("drafts", "options", "mode"),
+    [
+        ("-sc.method=ngram", {}, GraphMode.PIECEWISE),
+        ("-sc.model=[ngram]", {"graph_mode": "full"}, GraphMode.PIECEWISE),
+        ("-sc.method=ngram", {"workarounds": False}, GraphMode.FULL_DECODE_ONLY),
+        ("-sc.method=ngram", {"engine": "0.18.0"}, GraphMode.FULL_DECODE_ONLY),
+        ("-sc.method=mtp", {}, GraphMode.FULL_DECODE_ONLY),
+    ],
+)
+def test_ngram_drafts_are_kept_out_of_full_graphs_on_310p(draft, drafts, options, mode):
+    assert draft(drafts, soc="310p3", **options).graph_mode is mode
+
+
 @pytest.mark.parametrize(("env", "most"), [({}, 11), ({"HCCL_OP_EXPANSION_MODE": "AIV"}, 17)])
 def test_piecewise_sizes_fit_the_stream_budget(draft, env, most):
     shape = {"config": {"num_hidden_layers": 48}, "env": env}

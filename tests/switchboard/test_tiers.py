@@ -22,7 +22,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=150, database=Non
 def resolved(
     *fallbacks, family=Family.P310, release="0.23.0", mode="full_decode_only", split=True, **choices
 ):
-    return resolve(family, release, GraphMode(mode), Choices(fallbacks=fallbacks, **choices), can_split=split)
+    return resolve(family, release, GraphMode(mode), Choices(fallbacks=fallbacks, **choices), dense=split)
 
 
 @pytest.mark.parametrize(

@@ -150,12 +150,33 @@ def test_experts_shared_out_among_two_cards(moe):
         check(server, cases, "FULL_DECODE_ONLY", ranks=2)
 
 
+NGRAM = (
+    "--speculative-config",
+    '{"method":"ngram","num_speculative_tokens":3,"prompt_lookup_min":1,"prompt_lookup_max":3}',
+)
+
+
 @slow
-@pytest.mark.parametrize("soc", ["310p3", "910b3", "910_9392", "950pr"])
-def test_speculation(dense, soc):
+def test_full_graphs_on_310p_spoil_ngram_drafts(dense):
+    """The known fault for which they become piecewise: the graph keeps the query lengths of its capture."""
     model, cases = dense
-    ngram = '{"method":"ngram","num_speculative_tokens":3,"prompt_lookup_min":1,"prompt_lookup_max":3}'
-    with launch(model, soc, "full_decode_only", extra=("--speculative-config", ngram)) as server:
+    with launch(model, "310p3", "full_decode_only", "--no-workarounds", extra=NGRAM) as server:
+        assert answers(server, cases) != 2 * [tokens for _, tokens in cases]
+
+
+@slow
+@pytest.mark.parametrize(
+    ("soc", "release", "effective"),
+    [
+        ("310p3", "0.23.0", "PIECEWISE"),
+        ("310p3", "0.18.0rc1", "FULL_DECODE_ONLY"),
+        *((soc, "0.23.0", "FULL_DECODE_ONLY") for soc in ("910b3", "910_9392", "950pr")),
+    ],
+)
+def test_speculation(dense, soc, release, effective):
+    model, cases = dense
+    with launch(model, soc, "full_decode_only", "--engine", release, extra=NGRAM) as server:
+        assert server.ready["graph_mode"]["effective"] == effective
         assert answers(server, cases) == 2 * [tokens for _, tokens in cases]
         drafted = counter(server, "vllm:spec_decode_num_draft_tokens_total")
         sampled = server.client().completions.create(

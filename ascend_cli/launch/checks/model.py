@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ascend_cli.hardware.families import Family
-from ascend_cli.launch.flags import count, lookup
+from ascend_cli.launch.flags import count, speculation_method
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.problems import Problem, error, warning
 from ascend_cli.launch.variables import is_on
@@ -99,9 +99,7 @@ def _v2_runner_on_310p(launch: Launch) -> Iterator[Problem]:
     refused += [
         n for n in ("enable-expert-parallel", "enable-sleep-mode", "kv-transfer-config") if flags.get(n)
     ]
-    if "speculative-config" in flags and "mtp" not in str(
-        lookup(flags, "speculative-config.method") or "mtp"
-    ):
+    if "mtp" not in (speculation_method(flags) or "mtp"):
         refused.append("speculative-config")
     for name in refused:
         but = " with any method but MTP" if name == "speculative-config" else ""
