@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from ascend_cli import __version__, output
+from ascend_cli.commands.usage import PlainCommand
 from ascend_cli.errors import AscendError
 
 # Each is a function of the same name in `ascend_cli.commands.<name>`.
@@ -26,7 +27,7 @@ COMMANDS: tuple[str, ...] = (
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _name in COMMANDS:
     _command = getattr(importlib.import_module(f"ascend_cli.commands.{_name}"), _name)
-    app.command(cls=getattr(_command, "command_class", None))(_command)
+    app.command(cls=getattr(_command, "command_class", PlainCommand))(_command)
 
 
 def _show_version(wanted: bool) -> None:

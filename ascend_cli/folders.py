@@ -1,5 +1,6 @@
 """Where `ascend` keeps its files."""
 
+import contextlib
 import os
 import tempfile
 import time
@@ -35,4 +36,18 @@ def new_run_folder(command: str, out: Path | None) -> Path:
         raise UsageError(
             f"Cannot make the run folder {error.filename}: {error.strerror}.",
             "Give --out a folder that you can write to.",
+        ) from error
+
+
+def write_whole(path: Path, text: str) -> None:
+    """A reader finds the whole text or what was there before, whatever ends the writing."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(text, encoding="utf-8", errors="replace")
+        draft.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise UsageError(
+            f"Cannot write {path}: {error.strerror}.", "Make room, or choose another place."
         ) from error

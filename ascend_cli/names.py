@@ -22,6 +22,12 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     return by_folded[matches[0]] if matches else None
 
 
+def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """To stand before further advice. Empty if nothing is near."""
+    near = nearest(name, known, cutoff)
+    return f"Did you mean {near}? " if near else ""
+
+
 def choose(name: str, choices: Mapping[str, T], what: str) -> T:
     """The value that `name` stands for, or an error with a "did you mean"."""
     for candidate, value in choices.items():

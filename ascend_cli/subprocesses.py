@@ -1,6 +1,7 @@
 """A child process under a deadline. Whatever it started ends with it."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -8,15 +9,18 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 from ascend_cli.durations import format_duration
-from ascend_cli.textfile import clean, decode
+from ascend_cli.textfile import end_of
 
 _MOST_OUTPUT = 16 * 2**20
 # A process stuck inside a driver ignores even SIGKILL, so the wait for its end has a deadline too.
 _REAP_SECONDS = 2.0
 _CANNOT_START = 127
+_MARK = "ascend-result:"
+# Begins a probe's script. The libraries that it imports print too, so `say` marks its results.
+SAY = f"import json\ndef say(result): print({_MARK!r} + json.dumps(result), flush=True)\n"
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,12 @@ class Completed:
     @property
     def output(self) -> str:
         return "\n".join(part for part in (self.stdout, self.stderr) if part)
+
+    @property
+    def results(self) -> list[Any]:
+        """What a script that begins with `SAY` has said."""
+        lines = (line.partition(_MARK) for line in self.stdout.splitlines())
+        return [json.loads(said) for _, mark, said in lines if mark]
 
     @property
     def failure(self) -> str:
@@ -81,9 +91,4 @@ def run(
                 os.killpg(child.pid, signal.SIGKILL)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(_REAP_SECONDS)
-        return Completed(returncode, _tail(stdout), _tail(stderr), timeout)
-
-
-def _tail(stream: IO[bytes]) -> str:
-    stream.seek(max(0, stream.seek(0, os.SEEK_END) - _MOST_OUTPUT))
-    return clean(decode(stream.read(_MOST_OUTPUT)))
+        return Completed(returncode, end_of(stdout, _MOST_OUTPUT), end_of(stderr, _MOST_OUTPUT), timeout)

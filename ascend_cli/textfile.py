@@ -11,12 +11,13 @@ import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import IO, BinaryIO, cast
 
 from ascend_cli.errors import UsageError
 
 STDIN = "-"
 BLOCK_BYTES = 2**18
+LONGEST_LINE = 2000
 
 _SAMPLE_BYTES = 8192
 _NOT_TEXT = {
@@ -66,12 +67,6 @@ def read_text(source: str | Path, limit: int = 16 * 2**20) -> str:
     return clean(decode(bytes(data)))
 
 
-def read_lines(source: str | Path) -> Iterator[str]:
-    """Cleaned lines without their ends, in constant memory. A line past `BLOCK_BYTES` comes in pieces."""
-    for block in read_blocks(source):
-        yield from clean(decode(block)).removesuffix("\n").split("\n")
-
-
 def read_blocks(source: str | Path) -> Iterator[bytes]:
     """For searching at speed: unpacked bytes in which ASCII is ASCII, cut at line ends where there are any.
 
@@ -97,6 +92,21 @@ def read_blocks(source: str | Path) -> Iterator[bytes]:
         )
     if rest:
         yield rest
+
+
+def tail(path: Path, most_bytes: int, lines: int | None = None) -> str:
+    """The end of a log of ours, or with `lines` that many, each cut short. Empty if it cannot be read."""
+    try:
+        with path.open("rb") as file:
+            text = end_of(file, most_bytes)
+    except OSError:
+        return ""
+    return "\n".join(line[:LONGEST_LINE] for line in text.splitlines()[-lines:]) if lines else text
+
+
+def end_of(file: IO[bytes], most_bytes: int) -> str:
+    file.seek(max(0, file.seek(0, io.SEEK_END) - most_bytes))
+    return clean(decode(file.read(most_bytes)))
 
 
 def decode(data: bytes) -> str:

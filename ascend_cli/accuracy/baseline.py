@@ -15,6 +15,7 @@ from ascend_cli.accuracy.examination import Examination, Opinion
 from ascend_cli.accuracy.limits import Noise
 from ascend_cli.accuracy.traces import TOP_K, Prompt, Trace
 from ascend_cli.errors import UsageError
+from ascend_cli.folders import write_whole
 from ascend_cli.names import fold
 from ascend_cli.secrets import redact
 
@@ -110,14 +111,8 @@ def require_writable(path: Path) -> None:
 def save_baseline(baseline: Baseline, path: Path) -> None:
     content = baseline.model_dump(mode="json")
     stored = {"kind": KIND, "version": VERSION, "sha256": _digest(baseline), **content}
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        # ASCII, so that no editor's or reader's idea of encodings and control characters can change it.
-        draft.write_text(json.dumps(stored, indent=1) + "\n", encoding="ascii")
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise UsageError(f"Cannot write {path}: {error.strerror}.", "Give --save another place.") from error
+    # ASCII, so that no editor's or reader's idea of encodings and control characters can change it.
+    write_whole(path, json.dumps(stored, indent=1) + "\n")
 
 
 def load_baseline(path: Path) -> Baseline:

@@ -18,6 +18,7 @@ from ascend_cli.load.reply import Reply
 from ascend_cli.load.request import Request
 from ascend_cli.load.server import Server
 from ascend_cli.load.stall import Patience, Signs, Watchdog
+from ascend_cli.load.tasks import cancel
 
 T = TypeVar("T")
 
@@ -194,9 +195,7 @@ class Endpoint:
                     )
             return sending.result()
         finally:
-            sending.cancel()
-            following.cancel()
-            await asyncio.gather(sending, following, return_exceptions=True)
+            await cancel(sending, following)
 
     def _ask(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
         status, text = self._question(path, {**body, "model": self.model.name})

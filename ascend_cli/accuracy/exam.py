@@ -26,6 +26,19 @@ class Exam:
     stall_timeout: float | None = None
 
 
+def exam_arguments(
+    seed: int, prompts: str | None, tolerance: float, reference_model: str | None
+) -> list[str]:
+    """The options that `ascend accuracy` and `ascend bisect` share, where they are not at their defaults."""
+    values = {
+        "--seed": str(seed) if seed else None,
+        "--prompts": prompts,
+        "--tolerance": f"{tolerance:g}" if tolerance != 1 else None,
+        "--reference-model": reference_model,
+    }
+    return [word for option, value in values.items() if value for word in (option, value)]
+
+
 @dataclass(frozen=True)
 class Shape:
     """How the server batches. The defaults are for one that we did not launch."""

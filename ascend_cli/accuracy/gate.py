@@ -1,32 +1,22 @@
 """The checks as the test of a search, which runs many engines and starts them itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-from pydantic import TypeAdapter
 
 from ascend_cli.accuracy.baseline import Baseline, load_baseline, save_baseline
-from ascend_cli.accuracy.checks import Judged, Result, at_most
-from ascend_cli.accuracy.comparison import compare_by_prompt
+from ascend_cli.accuracy.checks import Result
 from ascend_cli.accuracy.endpoint import Endpoint, NotNumbers, ServerFailed
 from ascend_cli.accuracy.exam import Shape
 from ascend_cli.accuracy.examination import Examination, Say
 from ascend_cli.accuracy.job import Asked, Job, plan_job
 from ascend_cli.accuracy.launches import running
-from ascend_cli.accuracy.limits import limits_for, rounding_noise
-from ascend_cli.accuracy.prompts import choose_texts
-from ascend_cli.accuracy.references import Kind, admit, eager_options, server_opinion
-from ascend_cli.accuracy.traces import Trace
+from ascend_cli.accuracy.references import Kind, admit, eager_options
 from ascend_cli.errors import AscendError, CannotTell, UsageError
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
 from ascend_cli.load.server import Server
-
-_SAMPLE_PROMPTS, _SAMPLE_TOKENS = 4, 16
-_TRACES = TypeAdapter(list[Trace])
 
 
 @dataclass(frozen=True)
@@ -44,15 +34,11 @@ class Gate:
             raise examined.broken
         if examined.broken:
             return examined.result
-        if job.reference.baseline:
-            examined.hear("reference", job.reference.baseline.opinion(examined.traces))
-        elif job.cpu:
-            examined.hear("reference", job.cpu.opinion(examined.traces, self.folder))
-        elif job.second:
-            try:
-                examined.hear("reference", server_opinion(job.second, examined))
-            except (NotNumbers, ServerFailed) as error:
-                raise CannotTell(f"The reference failed. {error.message}", "Start it again.") from error
+        try:
+            if opinion := job.opinion(examined, self.folder, lambda _: None):
+                examined.hear("reference", opinion)
+        except (NotNumbers, ServerFailed) as error:
+            raise CannotTell(f"The reference failed. {error.message}", "Start it again.") from error
         return examined.result
 
 
@@ -99,30 +85,3 @@ def _eager_baseline(job: Job, folder: Path, say: Say) -> Baseline:
             "Use cpu, or a baseline from a healthy launch.",
         )
     return Baseline.of(examined, job.model, "the same launch in eager mode")
-
-
-def take_sample(server: Server, stall_timeout: float | None = None) -> dict[str, Any]:
-    """A few greedy answers, as JSON, for `compare_samples`. Raises ServerFailed on a hang or crash."""
-    endpoint = Endpoint(server, stall_timeout)
-    texts = list(choose_texts(0).items())[:_SAMPLE_PROMPTS]
-    prompts = [endpoint.tokenize(name, text) for name, text in texts]
-    try:
-        traces = endpoint.generate(prompts[:1], _SAMPLE_TOKENS // 4) + endpoint.generate(
-            prompts[1:], _SAMPLE_TOKENS
-        )
-    except NotNumbers as error:
-        return {"traces": [], "fault": error.message}
-    return {"traces": _TRACES.dump_python(traces, mode="json"), "fault": None}
-
-
-def compare_samples(
-    candidate: Mapping[str, Any], reference: Mapping[str, Any], tolerance: float = 1.0
-) -> Result:
-    """Up to the first divergence of each answer. A sample with NaN agrees with none."""
-    if fault := candidate["fault"] or reference["fault"]:
-        return Result(others=[at_most("answers.finite", 1, 0, fault)])
-    ours, theirs = (_TRACES.validate_python(sample["traces"]) for sample in (candidate, reference))
-    noise = rounding_noise(ours) | rounding_noise(theirs)
-    return Result(
-        [Judged("reference", compare_by_prompt(ours, theirs), limits_for(noise, tolerance))], noise=noise
-    )

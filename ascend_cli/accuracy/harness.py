@@ -21,16 +21,15 @@ from ascend_cli.launch.installation import read_installation
 from ascend_cli.launch.variables import extended
 from ascend_cli.names import choose
 
-_MARK = "ascend-lm-eval:"
 # Listing the tasks reads thousands of files, so it is done only where one is asked for by name.
-_PROBE = f"""
-import importlib.util, json, sys
+_PROBE = f"""{subprocesses.SAY}
+import importlib.util, sys
 has = [name for name in ("lm_eval", "tenacity", "transformers") if importlib.util.find_spec(name)]
 names = []
 if "lm_eval" in has and sys.argv[1:]:
     from lm_eval.tasks import TaskManager
     names = TaskManager().all_tasks
-print({_MARK!r} + json.dumps([has, names]))
+say([has, names])
 """
 _PROBE_DEADLINE = 600
 _CONCURRENT = 32
@@ -53,11 +52,11 @@ class Harness:
         candidates = [read_installation(python).python] if python else [Path(sys.executable), engines]
         for interpreter in filter(None, dict.fromkeys(candidates)):
             answer = subprocesses.run([interpreter, "-c", _PROBE, *named], _PROBE_DEADLINE, _environment())
-            if _MARK not in answer.stdout:
+            if not answer.results:
                 raise UsageError(
                     f"Looking for lm-eval, {interpreter} {answer.failure}", "Install lm-eval again."
                 )
-            has, names = json.loads(answer.stdout.partition(_MARK)[2].partition("\n")[0])
+            has, names = answer.results[0]
             if {"lm_eval", "tenacity"} <= set(has):
                 for name in set(named) - set(names):
                     meant = choose(name, {known: known for known in names}, "task")

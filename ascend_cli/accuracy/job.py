@@ -9,13 +9,14 @@ from ascend_cli.accuracy.baseline import require_writable
 from ascend_cli.accuracy.checks import GROUPS, choose_groups
 from ascend_cli.accuracy.cpu import CpuReference
 from ascend_cli.accuracy.endpoint import Endpoint
-from ascend_cli.accuracy.exam import DRAWS, Exam
+from ascend_cli.accuracy.exam import DRAWS, Exam, exam_arguments
+from ascend_cli.accuracy.examination import Examination, Opinion, Say
 from ascend_cli.accuracy.harness import Harness
-from ascend_cli.accuracy.launches import require_logprobs, spans_nodes
-from ascend_cli.accuracy.references import Kind, Reference, exam_for, read_reference
+from ascend_cli.accuracy.launches import require_logprobs
+from ascend_cli.accuracy.references import Kind, Reference, exam_for, read_reference, server_opinion
 from ascend_cli.accuracy.tasks import Task, plan_task
 from ascend_cli.errors import UsageError
-from ascend_cli.launch.launch import API_KEY, Launch
+from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
 from ascend_cli.launch.recipe_files import load_recipe
@@ -75,6 +76,18 @@ class Job:
         served = candidate.served_model if isinstance(candidate, Launch) else candidate.model.name
         return [self.model, served, *filter(None, [self.asked.reference_model])]
 
+    def opinion(self, examined: Examination, folder: Path, say: Say) -> Opinion | None:
+        """That of a reference which needs no start of the engine."""
+        if self.reference.baseline:
+            return self.reference.baseline.opinion(examined.traces)
+        if self.cpu:
+            say("scoring on the CPU")
+            return self.cpu.opinion(examined.traces, folder)
+        if self.second:
+            say("scoring on the reference")
+            return server_opinion(self.second, examined)
+        return None
+
     def bisect_line(self, failed_groups: Sequence[str]) -> str:
         """A trial has one engine, so `decode` stands in for `speculation`: prefill never speculates."""
         asked = self.asked
@@ -85,10 +98,7 @@ class Job:
             groups = [group for group in self.exam.groups if group != "speculation"]
         reference = self.reference.word if "reference" in (groups or ["reference"]) else Kind.NONE.value
         own = ["--accuracy", reference, *(word for group in groups for word in ("--accuracy-check", group))]
-        own += ["--seed", str(self.exam.seed)] if self.exam.seed else []
-        own += ["--prompts", asked.prompts] if asked.prompts else []
-        own += ["--tolerance", f"{asked.tolerance:g}"] if asked.tolerance != 1 else []
-        own += ["--reference-model", asked.reference_model] if asked.reference_model else []
+        own += exam_arguments(self.exam.seed, asked.prompts, asked.tolerance, asked.reference_model)
         options = asked.options if self.launch else replace(asked.options, model=self.model)
         return shlex.join(["ascend", "bisect", *options.to_arguments(*own)])
 
@@ -132,7 +142,7 @@ def connect(server: Server, stall_timeout: float | None, option: str) -> Endpoin
 
 
 def _refuse_contradictions(asked: Asked) -> None:
-    if asked.url is None and (asked.options == LaunchOptions() or "://" in (asked.options.model or "")):
+    if asked.url is None and asked.options.name_nothing:
         raise UsageError(
             "There is nothing to check.", "Give a MODEL to launch, --virtual 310p3, or --url URL."
         )
@@ -158,9 +168,9 @@ def _refuse_contradictions(asked: Asked) -> None:
 
 
 def _for_launch(asked: Asked, exam: Exam, reference: Reference) -> Job:
-    launch = plan_launch(asked.options.with_env({API_KEY: asked.api_key}) if asked.api_key else asked.options)
+    launch = plan_launch(asked.options.with_api_key(asked.api_key))
     require_logprobs(launch)
-    if reference.kind is Kind.EAGER and spans_nodes(launch):
+    if reference.kind is Kind.EAGER and launch.spans_nodes:
         raise UsageError(
             "The eager reference is a second start, which the other nodes would not follow.",
             "Save a baseline with --graph-mode none --reference none --save FILE, and use --reference FILE.",

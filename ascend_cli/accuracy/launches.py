@@ -8,10 +8,12 @@ from pathlib import Path
 from ascend_cli.accuracy.endpoint import Endpoint, ServerFailed
 from ascend_cli.accuracy.examination import Say
 from ascend_cli.accuracy.traces import TOP_K
-from ascend_cli.diagnosis.findings import Severity
+from ascend_cli.diagnosis.findings import root_cause
 from ascend_cli.engine.server import Engine
 from ascend_cli.engine.stages import Stage
 from ascend_cli.errors import AscendError, CannotTell, UsageError
+from ascend_cli.hardware.detect import detect
+from ascend_cli.hardware.memory import wait_until_free
 from ascend_cli.launch.launch import Launch
 from ascend_cli.load.observer import Observer
 from ascend_cli.load.outcome import Failure, Outcome, Verdict
@@ -42,12 +44,6 @@ def require_logprobs(launch: Launch) -> None:
         )
 
 
-def spans_nodes(launch: Launch) -> bool:
-    """Then a second start would need the other nodes to start again too. Ray starts its own."""
-    parallel = launch.parallelism
-    return not parallel.ray and parallel.local_ranks < parallel.tensor * parallel.pipeline * parallel.data
-
-
 class _Starting(Observer):
     def __init__(self, title: str, say: Say) -> None:
         self._title, self._say = title, say
@@ -60,12 +56,11 @@ class _Starting(Observer):
 def running(
     launch: Launch, folder: Path, title: str, stall_timeout: float | None, say: Say
 ) -> Iterator[tuple[Trial, Endpoint]]:
+    wait_until_free(launch.idle_memory, detect, say)
     with Trial(launch, folder, Patience(stall_timeout), _Starting(title, say)) as trial:
         if (ended := trial.ended) and ended.failure:
             write_reports(ended, folder, "accuracy")
-            cause = next(
-                (found for found in ended.evidence.findings if found.severity is Severity.ERROR), None
-            )
+            cause = root_cause(ended.evidence.findings)
             raise AscendError(
                 f"{ended.failure.summary} {cause.title if cause else ''}".strip(),
                 f"{cause.fix if cause else ''}\n  The evidence is in {folder}".strip(),

@@ -16,7 +16,7 @@ from ascend_cli.accuracy.prompts import choose_texts
 from ascend_cli.errors import UsageError
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.load.server import Server
-from ascend_cli.names import fold, nearest
+from ascend_cli.names import did_you_mean, fold
 from ascend_cli.secrets import redact
 
 
@@ -58,10 +58,9 @@ def read_reference(typed: str, api_key: str | None = None, model: str | None = N
         return Reference(Kind.URL, server.root, server=server)
     if typed.strip() and (path.suffix or "/" in typed or path.exists()):
         return Reference(Kind.BASELINE, str(path.absolute()), baseline=load_baseline(path))
-    near = nearest(typed, _WORDS)
     raise UsageError(
         f"Unknown reference {redact(typed)!r}.",
-        f"{f'Did you mean {near}? ' if near else ''}Give eager, cpu, none, a URL or a baseline file.",
+        f"{did_you_mean(typed, _WORDS)}Give eager, cpu, none, a URL or a baseline file.",
     )
 
 

@@ -2,10 +2,9 @@
 
 import dataclasses
 import json
-from pathlib import Path
+import shlex
 from typing import Any
 
-from ascend_cli import output
 from ascend_cli.accuracy.checks import GROUPS, Check, Judged, Result
 from ascend_cli.accuracy.comparison import Point
 from ascend_cli.accuracy.references import Kind
@@ -23,7 +22,7 @@ from ascend_cli.reports.blocks import (
     Table,
     Tone,
 )
-from ascend_cli.reports.html import render_html
+from ascend_cli.reports.files import HTML_REPORT, write_results
 from ascend_cli.reports.trial_report import VIRTUAL_CAVEAT
 from ascend_cli.secrets import redact
 
@@ -33,10 +32,7 @@ _LONGEST_QUOTE = 160
 
 
 def write_reports(run: Run) -> None:
-    _page(run).write_text(render_html(as_document(run)), encoding="utf-8", errors="replace")
-    (run.folder / "result.json").write_text(
-        json.dumps({"schema": output.SCHEMA, **as_json(run)}, indent=2) + "\n"
-    )
+    write_results(run.folder, as_json(run), as_document(run))
 
 
 def as_json(run: Run) -> dict[str, Any]:
@@ -60,7 +56,7 @@ def as_json(run: Run) -> dict[str, Any]:
         "baseline": str(run.saved) if run.saved else None,
         "bisect": _bisect_line(run),
         "folder": str(run.folder),
-        "report": str(_page(run)),
+        "report": str(run.folder / HTML_REPORT),
     }
 
 
@@ -85,10 +81,6 @@ def as_document(run: Run) -> Document:
     tone = {"pass": Tone.GOOD, "fail": Tone.BAD, None: Tone.UNSURE}[verdict]
     caveat = VIRTUAL_CAVEAT if launch and launch.virtual else ""
     return Document("accuracy", verdict or "unknown", tone, _summary(run), sections, caveat)
-
-
-def _page(run: Run) -> Path:
-    return run.folder / "report.html"
 
 
 def _verdict(run: Run) -> str | None:
@@ -228,7 +220,7 @@ def _next_steps(run: Run) -> list[Block]:
         )
         if run.result.failed_groups == ["task"]:
             blocks.append(Paragraph("Only a data set failed, so check its protocol and weights first."))
-        elif "answers.served" in (check.name for check in run.result.failed):
+        elif not run.job.launch and "answers.served" in (check.name for check in run.result.failed):
             blocks.append(
                 Paragraph("The server stopped answering. `ascend stress` collects the evidence of that.")
             )
@@ -236,6 +228,6 @@ def _next_steps(run: Run) -> list[Block]:
     if run.saved:
         blocks += [
             Paragraph("To hold another launch to these answers:"),
-            Code(f"--reference {run.saved}", "sh"),
+            Code(shlex.join(["--reference", str(run.saved)]), "sh"),
         ]
     return blocks

@@ -13,7 +13,7 @@ from ascend_cli.accuracy.endpoint import Endpoint, ServerFailed
 from ascend_cli.accuracy.exam import Shape
 from ascend_cli.accuracy.examination import Examination, Opinion, Say
 from ascend_cli.accuracy.job import Job
-from ascend_cli.accuracy.launches import doubts, keep_evidence, running, spans_nodes
+from ascend_cli.accuracy.launches import doubts, keep_evidence, running
 from ascend_cli.accuracy.references import Kind, admit, eager_options, server_opinion
 from ascend_cli.accuracy.tasks import Scores, task_checks
 from ascend_cli.errors import AscendError, CannotTell
@@ -113,14 +113,8 @@ class Run:
 
     def _reference(self) -> Opinion:
         job, examined = self.job, self._examined
-        if job.reference.baseline:
-            return job.reference.baseline.opinion(examined.traces)
-        if job.cpu:
-            self.say("scoring on the CPU")
-            return job.cpu.opinion(examined.traces, self.folder)
-        if job.second:
-            self.say("scoring on the reference")
-            return server_opinion(job.second, examined)
+        if opinion := job.opinion(examined, self.folder, self.say):
+            return opinion
         if job.reference.kind is Kind.NONE or job.launch is None:
             raise NotApplicable("there is none, so a fault that is the same every way goes unseen")
         shared = (
@@ -136,7 +130,7 @@ class Run:
 
     def _without_speculation(self) -> Opinion:
         job, examined = self.job, self._examined
-        if job.launch is None or (examined.shape.drafts and spans_nodes(job.launch)):
+        if job.launch is None or (examined.shape.drafts and job.launch.spans_nodes):
             raise NotApplicable("it needs a second start; `decode` sets any speculation against prefill")
         if not examined.shape.drafts:
             raise NotApplicable("the launch does not speculate")

@@ -1,12 +1,11 @@
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ascend_cli import output
 from ascend_cli.commands.launch_options import with_launch_options
-from ascend_cli.commands.option_groups import option
+from ascend_cli.commands.option_groups import OutOption, option, seconds
 from ascend_cli.commands.server_options import ApiKeyOption, UrlOption
 from ascend_cli.errors import CannotTell, Exit
 
@@ -67,8 +66,8 @@ def accuracy(
         option("--step-tokens", "N", "With --url: the server's --max-num-batched-tokens.", min=8, max=2**20),
     ] = None,
     stall_timeout: Annotated[
-        str | None,
-        option("--stall-timeout", "TIME", "Give up after this long without progress. Default: 120s."),
+        float | None,
+        seconds("--stall-timeout", "Give up after this long without progress. Default: 120s."),
     ] = None,
     task: Annotated[
         list[str] | None,
@@ -90,15 +89,14 @@ def accuracy(
         str | None,
         option("--eval-python", "PATH", "The interpreter that has lm-eval, where it is not ours."),
     ] = None,
-    out: Annotated[Path | None, option("--out", "DIR", "The folder for this run's files.")] = None,
+    out: OutOption = None,
     as_json: output.JsonOption = False,
 ) -> None:
     """Check that a launch or a server gives right answers: against a reference, itself and data sets."""
     from ascend_cli.accuracy import report
     from ascend_cli.accuracy.job import Asked, plan_job
     from ascend_cli.accuracy.run import Run
-    from ascend_cli.durations import parse_duration
-    from ascend_cli.engine import display
+    from ascend_cli.engine import Stage, display
     from ascend_cli.engine.signals import termination_as_interrupt
     from ascend_cli.folders import new_run_folder
     from ascend_cli.reports.terminal import print_document
@@ -119,7 +117,7 @@ def accuracy(
         draws=draws,
         tolerance=tolerance,
         step_tokens=step_tokens,
-        stall_timeout=parse_duration(stall_timeout, "--stall-timeout") if stall_timeout else None,
+        stall_timeout=stall_timeout,
         tasks=task or (),
         limit=limit,
         fewshot=fewshot,
@@ -134,7 +132,7 @@ def accuracy(
                 display.prepare(job.launch)
             output.note(f"This run's files: {folder}")
             with display.progress("Accuracy") as show:
-                run = Run(job, folder, lambda doing: show(_Doing(name=doing)))
+                run = Run(job, folder, lambda doing: show(Stage(doing)))
                 run.execute()
     except KeyboardInterrupt:
         raise CannotTell("Stopped before the checks were done.") from None
@@ -147,10 +145,3 @@ def accuracy(
     if run.doubt:
         output.fail(run.doubt.message, run.doubt.fix)
     raise typer.Exit(Exit.PROBLEM if not run.result.passed else Exit.UNKNOWN if run.doubt else Exit.OK)
-
-
-class _Doing(SimpleNamespace):
-    """A stage, as the progress display takes it."""
-
-    def __str__(self) -> str:
-        return str(self.name)

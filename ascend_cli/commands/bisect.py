@@ -6,7 +6,7 @@ import typer
 from ascend_cli import output
 from ascend_cli.commands.launch_options import with_launch_options
 from ascend_cli.commands.load_options import with_load_options
-from ascend_cli.commands.option_groups import option
+from ascend_cli.commands.option_groups import OutOption, option
 from ascend_cli.commands.server_options import StallTimeoutOption
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def bisect(
     ] = None,
     load: "LoadChoices",
     stall_timeout: StallTimeoutOption = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder for this run's files.")] = None,
+    out: OutOption = None,
     as_json: output.JsonOption = False,
 ) -> None:
     """Find the operator or setting behind a hang, a crash or wrong output, and a launch that works."""

@@ -4,11 +4,11 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from ascend_cli.commands.option_groups import Command, option, with_group
+from ascend_cli.commands.usage import PlainCommand
 from ascend_cli.errors import UsageError
-from ascend_cli.names import nearest
+from ascend_cli.names import did_you_mean
 
 if TYPE_CHECKING:
     from ascend_cli.launch.options import LaunchOptions
@@ -125,7 +125,7 @@ def _read(
     )
 
 
-class LaunchCommand(TyperCommand):
+class LaunchCommand(PlainCommand):
     """People paste the flags of `vllm serve` among ours, and should learn where those go."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -134,10 +134,9 @@ class LaunchCommand(TyperCommand):
         words = iter(() if ctx.resilient_parsing else args)
         for name, equals, _ in (word.partition("=") for word in takewhile("--".__ne__, words)):
             if name.startswith("-") and name not in is_flag:
-                near = nearest(name, is_flag, 0.8)
                 raise UsageError(
                     f"ascend {self.name} has no option {name}.",
-                    f"{f'Did you mean {near}? ' if near else ''}"
+                    f"{did_you_mean(name, is_flag, 0.8)}"
                     f"Flags of `vllm serve` go after --, as in: ascend {self.name} MODEL -- {name} ...",
                 )
             if not (equals or is_flag.get(name, True)):

@@ -1,9 +1,9 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ascend_cli import output
+from ascend_cli.commands.option_groups import OutOption
 
 
 def ops(
@@ -26,7 +26,7 @@ def ops(
     fault: Annotated[
         list[str] | None, typer.Option(metavar="KIND=OP", help="With --virtual: make a kernel misbehave.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder for the check's log.")] = None,
+    out: OutOption = None,
     as_json: output.JsonOption = False,
 ) -> None:
     """Show each operator's tier and why. With --check, test its kernel and fallbacks on the device."""

@@ -1,17 +1,27 @@
-"""Options that several commands share, and that reach a command as one value."""
+"""Declaring options: one at a time, or as a group that reaches a command as one value."""
 
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+
+from ascend_cli.durations import parse_duration
 
 Command = Callable[..., None]
 
 
 def option(name: str, metavar: str, help: str, **bounds: Any) -> Any:
     return typer.Option(name, metavar=metavar, help=help, show_default=False, **bounds)
+
+
+def seconds(name: str, help: str) -> Any:
+    return option(name, "TIME", help, parser=functools.partial(parse_duration, option=name))
+
+
+OutOption = Annotated[Path | None, option("--out", "DIR", "The folder for this run's files.")]
 
 
 def with_group(command: Command, name: str, read: Callable[..., object]) -> Command:

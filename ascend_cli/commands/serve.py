@@ -5,8 +5,8 @@ import typer
 
 from ascend_cli import output
 from ascend_cli.commands.launch_options import with_launch_options
+from ascend_cli.commands.option_groups import OutOption
 from ascend_cli.commands.server_options import StallTimeoutOption
-from ascend_cli.durations import parse_duration
 from ascend_cli.errors import Exit
 from ascend_cli.folders import new_run_folder
 
@@ -36,20 +36,18 @@ def serve(
     verbose: Annotated[
         bool, typer.Option("--verbose", help="Show the engine's log as it is written.")
     ] = False,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder for this run's files.")] = None,
+    out: OutOption = None,
     as_json: output.JsonOption = False,
 ) -> None:
     """Check a launch of vLLM for this chip, start it, and watch over it."""
     from ascend_cli.launch.display import show_dry_run
-    from ascend_cli.launch.launch import API_KEY
     from ascend_cli.launch.planner import plan_launch
 
-    stall = None if stall_timeout is None else parse_duration(stall_timeout, "--stall-timeout")
-    options = options.with_env({API_KEY: api_key}) if api_key else options
+    options = options.with_api_key(api_key)
     launch = plan_launch(options, host=host, port=port, default_port=_DEFAULT_PORT, dry_run=dry_run)
     if dry_run:
         show_dry_run(launch, as_json)
-    elif not _serve(launch, new_run_folder("serve", out), restart, stall, verbose, as_json):
+    elif not _serve(launch, new_run_folder("serve", out), restart, stall_timeout, verbose, as_json):
         raise typer.Exit(Exit.PROBLEM)
 
 

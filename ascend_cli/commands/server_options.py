@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ascend_cli.commands.option_groups import seconds
 from ascend_cli.errors import UsageError
 
 if TYPE_CHECKING:
@@ -19,12 +20,8 @@ ApiKeyOption = Annotated[
     str | None, typer.Option("--api-key", metavar="KEY", help="The server's key. Default: OPENAI_API_KEY.")
 ]
 StallTimeoutOption = Annotated[
-    str | None,
-    typer.Option(
-        "--stall-timeout",
-        metavar="TIME",
-        help="Call a hang after this long without progress. Default: by the pace seen.",
-    ),
+    float | None,
+    seconds("--stall-timeout", "Call a hang after this long without progress. Default: by the pace seen."),
 ]
 
 
@@ -33,7 +30,6 @@ def launch_or_server(
 ) -> "Launch | Server":
     """With `--url`, MODEL is the name that requests carry. A launch is checked and announced."""
     from ascend_cli.engine import display
-    from ascend_cli.launch.launch import API_KEY
     from ascend_cli.launch.options import LaunchOptions
     from ascend_cli.launch.planner import plan_launch
     from ascend_cli.load.server import Server
@@ -45,11 +41,11 @@ def launch_or_server(
                 "Leave out --url to have ascend start the server, or leave out the launch options.",
             )
         return Server.at(url, api_key, options.model)
-    if options == LaunchOptions() or "://" in (options.model or ""):
+    if options.name_nothing:
         raise UsageError(
             "There is nothing to send requests to.",
             "Give a MODEL to start, --url for a running server, or --virtual 310p3 to try it without an NPU.",
         )
-    launch = plan_launch(options.with_env({API_KEY: api_key}) if api_key else options, record=record)
+    launch = plan_launch(options.with_api_key(api_key), record=record)
     display.prepare(launch)
     return launch

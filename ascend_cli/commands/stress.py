@@ -1,13 +1,12 @@
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
 from ascend_cli import output
 from ascend_cli.commands.launch_options import with_launch_options
 from ascend_cli.commands.load_options import with_load_options
+from ascend_cli.commands.option_groups import OutOption
 from ascend_cli.commands.server_options import ApiKeyOption, StallTimeoutOption, UrlOption, launch_or_server
-from ascend_cli.durations import parse_duration
 
 if TYPE_CHECKING:
     from ascend_cli.launch.options import LaunchOptions
@@ -23,7 +22,7 @@ def stress(
     api_key: ApiKeyOption = None,
     load: "LoadChoices",
     stall_timeout: StallTimeoutOption = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder for this run's files.")] = None,
+    out: OutOption = None,
     as_json: output.JsonOption = False,
 ) -> None:
     """Provoke hangs and crashes with a varied load, call them in seconds, and keep the evidence."""
@@ -35,12 +34,11 @@ def stress(
     from ascend_cli.reports.terminal import print_document
 
     workload = load.workload()
-    patience = Patience(None if stall_timeout is None else parse_duration(stall_timeout, "--stall-timeout"))
     subject = launch_or_server(options, url, api_key, record="device")
     folder = new_run_folder("stress", out)
     output.note(f"This run's files: {folder}")
     with Display() as display:
-        outcome = logic.stress(subject, workload, folder, patience, display)
+        outcome = logic.stress(subject, workload, folder, Patience(stall_timeout), display)
     if as_json:
         output.print_json(trial_report.as_json(outcome))
     else:

@@ -17,7 +17,8 @@ from ascend_cli.diagnosis.logs.explain import log_findings
 from ascend_cli.diagnosis.logs.matching import scanner_for
 from ascend_cli.diagnosis.logs.scan import Scan, Scanner
 from ascend_cli.diagnosis.logs.unexplained import without_error
-from ascend_cli.diagnosis.nodes import Description, Node, compare_nodes, take_saved
+from ascend_cli.diagnosis.nodes import compare_nodes
+from ascend_cli.diagnosis.saved import Description, Node, take_saved
 from ascend_cli.diagnosis.stack import Stack
 from ascend_cli.errors import UsageError
 from ascend_cli.textfile import STDIN, EmptyFile, clean, decode, read_blocks, read_text, source_name

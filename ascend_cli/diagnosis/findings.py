@@ -37,6 +37,10 @@ class Finding:
     """Later errors that follow from this one."""
 
 
+def root_cause(findings: Iterable[Finding]) -> Finding | None:
+    return next((finding for finding in findings if finding.severity is Severity.ERROR), None)
+
+
 def by_severity(findings: Iterable[Finding]) -> list[Finding]:
     """Errors first. Within a severity the order stays."""
     return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))

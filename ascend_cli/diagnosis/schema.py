@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from ascend_cli.diagnosis.findings import Certainty, Severity
 from ascend_cli.diagnosis.patterns import parse_pattern
 from ascend_cli.hardware.families import Family
+from ascend_cli.launch.releases import within
 
 
 def _listed(value: object) -> object:
@@ -27,11 +28,6 @@ def _range(versions: str) -> str:
 
 Patterns = Annotated[tuple[Annotated[str, AfterValidator(_usable)], ...], BeforeValidator(_listed)]
 VersionRange = Annotated[str, AfterValidator(_range)]
-
-
-def within(version: Version, versions: str) -> bool:
-    """By the number alone: 0.21.0rc1 is within `>=0.21`."""
-    return SpecifierSet(versions).contains(version.base_version, prereleases=True)
 
 
 class Strict(BaseModel):

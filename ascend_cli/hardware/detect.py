@@ -1,6 +1,5 @@
 """Finding this host's chips: npu-smi first, then torch_npu, device nodes and the PCI bus."""
 
-import json
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -10,18 +9,18 @@ from ascend_cli.hardware import npu_smi
 from ascend_cli.hardware.families import Family, family_of, soc_of
 from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Chip, Inventory
+from ascend_cli.subprocesses import SAY
 from ascend_cli.textfile import read_text, source_name
 
 __all__ = ["Chip", "Inventory", "detect", "find_npu_smi", "read_saved"]
 
 _MOST_SAVED_BYTES = 16 * 2**20
 _NPU_SMI_FOLDERS = ("/usr/local/bin", "/usr/local/sbin", "/usr/local/Ascend/driver/tools")
-_MARK = "ascend-devices:"
 # Opening the runtime can hang or crash, so it happens in a child.
-_ASK_TORCH_NPU = f"""
-import json, torch, torch_npu
+_ASK_TORCH_NPU = f"""{SAY}
+import torch, torch_npu
 devices = [torch_npu.npu.get_device_properties(i) for i in range(torch_npu.npu.device_count())]
-print({_MARK!r} + json.dumps([[device.name, device.total_memory // 2**20] for device in devices]))
+say([[device.name, device.total_memory // 2**20] for device in devices])
 """
 
 
@@ -106,8 +105,7 @@ def _without_npu_smi(
 
     every_device = {name: value for name, value in host.environ.items() if name != VISIBLE_DEVICES}
     answer = replace(host, environ=every_device).run([python, "-c", _ASK_TORCH_NPU], host.device_timeout)
-    marked = [line.removeprefix(_MARK) for line in answer.stdout.splitlines() if line.startswith(_MARK)]
-    devices = json.loads(marked[0]) if marked else []
+    devices = answer.results[0] if answer.results else []
     if not devices:
         missing.append(f"torch_npu {'sees no device' if answer.ok else answer.failure}.")
         chips = tuple(Chip(number) for number in numbers)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from ascend_cli.errors import UsageError
-from ascend_cli.names import fold, nearest
+from ascend_cli.names import did_you_mean, fold
 
 
 class Family(str, Enum):
@@ -224,8 +224,7 @@ def parse_soc(text: str) -> Soc:
         )
     if soc := soc_of(_ALIASES.get(key, key)):
         return soc
-    near = nearest(key, [*_BY_KEY, *_ALIASES])
-    hint = f"Did you mean {near}? " if near else ""
+    hint = did_you_mean(key, [*_BY_KEY, *_ALIASES])
     raise UsageError(
         f"Unknown chip {text!r}.",
         f"{hint}Give a name such as 310p3, 910b3, 910_9392 or 950pr, or a family: 310p, a2, a3, a5.",

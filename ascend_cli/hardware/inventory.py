@@ -67,6 +67,9 @@ class Inventory:
         """The chip to plan a launch for: the one found, else a typical member of its family."""
         return self.soc or (typical_soc(self.family) if self.family else None)
 
+    def holders_of(self, chip: Chip) -> list[Holder]:
+        return [holder for holder in self.holders if (holder.npu, holder.chip) == (chip.npu, chip.chip)]
+
     def restricted(self, visible_devices: str | None) -> "Inventory":
         """As a process with this value of ASCEND_RT_VISIBLE_DEVICES sees it."""
         if visible_devices is None or not self.chips:

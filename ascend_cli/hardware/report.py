@@ -75,7 +75,7 @@ def _headline(found: Inventory, live: bool) -> str:
 def _table(found: Inventory) -> Table:
     table = Table("NPU", "Chip", "Name", "Health", "Memory (MB)", "Held by", box=None, pad_edge=False)
     for chip in found.chips:
-        holders = [f"{h.name} ({h.pid})" for h in found.holders if (h.npu, h.chip) == (chip.npu, chip.chip)]
+        holders = [f"{h.name} ({h.pid})" for h in found.holders_of(chip)]
         health = Text(chip.health or "-", style="" if chip.health in (None, "OK") else "yellow")
         name = Text(chip.name or "-")
         table.add_row(str(chip.npu), str(chip.chip), name, health, _memory(chip), Text(", ".join(holders)))

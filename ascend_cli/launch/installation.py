@@ -1,7 +1,6 @@
 """What an interpreter has installed, found without importing any of it."""
 
 import functools
-import json
 import os
 import re
 import shutil
@@ -15,7 +14,6 @@ from ascend_cli.errors import UsageError
 from ascend_cli.hardware.families import Family, family_of
 from ascend_cli.launch.releases import Release, installed_release
 
-_MARK = "ascend-installation:"
 _PACKAGES = (
     *("vllm", "vllm-ascend", "torch", "torch-npu", "triton", "triton-ascend"),
     *("transformers", "modelscope", "ray", "vllm-omni", "ascend-npu-cli"),
@@ -25,7 +23,8 @@ _MODULES = ("vllm", "vllm_ascend", "torch_npu", "ascend_runtime")
 _PROBE = f"""
 import sys
 sys.path[:] = [entry for entry in sys.path if entry]
-import importlib.metadata, importlib.util, json, platform, sysconfig
+{subprocesses.SAY}
+import importlib.metadata, importlib.util, platform, sysconfig
 versions, folders = dict(), dict()
 for name in {_PACKAGES!r}:
     try:
@@ -36,7 +35,7 @@ for name in {_MODULES!r}:
     spec = importlib.util.find_spec(name)
     if spec and spec.origin:
         folders[name] = spec.origin
-print({_MARK!r} + json.dumps([platform.python_version(), sysconfig.get_path("scripts"), versions, folders]))
+say([platform.python_version(), sysconfig.get_path("scripts"), versions, folders])
 """
 _DEADLINE = 60.0
 
@@ -108,12 +107,11 @@ def _interpreter_of_vllm() -> str | None:
 @functools.cache
 def _probe(python: Path, _pythonpath: str | None) -> Installation:
     answer = subprocesses.run([python, "-c", _PROBE], _DEADLINE)
-    line = next((line for line in answer.stdout.splitlines() if line.startswith(_MARK)), None)
-    if line is None:
+    if not answer.results:
         raise UsageError(
             f"{python} {'is not a Python interpreter' if answer.ok else answer.failure}.",
             "Give --python the `python` of the environment that has vLLM.",
         )
-    version, scripts, versions, origins = json.loads(line.removeprefix(_MARK))
+    version, scripts, versions, origins = answer.results[0]
     folders = {name: Path(origin).parent for name, origin in origins.items()}
     return Installation(python, version, Path(scripts), versions, folders)

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ascend_cli.hardware.families import Soc
+from ascend_cli.hardware.memory import memory_in_use
 from ascend_cli.launch.flags import Flags, count
 from ascend_cli.launch.graphs import VLLM_MAX_NUM_SEQS
 from ascend_cli.launch.model_source import ModelSource
-from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.options import API_KEY, LaunchOptions
 from ascend_cli.launch.parallelism import Parallelism
 from ascend_cli.launch.ports import url_of
 from ascend_cli.launch.problems import Problem
@@ -25,8 +26,6 @@ from ascend_runtime.plan import Plan
 
 if TYPE_CHECKING:
     from ascend_cli.launch.recipe import Recipe
-
-API_KEY = "VLLM_API_KEY"
 
 
 @dataclass(frozen=True)
@@ -92,6 +91,18 @@ class Launch:
     def headless(self) -> bool:
         """Whether this node only lends its chips, and has no HTTP server."""
         return bool(self.flags.get("headless")) or self.is_ray_worker
+
+    @property
+    def spans_nodes(self) -> bool:
+        """Whether a second start would need other nodes to start again too. Ray starts its own workers."""
+        spread = self.parallelism
+        return self.headless or spread.reporting_ranks < spread.tensor * spread.pipeline * spread.data
+
+    @property
+    def idle_memory(self) -> dict[str, int]:
+        """What its own chips held when this process first looked. The others may be someone else's."""
+        inventory = self.target.inventory
+        return memory_in_use(inventory.chips[: self.parallelism.local_ranks] if inventory else ())
 
     @property
     def url(self) -> str:

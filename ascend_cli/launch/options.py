@@ -9,6 +9,7 @@ from ascend_cli.errors import UsageError
 from ascend_cli.launch.flags import FlagValue, format_flags, merge_flags, parse_flags
 from ascend_cli.secrets import is_secret
 
+API_KEY = "VLLM_API_KEY"
 _VALUED = ("recipe", "graph_mode", "tier", "record", "virtual", "soc", "engine", "python", "node", "head")
 _REPEATED = {
     "fallbacks": "--fallback",
@@ -40,6 +41,14 @@ class LaunchOptions:
     # Flags of `vllm serve` to drop, from the recipe and from `engine_args`.
     without: tuple[str, ...] = ()
     engine_args: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def name_nothing(self) -> bool:
+        """Whether there is nothing to launch: no option, or a server's URL in place of the model."""
+        return self == LaunchOptions() or "://" in (self.model or "")
+
+    def with_api_key(self, key: str | None) -> "LaunchOptions":
+        return self.with_env({API_KEY: key}) if key else self
 
     def with_env(self, changes: Mapping[str, str | None]) -> "LaunchOptions":
         return dataclasses.replace(self, env={**self.env, **changes})

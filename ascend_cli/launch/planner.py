@@ -12,10 +12,10 @@ from ascend_cli.launch import defaults, graphs, ports
 from ascend_cli.launch.checks import check_launch
 from ascend_cli.launch.flags import Flags, FlagValue, format_flags, merge_flags, speculation_method
 from ascend_cli.launch.hubs import USE_MODELSCOPE
-from ascend_cli.launch.launch import API_KEY, Launch
+from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.model_source import find_model
 from ascend_cli.launch.nodes import NODE_VARIABLES, node_part
-from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.options import API_KEY, LaunchOptions
 from ascend_cli.launch.parallelism import read_parallelism
 from ascend_cli.launch.problems import refuse_errors, warning
 from ascend_cli.launch.staging import PLUGIN, package_folder, python_path
@@ -103,7 +103,7 @@ def _draft(
     if USE_MODELSCOPE in env and not target.has("modelscope"):
         # The model is a folder by now, but vLLM would not even start without the package.
         changes[USE_MODELSCOPE] = None
-    changes |= _runtime_variables(target, resolved.plan, env, changes)
+    changes |= _runtime_variables(target, resolved.plan, env, changes, parallel.ray)
     ray = (*target.command("ray", "ray.scripts.scripts"), *node.ray_arguments) if node.ray_arguments else ()
     serve = (
         *target.command("vllm", "vllm.entrypoints.cli.main"),
@@ -162,13 +162,14 @@ def _take_secrets(flags: Flags) -> tuple[dict[str, FlagValue], dict[str, str]]:
 
 
 def _runtime_variables(
-    target: Target, plan: plans.Plan, env: Mapping[str, str], changes: Changes
+    target: Target, plan: plans.Plan, env: Mapping[str, str], changes: Changes, ray: bool
 ) -> dict[str, str]:
     """What brings the runtime and the plan to every process of the engine."""
     variables = {plans.VARIABLE: plan.to_json()}
     if "VLLM_PLUGINS" in env:
         variables["VLLM_PLUGINS"] = extended(env["VLLM_PLUGINS"], *(["ascend"] * target.virtual), PLUGIN)
-    if not target.virtual:
+    # On hardware the engine may choose Ray by itself.
+    if ray or not target.virtual:
         # Ray passes on only the variables that begin with VLLM_ and a few more, and not HCCL_*.
         local = (*NODE_VARIABLES, VISIBLE_DEVICES, "PYTHONPATH", "PATH")
         switched = [

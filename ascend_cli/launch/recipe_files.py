@@ -8,7 +8,7 @@ import yaml
 from pydantic import ValidationError
 
 from ascend_cli.errors import UsageError
-from ascend_cli.folders import config_folder
+from ascend_cli.folders import config_folder, write_whole
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.recipe import VERSION, Baseline, Node, Recipe
 from ascend_cli.launch.yaml_files import read_mapping
@@ -113,6 +113,4 @@ def format_recipe(recipe: Recipe) -> str:
 
 
 def save_recipe(recipe: Recipe, path: Path) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(format_recipe(recipe), encoding="utf-8")
-    draft.replace(path)
+    write_whole(path, format_recipe(recipe))

@@ -12,6 +12,11 @@ from ascend_cli.errors import UsageError
 from ascend_cli.names import choose
 
 
+def within(version: Version, versions: str) -> bool:
+    """By the number alone: 0.21.0rc1, and a build from its branch, are within `>=0.21`."""
+    return SpecifierSet(versions).contains(version.base_version, prereleases=True)
+
+
 @dataclass(frozen=True)
 class Release:
     """For a release that is not in the matrix, only `version` is filled in."""
@@ -33,8 +38,7 @@ class Release:
         return Version(self.version).base_version
 
     def within(self, versions: str) -> bool:
-        """By the release's number alone: 0.21.0rc1, and a build from its branch, are within `>=0.21`."""
-        return SpecifierSet(versions).contains(self.number, prereleases=True)
+        return within(Version(self.version), versions)
 
     @property
     def has_stream_budget(self) -> bool:

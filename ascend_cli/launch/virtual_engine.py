@@ -53,10 +53,6 @@ class VirtualEngine:
         return self.folder / "bin" / "python"
 
     @property
-    def site_packages(self) -> Path:
-        return self.folder / "lib" / f"python3.{self.python_minor}" / "site-packages"
-
-    @property
     def seal(self) -> Path:
         """Written last: an environment without it is the remains of an interrupted build."""
         return self.folder / "complete"

@@ -18,6 +18,7 @@ from ascend_cli.load.reply import Reply
 from ascend_cli.load.sender import Sender
 from ascend_cli.load.server import Server
 from ascend_cli.load.stall import FIRST_USE, Patience, Pulse, Signs, Watchdog
+from ascend_cli.load.tasks import cancel
 from ascend_cli.load.vitals import Inside, Vitals
 from ascend_cli.load.workload import Workload
 
@@ -101,9 +102,7 @@ class _Run:
                 outcome.figures.speculation = after.speculation.since(before.speculation if before else None)
             return await asyncio.to_thread(conclude, outcome)
         finally:
-            for task in (sending, following):
-                task.cancel()
-            await asyncio.gather(sending, following, return_exceptions=True)
+            await cancel(sending, following)
 
     def _finished(self, reply: Reply) -> None:
         if reply.times and not reply.fault:
@@ -221,7 +220,6 @@ class _Run:
             refused_kinds=dict(ledger.refused_kinds),
             passed_waves=tuple(sender.passed_waves),
             wave=sender.wave,
-            greedy=dict(ledger.greedy),
             notes=(*ledger.notes(), *self._notes(failure, interrupted)),
             ended_at=now,
         )

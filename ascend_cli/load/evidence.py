@@ -13,10 +13,11 @@ from ascend_cli.hardware.detect import find_npu_smi
 from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.software import read_software
 from ascend_cli.launch.installation import read_installation
-from ascend_cli.load.logs import copy_plog, tail
 from ascend_cli.load.outcome import Evidence
+from ascend_cli.load.plog import copy_plog
 from ascend_cli.load.stacks import take_stacks
 from ascend_cli.secrets import redact
+from ascend_cli.textfile import tail
 from ascend_runtime.recorder.suspects import rank_states
 
 _DEADLINE = 10.0

@@ -9,7 +9,8 @@ from typing import Any
 import psutil
 
 from ascend_cli.engine.server import Engine
-from ascend_runtime.reports import collect_stacks, workers
+from ascend_runtime.reports import workers
+from ascend_runtime.stacks import collect_stacks
 
 # Frames that are on a stack only while it compiles or imports, never while it runs the result.
 _COMPILER_FRAME = re.compile(

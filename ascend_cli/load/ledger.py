@@ -4,11 +4,11 @@ from collections import Counter, deque
 
 from ascend_cli.load.figures import Figures
 from ascend_cli.load.garble import GarbleJudge
-from ascend_cli.load.outcome import Failure, Output, Verdict
+from ascend_cli.load.outcome import Failure, Verdict
 from ascend_cli.load.reply import Reply
 from ascend_cli.load.request import Request
 
-_MOST_FAILED, _MOST_PASSED, _MOST_GREEDY = 1024, 64, 256
+_MOST_FAILED, _MOST_PASSED = 1024, 64
 
 
 class Ledger:
@@ -23,7 +23,6 @@ class Ledger:
         self.passed_kinds: Counter[str] = Counter()
         self.refused_kinds: dict[str, str] = {}
         self.failed: list[Reply] = []
-        self.greedy: dict[str, Output] = {}
         self.garbled: Failure | None = None
         self.closed = False
         self.newest_answered = 0.0
@@ -75,8 +74,6 @@ class Ledger:
         self.passed.append(request)
         self.passed_kinds.update(request.kinds)
         self.newest_answered = max(self.newest_answered, reply.sent)
-        if "greedy" in request.kinds and not reply.cancelled and len(self.greedy) < _MOST_GREEDY:
-            self.greedy.setdefault(request.name, Output(reply.text, tuple(reply.token_ids)))
 
     def _fail(self, reply: Reply, count: int) -> None:
         self.figures.failed += count

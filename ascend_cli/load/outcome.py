@@ -47,12 +47,6 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Output:
-    text: str
-    token_ids: tuple[int, ...]
-
-
-@dataclass(frozen=True)
 class Evidence:
     """Texts are free of keys, and cut to what a report can show. The run's folder has them whole."""
 
@@ -96,8 +90,6 @@ class Outcome:
     passed_waves: tuple[str, ...] = ()
     wave: str = ""
     """The one under way at the end."""
-    greedy: Mapping[str, Output] = field(default_factory=dict)
-    """The first greedy requests' outputs, by request name."""
     notes: tuple[str, ...] = ()
     ended_at: float = 0
     """On the clock of the replies' times."""

@@ -18,6 +18,7 @@ from ascend_cli.load.client import Client, NoModel, Silent, Unreachable, key_ref
 from ascend_cli.load.metrics import Metrics
 from ascend_cli.load.reply import Reply
 from ascend_cli.load.server import Server
+from ascend_cli.load.tasks import cancel
 
 _LOOK = 0.5
 _LOADING = re.compile(r"loading|starting|initiali[sz]ing|warming|not ready", re.IGNORECASE)
@@ -96,9 +97,7 @@ class _Look:
             await moving
             return Liveness(State.BUSY, "/metrics shows progress.")
         finally:
-            moving.cancel()
-            asking.cancel()
-            await asyncio.gather(moving, asking, return_exceptions=True)
+            await cancel(moving, asking)
 
     def _judge(self, asking: asyncio.Task[Reply], metrics: Metrics | None) -> Liveness | None:
         """None leaves it to /metrics: the server has work, and our request said nothing about it."""

@@ -32,7 +32,6 @@ class Reply:
     """Filled where the request has `return_token_ids`."""
     logprobs: list[Any] = field(default_factory=list)
     """Each chunk's `logprobs`, as the server sent it."""
-    prompt_token_ids: list[int] | None = None
     usage: dict[str, Any] = field(default_factory=dict)
     document: dict[str, Any] | None = None
     """The whole answer, where the request was not streamed."""
@@ -95,14 +94,9 @@ class Reply:
         if not choices:
             if event.get("error") or event.get("object") == "error":
                 self.fail(Fault.ERROR_EVENT, error_message(event))
-            elif ids := event.get("prompt_token_ids"):
-                self.prompt_token_ids = ids
             return
         choice = choices[0]
         piece = choice.get("text")
-        if not self.times:
-            ids = choice.get("prompt_token_ids") or event.get("prompt_token_ids")
-            self.prompt_token_ids = ids or self.prompt_token_ids
         if piece is None:
             delta = choice.get("delta") or choice.get("message") or {}
             piece = str(

@@ -13,6 +13,7 @@ from ascend_cli.load.ledger import Ledger
 from ascend_cli.load.mix import Shape
 from ascend_cli.load.reply import Reply
 from ascend_cli.load.request import Request
+from ascend_cli.load.tasks import cancel
 from ascend_cli.load.workload import Workload
 
 _PLAIN = (*EXTENSIONS, "stream_options")
@@ -70,9 +71,7 @@ class Sender:
                     break
             await self._drain()
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await cancel(*self._tasks)
 
     def wind_up(self) -> None:
         """Hang up on each stream at its next chunk. One that is hung has none, and is still judged."""

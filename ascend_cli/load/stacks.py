@@ -11,7 +11,7 @@ import psutil
 
 from ascend_cli import subprocesses
 from ascend_cli.engine.server import Engine
-from ascend_runtime.reports import collect_stacks
+from ascend_runtime.stacks import collect_stacks
 
 _SPY_DEADLINE = 3.0
 # Native frames show the driver's call, and are worth their time for the likeliest ranks only.

@@ -7,10 +7,10 @@ from ascend_cli.durations import format_duration
 from ascend_cli.engine.server import Engine
 from ascend_cli.load.driver import TICK
 from ascend_cli.load.inside import EngineInside
-from ascend_cli.load.logs import tail
 from ascend_cli.load.observer import Observer
 from ascend_cli.load.outcome import Failure, Stage, Verdict
 from ascend_cli.load.stall import Patience
+from ascend_cli.textfile import tail
 from ascend_runtime.recorder.suspects import State, rank_states
 from ascend_runtime.reports import workers
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import uvloop
 
-from ascend_cli.diagnosis.findings import Severity
+from ascend_cli.diagnosis.findings import root_cause
 from ascend_cli.engine.server import Engine
+from ascend_cli.engine.signals import stop_on_signals
 from ascend_cli.errors import UsageError
 from ascend_cli.launch.launch import Launch
 from ascend_cli.load import evidence
@@ -22,7 +23,6 @@ from ascend_cli.load.observer import Observer
 from ascend_cli.load.outcome import Evidence, Interrupted, Outcome, Verdict
 from ascend_cli.load.replay import save_workload
 from ascend_cli.load.server import Server
-from ascend_cli.load.signals import stop_on_signals
 from ascend_cli.load.stall import Patience
 from ascend_cli.load.startup import watch_start
 from ascend_cli.load.workload import MOST_IN_FLIGHT, Workload
@@ -101,16 +101,13 @@ class Trial:
     def __exit__(self, *_: object) -> None:
         self.engine.stop(grace=0 if self.ended else 5)
 
-    def run(
-        self, workload: Workload, patience: Patience | None = None, observer: Observer | None = None
-    ) -> Outcome:
+    def run(self, workload: Workload) -> Outcome:
         if self.ended:
             return self.ended
         if self.engine.launch.headless:
             raise UsageError("This node has no HTTP server to send load to.", "Run it on node 0.")
         target = Target(self.server, self.shape, EngineInside(self.engine))
-        folder, observer = self.engine.folder, observer or self._observer
-        return _run(target, workload, folder, patience or self._patience, observer, self.conclude)
+        return _run(target, workload, self.engine.folder, self._patience, self._observer, self.conclude)
 
     def conclude(self, outcome: Outcome) -> Outcome:
         """Adds what the engine has to say. After a failure, that is all the evidence."""
@@ -123,7 +120,7 @@ class Trial:
         while engine.status is None and time.monotonic() < end:
             time.sleep(reports.INTERVAL)
         held = evidence.collect(engine) if failure else evidence.describe(engine)
-        cause = next((found for found in held.findings if found.severity is Severity.ERROR), None)
+        cause = root_cause(held.findings)
         if failure and failure.verdict is Verdict.CRASH and cause:
             failure = replace(failure, cause=cause.id)
         outcome = replace(

@@ -10,13 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from ascend_cli.durations import format_duration
-from ascend_cli.engine.signals import termination_as_interrupt
+from ascend_cli.engine.signals import stop_on_signals, termination_as_interrupt
 from ascend_cli.launch.launch import Launch
 from ascend_cli.load.inside import EngineInside
 from ascend_cli.load.observer import Observer
 from ascend_cli.load.outcome import Failure, Outcome, Stage
 from ascend_cli.load.sentry import keep_watch
-from ascend_cli.load.signals import stop_on_signals
 from ascend_cli.load.stall import Patience
 from ascend_cli.load.trial import Trial
 from ascend_cli.reports.trial_report import write_reports

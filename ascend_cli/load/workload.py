@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ascend_cli.errors import UsageError
@@ -62,14 +62,10 @@ class Workload:
         if self.prompts and not self._chosen_prompts():
             raise UsageError("None of the prompts is of the kinds asked for.", "Change --only or --skip.")
 
-    def narrowed(self, only: Iterable[str] = (), without: Iterable[str] = ()) -> "Workload":
-        """The same load, with only requests that have the kinds in `only` and none in `without`."""
-        return replace(self, only=tuple(only), without=tuple(without))
-
-    def replaying(self, *waves: Sequence[Request], rounds: int = 1) -> "Workload":
+    def replaying(self, *waves: Sequence[Request]) -> "Workload":
         """Just these requests: those of one wave together, and one wave after another."""
         exact = tuple(Wave("replay", tuple(wave)) for wave in waves if wave)
-        count = rounds * sum(len(wave.requests) for wave in exact)
+        count = sum(len(wave.requests) for wave in exact)
         return Workload(seed=self.seed, requests=count, waves=exact, shape=self.shape)
 
     @property

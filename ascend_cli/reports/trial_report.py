@@ -1,9 +1,8 @@
 """One trial's result in each form: for the terminal, as JSON, and as files in its folder."""
 
-import json
 import shlex
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,15 +10,13 @@ from urllib.parse import urlsplit
 from ascend_cli.durations import format_duration
 from ascend_cli.load.outcome import Outcome, Stage, Verdict
 from ascend_cli.load.request import Request
-from ascend_cli.output import SCHEMA
+from ascend_cli.load.workload import Workload
 from ascend_cli.reports import sections
 from ascend_cli.reports.blocks import Code, Document, Paragraph, Section, Tone
 from ascend_cli.reports.bug_report import render_bug_report
-from ascend_cli.reports.html import render_html
+from ascend_cli.reports.files import BUG_REPORT, HTML_REPORT, write_results
 from ascend_cli.reports.privacy import Scrubber
 from ascend_cli.secrets import redact
-
-HTML_REPORT, BUG_REPORT, RESULT = "report.html", "bug-report.md", "result.json"
 
 VIRTUAL_CAVEAT = "This ran on ascend's virtual NPU, and says nothing about a real one's speed or kernels."
 
@@ -98,7 +95,6 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
 
 
 def write_reports(outcome: Outcome, folder: Path, command: str) -> None:
-    write_text(folder / RESULT, json.dumps({"schema": SCHEMA, **as_json(outcome)}, indent=1) + "\n")
     parts = [
         sections.failure(outcome, most=40),
         sections.diagnosis(outcome),
@@ -110,17 +106,14 @@ def write_reports(outcome: Outcome, folder: Path, command: str) -> None:
         sections.evidence(outcome),
         sections.environment(outcome),
     ]
-    write_text(folder / HTML_REPORT, render_html(headline(outcome, command, parts)))
-    if outcome.failure:
-        write_text(folder / BUG_REPORT, bug_report(outcome, command))
+    posted = _bug_report(outcome, command) if outcome.failure else ""
+    write_results(folder, as_json(outcome), headline(outcome, command, parts), posted)
 
 
-def bug_report(outcome: Outcome, command: str, more: Sequence[Section] = (), title: str = "") -> str:
-    """`more` follows the failure: a cure, a table of trials, a reproducer."""
+def _bug_report(outcome: Outcome, command: str) -> str:
     held = outcome.evidence
     parts = [
         sections.failure(outcome, most=8, public=True),
-        *more,
         Section("Launch", [Code(held.command, "sh")] if held.command else ()),
         sections.example_request(outcome),
         sections.diagnosis(outcome),
@@ -130,11 +123,7 @@ def bug_report(outcome: Outcome, command: str, more: Sequence[Section] = (), tit
     hosts = [report.host for report in outcome.reports]
     hosts.append(urlsplit(held.facts.get("Server", "")).hostname or "")
     scrub = Scrubber((request.text for request in _private_requests(outcome)), hosts)
-    return render_bug_report(title or _title(outcome), headline(outcome, command, parts), environment, scrub)
-
-
-def write_text(path: Path, text: str) -> None:
-    path.write_text(text, encoding="utf-8", errors="replace")
+    return render_bug_report(_title(outcome), headline(outcome, command, parts), environment, scrub)
 
 
 def _private_requests(outcome: Outcome) -> list[Request]:
@@ -170,7 +159,10 @@ def _next_steps(outcome: Outcome) -> Section:
             Paragraph("For stacks and the operator at fault, let ascend stress start the server itself.")
         )
     else:
-        line = shlex.join(["ascend", "bisect", *target])
+        # The load that provoked it, where that is not the one that bisect sends by itself.
+        own = outcome.workload and replace(outcome.workload, shape=None) != Workload()
+        load = ["--replay", str(folder / "workload.json")] if own else []
+        line = shlex.join(["ascend", "bisect", *load, *target])
         blocks += [
             Paragraph("Find the operator or setting at fault, and a launch that works:"),
             Code(line, "sh"),

@@ -4,7 +4,6 @@ import math
 import re
 from dataclasses import dataclass, fields, replace
 
-from ascend_cli.durations import parse_duration
 from ascend_cli.errors import UsageError
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.load.choices import LoadChoices
@@ -23,7 +22,7 @@ class SearchChoices:
 
     command: str | None = None
     fail_regex: str | None = None
-    stall_timeout: str | None = None
+    stall_timeout: float | None = None
     confidence: float | None = None
     budget: int | None = None
     attempts: int | None = None
@@ -70,20 +69,19 @@ class SearchChoices:
             hints=not self.no_hints,
             thorough=not self.quick,
         )
-        stall = None if self.stall_timeout is None else parse_duration(self.stall_timeout, "--stall-timeout")
         return Job(
             options,
             goal,
             load.workload(),
             self.command,
             self.fail_regex,
-            stall,
+            self.stall_timeout,
             accuracy,
             self.tolerance or 1,
         )
 
     def _check_launch(self, options: LaunchOptions, load: LoadChoices) -> None:
-        if options == LaunchOptions() or "://" in (options.model or ""):
+        if options.name_nothing:
             raise UsageError(
                 "There is nothing to bisect. Each trial is a new start, so a running server will not do.",
                 "Give a MODEL or --recipe, a --command, or --resume with the folder of an earlier run.",

@@ -1,7 +1,6 @@
 """What the ranks' reports and recordings say about one trial."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from ascend_cli.search.logic.trials import Ask, Kind, Purpose, Switch, Trial
@@ -69,5 +68,5 @@ def details(states: Sequence[RankState], reports: Sequence[Report]) -> dict[str,
     return {
         "ranks": [str(state) for state in states],
         "operators": operators_run(reports),
-        "calls": {name: list(asdict(call).values()) for name, call in calls.items()},
+        "calls": {name: call.to_json() for name, call in calls.items()},
     }

@@ -20,14 +20,13 @@ from ascend_cli.launch.staging import python_path
 from ascend_cli.launch.target import find_target
 from ascend_cli.launch.variables import changed
 from ascend_cli.launch.virtual_device import device_variables
-from ascend_cli.load.logs import tail
 from ascend_cli.load.stall import Patience, Signs, Watchdog
 from ascend_cli.search import clues, operators, settings, signatures
 from ascend_cli.search.job import Job
 from ascend_cli.search.logic.trials import Ask, Purpose, Seen, Switch, Trial
 from ascend_cli.search.subject import Remedy, Show
 from ascend_cli.secrets import redact, redact_env
-from ascend_cli.textfile import clean
+from ascend_cli.textfile import clean, tail
 from ascend_runtime import reports
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.recorder.suspects import State, rank_states
@@ -184,9 +183,9 @@ def _failure(output: _Output, hang: str | None, status: int | None) -> tuple[str
         return "hang", hang
     if not status:
         return None, ""
-    errors = [found for found in diagnosis.explain(output.path) if found.severity is diagnosis.Severity.ERROR]
+    cause = diagnosis.root_cause(diagnosis.explain(output.path))
     raised = list(_EXCEPTION.finditer(tail(output.path, 100_000)))
     said = f"It exited with status {status}. {raised[-1][0][:300] if raised else tail(output.path, 300, 1)}"
-    if errors and errors[0].id != "unknown-failure":
-        return signatures.crash(errors[0].id), said.strip()
+    if cause and cause.id != "unknown-failure":
+        return signatures.crash(cause.id), said.strip()
     return f"exit {status}" + (f" ({raised[-1][1]})" if raised else ""), said.strip()

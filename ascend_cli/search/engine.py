@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ascend_cli.accuracy.exam import exam_arguments
 from ascend_cli.accuracy.gate import Gate
-from ascend_cli.diagnosis.findings import Severity
+from ascend_cli.diagnosis.findings import root_cause
 from ascend_cli.errors import UsageError
 from ascend_cli.launch.flags import format_flags
 from ascend_cli.launch.launch import Launch
@@ -22,7 +23,7 @@ from ascend_cli.load.stall import Patience
 from ascend_cli.reports.trial_report import write_reports
 from ascend_cli.search import clues, operators, outputs, settings
 from ascend_cli.search.engine_trial import Sitting, Watcher
-from ascend_cli.search.job import Job
+from ascend_cli.search.job import Accuracy, Job
 from ascend_cli.search.logic.trials import WRONG_OUTPUT, Ask, Kind, Purpose, Seen, Switch, Trial
 from ascend_cli.search.signatures import signature_of
 from ascend_cli.search.subject import Remedy, Show
@@ -164,12 +165,13 @@ class EngineSubject:
     def _rerun(self, options: LaunchOptions, folder: Path, limit: float | None, wrong_output: bool) -> str:
         job = self._job
         own = ["--stall-timeout", f"{limit:g}"] if limit else []
-        if job.accuracy:
-            own += ["--reference", job.accuracy.reference]
-            own += [word for name in job.accuracy.checks for word in ("--check", name)]
+        if job.accuracy or wrong_output:
+            test = job.accuracy or Accuracy("cpu")
+            own += ["--reference", test.reference]
+            own += [word for name in test.checks for word in ("--check", name)]
+            seed = job.workload.seed if job.accuracy else 0
+            own += exam_arguments(seed, test.prompts, job.tolerance, test.reference_model)
             return shlex.join(["ascend", "accuracy", *options.to_arguments(*own)])
-        if wrong_output:
-            return shlex.join(["ascend", "accuracy", *options.to_arguments("--reference", "cpu", *own)])
         # The last load is the one that failed, if any did.
         stored = folder / "workload.json"
         if not stored.exists():
@@ -194,6 +196,6 @@ def _modes_not_reached(ask: Ask, mode: GraphMode | None) -> dict[str, str]:
 
 
 def _summary(outcome: Outcome) -> str:
-    cause = next((found.title for found in outcome.evidence.findings if found.severity is Severity.ERROR), "")
+    cause = root_cause(outcome.evidence.findings)
     assert outcome.failure is not None
-    return f"{outcome.failure.summary} {cause}".strip()
+    return f"{outcome.failure.summary} {cause.title if cause else ''}".strip()

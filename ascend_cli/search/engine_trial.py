@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ascend_cli.accuracy.endpoint import ServerFailed
-from ascend_cli.accuracy.gate import Gate, take_sample
+from ascend_cli.accuracy.gate import Gate
+from ascend_cli.accuracy.samples import take_sample
 from ascend_cli.engine.stages import Stage
 from ascend_cli.errors import CannotTell
 from ascend_cli.load import trial as load

@@ -4,27 +4,20 @@ It is compared with that of the failing launch, if that answered before it hung 
 search asks for one trial with everything switched, and that is the reference.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from pydantic import TypeAdapter
 
 from ascend_cli.accuracy.checks import Judged
 from ascend_cli.accuracy.cpu import CpuReference
-from ascend_cli.accuracy.gate import compare_samples
 from ascend_cli.accuracy.limits import limits_for
-from ascend_cli.accuracy.traces import Trace
+from ascend_cli.accuracy.samples import Sample, compare_samples, traces_of
 from ascend_cli.errors import AscendError
 from ascend_cli.launch.launch import Launch
 from ascend_cli.search.logic.strategy import first_failure, with_hindsight
 from ascend_cli.search.logic.trials import WRONG_OUTPUT, Purpose, Trial
 
-Sample = Mapping[str, Any]
-
 GARBLED = "garbled"
-_TRACES = TypeAdapter(list[Trace])
 
 
 def reference(history: Sequence[Trial]) -> tuple[int, Sample] | None:
@@ -69,8 +62,7 @@ def rule(
     if not differing:
         return Ruling()
     try:
-        traces = _TRACES.validate_python(plainest["traces"])
-        opinion = CpuReference.for_launch(launch, None).opinion(traces, folder)
+        opinion = CpuReference.for_launch(launch, None).opinion(traces_of(plainest), folder)
     except AscendError as error:
         note = "The output with everything switched was taken to be right, without a second opinion."
         return Ruling(differing, note=f"{note} {error.message}")

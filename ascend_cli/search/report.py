@@ -1,47 +1,45 @@
 """A result as a document: for the terminal, as HTML, and as a bug report for vllm-ascend."""
 
-import json
 import platform
 import shlex
 from collections.abc import Iterator, Sequence
 
 from ascend_cli import __version__
 from ascend_cli.durations import format_duration
-from ascend_cli.load.logs import tail
-from ascend_cli.output import SCHEMA
+from ascend_cli.folders import write_whole
 from ascend_cli.reports.blocks import Block, Bullets, Code, Document, Paragraph, Section, Table, Tone
 from ascend_cli.reports.bug_report import render_bug_report
-from ascend_cli.reports.html import render_html
+from ascend_cli.reports.files import BUG_REPORT, HTML_REPORT, write_results
 from ascend_cli.reports.privacy import Scrubber
-from ascend_cli.reports.trial_report import VIRTUAL_CAVEAT, write_text
+from ascend_cli.reports.trial_report import VIRTUAL_CAVEAT
 from ascend_cli.search.findings import evidence, open_questions
 from ascend_cli.search.logic.trials import Verdict
-from ascend_cli.search.result import BUG_REPORT, REPORT, RESULT, Result, cure_name, trial_folder
+from ascend_cli.search.result import Result, cure_name, trial_folder
 from ascend_cli.search.wording import how, listed, outcome, switched, times
+from ascend_cli.textfile import tail
 
 _LOG_LINES = 80
 
 
 def for_terminal(result: Result) -> Document:
-    names = [REPORT, *([BUG_REPORT] if result.first else []), *result.reproducers]
+    names = [HTML_REPORT, *([BUG_REPORT] if result.first else []), *result.reproducers]
     files = Section("Files", [Code("\n".join(str(result.folder / name) for name in names))])
     return _document(result, [*_findings(result), _next(result), files])
 
 
 def write_files(result: Result) -> None:
     folder = result.folder
-    write_text(folder / RESULT, json.dumps({"schema": SCHEMA, **result.to_json()}, indent=1) + "\n")
     for name, script in result.reproducers.items():
-        write_text(folder / name, script)
+        write_whole(folder / name, script)
     commands = [
         Code(trial.seen.command, "sh", f"Trial {number}")
         for number, trial in enumerate(result.trials, 1)
         if trial.seen.command
     ]
     parts = [*_findings(result), _next(result), _reproducers(result), Section("Run a trial again", commands)]
-    write_text(folder / REPORT, render_html(_document(result, parts)))
-    if result.first:
-        write_text(folder / BUG_REPORT, _bug_report(result))
+    write_results(
+        folder, result.to_json(), _document(result, parts), _bug_report(result) if result.first else ""
+    )
 
 
 def _document(result: Result, parts: Sequence[Section]) -> Document:

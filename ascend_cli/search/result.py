@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ascend_cli.errors import Exit
+from ascend_cli.reports.files import BUG_REPORT, HTML_REPORT
 from ascend_cli.search.job import Job
 from ascend_cli.search.logic.strategy import first_failure
 from ascend_cli.search.logic.trials import WRONG_OUTPUT, Answer, Cause, Kind, Switch, Trial, Verdict
@@ -14,8 +15,6 @@ from ascend_cli.search.operators import operator_of
 from ascend_cli.search.outputs import GARBLED
 from ascend_cli.search.reproducer import reproducer
 from ascend_cli.search.subject import Remedy
-
-RESULT, REPORT, BUG_REPORT = "result.json", "report.html", "bug-report.md"
 
 
 def trial_folder(folder: Path, number: int) -> Path:
@@ -119,7 +118,7 @@ class Result:
             "seconds": round(sum(trial.seen.seconds for trial in self.trials), 1),
             "virtual": self.virtual,
             "folder": str(folder),
-            "report": str(folder / REPORT),
+            "report": str(folder / HTML_REPORT),
             "bug_report": str(folder / BUG_REPORT) if self.first else None,
             "reproducers": [str(folder / name) for name in self.reproducers],
         }

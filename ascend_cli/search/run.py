@@ -10,11 +10,12 @@ from pathlib import Path
 from ascend_cli.engine.signals import termination_as_interrupt
 from ascend_cli.errors import UsageError
 from ascend_cli.folders import new_run_folder
+from ascend_cli.hardware import memory
 from ascend_cli.hardware.detect import detect
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.search import memory, settings
+from ascend_cli.search import settings
 from ascend_cli.search.command import CommandSubject
 from ascend_cli.search.engine import EngineSubject
 from ascend_cli.search.job import Job
@@ -32,10 +33,8 @@ def start(job: Job, out: Path | None, progress: Progress) -> Result:
     variables = {name: os.environ.get(name) for name in (*settings.SHELL_VARIABLES, VISIBLE_DEVICES)}
     job = replace(job, cwd=str(Path.cwd()), variables=variables)
     planned = _plan(job, progress)
-    if isinstance(planned, Launch) and planned.target.inventory:
-        # The other chips may be someone else's.
-        ours = planned.target.inventory.chips[: planned.parallelism.local_ranks]
-        job = replace(job, idle_memory=memory.memory_in_use(ours))
+    if isinstance(planned, Launch):
+        job = replace(job, idle_memory=planned.idle_memory)
     elif not planned.virtual:
         job = replace(job, idle_memory=memory.memory_in_use(detect().chips))
     folder = new_run_folder("bisect", out)
@@ -79,8 +78,7 @@ def _plan(job: Job, progress: Progress) -> Launch | CommandSubject:
     if job.command is not None:
         return CommandSubject(job)
     launch = plan_launch(job.options, record="device")
-    spread = launch.parallelism
-    if spread.reporting_ranks < spread.tensor * spread.pipeline * spread.data or launch.headless:
+    if launch.spans_nodes:
         raise UsageError(
             "Each trial starts the engine anew, which bisect cannot do on the other nodes.",
             "Use a Ray recipe, whose workers outlive a trial, or reproduce the failure on one node.",

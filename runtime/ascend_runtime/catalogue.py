@@ -124,7 +124,3 @@ _OPERATORS = (
 )
 
 CATALOGUE: dict[str, Operator] = {operator.name: operator for operator in _OPERATORS}
-
-
-def operators_of(family: str) -> list[Operator]:
-    return [operator for operator in _OPERATORS if family in operator.families]

@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+# The storage formats of an NPU tensor, by their numbers in ACL.
+ND, FRACTAL_NZ = 2, 29
 _DISPATCH_KEYS = {"npu": "PrivateUse1", "cuda": "CUDA", "cpu": "CPU"}
 
 

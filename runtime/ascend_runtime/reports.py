@@ -7,13 +7,10 @@ the engine's log files it with `keep_logged_report`.
 
 import base64
 import json
-import os
 import re
-import socket
-import time
 import zlib
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +86,7 @@ class Report:
         return self.steps + self.graphs_captured + self.graph_replays + sum(self.calls.values())
 
     def to_json(self) -> dict[str, Any]:
-        calls = {name: list(asdict(call).values()) for name, call in self.last_calls.items()}
+        calls = {name: call.to_json() for name, call in self.last_calls.items()}
         return {"version": VERSION, **vars(self), "last_calls": calls}
 
     @classmethod
@@ -202,37 +199,3 @@ def unused_switches(plan: Plan, reports: Iterable[Report]) -> dict[str, str]:
         elif not any(alone.tier_of(operator) is Tier.HOST for operator in called):
             unused[name] = f"{name} was never called, so switching it changed nothing."
     return unused
-
-
-def start_time(pid: int) -> int | None:
-    """In clock ticks since boot; None once the process is gone."""
-    try:
-        state, *rest = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    except (OSError, ValueError):
-        return None
-    return None if state == b"Z" else int(rest[18])
-
-
-def collect_stacks(folder: Path, timeout: float = 2.0) -> dict[int, str]:
-    """Python stacks by pid, from the live processes on this host that registered for the signal."""
-    asked = {}
-    for report in read_reports(folder):
-        ours = report.host == socket.gethostname() and report.started == start_time(report.pid)
-        if report.stacks_signal and report.started and ours:
-            path = folder / f"{report.stem}.stacks"
-            try:
-                asked[report.pid] = (path, path.stat().st_size)
-                os.kill(report.pid, report.stacks_signal)
-            except OSError:
-                asked.pop(report.pid, None)
-    stacks: dict[int, str] = {}
-    deadline = time.monotonic() + timeout
-    while asked and time.monotonic() < deadline:
-        time.sleep(0.1)
-        earlier = stacks
-        stacks = {
-            pid: path.read_bytes()[size:].decode(errors="replace") for pid, (path, size) in asked.items()
-        }
-        if stacks == earlier and all(stacks.values()):
-            break
-    return {pid: text for pid, text in stacks.items() if text}

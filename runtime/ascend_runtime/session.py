@@ -19,6 +19,7 @@ from typing import IO, Any
 from ascend_runtime import reports
 from ascend_runtime.plan import Plan, Tier
 from ascend_runtime.recorder import ring
+from ascend_runtime.stacks import start_time
 
 # vLLM, Ray and job schedulers have uses for SIGUSR1 and SIGUSR2.
 _STACKS_SIGNAL = signal.SIGRTMIN + 7 if hasattr(signal, "SIGRTMIN") else signal.SIGUSR2
@@ -66,6 +67,10 @@ class Session:
         self._begin()
         os.register_at_fork(after_in_child=self._begin_again)
         atexit.register(self._end)
+
+    @property
+    def worker_rank(self) -> int | None:
+        return self._facts.get("rank")
 
     def path(self, suffix: str) -> Path:
         if self._folder is None:
@@ -175,7 +180,7 @@ class Session:
     def _offer_stacks(self) -> None:
         self._stacks: IO[bytes] = self.path(".stacks").open("ab")
         faulthandler.register(_STACKS_SIGNAL, self._stacks, all_threads=True)
-        started = reports.start_time(os.getpid())
+        started = start_time(os.getpid())
         self._identity = replace(self._identity, stacks_signal=int(_STACKS_SIGNAL), started=started)
 
     def _keep_reporting(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend_runtime.overloads import overload_named
 from ascend_virtual import generators, matmul, storage_ops, strictness
 from ascend_virtual.kernels import Args, Kernel, Kwargs, tensors_in
 from ascend_virtual.streams import current_stream
@@ -90,8 +91,7 @@ def _lazy_kernel(name: str) -> Callable[..., Any]:
 
     @functools.cache
     def build() -> Kernel:
-        packet, _, overload = name.partition(".")
-        operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+        operator = overload_named(f"aten::{name}")
         return Kernel.of(operator._schema, _computation(operator), _checker(operator))
 
     return lambda *args, **kwargs: build()(*args, **kwargs)

@@ -13,13 +13,13 @@ from typing import Any
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
+from ascend_runtime import devices
 from ascend_virtual import (
     aten,
     collectives,
     generators,
     graphs,
     injection,
-    memory,
     npu,
     pinned,
     triton_kernels,
@@ -35,8 +35,8 @@ _libraries = {name: torch.library.Library(name, "IMPL") for name in ("aten", "c1
 
 
 class Format(enum.IntEnum):
-    ND = memory.ND
-    FRACTAL_NZ = memory.FRACTAL_NZ
+    ND = devices.ND
+    FRACTAL_NZ = devices.FRACTAL_NZ
 
 
 def _torchair(*names: str) -> Contents:

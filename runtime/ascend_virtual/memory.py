@@ -6,10 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend_runtime.devices import ND
 from ascend_virtual.chip import CHIP
-
-ND = 2
-FRACTAL_NZ = 29
 
 # A process has one device, and torch's Python backend gives every tensor index 0.
 DEVICE = torch.device("privateuseone", 0)

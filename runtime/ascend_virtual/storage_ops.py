@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend_runtime.overloads import overload_named
 from ascend_virtual import injection, strictness
 from ascend_virtual.kernels import Kernel, mark_captured
 from ascend_virtual.memory import CPU_KEY, block_of, is_on_device, rebind, to_device, to_host
 from ascend_virtual.streams import current_stream
 
-aten = torch.ops.aten
 _native = torch._C._VariableFunctions
 
 # These only rewrite a tensor's shape and strides, which the CPU's kernels do on any device.
@@ -107,8 +107,7 @@ def _item(tensor: Tensor) -> Any:
 
 
 def _view(name: str) -> Callable[..., Any]:
-    packet, _, overload = name.partition(".")
-    return functools.partial(getattr(getattr(aten, packet), overload or "default").redispatch, CPU_KEY)
+    return functools.partial(overload_named(f"aten::{name}").redispatch, CPU_KEY)
 
 
 KERNELS: dict[str, Callable[..., Any]] = {

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend_runtime.devices import FRACTAL_NZ, ND
 from ascend_runtime.operators import PORTABLE
 from ascend_virtual import storage_ops, strictness
 from ascend_virtual.faults import vendor_schemas
 from ascend_virtual.kernels import Kernel
-from ascend_virtual.memory import FRACTAL_NZ, ND, block_of
+from ascend_virtual.memory import block_of
 from ascend_virtual.modules import unavailable
 
 _libraries: list[torch.library.Library] = []  # registrations end with their library

@@ -9,6 +9,8 @@ from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.ports import free_port
 from tests.accuracy.toy_server import toy_server
 from tests.support.cli import ascend
+from tests.support.npu_smi import install_npu_smi, table, write_program
+from tests.support.stand_in_engine import install_engine
 
 KEY = "a-key-for-this-test"
 
@@ -89,3 +91,12 @@ def test_the_bisect_line_repeats_the_launch(tiny_model):
     line = plan_job(Asked(options)).bisect_line(["reference", "speculation"])
     checks = "--accuracy-check reference --accuracy-check decode"
     assert line == f"ascend bisect {tiny_model} --virtual 310p3 --accuracy eager {checks} -- --seed 1"
+
+
+def test_on_hardware_a_start_waits_until_the_chip_is_as_free_as_at_first(tmp_path, tiny_model):
+    env = install_npu_smi(tmp_path, "A2") | install_engine(tmp_path, "A2") | {"STAND_IN_START": "fail"}
+    for number, used in enumerate((None, 50000, None)):
+        (tmp_path / f"reading-{number}").write_text(table("A2", used_mb=used))
+    write_program(tmp_path / "bin/npu-smi", f'set -- {tmp_path}/reading-*; cat "$1"; [ $# = 1 ] || rm "$1"')
+    said = ascend("accuracy", tiny_model, env=env).stderr
+    assert 0 < said.index("NPU 0 chip 0 still holds") < said.index("starting the engine")

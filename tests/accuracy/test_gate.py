@@ -3,7 +3,8 @@
 import pytest
 
 from ascend_cli.accuracy.endpoint import ServerFailed
-from ascend_cli.accuracy.gate import accuracy_gate, compare_samples, take_sample
+from ascend_cli.accuracy.gate import accuracy_gate
+from ascend_cli.accuracy.samples import compare_samples, take_sample
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.load.server import Server
 from tests.accuracy.toy_server import toy_server

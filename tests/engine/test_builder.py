@@ -48,7 +48,7 @@ def test_it_is_built_once_with_bytecode_from_wheels_alone(engine, tmp_path):
     with ThreadPoolExecutor() as pool:
         list(pool.map(build_and_mark, range(3)))
     assert len(list(engine.folder.glob("seen-by-*"))) == 3
-    assert list(engine.site_packages.glob("__pycache__/small.*.pyc"))
+    assert list(engine.folder.glob("lib/*/site-packages/__pycache__/small.*.pyc"))
     assert subprocess.check_output([engine.python, "-c", "import small; print(small.ANSWER)"]) == b"42\n"
 
 
@@ -64,7 +64,7 @@ def test_the_remains_of_a_killed_build_are_replaced(engine, tmp_path):
     assert not engine.is_built
     publish(tmp_path)
     build(engine)
-    assert (engine.is_built, (engine.site_packages / "small.py").exists()) == (True, True)
+    assert (engine.is_built, any(engine.folder.glob("lib/*/site-packages/small.py"))) == (True, True)
 
 
 def test_new_pins_or_another_torch_get_a_new_environment(engine, monkeypatch):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ascend_cli.errors import UsageError
-from ascend_cli.textfile import BLOCK_BYTES, EmptyFile, clean, decode, read_blocks, read_lines, read_text
+from ascend_cli.textfile import BLOCK_BYTES, EmptyFile, clean, decode, read_blocks, read_text
 
 TEXT = "模型: Qwen\nport: 8000\n"
 
@@ -31,7 +31,7 @@ def saved(tmp_path):
 def test_every_encoding_and_packing_gives_the_same_text(saved, encoding, pack):
     path = saved(pack(TEXT.replace("\n", "\r\n").encode(encoding)))
     assert read_text(path) == TEXT
-    assert list(read_lines(path)) == TEXT.splitlines()
+    assert "".join(clean(decode(block)) for block in read_blocks(path)) == TEXT
 
 
 def test_a_log_cut_inside_a_character_is_still_utf8():

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -16,6 +17,7 @@ from ascend_cli.load.trial import run_load
 from ascend_cli.load.workload import Workload
 from tests.support.cli import ASCEND, ascend
 from tests.support.fake_server import WORDS, fake_server, tokens_for
+from tests.support.replies import Replies
 
 ROUND = Workload(idle=0.05, peak=8)
 QUICK = Patience(stall_timeout=1.5)
@@ -24,6 +26,14 @@ QUICK = Patience(stall_timeout=1.5)
 def run(workload=ROUND, patience=Patience(), **behaviour):  # noqa: B008
     with fake_server(**behaviour) as server:
         return run_load(Server.at(server.url), workload, patience=patience), server
+
+
+def texts(workload, **behaviour):
+    """What each request of a load that passes got back, by its name."""
+    replies = Replies()
+    with fake_server(**behaviour) as server:
+        assert run_load(Server.at(server.url), workload, observer=replies).verdict is Verdict.PASS
+    return {reply.request.name: reply.text for reply in replies.all}
 
 
 def prompts(*texts, tokens=8):
@@ -153,15 +163,14 @@ def test_a_search_can_stop_at_the_first_error():
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_events_split_inside_a_character_give_the_exact_text(line_end):
-    outcome, _ = run(Workload(prompts=prompts("一", "two", tokens=40)), split_bytes=True, line_end=line_end)
-    assert outcome.verdict is Verdict.PASS
+    said = texts(Workload(prompts=prompts("一", "two", tokens=40)), split_bytes=True, line_end=line_end)
     for name, prompt in (("p0", "一"), ("p1", "two")):
-        assert outcome.greedy[name].text == "".join(WORDS[token] for token in tokens_for(prompt, 40))
+        assert said[name] == "".join(WORDS[token] for token in tokens_for(prompt, 40))
 
 
 @pytest.mark.parametrize("endpoint", ["chat", "completion"])
 def test_nan_logprobs_are_garbled(endpoint):
-    outcome, _ = run(ROUND.narrowed(only=[endpoint]), nan=True)
+    outcome, _ = run(replace(ROUND, only=(endpoint,)), nan=True)
     assert outcome.failure.signature == "load:garbled:nan_logprobs"
     assert "logprobs" in outcome.involved_kinds
 
@@ -209,8 +218,8 @@ def test_concurrency_count_and_rate_are_kept_to():
 
 def test_a_request_that_is_not_streamed_keeps_its_answer():
     request = Request.of("whole", {"prompt": "a", "max_tokens": 3, "temperature": 0, "stream": False})
-    outcome, _ = run(Workload().replaying([request]))
-    assert outcome.greedy["whole"].text == "".join(WORDS[token] for token in tokens_for("a", 3))
+    said = texts(Workload().replaying([request]))
+    assert said["whole"] == "".join(WORDS[token] for token in tokens_for("a", 3))
 
 
 def test_a_client_that_is_suspended_blames_itself_and_an_interrupt_keeps_the_result(tmp_path):

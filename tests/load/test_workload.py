@@ -1,5 +1,6 @@
 import itertools
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -60,23 +61,25 @@ def test_every_request_fits_the_context_whatever_the_tokenizer_and_is_what_its_k
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_workload_narrows_to_a_kind_or_away_from_it(kind, steady):
     workload = Workload(**steady)
-    assert all(kind in request.kinds for request in requests_of(workload.narrowed(only=[kind])))
-    assert not any(kind in request.kinds for request in requests_of(workload.narrowed(without=[kind])))
+    assert all(kind in request.kinds for request in requests_of(replace(workload, only=(kind,))))
+    assert not any(kind in request.kinds for request in requests_of(replace(workload, without=(kind,))))
 
 
 def test_own_prompts_narrow_too():
     bodies = [{"prompt": "a", "temperature": 0}, {"prompt": "b", "top_k": 5}, {"prompt": "c"}]
     workload = Workload(prompts=tuple(Request.of(body["prompt"], body) for body in bodies))
-    assert {request.name for request in requests_of(workload.narrowed(["sampled"], ["top_k"]))} == {"c"}
-    assert workload.narrowed(["sampled", "greedy"]).total == 3
+    assert {
+        request.name for request in requests_of(replace(workload, only=("sampled",), without=("top_k",)))
+    } == {"c"}
+    assert replace(workload, only=("sampled", "greedy")).total == 3
     with pytest.raises(UsageError, match="None of the prompts"):
-        workload.narrowed(["chat"])
+        replace(workload, only=("chat",))
 
 
 def test_a_stored_workload_comes_back_equal(tmp_path):
     own = Request.of("own", {"prompt": "中\xa0\x1b[31m\r\n\ud800"}, private=True)
     mix = Workload(seed=3, duration=9.5, only=("sampled",), shape=SMALL)
-    for workload in (mix, mix.replaying(requests_of(mix)[:3], [own], rounds=2)):
+    for workload in (mix, mix.replaying(requests_of(mix)[:3], [own])):
         save_workload(workload, tmp_path / "workload.json")
         assert load_workload(tmp_path) == workload
     assert load_workload(tmp_path).waves[1].requests[0].private

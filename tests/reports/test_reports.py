@@ -10,6 +10,9 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
+from ascend_cli.load.mix import Shape
+from ascend_cli.load.outcome import Evidence, Failure, Outcome, Verdict
+from ascend_cli.load.workload import Workload
 from ascend_cli.reports.blocks import (
     Bullets,
     Code,
@@ -27,6 +30,7 @@ from ascend_cli.reports.html import render_html
 from ascend_cli.reports.plots import draw
 from ascend_cli.reports.privacy import Scrubber
 from ascend_cli.reports.terminal import print_document
+from ascend_cli.reports.trial_report import for_terminal
 from tests.support.cli import ascend
 from tests.support.fake_server import fake_server
 
@@ -146,3 +150,13 @@ def test_a_users_prompt_is_text_in_the_page_and_absent_from_the_bug_report(tmp_p
     assert "### 🐛 Describe the bug" in bug
     assert "HTTP 500" in bug
     assert "roadmap" not in bug
+
+
+@pytest.mark.parametrize(
+    ("workload", "replays"), [(Workload(shape=Shape()), False), (Workload(seed=7), True)]
+)
+def test_the_bisect_line_brings_the_load_that_provoked_the_failure(tmp_path, workload, replays):
+    failure, held = Failure(Verdict.HANG, "no_progress", ""), Evidence(target=("m", "--", "-tp", "2"))
+    shown = for_terminal(Outcome(failure, workload=workload, evidence=held, folder=tmp_path), "stress")
+    [line] = [block.text for part in shown.sections if part.title == "Next" for block in part.blocks[-1:]]
+    assert line == f"ascend bisect {f'--replay {tmp_path}/workload.json ' * replays}m -- -tp 2"

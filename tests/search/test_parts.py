@@ -3,6 +3,7 @@ import json
 import pytest
 
 from ascend_cli.errors import CannotTell, UsageError
+from ascend_cli.hardware import memory
 from ascend_cli.hardware.inventory import Chip, Inventory
 from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.options import LaunchOptions
@@ -11,7 +12,7 @@ from ascend_cli.load.outcome import Failure, Stage, Verdict
 from ascend_cli.load.replay import workload_to_json
 from ascend_cli.load.request import Request
 from ascend_cli.load.workload import Workload
-from ascend_cli.search import clues, memory, operators, settings
+from ascend_cli.search import clues, operators, settings
 from ascend_cli.search.job import Job
 from ascend_cli.search.journal import new_journal, reopened_journal
 from ascend_cli.search.logic.trials import Ask, Goal, Purpose, Seen, Switch, Trial

@@ -91,10 +91,11 @@ def test_a_healthy_launch_is_not_reproduced(toy):
 
 @pytest.mark.slow
 def test_an_accuracy_check_is_the_test(toy):
-    check = ("--accuracy", "none", "--accuracy-check", "batched")
+    check = ("--accuracy", "none", "--accuracy-check", "batched", "--seed", "3", "--tolerance", "2")
     result = toy("--fault", "wrong=npu::npu_swiglu,chance=0.5", *check, "--quick")
     assert result["cure"] == ["npu::npu_swiglu"]
     assert result["history"][0]["command"].startswith("ascend accuracy")
+    assert "--reference none --check batched --seed 3 --tolerance 2" in result["history"][0]["command"]
 
 
 def test_on_hardware_the_memory_of_our_chips_is_noted(tmp_path, tiny_model):

@@ -11,6 +11,7 @@ from ascend_runtime import reports
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Tier
 from ascend_runtime.recorder.suspects import rank_states, suspects
+from ascend_runtime.stacks import collect_stacks
 from tests.support.server import serving
 from tests.switchboard.running import eventually
 
@@ -62,7 +63,7 @@ def test_the_recorder_names_exponential_though_the_host_blocks_later(tiny_model)
             )
         )
         assert suspects(rank_states(folder)) == ["aten::exponential_"]
-        stack = reports.collect_stacks(folder, timeout=30)[before.pid]
+        stack = collect_stacks(folder, timeout=30)[before.pid]
         assert "model_runner" in stack
         assert not re.search(r"in (random_sample|forward_native)", stack)
         eventually(lambda: "aten::exponential_" in reports.calls_between([before], server.workers()))

@@ -11,6 +11,7 @@ from ascend_runtime.plan import Plan, RecordLevel
 from ascend_runtime.recorder import ring
 from ascend_runtime.recorder.ring import Call, Entry, Recording
 from ascend_runtime.recorder.suspects import State, judge, rank_states, suspects
+from ascend_runtime.stacks import collect_stacks
 from tests.switchboard.running import eventually, running
 
 ON_DEVICE = Plan(record=RecordLevel.DEVICE)
@@ -37,7 +38,7 @@ def test_it_names_the_stalled_operator_after_sigkill_though_the_host_ran_a_whole
     with running(sampler(ring.SLOTS + 10), ON_DEVICE, tmp_path, faults=["hang=exponential_"]) as child:
         assert [child.stdout.readline().split()[0] for _ in range(2)] == ["greedy", "launched"]
         eventually(lambda: "aten::nonzero" in reports.read_reports(tmp_path)[0].calls)
-        stack = reports.collect_stacks(tmp_path, timeout=30)[child.pid]
+        stack = collect_stacks(tmp_path, timeout=30)[child.pid]
         assert re.search(r'"<string>", line 11 ', stack)
         eventually(lambda: rank_states(tmp_path)[0].certain)
     [state] = rank_states(tmp_path)
@@ -46,7 +47,7 @@ def test_it_names_the_stalled_operator_after_sigkill_though_the_host_ran_a_whole
     assert state.entry.stream != state.tail[-1].stream
     assert {entry.call.operator for entry in state.tail} == {"aten::div_", "aten::nonzero"}
     assert str(state.report.last_calls["aten::div_"]) == "aten::div_(float32[2, 8], float32[2, 8])"
-    assert reports.collect_stacks(tmp_path) == {}
+    assert collect_stacks(tmp_path) == {}
 
 
 def test_a_rank_that_shares_no_disk_reports_through_its_output(tmp_path):

@@ -50,7 +50,7 @@ def memory(stack: Stack, knowledge: Knowledge) -> Iterator[Finding]:
     seen, unseen = [], []
     for chip in chips:
         usage = f"{chip.label}: {chip.memory_used_mb} / {chip.memory_total_mb} MB"
-        holders = [h for h in stack.inventory.holders if (h.npu, h.chip) == (chip.npu, chip.chip)]
+        holders = stack.inventory.holders_of(chip)
         if holders:
             seen.append(f"{usage}; {', '.join(f'{h.name} (pid {h.pid}) {h.memory_mb} MB' for h in holders)}")
         elif _is_used(chip):

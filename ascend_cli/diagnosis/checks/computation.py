@@ -1,6 +1,5 @@
 """A small computation on each visible chip, in a child process, compared with the CPU's result."""
 
-import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,19 +11,16 @@ from ascend_cli.diagnosis.logs.explain import explain_output
 from ascend_cli.diagnosis.stack import Stack
 from ascend_cli.hardware.host import Host
 
-_MARK = "ascend-computation:"
 # Every product and sum is a small whole number, which float16 holds exactly, so any difference is a fault.
-_SCRIPT = f"""
-import json, torch, torch_npu
-def say(*words):
-    print({_MARK!r} + json.dumps(words), flush=True)
+_SCRIPT = f"""{subprocesses.SAY}
+import torch, torch_npu
 a, b = torch.randint(-3, 4, (2, 64, 64), generator=torch.Generator().manual_seed(0)).float()
 expected = a @ b + a
 for device in range(torch_npu.npu.device_count()):
-    say("began", device)
+    say(["began", device])
     torch_npu.npu.set_device(device)
     x, y = a.half().to(f"npu:{{device}}"), b.half().to(f"npu:{{device}}")
-    say("right" if torch.equal((x @ y + x).cpu().float(), expected) else "wrong", device)
+    say(["right" if torch.equal((x @ y + x).cpu().float(), expected) else "wrong", device])
 """
 
 
@@ -40,10 +36,7 @@ def computation(host: Host, stack: Stack, python: Path, knowledge: Knowledge) ->
     # CANN leaves its compiler's files in the working folder.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         answer = subprocesses.run([python, "-c", _SCRIPT], deadline, host.environ, Path(scratch))
-    said = [
-        json.loads(line.removeprefix(_MARK)) for line in answer.stdout.splitlines() if line.startswith(_MARK)
-    ]
-    outcomes = {device: word for word, device in said}
+    outcomes = {device: word for word, device in answer.results}
     evidence = "\n".join(f"npu:{device}: {word}" for device, word in outcomes.items())
     stuck = next((f"npu:{device}" for device, word in outcomes.items() if word == "began"), None)
     if wrong := [f"npu:{device}" for device, word in outcomes.items() if word == "wrong"]:

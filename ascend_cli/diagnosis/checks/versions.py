@@ -7,10 +7,10 @@ from packaging.version import InvalidVersion, Version
 
 from ascend_cli.diagnosis.findings import Finding, Severity
 from ascend_cli.diagnosis.knowledge import Knowledge
-from ascend_cli.diagnosis.schema import Rule, within
+from ascend_cli.diagnosis.schema import Rule
 from ascend_cli.diagnosis.stack import Stack
 from ascend_cli.hardware.software import huawei_version
-from ascend_cli.launch.releases import RELEASES, Release, installed_release
+from ascend_cli.launch.releases import RELEASES, Release, installed_release, within
 from ascend_cli.tiers.known_faults import faults_for
 
 # Further from its tag than this, a build probably follows the main branch, which follows a newer vLLM.

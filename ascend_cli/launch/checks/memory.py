@@ -109,7 +109,7 @@ def _held(launch: Launch, share: float) -> Iterator[Problem]:
     inventory = launch.target.inventory
     assert inventory is not None
     for chip in inventory.chips[: launch.parallelism.local_ranks]:
-        holders = [h for h in inventory.holders if (h.npu, h.chip) == (chip.npu, chip.chip)]
+        holders = inventory.holders_of(chip)
         # The driver itself takes up to a tenth, which the engine does not count.
         if chip.memory_total_mb and (chip.memory_used_mb or 0) > chip.memory_total_mb * (1.1 - share):
             by = ", ".join(f"{holder.name} (pid {holder.pid})" for holder in holders) or "another container"

@@ -17,8 +17,9 @@ from ascend_runtime.check.steps import Result, Step
 from ascend_runtime.devices import Device, find_device
 from ascend_runtime.operators import PORTABLE
 from ascend_runtime.operators.examples import example
+from ascend_runtime.overloads import overload_named
 from ascend_runtime.plan import Tier
-from ascend_runtime.switchboard.fallbacks import fallback, overload_named
+from ascend_runtime.switchboard.fallbacks import fallback
 
 _NOISE = "aten::exponential_"
 _DRAWS = 100_000

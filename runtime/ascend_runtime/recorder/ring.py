@@ -49,6 +49,9 @@ class Call:
         operator, overload, args, kwargs = parts
         return cls(str(operator), str(overload), tuple(args), dict(kwargs))
 
+    def to_json(self) -> list[Any]:
+        return [self.operator, self.overload, self.args, self.kwargs]
+
     def __str__(self) -> str:
         shown = [*map(_show, self.args), *(f"{key}={_show(value)}" for key, value in self.kwargs.items())]
         return f"{self.operator}({', '.join(shown)})"

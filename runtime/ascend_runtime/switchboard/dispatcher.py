@@ -11,9 +11,11 @@ from typing import Any
 import torch
 
 from ascend_runtime.catalogue import CATALOGUE
+from ascend_runtime.devices import FRACTAL_NZ
 from ascend_runtime.operator_kinds import is_collective, is_plumbing
+from ascend_runtime.overloads import overload_named
 from ascend_runtime.plan import Tier
-from ascend_runtime.switchboard.fallbacks import fallback, overload_named, tiers_of
+from ascend_runtime.switchboard.fallbacks import fallback, tiers_of
 from ascend_runtime.switchboard.host import written_arguments
 from ascend_runtime.switchboard.wiring import Run, Wiring
 from ascend_runtime.wrapped_numbers import TakingNumbers
@@ -21,7 +23,6 @@ from ascend_runtime.wrapped_numbers import TakingNumbers
 # Python bodies that only call other operators, torch's internals, and collectives (see recorder.collectives).
 _NOT_KERNELS = ("vllm::", "vllm_ir::", "prims::", "profiler::", "c10d", "_c10d", "symm_mem::", "inductor::")
 _WAITS_FOR_DEVICE = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
-_FRACTAL_NZ = 29
 
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 
@@ -129,7 +130,7 @@ class Dispatcher:
             nonlocal unchecked
             if unchecked and format_of:
                 unchecked = False
-                if any(not t.is_cpu and format_of(t) == _FRACTAL_NZ for t in written(args, kwargs)):
+                if any(not t.is_cpu and format_of(t) == FRACTAL_NZ for t in written(args, kwargs)):
                     self._session.note(
                         f"The {tier.value} tier of {schema.name} writes into NZ-format storage, which is "
                         "unverified on hardware. Run `ascend ops --check` before trusting its output."

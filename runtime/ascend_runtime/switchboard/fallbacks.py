@@ -9,6 +9,7 @@ import torch
 from ascend_runtime.catalogue import CATALOGUE
 from ascend_runtime.operators import PORTABLE
 from ascend_runtime.operators.host import HOST
+from ascend_runtime.overloads import overload_named
 from ascend_runtime.plan import Tier
 from ascend_runtime.switchboard.host import through_host
 from ascend_runtime.wrapped_numbers import TakingNumbers
@@ -24,12 +25,6 @@ def tiers_of(full_name: str) -> tuple[Tier, ...]:
     on_cpu = torch._C._dispatch_has_computed_kernel_for_dispatch_key(full_name, "CPU")
     own = full_name.startswith("aten::") or torch._C._dispatch_has_kernel_for_dispatch_key(full_name, "CPU")
     return (Tier.HOST,) if on_cpu and own and "_overrideable" not in full_name else ()
-
-
-def overload_named(full_name: str) -> Any:
-    namespace, _, rest = full_name.partition("::")
-    packet, _, overload = rest.partition(".")
-    return getattr(getattr(getattr(torch.ops, namespace), packet), overload or "default")
 
 
 def fallback(full_name: str, tier: Tier, device_type: str) -> Callable[..., Any]:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-_FRACTAL_NZ = 29
+from ascend_runtime.devices import FRACTAL_NZ
+
 _HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -45,7 +46,7 @@ class Example:
             dtype = torch.float32 if float32 and value.dtype in _HALVES else value.dtype
             tensor = value.to(dtype, copy=True).to("cpu" if name in self.on_host else device)
             if name in self.nz and tensor.device.type == "npu":
-                return torch.ops.npu.npu_format_cast(tensor, _FRACTAL_NZ)
+                return torch.ops.npu.npu_format_cast(tensor, FRACTAL_NZ)
             return tensor
 
         return {name: placed(name, value) for name, value in self.values.items()}

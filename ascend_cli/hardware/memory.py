@@ -1,4 +1,4 @@
-"""Waiting between trials until the chips have given their memory back.
+"""Waiting between two starts until the chips have given their memory back.
 
 A killed worker can hold it for minutes, and the next start would then fail in a way that looks new.
 """
@@ -23,17 +23,17 @@ def memory_in_use(chips: Iterable[Chip]) -> dict[str, int]:
 def wait_until_free(
     idle: Mapping[str, int],
     look: Callable[[], Inventory],
-    show: Callable[[object], None],
+    show: Callable[[str], None],
     sleep: Callable[[float], None] = time.sleep,
     clock: Callable[[], float] = time.monotonic,
 ) -> None:
-    """`idle` is what `memory_in_use` gave before the first trial."""
+    """`idle` is what `memory_in_use` gave before the first start."""
     end = clock() + DEADLINE
     while idle and (problem := _problem(idle, look())):
         if clock() > end:
             raise CannotTell(
                 f"After {format_duration(DEADLINE)}, {problem}.",
-                "`ascend doctor` shows who holds the memory. Once it is free, go on with --resume.",
+                "`ascend doctor` shows who holds the memory. Once it is free, rerun (bisect: --resume).",
             )
         show(f"waiting: {problem}")
         sleep(_POLL)
@@ -46,5 +46,5 @@ def _problem(idle: Mapping[str, int], inventory: Inventory) -> str | None:
         if chip is None or chip.memory_used_mb is None:
             return f"npu-smi does not show {label}"
         if (held := chip.memory_used_mb - before) > _SLACK * (chip.memory_total_mb or 0):
-            return f"{label} still holds {held} MB more than before the first trial"
+            return f"{label} still holds {held} MB more than before the first start"
     return None

@@ -1,28 +1,16 @@
-"""The ends of the engine's log and of CANN's (plog)."""
+"""CANN's own log (plog) of an engine's processes."""
 
 import contextlib
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ascend_cli import textfile
 from ascend_cli.engine.server import Engine
 from ascend_cli.secrets import redact
+from ascend_cli.textfile import LONGEST_LINE, tail
 
-_LONGEST_LINE = 2000
 _PLOG_BYTES, _PLOG_LINES = 8 << 20, 60
 _PLOG_NAME = re.compile(r"(?:plog|device)-(\d+)_.*\.log")
-
-
-def tail(path: Path, most_bytes: int, lines: int | None = None) -> str:
-    try:
-        with path.open("rb") as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
-            text = textfile.clean(textfile.decode(file.read(most_bytes)))
-    except OSError:
-        return ""
-    return "\n".join(line[:_LONGEST_LINE] for line in text.splitlines()[-lines:]) if lines else text
 
 
 def copy_plog(engine: Engine, copy: Path) -> str:
@@ -38,7 +26,7 @@ def copy_plog(engine: Engine, copy: Path) -> str:
     if not parts:
         return ""
     copy.write_text(text := "\n".join(parts), encoding="utf-8")
-    lines = [line[:_LONGEST_LINE] for line in text.splitlines()]
+    lines = [line[:LONGEST_LINE] for line in text.splitlines()]
     return "\n".join(
         [line for line in lines if line.startswith("[ERROR]")][:_PLOG_LINES] or lines[-_PLOG_LINES:]
     )

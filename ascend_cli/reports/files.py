@@ -1,0 +1,19 @@
+"""What every command that judges something leaves in its run's folder."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from ascend_cli.folders import write_whole
+from ascend_cli.output import SCHEMA
+from ascend_cli.reports.blocks import Document
+from ascend_cli.reports.html import render_html
+
+RESULT, HTML_REPORT, BUG_REPORT = "result.json", "report.html", "bug-report.md"
+
+
+def write_results(folder: Path, result: Mapping[str, object], page: Document, bug_report: str = "") -> None:
+    write_whole(folder / RESULT, json.dumps({"schema": SCHEMA, **result}, indent=1) + "\n")
+    write_whole(folder / HTML_REPORT, render_html(page))
+    if bug_report:
+        write_whole(folder / BUG_REPORT, bug_report)
