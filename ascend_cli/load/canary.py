@@ -10,5 +10,5 @@ from ascend_cli.load.request import Request
 CANARY = Request.of("canary", {"prompt": "Hello", "max_tokens": 1, "temperature": 0})
 
 
-async def send_canary(client: Client) -> Reply:
-    return await client.send(Reply(CANARY, time.monotonic()), without=("stream_options",))
+async def send_canary(client: Client, engine: int | None = None) -> Reply:
+    return await client.send(Reply(CANARY, time.monotonic()), ("stream_options",), engine)

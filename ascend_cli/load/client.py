@@ -134,8 +134,11 @@ class Client:
             return None
         return parse_metrics(text) if status == 200 else None
 
-    async def send(self, reply: Reply, without: tuple[str, ...] = ()) -> Reply:
-        """Post `reply.request`, less the fields in `without`, and fill `reply` in, failures too."""
+    async def send(self, reply: Reply, without: tuple[str, ...] = (), engine: int | None = None) -> Reply:
+        """Post `reply.request`, less the fields in `without`, and fill `reply` in, failures too.
+
+        `engine` picks one of vLLM's data-parallel engines, in place of its load balancer.
+        """
         request = reply.request
         body = {key: value for key, value in request.body.items() if key not in without}
         if self.model.name:
@@ -143,8 +146,9 @@ class Client:
         if body.setdefault("stream", True) and "stream_options" not in without:
             body["stream_options"] = {"include_usage": True}
         url = self.server.root + ("/v1/chat/completions" if request.chat else "/v1/completions")
+        headers = None if engine is None else {"X-data-parallel-rank": str(engine)}
         try:
-            async with self._session.post(url, json=body) as answer:
+            async with self._session.post(url, json=body, headers=headers) as answer:
                 reply.status = answer.status
                 if answer.status != 200:
                     reply.fail(Fault.HTTP, f"HTTP {answer.status}: {_sentence(await self._read(answer))}")

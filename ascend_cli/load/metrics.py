@@ -40,6 +40,8 @@ class Metrics:
     prefilled: float
     work: tuple[float, ...]
     """Differs between two readings if the engine took a step between them."""
+    work_by_engine: tuple[tuple[float, ...], ...]
+    """The same for each data-parallel engine, in the order of their ranks."""
     asleep: bool
     speculation: Speculation | None
 
@@ -53,6 +55,7 @@ def parse_metrics(text: str) -> Metrics | None:
     except (ValueError, IndexError):
         return None
     sums: dict[str, float] = {}
+    by_engine: dict[int, list[float]] = {}
     positions: Counter[int] = Counter()
     asleep = False
     for sample in samples:
@@ -60,6 +63,8 @@ def parse_metrics(text: str) -> Metrics | None:
         if not math.isfinite(sample.value):
             continue
         sums[name] = sums.get(name, 0) + sample.value
+        if name in _MOVING and (engine := sample.labels.get("engine", "")).isdecimal():
+            by_engine.setdefault(int(engine), []).append(sample.value)
         if (
             name == "spec_decode_num_accepted_tokens_per_pos"
             and sample.labels.get("position", "").isdecimal()
@@ -83,6 +88,7 @@ def parse_metrics(text: str) -> Metrics | None:
         generated=sums.get("generation_tokens", 0),
         prefilled=sums.get("prompt_tokens", 0),
         work=tuple(sums.get(name, 0) for name in _MOVING),
+        work_by_engine=tuple(tuple(by_engine[engine]) for engine in sorted(by_engine)),
         asleep=asleep,
         speculation=speculation,
     )

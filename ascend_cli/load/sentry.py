@@ -14,9 +14,11 @@ from ascend_cli.load.canary import send_canary
 from ascend_cli.load.client import Client
 from ascend_cli.load.figures import Figures, Moment
 from ascend_cli.load.outcome import Failure, Outcome, Verdict
+from ascend_cli.load.replicas import Replica
 from ascend_cli.load.reply import Reply
 from ascend_cli.load.server import Server
 from ascend_cli.load.stall import Patience, Signs, Watchdog
+from ascend_cli.load.tasks import cancel
 from ascend_cli.load.vitals import Inside, Vitals
 
 _LOOK = 0.5
@@ -48,7 +50,8 @@ async def keep_watch(
 
 class _Sentry:
     def __init__(self, client: Client, inside: Served, patience: Patience) -> None:
-        self._client, self._inside = client, inside
+        self._client, self._inside, self._patience = client, inside, patience
+        self._replicas: dict[int, Replica] = {}
         self._vitals = Vitals(client, inside)
         self._watchdog = Watchdog(patience, time.monotonic(), sees_compiler=True)
         self._scrape = min((patience.stall_timeout or 4 * _SCRAPE) / 4, _SCRAPE)
@@ -67,6 +70,7 @@ class _Sentry:
                 await asyncio.sleep(_LOOK)
                 self._look(now := time.monotonic(), start)
                 failure = vitals.crash(failures=True) or await vitals.hang(self._watchdog)
+                failure = failure or await self._hung_replica(now)
                 if failure and not stop.is_set():
                     onset = (
                         now - start - (self._watchdog.pulse.silent if failure.verdict is Verdict.HANG else 0)
@@ -74,10 +78,19 @@ class _Sentry:
                     return Outcome(replace(failure, after=onset), figures=self._figures)
             return None
         finally:
-            tasks = [following, *filter(None, [self._canary])]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            canaries = [self._canary, *(replica.canary for replica in self._replicas.values())]
+            await cancel(following, *filter(None, canaries))
+
+    async def _hung_replica(self, now: float) -> Failure | None:
+        metrics = self._vitals.metrics
+        if not metrics or metrics.asleep or len(metrics.work_by_engine) < 2:
+            return None
+        for number, work in enumerate(metrics.work_by_engine):
+            if number not in self._replicas:
+                self._replicas[number] = Replica(number, self._client, self._patience, now)
+            if failure := await self._replicas[number].hang(now, work, self._vitals):
+                return failure
+        return None
 
     def _look(self, now: float, start: float) -> None:
         metrics, canary = self._vitals.metrics, self._canary

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ascend_runtime import session
 from ascend_virtual import streams
 from ascend_virtual.faults import Fault, check_name, is_named, parse_fault
 from ascend_virtual.streams import Delay, Stream
@@ -92,6 +93,9 @@ def _fires(entry: _Armed) -> bool:
 
 
 def _rank() -> int:
+    """As the recorder counts: to torch, each data-parallel replica of a dense model is rank 0."""
+    if (running := session.current()) and running.worker_rank is not None:
+        return running.worker_rank
     return torch.distributed.get_rank() if torch.distributed.is_initialized() else streams.current.device
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import time
 from pathlib import Path
 
 import openai
@@ -16,6 +17,7 @@ from ascend_cli.load.trial import Trial, run_trial
 from ascend_cli.load.workload import Workload
 from ascend_runtime.reports import read_reports
 from tests.support.cli import ascend
+from tests.support.replies import Replies
 from tests.support.server import await_ready, serving, survivors
 
 pytestmark = pytest.mark.engine
@@ -57,14 +59,14 @@ def test_without_the_fault_the_whole_mix_passes(tiny_model):
 
 @pytest.mark.slow
 def test_one_engine_takes_several_workloads_until_it_crashes(tiny_model, tmp_path):
-    greedy = Workload(requests=3, only=("greedy",))
-    with Trial(faulty(tiny_model, "crash=aten::_log_softmax"), tmp_path) as trial:
-        first, again = trial.run(greedy), trial.run(greedy)
+    greedy, replies = Workload(requests=3, only=("greedy",)), Replies()
+    with Trial(faulty(tiny_model, "crash=aten::_log_softmax"), tmp_path, observer=replies) as trial:
+        first, _ = trial.run(greedy), trial.run(greedy)
         crashed = trial.run(Workload(requests=2, only=("logprobs",)))
         assert trial.run(greedy) is trial.ended
     assert first.verdict is Verdict.PASS
-    assert first.greedy == again.greedy
-    assert [len(output.token_ids) for output in first.greedy.values()] == [20] * 3
+    tokens = [reply.token_ids for reply in replies.all[:6]]
+    assert (tokens[:3], list(map(len, tokens))) == (tokens[3:], [20] * 6)
     assert (crashed.verdict, crashed.suspects[0]) == (Verdict.CRASH, "aten::_log_softmax")
     assert "507015" in crashed.evidence.findings[0].evidence
     assert crashed.failure.cause == crashed.evidence.findings[0].id
@@ -112,3 +114,32 @@ def test_serve_saves_the_evidence_of_a_hang_and_restarts(tiny_model):
         assert (result["verdict"], result["suspects"][0]) == ("hang", "aten::exponential_")
         assert left_behind(server.folder) == []
         assert (again.url, again.greedy("Hello")) == (server.url, before)
+
+
+@pytest.mark.slow
+def test_at_tp_2_the_rank_that_stalled_is_told_from_the_one_that_waits(tiny_model):
+    fault = ("--fault", "hang=npu::npu_swiglu,rank=1,after=40")
+    launch = (tiny_model, "--virtual", "910b3", "--graph-mode", "none", *fault)
+    done = ascend("stress", "--json", *launch, "--", "--tensor-parallel-size", 2, timeout=850)
+    assert (done.status, done.json["verdict"], done.json["suspects"][0]) == (1, "hang", "npu::npu_swiglu")
+    assert [(rank["rank"], rank["state"]) for rank in done.json["ranks"]] == [(1, "stalled"), (0, "waiting")]
+
+
+@pytest.mark.slow
+def test_serve_calls_one_hung_data_parallel_engine_while_the_other_serves(tiny_model):
+    def ask(engine):
+        server.client(timeout=2).completions.create(
+            model=server.model, prompt="a", max_tokens=4, extra_headers={"X-data-parallel-rank": str(engine)}
+        )
+
+    fault = ("--fault", "hang=atb::_npu_paged_attention,rank=1", "--stall-timeout", 4)
+    replicas = ("--", "--data-parallel-size", 2, "--api-server-count", 1)
+    with serving(tiny_model, "--virtual", "310p3", "--graph-mode", "none", *fault, *replicas) as server:
+        with pytest.raises(openai.APITimeoutError):
+            ask(1)
+        deadline = time.monotonic() + 60
+        while server.process.poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(openai.APIError):
+                ask(0)
+        assert server.process.poll() == 1
+        assert "Data-parallel engine 1" in server.stderr

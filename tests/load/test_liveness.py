@@ -127,6 +127,11 @@ def test_the_watchdog_of_serve():
         "compiling": (watch(Inside(True, compiles_for=60), 5, True, first_request_delay=60), None),
         "asleep": (watch(Inside(True), 4, True, asleep=True, freeze_on="Hello"), None),
         "serving no completions": (watch(Inside(True), 4, statuses={"all": 404}), None),
+        "one engine busy, one idle": (watch(Inside(True), 6, others=60, second_engine="idle"), None),
+        "one engine busy, one frozen": (
+            watch(Inside(True), 30, others=60, second_engine="frozen"),
+            Verdict.HANG,
+        ),
         "dead": (watch(Inside(), 60, True, engine_dies_after=1), Verdict.CRASH),
     }
 

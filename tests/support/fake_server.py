@@ -45,6 +45,7 @@ class Behaviour:
     # Faults. `after` counts tokens, and a request's number counts from 1.
     freeze_after: int | None = None
     freeze_on: str | None = None  # "sampled", or a word in the prompt.
+    second_engine: str | None = None  # "idle" or "frozen". Only the header X-data-parallel-rank reaches it.
     die_after: int | None = None
     engine_dies_after: int | None = None  # Streams get an error event, and /health gives 503.
     stuck_request: int | None = None
@@ -68,6 +69,7 @@ class FakeServer:
         self.bodies = []
         self.requests = self.tokens = self.running = self.waiting = self.most_at_once = self.hung_up = 0
         self.frozen = False
+        self._second_tokens = 0
         self._cache = 0
         self._rng = random.Random(self.behaviour.seed)
         self._steppers = deque()
@@ -177,7 +179,8 @@ class FakeServer:
             name = "spec_decode_num_accepted_tokens_per_pos_total"
             values += [(name, f',position="{at}"', count) for at, count in enumerate(accepted)]
         lines = (f'vllm:{name}{{engine="0"{labels}}} {float(value)}\n' for name, labels, value in values)
-        return web.Response(text="".join(lines))
+        second = f'vllm:generation_tokens_total{{engine="1"}} {self._second_tokens}\n'
+        return web.Response(text="".join(lines) + second * bool(self.behaviour.second_engine))
 
     def _refusal(self, request, body, number, prompt_tokens):
         behaviour = self.behaviour
@@ -205,6 +208,11 @@ class FakeServer:
         prompt_tokens = min(len(prompt.encode()), body.get("truncate_prompt_tokens") or sys.maxsize)
         if (refusal := self._refusal(request, body, number, prompt_tokens)) is not None:
             return refusal
+        if request.headers.get("X-data-parallel-rank") == "1":
+            if behaviour.second_engine == "frozen":
+                await asyncio.Event().wait()
+            self._second_tokens += 1
+            return web.json_response({"choices": [{"index": 0, "text": "a", "finish_reason": "length"}]})
         sampled = body.get("temperature") != 0
         if trigger := behaviour.freeze_on:
             self.frozen |= sampled if trigger == "sampled" else trigger in prompt
