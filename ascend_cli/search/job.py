@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from pydantic import ConfigDict, TypeAdapter
+
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.load.replay import workload_from_json, workload_to_json
 from ascend_cli.load.workload import Workload
@@ -23,6 +25,8 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class Job:
+    __pydantic_config__ = ConfigDict(extra="forbid", allow_inf_nan=False)
+
     options: LaunchOptions
     goal: Goal
     workload: Workload = field(default_factory=Workload)
@@ -51,8 +55,6 @@ class Job:
     def from_json(cls, stored: Mapping[str, Any]) -> "Job":
         parts = {
             "options": LaunchOptions.from_json(stored["options"]),
-            "goal": Goal(**stored["goal"]),
             "workload": workload_from_json(stored["workload"], "The journal"),
-            "accuracy": stored["accuracy"] and Accuracy(**stored["accuracy"]),
         }
-        return cls(**{**stored, **parts})
+        return TypeAdapter(cls).validate_python({**stored, **parts})

@@ -112,7 +112,7 @@ def _read(path: Path, lines: list[bytes]) -> tuple[Job, list[Trial]]:
         head = json.loads(lines[0])
         if head["version"] != VERSION:
             raise UsageError(
-                f"{path} has version {head['version']}, and this ascend reads {VERSION}.",
+                f"{path} has version {head['version']!r}, and this ascend reads {VERSION}.",
                 "Resume it with the release that wrote it.",
             )
         job = Job.from_json(head["job"])

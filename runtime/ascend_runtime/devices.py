@@ -47,6 +47,10 @@ class Device:
         return lambda: stream_of(current_device())[0]
 
 
+def is_nz(tensor: torch.Tensor) -> bool:
+    return tensor.device.type == "npu" and torch.ops.npu.get_npu_format(tensor) == FRACTAL_NZ
+
+
 def find_device() -> Device | None:
     """Initialises nothing: the process may yet fork, or choose its cards."""
     if torch._C._get_privateuse1_backend_name() == "npu" and hasattr(torch, "npu"):

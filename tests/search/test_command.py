@@ -8,10 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from ascend_cli.search.reproducer import reproducer
+from ascend_runtime.plan import Plan, RecordLevel
 from tests.search.running import bisect, journal_lines, signal_during
 from tests.support.cli import ascend
 from tests.support.server import survivors
-from tests.support.virtual import virtual_env
+from tests.support.virtual import run_virtual, virtual_env
+from tests.switchboard.running import run
 
 TRAIN = shlex.join([sys.executable, str(Path(__file__).parent / "cases" / "train.py")])
 VIRTUAL = ("--virtual", "310p3", "--command", TRAIN)
@@ -121,3 +124,18 @@ def test_a_bad_call_gets_one_message(words, said):
     done = ascend("bisect", *words)
     assert (done.status, "Traceback" in done.stderr) == (2, False)
     assert said in done.stderr
+
+
+def test_a_reproducer_gives_a_cache_the_format_that_it_had(tmp_path):
+    script = """
+        import torch, torch_npu
+        rows, slots = torch.ones(2, 1, 16).half().npu(), torch.arange(2).int().npu()
+        caches = [torch_npu.npu_format_cast(torch.zeros(2, 1, 16, 16).half().npu(), 29) for _ in "kv"]
+        torch_npu._npu_reshape_and_cache(rows, rows, *caches, slots)
+    """
+    call = run(script, Plan(record=RecordLevel.HOST), tmp_path).last_calls["atb::_npu_reshape_and_cache"]
+    formats = "print([torch_npu.get_npu_format(tensor) for tensor in args])"
+    assert run_virtual(reproducer(call.to_json(), False) + formats).split("\n")[:2] == [
+        "done",
+        "[2, 2, 29, 29, 2]",
+    ]

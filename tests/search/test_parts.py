@@ -207,6 +207,8 @@ def test_a_journal_cut_at_any_byte_keeps_every_whole_trial(journalled):
     [
         (lambda lines: [], "Line 1"),
         (lambda lines: [json.dumps({"version": 9})], "version 9"),
+        (lambda lines: [lines[0].replace('"confidence": 0.95', '"confidence": null'), *lines[1:]], "Line 1"),
+        (lambda lines: [lines[0].replace('"confidence": 0.95', '"confidence": NaN'), *lines[1:]], "Line 1"),
         (lambda lines: [*lines[:2], "[1]", *lines[3:]], "Line 3"),
         (lambda lines: [*lines[:2], *lines[3:]], "Line 3"),
     ],

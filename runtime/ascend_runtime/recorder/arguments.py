@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ascend_runtime.devices import FRACTAL_NZ, is_nz
 from ascend_runtime.recorder.ring import CALL_BYTES
 
 _PLAIN = frozenset({int, float, bool, str, type(None)})
@@ -42,11 +43,16 @@ def _describe(value: Any, most: int | None) -> Any:
     if type(value) in _PLAIN:
         return value
     if isinstance(value, torch.Tensor) and _is_dense(value):
-        described = {"dtype": str(value.dtype).removeprefix("torch."), "shape": list(value.shape)}
+        described: dict[str, Any] = {
+            "dtype": str(value.dtype).removeprefix("torch."),
+            "shape": list(value.shape),
+        }
         if not value.is_contiguous():
             described["stride"] = list(value.stride())
         if value.is_cpu:
             described["device"] = "cpu"
+        elif is_nz(value):
+            described["format"] = FRACTAL_NZ
         return described
     if isinstance(value, list | tuple):
         cut = [{"repr": "..."}] if most and len(value) > most else []

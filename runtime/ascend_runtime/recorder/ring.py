@@ -34,9 +34,10 @@ RETURNED, RAISED, CAPTURED = 1, 2, 4
 class Call:
     """An operator and its arguments, enough to write a reproducer.
 
-    A tensor is {"dtype": "float16", "shape": [2, 8]}, with "stride" if it is not contiguous and with
-    "device": "cpu" if it is on the host. Its values are never kept. Numbers, strings and lists stand for
-    themselves. Anything else is {"repr": "torch.float16"}, and what did not fit is {"repr": "..."}.
+    A tensor is {"dtype": "float16", "shape": [2, 8]}, with "stride" if it is not contiguous, "format" if it
+    is stored as NZ, and "device": "cpu" if it is on the host. Its values are never kept. Numbers, strings and
+    lists stand for themselves. Anything else is {"repr": "torch.float16"}, and what did not fit is
+    {"repr": "..."}.
     """
 
     operator: str

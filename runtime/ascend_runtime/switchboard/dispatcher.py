@@ -4,14 +4,13 @@ That catches `torch_npu.x`, `torch.ops.npu.x`, compiled graphs and calls from C+
 """
 
 import inspect
-import sys
 import warnings
 from typing import Any
 
 import torch
 
 from ascend_runtime.catalogue import CATALOGUE
-from ascend_runtime.devices import FRACTAL_NZ
+from ascend_runtime.devices import is_nz
 from ascend_runtime.operator_kinds import is_collective, is_plumbing
 from ascend_runtime.overloads import overload_named
 from ascend_runtime.plan import Tier
@@ -123,14 +122,13 @@ class Dispatcher:
         schema = overload_named(full_name)._schema
         function = fallback(full_name, tier, self._wiring.device.type)
         written = written_arguments(schema)
-        format_of = getattr(sys.modules.get("torch_npu"), "get_npu_format", None)
-        unchecked = format_of is not None
+        unchecked = True
 
         def run(_keys: Any, /, *args: Any, **kwargs: Any) -> Any:
             nonlocal unchecked
-            if unchecked and format_of:
+            if unchecked:
                 unchecked = False
-                if any(not t.is_cpu and format_of(t) == FRACTAL_NZ for t in written(args, kwargs)):
+                if any(map(is_nz, written(args, kwargs))):
                     self._session.note(
                         f"The {tier.value} tier of {schema.name} writes into NZ-format storage, which is "
                         "unverified on hardware. Run `ascend ops --check` before trusting its output."
