@@ -22,7 +22,7 @@ class Inside(Protocol):
         """How it ended, as words that follow "The engine". None while it runs."""
 
     def compiling(self) -> bool:
-        """Takes about a second, and signals the engine: for when a hang is about to be called."""
+        """Takes about a second: for when a hang is about to be called."""
 
 
 class Vitals:

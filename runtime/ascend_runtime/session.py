@@ -19,7 +19,7 @@ from typing import IO, Any
 from ascend_runtime import reports
 from ascend_runtime.plan import Plan, Tier
 from ascend_runtime.recorder import ring
-from ascend_runtime.stacks import start_time
+from ascend_runtime.stacks import REQUEST, start_time, take_request
 
 # vLLM, Ray and job schedulers have uses for SIGUSR1 and SIGUSR2.
 _STACKS_SIGNAL = signal.SIGRTMIN + 7 if hasattr(signal, "SIGRTMIN") else signal.SIGUSR2
@@ -187,6 +187,8 @@ class Session:
         while True:
             time.sleep(reports.INTERVAL if self._shared else reports.LOGGED_INTERVAL)
             self.send()
+            if self._identity.stacks_signal and take_request(self.path(REQUEST)):
+                faulthandler.dump_traceback(self._stacks, all_threads=True)
 
     def _end(self) -> None:
         self.send()

@@ -1,11 +1,20 @@
-"""Asking the processes that report for their Python stacks. Needs no torch."""
+"""Asking the processes that report for their Python stacks. Needs no torch.
 
+faulthandler's signal reads every thread's frames without the GIL, and can crash a process that is running
+Python. So a process is first asked by a file, which its reporting thread answers while holding the GIL. Only
+one that does not answer is signalled: something holds its GIL, and so its frames stand still.
+"""
+
+import contextlib
 import os
 import socket
 import time
 from pathlib import Path
 
-from ascend_runtime.reports import read_reports
+from ascend_runtime.reports import INTERVAL, Report, read_reports
+
+REQUEST = ".stacks-wanted"
+_SIGNAL_AFTER = 6 * INTERVAL
 
 
 def start_time(pid: int) -> int | None:
@@ -17,26 +26,42 @@ def start_time(pid: int) -> int | None:
     return None if state == b"Z" else int(rest[18])
 
 
-def collect_stacks(folder: Path, timeout: float = 2.0) -> dict[int, str]:
-    """Python stacks by pid, from the live processes on this host that registered for the signal."""
-    asked = {}
-    for report in read_reports(folder):
-        ours = report.host == socket.gethostname() and report.started == start_time(report.pid)
-        if report.stacks_signal and report.started and ours:
-            path = folder / f"{report.stem}.stacks"
-            try:
-                asked[report.pid] = (path, path.stat().st_size)
-                os.kill(report.pid, report.stacks_signal)
-            except OSError:
-                asked.pop(report.pid, None)
+def take_request(path: Path) -> bool:
+    """True for exactly one of the two sides, so that a process is never both answering and signalled."""
+    try:
+        path.unlink()
+    except OSError:
+        return False
+    return True
+
+
+def collect_stacks(folder: Path, timeout: float = 3.0) -> dict[int, str]:
+    """Python stacks by pid, from the live processes on this host that offer them."""
+    asked = []
+    for report in filter(_is_here, read_reports(folder)):
+        path = folder / f"{report.stem}.stacks"
+        with contextlib.suppress(OSError):
+            size = path.stat().st_size
+            path.with_suffix(REQUEST).touch()
+            asked.append((report, path, size))
     stacks: dict[int, str] = {}
-    deadline = time.monotonic() + timeout
-    while asked and time.monotonic() < deadline:
+    start = time.monotonic()
+    while asked and (waited := time.monotonic() - start) < timeout:
+        for report, path, _ in asked if waited > _SIGNAL_AFTER else ():
+            if take_request(path.with_suffix(REQUEST)) and report.stacks_signal and _is_here(report):
+                with contextlib.suppress(OSError):
+                    os.kill(report.pid, report.stacks_signal)
         time.sleep(0.1)
         earlier = stacks
         stacks = {
-            pid: path.read_bytes()[size:].decode(errors="replace") for pid, (path, size) in asked.items()
+            report.pid: path.read_bytes()[size:].decode(errors="replace") for report, path, size in asked
         }
         if stacks == earlier and all(stacks.values()):
             break
     return {pid: text for pid, text in stacks.items() if text}
+
+
+def _is_here(report: Report) -> bool:
+    """The start time tells a pid that has been used again."""
+    alive = report.started is not None and report.started == start_time(report.pid)
+    return alive and report.host == socket.gethostname()

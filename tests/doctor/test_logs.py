@@ -76,6 +76,8 @@ def test_across_files_the_earliest_error_is_first(examine):
         ("KeyError: 'x'\n" + SERVED * 9 + "TimeoutError: RPC call to execute_model timed out.\n", "KeyError"),
         ("run.sh: line 3:  4242 Killed                  vllm serve m\n", "Killed"),
         ("Segmentation fault (core dumped)\n", "Segmentation fault"),
+        ("!!!!!!! Segfault encountered !!!!!!!\n" + DEAD, "Segfault"),
+        ("ERROR 01-06 08:00:00 [llm.py:7]     outputs = await core.get()\n" + DEAD, "EngineDeadError"),
         ("vllm: error: unrecognized arguments: --tp 2\n", "unrecognized arguments"),
         (
             "[ERROR] GE(9,python):2026-07-11-15:11:05.293.967 [x.cc:1] never seen before\n",

@@ -34,6 +34,22 @@ def sampler(later):
     return SAMPLER.replace("LATER", str(later))
 
 
+@pytest.mark.parametrize(
+    ("stays", "dumped_by"),
+    [("while True: pass", "_keep_reporting"), ("while True: ctypes.PyDLL(None).sleep(600)", "<module>")],
+)
+def test_only_a_process_whose_gil_is_stuck_is_signalled_for_its_stacks(tmp_path, stays, dumped_by):
+    """The signal can crash one that runs Python."""
+    script = (
+        f"import ctypes\nfrom ascend_runtime import session\nsession.current()\nprint(flush=True)\n{stays}"
+    )
+    with running(script, Plan(), tmp_path, "cpu") as child:
+        child.stdout.readline()
+        stack = collect_stacks(tmp_path, timeout=30)[child.pid]
+    assert '"<string>", line 5' in stack
+    assert stack.partition("Current thread")[2].split("\n")[1].endswith(dumped_by)
+
+
 def test_it_names_the_stalled_operator_after_sigkill_though_the_host_ran_a_whole_ring_ahead(tmp_path):
     with running(sampler(ring.SLOTS + 10), ON_DEVICE, tmp_path, faults=["hang=exponential_"]) as child:
         assert [child.stdout.readline().split()[0] for _ in range(2)] == ["greedy", "launched"]

@@ -24,12 +24,14 @@ _LEVEL = re.compile(
 )
 _EXCEPTION = re.compile(
     r"(?:^|(?<=[)\]:|] ))(?:[a-z_][\w]*\.){0,8}(?:[A-Z]\w{0,60}(?:Error|Exception)|Exception)(?::|$)"
-    r"|Segmentation fault|Fatal Python error|\(core dumped\)|(?:^|\d )Killed(?:$| {2})"
+    r"|Segmentation fault|Segfault encountered|Fatal Python error|\(core dumped\)|(?:^|\d )Killed(?:$| {2})"
     r"|^(?:[\w ./+-]{1,40}: )?(?:[Ff]atal )?[Ee]rror: \S|Error response from daemon|^what\(\): "
 )
 _PYTHON_WARNING = re.compile(r"\b[A-Z]\w*Warning: ")
 _TRACEBACK = re.compile(r'Traceback \(most recent call last\)|terminate called|HTTP/1\.[01]" 5\d\d')
 _FRAME = re.compile(r'File "|raise |except |frame #\d|The above exception|During handling of')
+# vLLM puts its prefix before each line of a traceback, the quoted source too.
+_QUOTED_SOURCE = re.compile(r"\.py:\d+\] {5}")
 _TIME = re.compile(
     r"(\d\d)-(\d\d)[- T](\d\d:\d\d:\d\d(?:[.,]\d+)*)|\[[IWEF](\d\d?)(\d\d) (\d\d:\d\d:\d\d[.\d]*)"
 )
@@ -47,7 +49,7 @@ ALARM_NEEDLES = (
         "terminate called",
         "what(): ",
     ),
-    *("Segmentation fault", "core dumped", "Killed", '.1" 50', ":[E", ":[F"),
+    *("Segmentation fault", "Segfault encountered", "core dumped", "Killed", '.1" 50', ":[E", ":[F"),
 )
 
 
@@ -93,7 +95,7 @@ def alarm(line: str) -> Alarm:
         return Alarm.NONE
     if _EXCEPTION.search(text):
         return Alarm.RAISED
-    return Alarm.LOGGED if _level(line) and text else Alarm.NONE
+    return Alarm.LOGGED if _level(line) and text and not _QUOTED_SOURCE.search(line) else Alarm.NONE
 
 
 def _level(line: str) -> str:
