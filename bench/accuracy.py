@@ -31,7 +31,8 @@ OPERATORS = {
 }
 MODES = ("none", "piecewise", "full", "full_decode_only", "full_and_piecewise")
 SIZES = {"norm": (0.01, 0.02), "rotary": (0.01, 0.02), "attention": (0.02, 0.05)}
-NGRAM = '{"method":"ngram","num_speculative_tokens":2,"prompt_lookup_max":3}'
+DRAFTS = '{"method":"ngram","num_speculative_tokens":2,"prompt_lookup_min":1,"prompt_lookup_max":3}'
+NGRAM = ("--reference", "none", "--", "--speculative-config", DRAFTS)
 FIGURES = ("reference.logprob", "reference.divergence")
 SEEDS = 20
 STEP = 128
@@ -64,6 +65,7 @@ def _rows() -> list[Row]:
         "graph-only": ("--fault", f"wrong={OPERATORS['norm']},graph=1"),
         "biased-sampler": (*sampler, "wrong=aten::exponential_"),
         "310p-full": ("--graph-mode", "full", "--no-workarounds", "--reference", "none"),
+        "310p-ngram": ("--no-workarounds", *NGRAM),
     }
     small = {
         f"{place}-{size}": (*brief, "--fault", f"wrong={OPERATORS[place]},size={size}")
@@ -75,7 +77,7 @@ def _rows() -> list[Row]:
             Row("clean", name, ("--seed", str(seed), *options), "pass", smol=True)
             for seed, (name, options) in enumerate(clean.items())
         ),
-        Row("clean", "speculation", ("--reference", "none", "--", "--speculative-config", NGRAM), "pass"),
+        Row("clean", "speculation", ("--virtual", "910b3", *NGRAM), "pass"),
         Row(
             "clean",
             "bfloat16",

@@ -86,14 +86,14 @@ KNOWN_FAULTS: tuple[KnownFault, ...] = (
         graph_modes={GraphMode.FULL: GraphMode.FULL_DECODE_ONLY},
     ),
     KnownFault(
-        "310p-ngram-full-graphs",
+        "310p-ngram-graphs",
         _310P,
         # Up to 0.19.1rc1 only steps without drafts replay a graph. 0.35.0rc1 refuses the method on 310P.
         (">=0.20.dev0",),
         "On 310P a full graph is captured for one token a request and replayed on a request's n-gram drafts, "
-        "which gives wrong tokens",
+        "which gives wrong tokens; piecewise graphs fail to capture",
         "vllm-ascend 0.23.0 on the virtual NPU; see docs/tiers.md",
-        graph_modes={mode: GraphMode.PIECEWISE for mode in GraphMode if mode.has_full_graphs},
+        graph_modes={mode: GraphMode.NONE for mode in GraphMode if mode is not GraphMode.NONE},
         speculation="ngram",
     ),
 )

@@ -28,7 +28,7 @@ def test_310p_gets_float16_a_context_length_and_few_sizes(draft):
     [
         ("-tp 2", (1, 16)),
         ("--max-num-seqs 6", (1, 2, 4, 6)),
-        ('--max-num-seqs 4 -sc {"method":"ngram","num_speculative_tokens":2}', (3, 6, 12)),
+        ('--max-num-seqs 4 -sc {"method":"mtp","num_speculative_tokens":2}', (3, 6, 12)),
         ("--cudagraph-capture-sizes 8 1", (1, 8)),
         ("--max-cudagraph-capture-size 24", (1, 2, 4, 8, 16, 24)),
     ],
@@ -103,14 +103,14 @@ def test_full_is_lowered_on_310p_unless_workarounds_are_off(draft):
 @pytest.mark.parametrize(
     ("drafts", "options", "mode"),
     [
-        ("-sc.method=ngram", {}, GraphMode.PIECEWISE),
-        ("-sc.model=[ngram]", {"graph_mode": "full"}, GraphMode.PIECEWISE),
+        ("-sc.method=ngram", {}, GraphMode.NONE),
+        ("-sc.model=[ngram]", {"graph_mode": "piecewise"}, GraphMode.NONE),
         ("-sc.method=ngram", {"workarounds": False}, GraphMode.FULL_DECODE_ONLY),
         ("-sc.method=ngram", {"engine": "0.18.0"}, GraphMode.FULL_DECODE_ONLY),
         ("-sc.method=mtp", {}, GraphMode.FULL_DECODE_ONLY),
     ],
 )
-def test_ngram_drafts_are_kept_out_of_full_graphs_on_310p(draft, drafts, options, mode):
+def test_ngram_drafts_are_kept_out_of_graphs_on_310p(draft, drafts, options, mode):
     assert draft(drafts, soc="310p3", **options).graph_mode is mode
 
 

@@ -158,7 +158,7 @@ NGRAM = (
 
 @slow
 def test_full_graphs_on_310p_spoil_ngram_drafts(dense):
-    """The known fault for which they become piecewise: the graph keeps the query lengths of its capture."""
+    """The known fault for which they are left out: the graph keeps the query lengths of its capture."""
     model, cases = dense
     with launch(model, "310p3", "full_decode_only", "--no-workarounds", extra=NGRAM) as server:
         assert answers(server, cases) != 2 * [tokens for _, tokens in cases]
@@ -168,7 +168,7 @@ def test_full_graphs_on_310p_spoil_ngram_drafts(dense):
 @pytest.mark.parametrize(
     ("soc", "release", "effective"),
     [
-        ("310p3", "0.23.0", "PIECEWISE"),
+        ("310p3", "0.23.0", "NONE"),
         ("310p3", "0.18.0rc1", "FULL_DECODE_ONLY"),
         *((soc, "0.23.0", "FULL_DECODE_ONLY") for soc in ("910b3", "910_9392", "950pr")),
     ],
