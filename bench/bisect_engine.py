@@ -68,6 +68,12 @@ SCENARIOS = {
         (*OLD, *EAGER, *OWN, "--env", "HCCL_OP_EXPANSION_MODE=AIV", "--no-hints", "--quick"),
         {"HCCL_OP_EXPANSION_MODE"},
     ),
+    "no-hints": Scenario((f"crash={NOISE}",), (*OLD, *GRAPHS, *OWN, "--no-hints"), {NOISE}),
+    "accuracy": Scenario(
+        (f"wrong={SWIGLU},graph=1,size=0.3",),
+        (*GRAPHS, "--accuracy", "eager", "--accuracy-check", "reference", "--quick"),
+        {SWIGLU},
+    ),
     "pair": Scenario((f"hang={NOISE},with={SWIGLU}",), (*OLD, *EAGER, *OWN), {NOISE}, alternatives={SWIGLU}),
     "one-card": Scenario(
         (f"hang={PAGED},rank=1",),
