@@ -96,7 +96,7 @@ def _draft(
     ours: dict[str, str | None] = {}
     if target.virtual:
         ours = device_variables(
-            target.soc, options.faults, env, parallel.local_ranks, model.facts.weight_bytes
+            target.soc, options.faults, env, parallel.reporting_ranks, model.facts.weight_bytes
         )
         ours |= engine_variables(target, env)
     changes = {**ours, **node.env, **wish.env, **keys}

@@ -89,6 +89,8 @@ def _collective(name: str) -> Callable[..., Any]:
 def install(library: torch.library.Library) -> list[str]:
     dist.Backend.register_backend("hccl", _create, devices=["npu", "cpu"])
     dist.is_hccl_available = lambda: True  # type: ignore[attr-defined]
+    # Expert parallelism asks for it whichever way it then exchanges tokens. Only MC2's kernels would read it.
+    dist.ProcessGroupGloo.get_hccl_comm_name = lambda group, rank: "virtual"  # type: ignore[attr-defined]
     for name in _OPERATORS:
         library.impl(name, _collective(name), "PrivateUse1", allow_override=True)
     return [f"c10d::{name}" for name in _OPERATORS]
