@@ -1,8 +1,10 @@
 """`ascend serve --virtual`, with the official vLLM and vllm-ascend."""
 
 import json
+import os
 import shutil
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,10 +17,12 @@ from ascend_cli.launch.planner import plan_launch
 from ascend_cli.launch.ports import free_port
 from ascend_cli.launch.recipe_files import BUNDLED, load_recipe
 from ascend_cli.launch.releases import known_release
+from ascend_cli.launch.virtual_engine import virtual_engine
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.reports import INTERVAL
 from tests.support.cli import ascend
 from tests.support.server import await_ready, serving, started, survivors
+from tests.support.wheels import wheel_site
 
 pytestmark = pytest.mark.engine
 
@@ -128,3 +132,34 @@ def test_two_data_parallel_nodes_on_loopback_both_serve(tiny_model, tmp_path):
         time.sleep(4 * INTERVAL)
         ranks = [*head.workers(), *other.workers()]
         assert [(report.rank, report.steps > 0) for report in ranks] == [(0, True), (1, True)]
+
+
+@pytest.mark.slow
+def test_the_plan_reaches_rays_workers_and_they_report_without_a_shared_disk(tiny_model):
+    apart = ["unshare", "--map-root-user", "--net"]
+    if subprocess.run([*apart, "ip", "link"], capture_output=True).returncode:
+        pytest.skip("needs a network namespace")
+    build(engine := virtual_engine())
+    done = subprocess.run(
+        [
+            *apart,
+            sys.executable,
+            "-m",
+            "tests.engine.ray_cluster",
+            engine.python,
+            tiny_model,
+            "npu::npu_swiglu",
+        ],
+        env={**os.environ, "PYTHONPATH": str(wheel_site("ray==2.48.0", "msgpack==1.1.1"))},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr[-6000:]
+    seen = json.loads(done.stdout)
+    assert [(rank, hits["npu::npu_swiglu"] > 0) for rank, hits in seen["hits"].items()] == [
+        ("0", True),
+        ("1", True),
+    ]
+    assert "warning" not in seen["stderr"]
+    assert "this process keeps its recording and stacks in" in seen["log"]
