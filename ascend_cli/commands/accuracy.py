@@ -96,7 +96,7 @@ def accuracy(
     from ascend_cli.accuracy import report
     from ascend_cli.accuracy.job import Asked, plan_job
     from ascend_cli.accuracy.run import Run
-    from ascend_cli.engine import Stage, display
+    from ascend_cli.engine import display
     from ascend_cli.engine.signals import termination_as_interrupt
     from ascend_cli.folders import new_run_folder
     from ascend_cli.reports.terminal import print_document
@@ -131,8 +131,8 @@ def accuracy(
             if job.launch:
                 display.prepare(job.launch)
             output.note(f"This run's files: {folder}")
-            with display.progress("Accuracy") as show:
-                run = Run(job, folder, lambda doing: show(Stage(doing)))
+            with display.activity("Accuracy") as say:
+                run = Run(job, folder, say)
                 run.execute()
     except KeyboardInterrupt:
         raise CannotTell("Stopped before the checks were done.") from None

@@ -11,6 +11,7 @@ from rich.text import Text
 from ascend_cli import output
 from ascend_cli.engine import builder
 from ascend_cli.engine.server import Engine
+from ascend_cli.engine.stages import Stage
 from ascend_cli.launch.display import show_findings
 from ascend_cli.launch.launch import Launch
 
@@ -40,6 +41,13 @@ def progress(title: str, plain: bool = False) -> Iterator[Callable[[object], Non
     spinner = Spinner("dots", Text(title))
     with Live(spinner, console=output.err, transient=True, refresh_per_second=4, redirect_stdout=False):
         yield lambda stage: spinner.update(text=Text(line(stage), no_wrap=True, overflow="ellipsis"))
+
+
+@contextlib.contextmanager
+def activity(title: str) -> Iterator[Callable[[str], None]]:
+    """The same for stages that are only words."""
+    with progress(title) as show:
+        yield lambda doing: show(Stage(doing))
 
 
 def prepare(launch: Launch) -> None:

@@ -25,7 +25,8 @@ def new_operators(
 
 
 def by_cost(switches: Iterable[Switch]) -> tuple[Switch, ...]:
-    return tuple(sorted(switches, key=lambda switch: switch.cost))
+    """aten operators first: a `torch` tier in a graph would put a faulty one back to work."""
+    return tuple(sorted(switches, key=lambda switch: (switch.cost, not switch.name.startswith("aten::"))))
 
 
 def recorder_suspects(states: Sequence[RankState]) -> tuple[str, ...]:

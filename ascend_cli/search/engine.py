@@ -149,6 +149,7 @@ class EngineSubject:
             summary=_summary(outcome),
             # The load calls the kernels of start-up again, but not what else happens only then.
             round=None if at_start and not clues.in_a_kernel(states) else sitting.round,
+            at_start=at_start,
             suspects=(recorded, sitting.only_when_failing, self._known_suspects()),
             cards=clues.cards_at_fault(states) if recorded else (),
             card_count=engine.launch.parallelism.reporting_ranks,

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ascend_cli import output
+from ascend_cli.accuracy.examination import Say
 from ascend_cli.durations import format_duration
 from ascend_cli.engine import display
 from ascend_cli.launch.launch import Launch
@@ -29,8 +30,8 @@ class Progress:
     def prepare(self, launch: Launch) -> None:
         display.prepare(launch)
 
-    def say(self, message: str) -> None:
-        output.note(message)
+    def preparing_reference(self) -> contextlib.AbstractContextManager[Say]:
+        return display.activity("Before the first trial")
 
     def begin(self, job: Job, folder: Path, trials: Sequence[Trial]) -> None:
         output.note(f"This run's files: {folder}")

@@ -94,17 +94,18 @@ def _subject(job: Job, planned: Launch | CommandSubject, folder: Path, progress:
     if asked := job.accuracy:
         from ascend_cli.accuracy.gate import accuracy_gate
 
-        gate = accuracy_gate(
-            asked.reference,
-            job.options,
-            folder / "accuracy",
-            asked.checks,
-            job.workload.seed,
-            asked.prompts,
-            progress.say,
-            job.tolerance,
-            asked.reference_model,
-        )
+        with progress.preparing_reference() as say:
+            gate = accuracy_gate(
+                asked.reference,
+                job.options,
+                folder / "accuracy",
+                asked.checks,
+                job.workload.seed,
+                asked.prompts,
+                say,
+                job.tolerance,
+                asked.reference_model,
+            )
     return EngineSubject(job, planned, gate)
 
 

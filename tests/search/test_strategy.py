@@ -92,6 +92,20 @@ def test_turning_a_hang_into_a_crash_is_no_cure():
     assert list(answer.not_cleared) == ["op4"]
 
 
+@pytest.mark.parametrize("at_start", [True, False])
+@pytest.mark.parametrize("culprit", range(12))
+def test_a_failure_that_switches_bring_is_no_second_fault(culprit, at_start):
+    def rule(names, ask):
+        if {"op1", "op2"} <= names and "eager" not in names:
+            return Seen("crash", at_start=at_start)
+        return None if f"op{culprit}" in names else "hang"
+
+    answer, _ = solve([*operators(12), EAGER], rule, hints=False)
+    # op2 is the one that is set aside, as it completes the pair.
+    assert cure_of(answer) == {f"op{culprit}"} - {"op2"}
+    assert answer.cure or "op2" in answer.not_cleared
+
+
 def test_a_second_fault_of_another_sort_behind_the_first_is_cured_too():
     def rule(names, ask):
         return "hang" if "op4" not in names else "crash" if "op9" not in names else None

@@ -138,3 +138,19 @@ def test_without_a_plan_the_plugin_does_nothing():
         assert (sys.meta_path, threading.active_count(), "torch" in sys.modules) == (finders, 1, False)
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_torch_tier_in_a_graph_uses_the_own_kernels_of_operators_that_are_on_the_host(tmp_path):
+    script = """
+        import pytest, torch, torch_npu
+        x, graph = torch.ones(1, 64, device="npu"), torch.npu.NPUGraph()
+        with torch.npu.graph(graph):
+            y = torch_npu.npu_swiglu(x)
+        x.fill_(2)
+        graph.replay()
+        assert y[0, 0].item() == pytest.approx(3.52319, abs=1e-4)
+        with pytest.raises(RuntimeError, match="during graph capture"), torch.npu.graph(torch.npu.NPUGraph()):
+            torch.nn.functional.silu(x)
+    """
+    plan = Plan({"npu::npu_swiglu": Tier.TORCH, "aten::silu": Tier.HOST}, frozenset({"aten::mul_"}))
+    assert run(script, plan, tmp_path).graph_replays == 1

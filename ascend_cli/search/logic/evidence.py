@@ -30,6 +30,7 @@ class Evidence:
     def __init__(self, goal: Goal, history: Sequence[Trial], first: Trial, sets: SwitchSets) -> None:
         """`first` is the trial that showed the failure."""
         self.goal, self.signature, self.recorded = goal, first.seen.failure, first.ask.recorded
+        self._got_to_the_load = not first.seen.at_start
         self.lengthens = first.seen.round is not None
         self._sets, self.switches, self.closed, self.set_of = sets, sets.switches, sets.closed, sets.of
         self.not_cleared = {name: why for trial in history for name, why in trial.seen.ineffective.items()}
@@ -54,6 +55,11 @@ class Evidence:
 
     def refuted(self, applied: int) -> bool:
         return any(applied | failing == failing for failing in self._failing)
+
+    def seen_to_fail(self, applied: int) -> bool:
+        """As `refuted`, but another failure counts only for its own switches, since it may come from them."""
+        as_at_first = any(within(applied, failing) for failing in self._as_at_first)
+        return as_at_first or any(run.applied == applied and not run.trial.passed for run in self.runs)
 
     def passes(self, applied: int) -> list[Trial]:
         return [run.trial for run in self.passed if run.applied == applied]
@@ -103,18 +109,13 @@ class Evidence:
     def _sort(self) -> None:
         self.passed = [run for run in self.runs if run.trial.passed]
         self.failed = [run for run in self.runs if run.trial.seen.failure == self.signature]
-        self._failing = _largest(run.applied for run in self.failed)
+        self._as_at_first = _largest(run.applied for run in self.failed)
         others = [run for run in self.runs if run.trial.seen.failure not in (None, self.signature)]
         self.times_seen = Counter(run.trial.seen.failure for run in others)
-        # Another failure that further switches stop is a second fault, which the first had hidden.
-        uncovered = {
-            run.trial.seen.failure
-            for run in others
-            if self.times_seen[run.trial.seen.failure] > 1
-            and any(within(run.applied, p.applied) and run.applied != p.applied for p in self.passed)
-        }
+        uncovered = {run.trial.seen.failure for run in others if self._could_be_hidden(run)}
+        uncovered -= {run.trial.seen.failure for run in others if self._less_passes(run)}
         second = (run.applied for run in others if run.trial.seen.failure in uncovered)
-        self._failing = _largest([*self._failing, *second])
+        self._failing = _largest([*self._as_at_first, *second])
         self.unexplained = [run for run in others if not self.refuted(run.applied)]
         missed = [run for run in self.passed if self.refuted(run.applied)]
         self.open_passes = [run.applied for run in self.passed if not self.refuted(run.applied)]
@@ -123,6 +124,21 @@ class Evidence:
         quiet += sum(run.trial.ask.purpose is Purpose.REPRODUCE for run in missed)
         quiet += sum((run.trial.seen.round or 1) - 1 for run in self.failed)
         self._by_round = odds.UNKNOWN.after(self.strikes, quiet)
+
+    def _could_be_hidden(self, other: Run) -> bool:
+        """Another failure that further switches stop is a second fault, which the first had hidden.
+
+        But a failure under load can have hidden none at start-up: that one comes from the switches.
+        """
+        seen = other.trial.seen
+        if self.times_seen[seen.failure] < 2 or (seen.at_start and self._got_to_the_load):
+            return False
+        return any(within(other.applied, run.applied) and other.applied != run.applied for run in self.passed)
+
+    def _less_passes(self, other: Run) -> bool:
+        """So does a failure that stays away with fewer switches."""
+        fewer = Counter(run.applied for run in self.passed if within(run.applied, other.applied))
+        return any(count > 1 and not self.seen_to_fail(applied) for applied, count in fewer.items())
 
     def _check_still_failing(self) -> None:
         """Passes since the last failure, of launches that are known to have the fault."""

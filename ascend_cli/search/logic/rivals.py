@@ -71,8 +71,9 @@ def _without_needless(evidence: Evidence, causes: list[Cause]) -> list[Cause]:
     for cause in causes:
         others = [other for other in causes if other is not cause]
         rest = [other.switch for other in others]
-        if not evidence.refuted(evidence.set_of(rest)):
-            if evidence.passes(evidence.set_of(rest)):
-                return _without_needless(evidence, others)
+        applied = evidence.set_of(rest)
+        if not evidence.refuted(applied) and evidence.passes(applied):
+            return _without_needless(evidence, others)
+        if not (evidence.refuted(applied) and evidence.seen_to_fail(applied)):
             raise evidence.needs(Purpose.CONTROL, rest)
     return causes

@@ -67,6 +67,8 @@ class Seen:
     summary: str = ""
     round: int | None = None
     """The round in which it failed. None where more rounds would give it no further chance."""
+    at_start: bool = False
+    """It failed before any load."""
     void: bool = False
     """It says nothing, as when the plan did not reach every rank."""
     started: bool = True

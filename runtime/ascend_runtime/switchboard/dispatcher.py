@@ -90,9 +90,15 @@ class Dispatcher:
             return reason or f"calling its own kernel needs torch 2.9 or later, not {torch.__version__}"
         if tier is not Tier.VENDOR or synchronised or (self._records and own_kernel):
             run = self._own_kernel(full_name) if tier is Tier.VENDOR else self._fallback(full_name, tier)
-            self._override(full_name, self._wiring.wire(name, schema.overload_name, run, tier, tiers))
+            own = self._for_torch_tiers(full_name) if tier is Tier.HOST or synchronised else None
+            self._override(full_name, self._wiring.wire(name, schema.overload_name, run, tier, tiers, own))
             self._settled.add(full_name)
         return reason
+
+    def _for_torch_tiers(self, full_name: str) -> Run | None:
+        wanted = full_name.startswith("aten::") and Tier.TORCH in self._session.plan.operators.values()
+        exists = torch._C._dispatch_has_computed_kernel_for_dispatch_key(full_name, self._wiring.device.key)
+        return self._own_kernel(full_name) if wanted and exists and self._keeps_originals else None
 
     def _own_kernel(self, full_name: str) -> Run:
         operator = overload_named(full_name)

@@ -24,6 +24,7 @@ class Wiring:
     def __init__(self, session: Session, device: Device, may_record: bool = True) -> None:
         self.session = session
         self.device = device
+        self._in_torch_tier = False
         records = may_record and session.plan.record is not RecordLevel.OFF
         self.recorder = Recorder(session, device) if records else None
         self.graphs = GraphWatch(session, device, self.recorder)
@@ -31,17 +32,25 @@ class Wiring:
             with session.optional("record collectives"):
                 record_collectives(session, self.recorder)
 
-    def wire(self, name: str, overload: str, run: Run, tier: Tier, tiers: tuple[Tier, ...]) -> Run:
-        """`run`, which implements `tier`, with all that the plan asks for around it."""
+    def wire(
+        self, name: str, overload: str, run: Run, tier: Tier, tiers: tuple[Tier, ...], own: Run | None = None
+    ) -> Run:
+        """`run`, which implements `tier`, with all that the plan asks for around it.
+
+        A `torch` tier is made of aten operators, and takes them into its graph. There an aten operator that
+        the plan makes wait for the host runs as `own`, its own kernel.
+        """
         session = self.session
         synchronised = name in session.plan.synchronised
         if tier is not Tier.VENDOR:
             session.switched[name] = tier
+        if tier is Tier.TORCH:
+            run = self._as_torch_tier(run)
         if synchronised:
             session.synchronised.add(name)
             run = self._synchronised(run)
         if synchronised or tier is Tier.HOST:
-            run = self._never_captured(name, run, lambda: True)
+            run = self._never_captured(name, run, lambda: True, own)
         elif tier is Tier.TORCH and CATALOGUE[name].uncapturable_on:
             run = self._never_captured(name, run, lambda: not CATALOGUE[name].capture_safe(self._family()))
         if name in session.plan.split:
@@ -61,6 +70,16 @@ class Wiring:
         """As far as capture goes, every device but 310P behaves as A2 does."""
         return "310p" if "310P" in self.device.module.get_device_name(0) else "a2"
 
+    def _as_torch_tier(self, run: Run) -> Run:
+        def marked(*args: Any, **kwargs: Any) -> Any:
+            outer, self._in_torch_tier = self._in_torch_tier, True
+            try:
+                return run(*args, **kwargs)
+            finally:
+                self._in_torch_tier = outer
+
+        return marked
+
     def _synchronised(self, run: Run) -> Run:
         synchronize = self.device.module.synchronize
 
@@ -72,9 +91,11 @@ class Wiring:
 
         return synchronised
 
-    def _never_captured(self, name: str, run: Run, unsafe: Callable[[], bool]) -> Run:
+    def _never_captured(self, name: str, run: Run, unsafe: Callable[[], bool], own: Run | None = None) -> Run:
         def guarded(*args: Any, **kwargs: Any) -> Any:
             if self.graphs.capturing and unsafe():
+                if own and self._in_torch_tier:
+                    return own(*args, **kwargs)
                 raise FallbackInGraph(
                     f"{name} was called during graph capture, but the plan makes it wait for the host, which "
                     "no graph can replay. Use `--graph-mode none` (for vllm serve, `--enforce-eager`)."
