@@ -14,7 +14,9 @@ from ascend_cli.errors import UsageError
 
 Say = Callable[[str], None]
 
+DRAFTS = "vllm:spec_decode_num_draft_tokens_total"
 _ALONE_PROMPTS, _ALONE_TOKENS = 3, 8
+_SPECULATING_PROMPTS = 8
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Examination:
     def run(self) -> None:
         probes = Probes(self.endpoint, self.exam, self.shape)
         checks: dict[str, Callable[[], Comparison | list[Check]]] = {
-            "decode": lambda: compare(zip(self.batched, self.endpoint.score(self.batched), strict=True)),
+            "decode": lambda: compare(zip(self.traces, self.endpoint.score(self.traces), strict=True)),
             "batched": self._batched,
             "capture_sizes": probes.capture_sizes,
             "prefix_cache": probes.prefix_cache,
@@ -86,10 +88,13 @@ class Examination:
             self.result.noise |= opinion.noise
 
     def _generate(self) -> None:
-        endpoint, tokens = self.endpoint, min(_ALONE_TOKENS, self.exam.tokens)
+        endpoint, count, tokens = self.endpoint, _ALONE_PROMPTS, min(_ALONE_TOKENS, self.exam.tokens)
+        # A step in which every request has all its drafts takes its own path, and a batch seldom has one.
+        if self.shape.drafts or (self.shape.drafts is None and endpoint.counter(DRAFTS) is not None):
+            count, tokens = _SPECULATING_PROMPTS, self.exam.tokens
         self.batched = endpoint.generate(self.prompts, self.exam.tokens, f"in a batch of {len(self.prompts)}")
         # The shortest, because a graph that was captured for decoding may be replayed on a short prompt.
-        few = sorted(self.prompts, key=lambda prompt: len(prompt.tokens))[:_ALONE_PROMPTS]
+        few = sorted(self.prompts, key=lambda prompt: len(prompt.tokens))[:count]
         self.alone = [endpoint.generate([prompt], tokens, "alone")[0] for prompt in few]
         again = [endpoint.generate([prompt], tokens, "alone, again")[0] for prompt in few[-2:]]
         repeat = Judged("repeat", compare_by_prompt(again, self.alone), widest_limits(self.exam.tolerance))

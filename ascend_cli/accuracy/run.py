@@ -11,7 +11,7 @@ from ascend_cli.accuracy.comparison import compare_by_prompt
 from ascend_cli.accuracy.consistency import NotApplicable
 from ascend_cli.accuracy.endpoint import Endpoint, ServerFailed
 from ascend_cli.accuracy.exam import Shape
-from ascend_cli.accuracy.examination import Examination, Opinion, Say
+from ascend_cli.accuracy.examination import DRAFTS, Examination, Opinion, Say
 from ascend_cli.accuracy.job import Job
 from ascend_cli.accuracy.launches import doubts, keep_evidence, running
 from ascend_cli.accuracy.references import Kind, admit, eager_options, server_opinion
@@ -20,8 +20,6 @@ from ascend_cli.errors import AscendError, CannotTell
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.planner import plan_launch
 from ascend_runtime.graph_rules import GraphMode
-
-_DRAFTS = "vllm:spec_decode_num_draft_tokens_total"
 
 
 @dataclass
@@ -70,7 +68,7 @@ class Run:
         self._examined.run()
         if self._examined.broken:
             return
-        self._drafted = endpoint.counter(_DRAFTS) if shape.drafts else None
+        self._drafted = endpoint.counter(DRAFTS) if shape.drafts else None
         for number in range(len(job.tasks)):
             try:
                 self._run_task(number, endpoint)
@@ -142,7 +140,7 @@ class Run:
             self.say("generating without speculation")
             plain = endpoint.generate(examined.prompts, job.exam.tokens)
             endpoint.spell(token for trace in plain for token in trace.tokens)
-        return Opinion(compare_by_prompt(examined.batched, plain), words=endpoint.words)
+        return Opinion(compare_by_prompt(examined.traces, plain), words=endpoint.words)
 
     def _conclude(self) -> None:
         asked, result = self.job.asked, self.result

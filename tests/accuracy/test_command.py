@@ -38,7 +38,7 @@ def test_a_failure_names_the_check_the_place_and_the_next_step(tmp_path):
     assert '"<b>[red]"' in done.stdout
     assert "ascend bisect /models/toy --accuracy none --accuracy-check decode" in done.stdout
     page = (tmp_path / "report.html").read_text()
-    assert page.count("<circle") == 8 * 24 + 16
+    assert page.count("<circle") == 8 * 24 + 3 * 8 + 16
     assert "&lt;b&gt;[red]" in page
     assert "<b>" not in page
 
