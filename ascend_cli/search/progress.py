@@ -20,7 +20,6 @@ from ascend_cli.search.wording import outcome, switched, times
 # With a right suspect: the failure, the cure twice, and the control. Without the means to lengthen a trial,
 # more of each.
 _FEWEST, _FEWEST_UNLENGTHENED = 4, 7
-_BESIDE_HALVING = 5
 
 
 class Progress:
@@ -69,7 +68,7 @@ class Progress:
         self._estimated = True
         count = sum(switch.kind is not Kind.SYNC for trial in trials for switch in trial.seen.offers)
         fewest = _FEWEST if first.seen.round else _FEWEST_UNLENGTHENED
-        most = max(math.ceil(math.log2(count or 1)) + _BESIDE_HALVING, fewest + 1)
+        most = fewest + math.ceil(math.log2(count or 1)) + 1
         each = sum(trial.seen.seconds for trial in trials) / len(trials)
         low, high = (format_duration(each * max(starts - len(trials), 1)) for starts in (fewest, most))
         output.note(
