@@ -227,8 +227,8 @@ def count(flags: Flags, path: str, default: int = 1) -> int:
 
 
 def speculation_method(flags: Flags) -> str | None:
-    """None without speculation. Where no method is named, vLLM goes by the draft's `model`."""
+    """None without speculation. A draft model's kind is in its own config, so unnamed it is taken for MTP."""
     if "speculative-config" not in flags:
         return None
-    named = lookup(flags, "speculative-config.method") or lookup(flags, "speculative-config.model")
-    return str(named or "mtp").strip("[]")
+    by_model = "ngram" if lookup(flags, "speculative-config.model") in ("ngram", "[ngram]") else "mtp"
+    return str(lookup(flags, "speculative-config.method") or by_model)
