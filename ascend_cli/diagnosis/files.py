@@ -1,9 +1,8 @@
 """Examining what users bring: logs, reports, pasted issues, run folders and saved results, in any mix."""
 
 import itertools
-import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,10 +17,11 @@ from ascend_cli.diagnosis.logs.matching import scanner_for
 from ascend_cli.diagnosis.logs.scan import Scan, Scanner
 from ascend_cli.diagnosis.logs.unexplained import without_error
 from ascend_cli.diagnosis.nodes import compare_nodes
+from ascend_cli.diagnosis.runs import run_findings
 from ascend_cli.diagnosis.saved import Description, Node, take_saved
 from ascend_cli.diagnosis.stack import Stack
 from ascend_cli.errors import UsageError
-from ascend_cli.textfile import STDIN, EmptyFile, clean, decode, read_blocks, read_text, source_name
+from ascend_cli.textfile import STDIN, EmptyFile, clean, decode, read_blocks, source_name
 
 MOST_FILES = 5000
 
@@ -30,7 +30,6 @@ _LOG_NAME = re.compile(r"\.(log|out|err)\b|^plog")
 _OTHER_NAME = re.compile(r"\.(txt|md|json)(\.gz)?$")
 # A saved result is looked for in this many blocks at the start of a file.
 _SAVED_BLOCKS = 4
-_FAILED_VERDICTS = ("hang", "crash", "errors", "garbled")
 
 
 def examine_files(sources: Sequence[str], knowledge: Knowledge) -> Examination:
@@ -40,7 +39,7 @@ def examine_files(sources: Sequence[str], knowledge: Knowledge) -> Examination:
     of_folders: list[Finding] = []
     for source in dict.fromkeys(sources):
         folder = Path(source) if source != STDIN and source and Path(source).is_dir() else None
-        of_folders += _verdict(folder, knowledge) if folder else []
+        of_folders += run_findings(folder, knowledge) if folder else []
         for path in _files_in(folder) if folder else [source]:
             try:
                 nodes, scan = _read(path, scanner)
@@ -101,19 +100,6 @@ def _files_in(folder: Path) -> list[Path]:
     if not found:
         raise UsageError(f"{folder} holds no log.", "Give a run folder, a plog folder, or the files by name.")
     return sorted(found)
-
-
-def _verdict(folder: Path, knowledge: Knowledge) -> Iterator[Finding]:
-    """A hang leaves nothing in the log, but `ascend stress` saw it."""
-    path = folder / "result.json"
-    try:
-        result = json.loads(read_text(path))
-    except (UsageError, ValueError):
-        return
-    if isinstance(result, dict) and result.get("verdict") in _FAILED_VERDICTS:
-        suspects = ", ".join(map(str, result.get("suspects") or ()))
-        verdict = result["verdict"]
-        yield knowledge.finding("run-failed", f"{path}: {verdict}", verdict=verdict, suspects=suspects)
 
 
 def _joined(stacks: list[Stack]) -> list[Stack]:

@@ -202,6 +202,26 @@ def test_a_run_folder_is_read_with_its_verdict(tmp_path, knowledge):
     assert errors(examine_files([str(tmp_path)], knowledge)) == ["aicore-exception", "run-failed"]
 
 
+@pytest.mark.parametrize(
+    ("launch", "known"),
+    [
+        ({}, True),
+        ({"engine": "0.23.0"}, False),
+        ({"engine": "no version"}, False),
+        ({"soc": "Ascend910B3"}, False),
+        ({"fallbacks": {"aten::exponential_": "host"}}, False),
+    ],
+)
+def test_a_runs_suspect_is_matched_with_the_faults_known_for_its_launch(tmp_path, knowledge, launch, known):
+    (tmp_path / "engine.log").write_text(STARTED)
+    (tmp_path / "result.json").write_text(json.dumps({"verdict": "hang", "suspects": ["aten::exponential_"]}))
+    (tmp_path / "launch.json").write_text(json.dumps({"soc": "Ascend310P3", "engine": "0.18.0rc1", **launch}))
+    assert errors(examine_files([str(tmp_path)], knowledge)) == [
+        *["310p-sampling-hang"] * known,
+        "run-failed",
+    ]
+
+
 def test_explain_never_raises(tmp_path, monkeypatch):
     assert explain(tmp_path / "none.log") == []
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))

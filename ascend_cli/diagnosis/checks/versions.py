@@ -11,7 +11,7 @@ from ascend_cli.diagnosis.schema import Rule
 from ascend_cli.diagnosis.stack import Stack
 from ascend_cli.hardware.software import huawei_version
 from ascend_cli.launch.releases import RELEASES, Release, installed_release, within
-from ascend_cli.tiers.known_faults import faults_for
+from ascend_cli.tiers.known_faults import KnownFault, faults_for
 
 # Further from its tag than this, a build probably follows the main branch, which follows a newer vLLM.
 _NEAR_TAG_COMMITS = 30
@@ -162,15 +162,17 @@ def known_faults(stack: Stack, knowledge: Knowledge) -> Iterator[Finding]:
         yield knowledge.skipped("known-faults", "no_version", name="vllm-ascend")
     else:
         for fault in faults_for(stack.family, release.version, str(vllm) if vllm else None):
-            cure = [f"--fallback {operator}={tier.value}" for operator, tier in fault.fallbacks.items()]
-            cure += [f"--graph-mode {mode.name.lower()}" for mode in fault.graph_modes.values()]
             # A fault of one graph mode troubles only those who choose that mode.
             severity = Severity.WARNING if fault.fallbacks else Severity.INFO
-            advice = knowledge.advice["known-fault"].model_copy(
-                update={"id": fault.id, "source": fault.source}
-            )
             evidence = f"{_listed(stack, 'vllm-ascend')}\nNPU: {stack.inventory.soc or stack.family}"
-            yield knowledge.finding(advice, evidence, severity, reason=fault.reason, cure=" ".join(cure))
+            yield fault_finding(fault, evidence, severity, knowledge)
+
+
+def fault_finding(fault: KnownFault, evidence: str, severity: Severity, knowledge: Knowledge) -> Finding:
+    cure = [f"--fallback {operator}={tier.value}" for operator, tier in fault.fallbacks.items()]
+    cure += [f"--graph-mode {mode.name.lower()}" for mode in fault.graph_modes.values()]
+    advice = knowledge.advice["known-fault"].model_copy(update={"id": fault.id, "source": fault.source})
+    return knowledge.finding(advice, evidence, severity, reason=fault.reason, cure=" ".join(cure))
 
 
 def _number(version: Version) -> tuple[int, int, int]:
