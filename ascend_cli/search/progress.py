@@ -25,6 +25,7 @@ _FEWEST, _FEWEST_UNLENGTHENED = 4, 7
 class Progress:
     def __init__(self) -> None:
         self._estimated = False
+        self._resumed: Sequence[Trial] = ()
 
     def prepare(self, launch: Launch) -> None:
         display.prepare(launch)
@@ -36,13 +37,14 @@ class Progress:
         output.note(f"This run's files: {folder}")
         if trials:
             output.note(f"Going on after {times(len(trials), 'finished trial')}.")
-            self._estimate(trials)
+            self._resumed = tuple(trials)
         else:
             fewest = _FEWEST_UNLENGTHENED if job.command else _FEWEST
             output.note(f"Expect {fewest} to 12 starts, at most {job.goal.budget}. The first tells the time.")
 
     @contextlib.contextmanager
     def running(self, number: int, ask: Ask) -> Iterator[Show]:
+        self._estimate(self._resumed)
         title = f"Trial {number} ({ask.purpose.value}), switching {switched(ask)}"
         if not output.err.is_terminal:
             output.note(title)
