@@ -35,7 +35,9 @@ def test_a_hang_is_found_across_ctrl_c_and_a_torn_journal(tmp_path):
     assert journal_lines(folder)[: len(finished)] == finished
     assert len(journal_lines(folder)) - 1 == result["trials"] <= 7
     # A finished run gives its answer again, and starts nothing.
-    text = ascend("bisect", "--resume", folder).stdout
+    again = ascend("bisect", "--resume", folder)
+    text = again.stdout
+    assert ("Going on after" in again.stderr, "to go" in again.stderr) == (True, False)
     assert "The cure: aten::cumsum on its host tier" in text
     assert len(journal_lines(folder)) - 1 == result["trials"]
 
