@@ -90,7 +90,7 @@ def check(server, cases, effective, ranks=1):
     ("release", "mode", "effective"),
     [
         ("0.23.0", "none", "NONE"),
-        ("0.23.0", "piecewise", "PIECEWISE"),
+        pytest.param("0.23.0", "piecewise", "PIECEWISE", marks=slow),
         ("0.23.0", "full", "FULL_DECODE_ONLY"),
         ("0.23.0", "full_and_piecewise", "FULL_AND_PIECEWISE"),
         pytest.param("0.18.0rc1", "full_and_piecewise", "PIECEWISE", marks=slow),
