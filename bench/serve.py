@@ -10,7 +10,6 @@ import os
 import resource
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -30,7 +29,7 @@ from tests.support.server import serving
 from tests.support.tiny_model import write_tiny_model
 
 RUNS = 3
-STARTS, ROUNDS, CLIENTS, REQUESTS, TOKENS = 6, 8, 8, 16, 64
+ROUNDS, CLIENTS, REQUESTS, TOKENS = 12, 8, 16, 64
 START_DEADLINE = 600
 
 
@@ -106,20 +105,15 @@ def _round(url: str, model: str, number: int) -> tuple[float, float]:
 
 def throughput(launch: Launch) -> None:
     servers = {"vllm serve": _plain, "ascend serve": _ours}
-    starts: dict[str, list[tuple[float, float]]] = {name: [] for name in servers}
-    # Starts differ by more than the rounds of one start do, so each start counts once.
-    for name in ("vllm serve", "ascend serve", "ascend serve", "vllm serve") * (STARTS // 2):
+    rounds: dict[str, list[tuple[float, float]]] = {name: [] for name in servers}
+    for name in ("vllm serve", "ascend serve", "ascend serve", "vllm serve"):
         with servers[name](launch) as url:
-            speeds, costs = zip(
-                *(_round(url, launch.served_model, n) for n in range(1 + ROUNDS)), strict=True
-            )
-        starts[name].append((statistics.mean(speeds[1:]), statistics.mean(costs[1:])))
-        print(f"{name}: {starts[name][-1][0]:.0f} tokens/s", file=sys.stderr)
+            rounds[name] += [_round(url, launch.served_model, number) for number in range(1 + ROUNDS)][1:]
     print("| Server | Tokens/s, mean ± s.d. | Ratio | Tokens a CPU second | Ratio |\n|---|--:|--:|--:|--:|")
-    for name, measured in starts.items():
+    for name, measured in rounds.items():
         cells = []
         for values, peer in zip(
-            zip(*measured, strict=True), zip(*starts["vllm serve"], strict=True), strict=True
+            zip(*measured, strict=True), zip(*rounds["vllm serve"], strict=True), strict=True
         ):
             mean = statistics.mean(values)
             cells += [f"{mean:.0f} ± {statistics.stdev(values):.0f}", f"{mean / statistics.mean(peer):.2f}"]
