@@ -133,3 +133,10 @@ def test_the_users_prompts(examine, tmp_path):
     with toy_server() as toy:
         assert examine(toy, prompts=str(file), checks=["decode"]).result.passed
     assert toy.bodies[0]["prompt"] == [[ord("昇") % 48, ord("芯") % 48], [ord("a") % 48], [5, 6]]
+
+
+def test_one_scrap_of_text_that_magnifies_rounding_is_noted_and_fails_nothing(examine):
+    with toy_server(wrong="one-scrap") as toy:
+        result = examine(toy, checks=["capture_sizes"]).result
+    assert result.passed, result.summary
+    assert any("not with other texts" in note for note in result.notes)

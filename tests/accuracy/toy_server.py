@@ -42,7 +42,7 @@ def draw(dice, values, temperature=1.0, top_k=0, top_p=1.0, renormalise=True):
 @dataclass
 class Toy:
     name: str = "toy"
-    # always, decode, batch, batch-of-4, short-prefill, cache-hit, chunk, or sometimes
+    # always, decode, batch, batch-of-4, short-prefill, one-scrap, cache-hit, chunk, or sometimes
     wrong: str = ""
     size: float = 0.5
     jitter: float = 0
@@ -60,6 +60,7 @@ class Toy:
     url: str = ""
     bodies: list = field(default_factory=list)
     hits: int = 0
+    scrap: list | None = None
     seen: set = field(default_factory=set)
     dice: random.Random = field(default_factory=lambda: random.Random(0))
     released: threading.Event = field(default_factory=threading.Event)
@@ -118,7 +119,9 @@ class Toy:
             hit = self.caches and len(prompt) > BLOCK and key in self.seen
             self.seen.add(key)
             self.hits += hit
+            self.scrap = self.scrap or (prompt if (len(prompt), body["max_tokens"]) == (2, 1) else None)
             circumstances = {
+                "one-scrap": prompt == self.scrap and len(prompts) == 1,
                 "batch": len(prompts) > 1,
                 f"batch-of-{len(prompts)}": True,
                 "short-prefill": sum(map(len, prompts)) == 4,
