@@ -8,6 +8,9 @@ from pathlib import Path
 
 from ascend_cli.errors import UsageError
 
+# The files of a run's folder that one package writes and another reads.
+LAUNCH, RESULT = "launch.json", "result.json"
+
 
 def _xdg(variable: str, default: str) -> Path:
     return Path(os.environ.get(variable) or Path.home() / default).absolute() / "ascend"

@@ -13,6 +13,7 @@ from ascend_cli.engine import builder
 from ascend_cli.engine.log import EngineLog
 from ascend_cli.engine.process import Supervised
 from ascend_cli.engine.stages import Stage
+from ascend_cli.folders import LAUNCH
 from ascend_cli.launch.launch import Launch
 from ascend_runtime import reports
 from ascend_runtime.graph_rules import GraphMode
@@ -47,7 +48,7 @@ class Engine:
             builder.build(launch.target.virtual_engine)
         self.reports_folder.mkdir(parents=True, exist_ok=True)
         stored = {"version": LAUNCH_FILE_VERSION, **launch.to_json(), "options": launch.options.to_json()}
-        (self.folder / "launch.json").write_text(json.dumps(stored, indent=2) + "\n")
+        (self.folder / LAUNCH).write_text(json.dumps(stored, indent=2) + "\n")
         self._log = EngineLog(self.log_path, self.reports_folder, launch.secrets, self._echo)
         env = {**launch.environment(), reports.VARIABLE: str(self.reports_folder), "PYTHONUNBUFFERED": "1"}
         self.started_at = time.monotonic()

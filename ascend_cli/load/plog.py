@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ascend_cli.engine.server import Engine
+from ascend_cli.folders import LAUNCH
 from ascend_cli.secrets import redact
 from ascend_cli.textfile import LONGEST_LINE, tail
 
@@ -16,7 +17,7 @@ _PLOG_NAME = re.compile(r"(?:plog|device)-(\d+)_.*\.log")
 def copy_plog(engine: Engine, copy: Path) -> str:
     """Joins this engine's files into `copy`, and gives their first errors: later ones are often knock-on."""
     pids = {*engine.pids(), *(report.pid for report in engine.reports())}
-    began, parts = (engine.folder / "launch.json").stat().st_mtime, []
+    began, parts = (engine.folder / LAUNCH).stat().st_mtime, []
     for path in sorted(_plog_root(engine.launch.environment()).rglob("*-*_*.log")):
         name = _PLOG_NAME.fullmatch(path.name)
         with contextlib.suppress(OSError):

@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from ascend_cli.folders import write_whole
+from ascend_cli.folders import RESULT, write_whole
 from ascend_cli.output import SCHEMA
 from ascend_cli.reports.blocks import Document
 from ascend_cli.reports.html import render_html
 
-RESULT, HTML_REPORT, BUG_REPORT = "result.json", "report.html", "bug-report.md"
+HTML_REPORT, BUG_REPORT = "report.html", "bug-report.md"
 
 
 def write_results(folder: Path, result: Mapping[str, object], page: Document, bug_report: str = "") -> None:
