@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 
-.PHONY: serve demo test test-all lint docs pins engine-pins
+.PHONY: serve demo quick test test-all lint docs pins engine-pins
 
 serve: .venv/installed
 	$(BIN)/ascend serve --virtual 310p3 $(ARGS)
@@ -10,6 +10,11 @@ serve: .venv/installed
 demo: .venv/installed
 	$(BIN)/ascend bisect --virtual 310p3 --engine 0.18.0rc1 --no-workarounds --graph-mode full_decode_only \
 		--fault hang=aten::exponential_ $(ARGS)
+
+quick: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pytest tests/unit -m "not slow" $(ARGS)
 
 test: lint
 	$(BIN)/pytest -m "not slow" $(ARGS)

@@ -19,9 +19,9 @@ from ascend_cli.accuracy.examination import Examination
 from ascend_cli.accuracy.prompts import choose_texts
 from ascend_cli.launch.virtual_engine import virtual_engine
 from ascend_cli.load.server import Server
-from tests.support.cli import ascend
-from tests.support.server import serving
-from tests.support.tiny_model import write_tiny_model
+from testkit.cli import ascend
+from testkit.server import serving
+from testkit.tiny_model import write_tiny_model
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OPERATORS = {

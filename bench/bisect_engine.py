@@ -7,82 +7,16 @@ Without --model it uses a tiny random one. The exit status is 1 if any answer is
 
 import argparse
 import json
-import math
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.support.cli import ASCEND
-from tests.support.tiny_model import write_tiny_model
-
-EAGER = ("--graph-mode", "none")
-GRAPHS = ("--graph-mode", "full_decode_only")
-COMMON = ("--virtual", "310p3", "--stall-timeout", "3")
-# The load: the mix with small batches and prompts, or two requests of one's own.
-MIX = ("--peak", "2", "--long-prompt", "100")
-OWN = ("--prompts", str(Path(__file__).parents[1] / "tests/search/cases/requests.jsonl"))
-PAGED, SWIGLU = "atb::_npu_paged_attention", "npu::npu_swiglu"
-NOISE = "aten::exponential_"
-OLD = ("--engine", "0.18.0rc1", "--no-workarounds")
-
-
-@dataclass(frozen=True)
-class Scenario:
-    faults: tuple[str, ...]
-    options: tuple[str, ...]
-    cure: set[str]
-    expected: dict = field(default_factory=dict)
-    """Further keys of the result."""
-    alternatives: set[str] = field(default_factory=set)
-
-    def arguments(self, model):
-        faults = (word for fault in self.faults for word in ("--fault", fault))
-        return [str(model), *COMMON, *faults, *self.options]
-
-    def problems(self, result):
-        expected = {"verdict": "found" if self.cure else "not_reproduced", "race": False, **self.expected}
-        found = [
-            f"{key} is {result.get(key)!r}" for key, value in expected.items() if result.get(key) != value
-        ]
-        cure = set(result.get("cure", ()))
-        others = {name for cause in result.get("causes", ()) for name in cause["alternatives"]}
-        if cure != self.cure:
-            found.append(f"the cure is {sorted(cure)}")
-        if not self.alternatives <= others:
-            found.append(f"the alternatives are {sorted(others)}")
-        if "--no-hints" in self.options and result["trials"] > math.ceil(math.log2(result["switches"])) + 5:
-            found.append("too many starts")
-        return found
-
-
-SCENARIOS = {
-    "sampler": Scenario((f"hang={NOISE}",), (*OLD, *GRAPHS, *OWN), {NOISE}),
-    "two": Scenario((f"hang={NOISE}", f"hang={PAGED},after=600"), (*OLD, *EAGER, *MIX), {NOISE, PAGED}),
-    "flaky-in-graph": Scenario((f"hang={PAGED},after=150,chance=0.02",), (*GRAPHS, *MIX), {PAGED}),
-    "wrong": Scenario((f"wrong={PAGED}",), (*EAGER, *OWN, "--quick"), {PAGED}),
-    "race": Scenario((f"race={NOISE}",), (*OLD, *EAGER, *OWN, "--quick"), {NOISE}, {"race": True}),
-    "setting-no-hints": Scenario(
-        (f"timeout={NOISE},seconds=1,env=HCCL_OP_EXPANSION_MODE",),
-        (*OLD, *EAGER, *OWN, "--env", "HCCL_OP_EXPANSION_MODE=AIV", "--no-hints", "--quick"),
-        {"HCCL_OP_EXPANSION_MODE"},
-    ),
-    "no-hints": Scenario((f"crash={NOISE}",), (*OLD, *GRAPHS, *OWN, "--no-hints"), {NOISE}),
-    "accuracy": Scenario(
-        (f"wrong={SWIGLU},graph=1,size=0.3",),
-        (*GRAPHS, "--accuracy", "eager", "--accuracy-check", "reference", "--quick"),
-        {SWIGLU},
-    ),
-    "pair": Scenario((f"hang={NOISE},with={SWIGLU}",), (*OLD, *EAGER, *OWN), {NOISE}, alternatives={SWIGLU}),
-    "one-card": Scenario(
-        (f"hang={PAGED},rank=1",),
-        (*EAGER, *OWN, "--", "--tensor-parallel-size", "2"),
-        {PAGED},
-        {"follows": "card"},
-    ),
-    "healthy": Scenario((), (*EAGER, *OWN, "--attempts", "1"), set()),
-}
+from testkit.bisect_scenarios import (
+    SCENARIOS,
+)
+from testkit.cli import ASCEND
+from testkit.tiny_model import write_tiny_model
 
 
 def run(scenario, model, out):

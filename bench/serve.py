@@ -24,9 +24,9 @@ from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
 from ascend_runtime import plan
-from tests.support.cli import ASCEND
-from tests.support.server import serving
-from tests.support.tiny_model import write_tiny_model
+from testkit.cli import ASCEND
+from testkit.server import serving
+from testkit.tiny_model import write_tiny_model
 
 RUNS = 3
 ROUNDS, CLIENTS, REQUESTS, TOKENS = 12, 8, 16, 64

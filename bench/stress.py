@@ -14,9 +14,9 @@ import psutil
 
 from ascend_cli.engine import builder
 from ascend_cli.launch.virtual_engine import virtual_engine
-from tests.support.cli import ASCEND
-from tests.support.fake_server import fake_server_process
-from tests.support.tiny_model import write_tiny_model
+from testkit.cli import ASCEND
+from testkit.fake_server import fake_server_process
+from testkit.tiny_model import write_tiny_model
 
 STREAMS = 256
 # A second. It fills the streams in a few seconds, with no first burst whose order would decide the TTFT.

@@ -14,7 +14,7 @@ import time
 import warnings
 
 from ascend_runtime import plan, plugin, reports, session
-from tests.support.virtual import virtual_env
+from testkit.virtual import virtual_env
 
 TURNS, CALLS = 60, 500
 OPERATORS = {"sin": 1, "add.Tensor": 2, "addmm": 3}  # with their numbers of tensors

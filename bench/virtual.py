@@ -9,7 +9,7 @@ import torch
 import transformers
 
 from ascend_cli.launch.virtual_engine import DEFAULT_MODEL
-from tests.support.server import Server, serving
+from testkit.server import Server, serving
 
 PROMPT = list(range(1000, 1008))
 TOKENS, RUNS, THREADS = 32, 3, 1

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.tiny_model import write_tiny_model
+from testkit.tiny_model import write_config_model, write_tiny_model
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -15,3 +15,9 @@ def _private_folders(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     return write_tiny_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def config_model(tmp_path_factory):
+    """A model for tests that plan a launch but load no weights."""
+    return write_config_model(tmp_path_factory.mktemp("config-model"))

@@ -1,0 +1,120 @@
+"""A `vllm serve` that starts in seconds: a toy model on the virtual NPU, under the real switchboard.
+
+Its start runs one step. Sampled requests call exponential_, and with prefix caching on, all call cumsum.
+"""
+
+import contextlib
+import json
+import os
+import sys
+import threading
+import traceback
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+VOCABULARY, WIDTH = 64, 32
+
+
+def install(folder):
+    """The variables under which `--virtual 310p3 --python PYTHON` starts this."""
+    from testkit.stand_in_engine import install_engine
+
+    main = f"import runpy; runpy.run_path({__file__!r}, run_name='__main__')"
+    return install_engine(folder, "A2", "0.23.0", files={"vllm/entrypoints/cli/main.py": main})
+
+
+class Model:
+    def __init__(self):
+        import torch
+
+        from ascend_runtime import session
+        from ascend_runtime.graph_rules import GraphMode
+        from ascend_runtime.switchboard import board
+
+        self.torch, self.lock = torch, threading.Lock()
+        self.caches = "--no-enable-prefix-caching" not in sys.argv
+        print(f"config: enable_prefix_caching={self.caches}, speculative_config=None")
+        running = session.current()
+        board.of(running).apply()
+        running.tell(rank=0, device=0, stage="profile")
+        torch.manual_seed(0)
+        self.table, self.scale = torch.randn(VOCABULARY, 2 * WIDTH), torch.ones(2 * WIDTH).to("npu")
+        self.head = torch.randn(WIDTH, VOCABULARY).to("npu")
+        self.step(0, sampled=False)
+        running.tell(stage="ready", graph_mode=GraphMode.NONE)
+
+    def step(self, token, sampled):
+        torch = self.torch
+        with self.lock:
+            hidden = torch.ops.npu.npu_rms_norm(self.table[token : token + 1].to("npu"), self.scale)[0]
+            if self.caches:
+                hidden.cumsum(-1)
+            logprobs = (torch.ops.npu.npu_swiglu(hidden).tanh() @ self.head).log_softmax(-1)[0]
+            scores = logprobs.exp() / torch.empty_like(logprobs).exponential_() if sampled else logprobs
+            return int(scores.argmax().cpu()), logprobs.cpu().tolist()
+
+    def generate(self, prompt, body):
+        token = prompt[-1]
+        for _ in range(min(body["max_tokens"], 6)):
+            token, logprobs = self.step(token, body.get("temperature") != 0)
+            best = sorted(range(VOCABULARY), key=lambda other: -logprobs[other])[:20]
+            yield token, {f"token_id:{other}": logprobs[other] for other in (token, *best)}
+
+
+def tokens_of(body):
+    return [ord(letter) % VOCABULARY for letter in str(body.get("prompt") or body.get("messages"))[:-3]] or [
+        0
+    ]
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        card = {"data": [{"id": sys.argv[2], "max_model_len": 2048, "owned_by": "vllm"}]}
+        self.begin(404 if self.path == "/metrics" else 200, "application/json")
+        self.wfile.write(json.dumps(card).encode())
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        try:
+            with contextlib.suppress(ConnectionError):
+                self.stream(body) if body.get("stream") else self.whole(body)
+        except RuntimeError:
+            traceback.print_exc()
+            os._exit(1)
+
+    def whole(self, body):
+        choices = []
+        for index, prompt in enumerate(body["prompt"] if "max_tokens" in body else ()):
+            tokens, tops = zip(*self.server.model.generate(prompt, body), strict=True)
+            logprobs = {"top_logprobs": tops}
+            choices.append({"index": index, "text": "x", "finish_reason": "length", "token_ids": tokens})
+            choices[-1]["logprobs"] = logprobs
+        self.begin(200, "application/json")
+        self.wfile.write(
+            json.dumps({"choices": choices} if choices else {"tokens": tokens_of(body)}).encode()
+        )
+
+    def stream(self, body):
+        self.begin(200, "text/event-stream")
+        for token, _ in self.server.model.generate(tokens_of(body), body):
+            self.event({"text": f" {token}", "delta": {"content": f" {token}"}, "token_ids": [token]})
+        self.event({"text": "", "delta": {}, "finish_reason": "length"})
+        self.wfile.write(b"data: [DONE]\n\n")
+
+    def event(self, choice):
+        self.wfile.write(f"data: {json.dumps({'choices': [{'index': 0, **choice}]})}\n\n".encode())
+
+    def begin(self, status, kind):
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+if __name__ == "__main__":
+    model = Model()
+    ThreadingHTTPServer.request_queue_size = 64
+    server = ThreadingHTTPServer(("127.0.0.1", int(sys.argv[sys.argv.index("--port") + 1])), Handler)
+    server.model = model
+    server.serve_forever()

@@ -1,0 +1,145 @@
+"""The watchdog against the real engine, with faults in the virtual NPU's kernels."""
+
+import contextlib
+import json
+import time
+from pathlib import Path
+
+import openai
+import psutil
+import pytest
+
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.planner import plan_launch
+from ascend_cli.load.outcome import Verdict
+from ascend_cli.load.stall import Patience
+from ascend_cli.load.trial import Trial, run_trial
+from ascend_cli.load.workload import Workload
+from ascend_runtime.reports import read_reports
+from testkit.cli import ascend
+from testkit.replies import Replies
+from testkit.server import await_ready, serving, survivors
+
+pytestmark = pytest.mark.engine
+
+OLD = ("--virtual", "310p3", "--engine", "0.18.0rc1", "--no-workarounds")
+SAMPLING_HANGS = ("--fault", "hang=aten::exponential_")
+
+
+def left_behind(folder):
+    processes = []
+    for report in read_reports(folder / "ranks"):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            processes.append(psutil.Process(report.pid))
+    return survivors(processes)
+
+
+def faulty(model, *faults):
+    options = LaunchOptions(model=str(model), virtual="310p3", graph_mode="none", faults=faults)
+    return plan_launch(options, record="device")
+
+
+def test_the_sampling_hang_is_called_with_its_operator_and_evidence(tiny_model, tmp_path):
+    done = ascend("stress", tiny_model, *OLD, *SAMPLING_HANGS, "--json", "--out", tmp_path, timeout=850)
+    result = done.json
+    assert (done.status, result["verdict"], result["suspects"][0]) == (1, "hang", "aten::exponential_")
+    assert [(rank["rank"], rank["state"]) for rank in result["ranks"]] == [(0, "stalled")]
+    assert result["kinds"]["never_passed"] == ["sampled"]
+    assert "rank 0" in (tmp_path / "evidence/stacks.txt").read_text()
+    assert "aten::exponential_(float32" in Path(result["bug_report"]).read_text()
+    assert "virtual NPU" in Path(result["report"]).read_text()
+    assert left_behind(tmp_path) == []
+
+
+def test_without_the_fault_the_whole_mix_passes(tiny_model):
+    done = ascend("stress", tiny_model, *OLD, "--json", timeout=850)
+    assert (done.status, done.json["verdict"], done.json["kinds"]["not_covered"]) == (0, "pass", [])
+    assert "after idle" in done.json["waves"]
+
+
+@pytest.mark.slow
+def test_one_engine_takes_several_workloads_until_it_crashes(tiny_model, tmp_path):
+    greedy, replies = Workload(requests=3, only=("greedy",)), Replies()
+    with Trial(faulty(tiny_model, "crash=aten::_log_softmax"), tmp_path, observer=replies) as trial:
+        first, _ = trial.run(greedy), trial.run(greedy)
+        crashed = trial.run(Workload(requests=2, only=("logprobs",)))
+        assert trial.run(greedy) is trial.ended
+    assert first.verdict is Verdict.PASS
+    tokens = [reply.token_ids for reply in replies.all[:6]]
+    assert (tokens[:3], list(map(len, tokens))) == (tokens[3:], [20] * 6)
+    assert (crashed.verdict, crashed.suspects[0]) == (Verdict.CRASH, "aten::_log_softmax")
+    assert "507015" in crashed.evidence.findings[0].evidence
+    assert crashed.failure.cause == crashed.evidence.findings[0].id
+
+
+@pytest.mark.slow
+def test_a_hang_at_start_up(tiny_model, tmp_path):
+    outcome = run_trial(faulty(tiny_model, "hang=npu::npu_swiglu"), Workload(), tmp_path, Patience(8))
+    assert (outcome.failure.signature, outcome.suspects[0]) == ("startup:hang", "npu::npu_swiglu")
+    assert left_behind(tmp_path) == []
+
+
+@pytest.mark.slow
+def test_nan_from_a_kernel_is_garbled(tiny_model, tmp_path):
+    outcome = run_trial(faulty(tiny_model, "nan=npu::npu_swiglu"), Workload(), tmp_path)
+    assert outcome.verdict is Verdict.GARBLED
+
+
+@pytest.mark.slow
+def test_speculation_is_reported(tiny_model):
+    config = json.dumps(
+        {"method": "ngram", "num_speculative_tokens": 2, "prompt_lookup_max": 2, "prompt_lookup_min": 1}
+    )
+    load = ("--requests", "6", "--only", "greedy,prefix", "--json")
+    done = ascend(
+        "stress", tiny_model, "--virtual", "310p3", *load, "--", "--speculative-config", config, timeout=850
+    )
+    figures = done.json["figures"]
+    assert figures["spec_decode_num_drafts"] > 0
+    assert len(rates := figures["spec_decode_per_position_acceptance_rates"]) == 2
+    assert figures["spec_decode_acceptance_length"] == pytest.approx(1 + sum(rates))
+
+
+@pytest.mark.slow
+def test_serve_saves_the_evidence_of_a_hang_and_restarts(tiny_model):
+    watched = ("--graph-mode", "none", "--record", "device", "--restart", "--stall-timeout", "15")
+    with serving(tiny_model, *OLD, *SAMPLING_HANGS, *watched) as server:
+        before = server.greedy("Hello")
+        assert ascend("probe", "--url", server.url).status == 0
+        with pytest.raises(openai.APITimeoutError):
+            server.client(timeout=1).completions.create(model=server.model, prompt="Hello", temperature=1)
+        assert ascend("probe", "--url", server.url, "--timeout", "2").status == 1
+        again = await_ready(server.process, server.folder, server.stderr_path)
+        result = json.loads((server.folder / "result.json").read_text())
+        assert (result["verdict"], result["suspects"][0]) == ("hang", "aten::exponential_")
+        assert left_behind(server.folder) == []
+        assert (again.url, again.greedy("Hello")) == (server.url, before)
+
+
+@pytest.mark.slow
+def test_at_tp_2_the_rank_that_stalled_is_told_from_the_one_that_waits(tiny_model):
+    fault = ("--fault", "hang=npu::npu_swiglu,rank=1,after=40")
+    launch = (tiny_model, "--virtual", "910b3", "--graph-mode", "none", *fault)
+    done = ascend("stress", "--json", *launch, "--", "--tensor-parallel-size", 2, timeout=850)
+    assert (done.status, done.json["verdict"], done.json["suspects"][0]) == (1, "hang", "npu::npu_swiglu")
+    assert [(rank["rank"], rank["state"]) for rank in done.json["ranks"]] == [(1, "stalled"), (0, "waiting")]
+
+
+@pytest.mark.slow
+def test_serve_calls_one_hung_data_parallel_engine_while_the_other_serves(tiny_model):
+    def ask(engine):
+        server.client(timeout=2).completions.create(
+            model=server.model, prompt="a", max_tokens=4, extra_headers={"X-data-parallel-rank": str(engine)}
+        )
+
+    fault = ("--fault", "hang=atb::_npu_paged_attention,rank=1", "--stall-timeout", 4)
+    replicas = ("--", "--data-parallel-size", 2, "--api-server-count", 1)
+    with serving(tiny_model, "--virtual", "310p3", "--graph-mode", "none", *fault, *replicas) as server:
+        with pytest.raises(openai.APITimeoutError):
+            ask(1)
+        deadline = time.monotonic() + 60
+        while server.process.poll() is None and time.monotonic() < deadline:
+            with contextlib.suppress(openai.APIError):
+                ask(0)
+        assert server.process.poll() == 1
+        assert "Data-parallel engine 1" in server.stderr

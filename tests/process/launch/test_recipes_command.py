@@ -1,0 +1,42 @@
+from ascend_cli.launch.recipe_files import BUNDLED, load_recipe
+from testkit.cli import ascend
+
+NAMES = sorted(path.stem for path in BUNDLED.glob("*.yaml"))
+MINE = """\
+version: 1
+description: 我的配方 [bold]
+families: [a2]
+graph_mode: Full-Decode-Only
+fallbacks: [npu_rms_norm=torch]
+flags:
+  --max_num_seqs: 8
+  seed: 1
+  no-enable-prefix-caching: true
+  additional-config: '{"weight_nz_mode": 2}'
+  compilation-config: {cudagraph_capture_sizes: [1, 8]}
+env:
+  HCCL_BUFFSIZE: 512
+  OMP_PROC_BIND: false
+  HCCL_OP_EXPANSION_MODE: null
+"""
+
+
+def test_the_command_lists_filters_and_shows(tmp_path):
+    listed = ascend("recipes", "--json").json["recipes"]
+    assert sorted(recipe["name"] for recipe in listed) == NAMES
+    assert len(listed) >= 12
+    assert len(ascend("recipes", "--soc", "310p3", "--json").json["recipes"]) in range(8, len(listed))
+    (tmp_path / "copy.yaml").write_text(ascend("recipes", "DeepSeek_R1-w8a8-2-nodes-a2").stdout)
+    assert load_recipe(tmp_path / "copy.yaml") == load_recipe("deepseek-r1-w8a8-2-nodes-a2")
+    unknown = ascend("recipes", "qwen3-32b-w8a")
+    assert (unknown.status, "Did you mean qwen3-32b-w8a8?" in unknown.stderr) == (2, True)
+
+
+def test_the_users_own_are_listed_and_a_broken_one_hides_none(tmp_path):
+    folder = tmp_path / "ascend/recipes"
+    folder.mkdir(parents=True)
+    (folder / "[red]mine.yaml").write_text(MINE)
+    (folder / "broken.yaml").write_text("version: 1\nflag: {}\n")
+    result = ascend("recipes", env={"XDG_CONFIG_HOME": str(tmp_path)})
+    assert (result.status, "[red]mine" in result.stdout, "qwen3-8b" in result.stdout) == (0, True, True)
+    assert "broken.yaml: Unknown key `flag`" in result.stderr

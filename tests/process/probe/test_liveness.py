@@ -1,0 +1,143 @@
+"""`ascend probe`, and the watchdog of `ascend serve`, against the fake server."""
+
+import asyncio
+import contextlib
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from ascend_cli.errors import UsageError
+from ascend_cli.load.canary import send_canary
+from ascend_cli.load.client import Client
+from ascend_cli.load.outcome import Verdict
+from ascend_cli.load.probe import State, probe
+from ascend_cli.load.sentry import keep_watch
+from ascend_cli.load.server import Server
+from ascend_cli.load.stall import Patience
+from testkit.cli import ascend
+from testkit.fake_server import FakeServer, fake_server
+
+
+@contextlib.contextmanager
+def closed_port():
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
+def test_the_command_passes_a_server_that_answers_and_fails_a_frozen_one():
+    with fake_server(freeze_after=1) as server:
+        well = ascend("probe", "--url", server.url, "--json")
+        hung = ascend("probe", "--url", server.url, "--json", "--timeout", "2")
+    assert (well.status, well.json["alive"], well.json["state"]) == (0, True, "answering")
+    assert (hung.status, hung.json["alive"], hung.json["state"]) == (1, False, "hung")
+    assert all(body["temperature"] == 0 for body in server.bodies)
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "state"),
+    [
+        ({"others": 60}, State.BUSY),
+        ({"prefill": 20, "prefill_shows": True}, State.BUSY),
+        ({"statuses": {"all": 429}}, State.BUSY),
+        ({"statuses": {"all": 404}}, State.IDLE),
+        ({"asleep": True}, State.ASLEEP),
+        ({"health": 503, "health_text": "Loading model"}, State.STARTING),
+        ({"health": 404, "metrics": False, "vllm": False}, State.ANSWERING),
+        ({"health": 503}, State.DEAD),
+        ({"statuses": {"all": 500}}, State.DEAD),
+    ],
+)
+def test_what_the_probe_makes_of_each_state(behaviour, state):
+    with fake_server(**behaviour) as server:
+        assert probe(Server.at(server.url), 30, 60).state is state
+
+
+def test_a_missing_key_is_bad_usage_not_a_dead_server():
+    with fake_server(api_key="sesame") as server, pytest.raises(UsageError, match="API key"):
+        probe(Server(server.url), 30, 60)
+
+
+def test_a_closed_port_is_dead_unless_a_young_server_is_about_to_open_it():
+    with closed_port() as port:
+        server = Server.at(f"127.0.0.1:{port}")
+        assert probe(server, 30, 600).state is State.DEAD
+        argv = [
+            sys.executable,
+            "-c",
+            "print(flush=True); input()",
+            "/bin/vllm",
+            "serve",
+            "m",
+            "--port",
+            str(port),
+        ]
+        with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as starting:
+            starting.stdout.readline()
+            assert probe(server, 30, 600).state is State.STARTING
+            assert probe(server, 30, -60).state is State.DEAD
+            starting.communicate(b"\n")
+
+
+class Inside:
+    def __init__(self, clients=False, compiles_for=0):
+        self.clients, self.compiled_at = clients, time.monotonic() + compiles_for
+
+    def progress(self):
+        return 0
+
+    def ended(self):
+        return None
+
+    def compiling(self):
+        return time.monotonic() < self.compiled_at
+
+    def has_clients(self):
+        return self.clients
+
+
+async def watch(inside, seconds, traffic=False, **behaviour):
+    stop = threading.Event()
+    asyncio.get_running_loop().call_later(seconds, stop.set)
+    async with FakeServer(**behaviour) as fake, Client(server := Server(fake.url)) as user:
+        sent = asyncio.create_task(send_canary(user) if traffic else asyncio.sleep(0))
+        outcome = await keep_watch(server, inside, Patience(1.5), stop)
+        sent.cancel()
+    return outcome and outcome.verdict, fake.requests
+
+
+def test_the_watchdog_of_serve():
+    cases = {
+        "idle, so it is sent nothing": (watch(Inside(), 4), None),
+        "frozen with work": (watch(Inside(), 60, True, freeze_on="Hello"), Verdict.HANG),
+        "frozen, seen only by a canary": (
+            watch(Inside(True), 60, freeze_on="Hello", metrics=False),
+            Verdict.HANG,
+        ),
+        "frozen, and its clients are gone": (
+            watch(Inside(), 60, freeze_on="Hello", metrics=False),
+            Verdict.HANG,
+        ),
+        "busy with others": (watch(Inside(True), 4, True, others=60), None),
+        "in a long prefill": (watch(Inside(True), 4, True, prefill=20, prefill_shows=True), None),
+        "compiling": (watch(Inside(True, compiles_for=60), 5, True, first_request_delay=60), None),
+        "asleep": (watch(Inside(True), 4, True, asleep=True, freeze_on="Hello"), None),
+        "serving no completions": (watch(Inside(True), 4, statuses={"all": 404}), None),
+        "one engine busy, one idle": (watch(Inside(True), 6, others=60, second_engine="idle"), None),
+        "one engine busy, one frozen": (
+            watch(Inside(True), 30, others=60, second_engine="frozen"),
+            Verdict.HANG,
+        ),
+        "dead": (watch(Inside(), 60, True, engine_dies_after=1), Verdict.CRASH),
+    }
+
+    async def run_all():
+        return dict(zip(cases, await asyncio.gather(*(run for run, _ in cases.values())), strict=True))
+
+    results = asyncio.run(run_all())
+    assert {name: verdict for name, (verdict, _) in results.items()} == {n: v for n, (_, v) in cases.items()}
+    assert results["idle, so it is sent nothing"][1] == 0

@@ -1,0 +1,95 @@
+"""Whatever ends `ascend serve`, nothing of the engine is left. The stand-in has a child that fights it."""
+
+import contextlib
+import os
+import signal
+import time
+import urllib.request
+
+import psutil
+import pytest
+
+from testkit.cli import ascend
+from testkit.npu_smi import install_npu_smi
+from testkit.server import await_ready, serving, started, survivors
+from testkit.stand_in_engine import install_engine
+
+
+@pytest.fixture
+def env(tmp_path):
+    return install_npu_smi(tmp_path, "A2") | install_engine(tmp_path, "A2")
+
+
+def until(condition, timeout=120):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def crash(server):
+    with contextlib.suppress(OSError):
+        urllib.request.urlopen(f"{server.url}/crash")
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 0), (signal.SIGKILL, -signal.SIGKILL)]
+)
+@pytest.mark.parametrize("start", ["serve", "stall"])
+def test_a_signal_ends_the_whole_tree(env, config_model, start, number, status):
+    with started(config_model, env=env | {"STAND_IN_START": start}) as (process, folder, stderr):
+        if start == "serve":
+            await_ready(process, folder, stderr)
+        else:
+            until(lambda: "loading weights" in stderr.read_text())
+        tree = psutil.Process(process.pid).children(recursive=True)
+        assert len({os.getsid(child.pid) for child in tree}) == 2
+        process.send_signal(number)
+        assert process.wait(120) == status
+        assert survivors(tree) == []
+        assert "Traceback" not in stderr.read_text()
+
+
+def test_killing_the_keeper_too_leaves_nothing(env, config_model):
+    with serving(config_model, env=env) as server:
+        tree = server.tree()
+        tree[0].kill()
+        assert server.process.wait(120) == 1
+        assert survivors(tree) == []
+
+
+def test_a_failed_start_shows_the_first_cause_and_not_the_last_traceback(env, config_model, tmp_path):
+    words = ("serve", config_model, "--json", "--port", "0", "--out", tmp_path / "run")
+    result = ascend(*words, env=env | {"STAND_IN_START": "fail"})
+    assert (result.status, result.json["verdict"]) == (1, "crash")
+    assert "while loading weights" in result.stderr
+    assert "NPU out of memory" in result.json["findings"][0]["evidence"]
+    assert "NPU out of memory" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert "Engine core initialization failed" in (tmp_path / "run/engine.log").read_text()
+
+
+def test_a_crash_while_serving_exits_1_with_evidence(env, config_model):
+    with serving(config_model, env=env) as server:
+        tree = server.tree()
+        crash(server)
+        assert server.process.wait(120) == 1
+        assert "exited with status 3" in server.stderr
+        assert (server.folder / "bug-report.md").exists()
+        assert survivors(tree) == []
+
+
+def test_restart_serves_again_at_the_same_address(env, config_model):
+    with started(config_model, "--restart", env=env) as start:
+        first = await_ready(*start)
+        tree = first.tree()
+        crash(first)
+        second = await_ready(*start)
+        assert (second.url, survivors(tree)) == (first.url, [])
+        assert second.ready["folder"] != first.ready["folder"]
+
+
+def test_a_headless_node_is_ready_when_its_workers_are(env, config_model):
+    with serving(config_model, "--verbose", "--", "--headless", env=env) as server:
+        assert (server.url, server.ready["graph_mode"]["effective"]) == (None, "FULL_AND_PIECEWISE")
+        assert "Starting to load model" in server.stderr

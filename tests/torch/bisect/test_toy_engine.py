@@ -1,0 +1,106 @@
+"""The whole path of a launch, with an engine that starts in seconds."""
+
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from ascend_cli.launch.recipe_files import load_recipe
+from testkit import toy_engine
+from testkit.bisect_runs import bisect, journal_lines, signal_during
+from testkit.cli import ascend
+from testkit.npu_smi import install_npu_smi
+from testkit.server import survivors
+from testkit.stand_in_engine import install_engine
+
+
+@pytest.fixture
+def toy(tmp_path, tiny_model):
+    env = toy_engine.install(tmp_path)
+    # Without weights there is no second opinion from transformers, which would run another model.
+    model = tmp_path / "model"
+    model.mkdir()
+    shutil.copy(tiny_model / "config.json", model)
+    (model / "model.safetensors").write_bytes(b"")
+
+    launch = (model, "--virtual", "310p3", "--python", sys.executable, "--graph-mode", "none")
+
+    def run(*args, status=0):
+        load = () if "--accuracy" in args else ("--requests", "4")
+        return bisect(*launch, "--stall-timeout", "3", *load, *args, env=env, status=status)
+
+    run.env, run.launch = env, launch
+    return run
+
+
+def test_wrong_output_is_found_against_the_plainest_launch(toy):
+    result = toy("--fault", "wrong=npu::npu_swiglu", "--quick")
+    assert (result["cure"], result["failure"]["signature"]) == (["npu::npu_swiglu"], "wrong_output")
+    assert [trial["result"] for trial in result["history"][:2]] == ["wrong_output", "pass"]
+    assert result["itl_ms"]["after"] > 0
+    assert load_recipe(result["recipe"]).fallbacks == ("npu::npu_swiglu=torch",)
+
+
+@pytest.mark.slow
+def test_a_crash_at_start_up_is_cured_across_a_sigkill_and_the_output_is_checked(toy, tmp_path):
+    folder, options = tmp_path / "run", ("--fault", "crash=npu::npu_rms_norm", "--requests", "4")
+    status, tree = signal_during(3, signal.SIGKILL, folder, *toy.launch, *options, env=toy.env)
+    assert (status, bool(tree), survivors(tree)) == (-signal.SIGKILL, True, [])
+    finished = journal_lines(folder)
+    result = bisect("--resume", folder, env=toy.env)
+    assert (len(finished), journal_lines(folder)[:3], result["trials"]) == (3, finished, 5)
+    assert result["cure"] == ["npu::npu_rms_norm"]
+    assert result["failure"]["signature"].endswith("at start-up")
+    assert [trial["purpose"] for trial in result["history"]][-1] == "reference"
+    report = Path(result["bug_report"]).read_text()
+    assert "agrees with that of trial 5" in report
+    assert "npu_rms_norm" in report.partition("The operator alone")[2]
+
+    again = ascend(*shlex.split(result["history"][0]["command"])[1:], "--json", env=toy.env, timeout=600)
+    assert again.json["verdict"] == "crash"
+
+
+@pytest.mark.slow
+def test_a_cheaper_setting_replaces_the_operator_and_the_load_is_shortened(toy):
+    fault = "hang=aten::exponential_,env=HCCL_OP_EXPANSION_MODE"
+    result = toy("--fault", fault, "--env", "HCCL_OP_EXPANSION_MODE=AIV")
+    assert result["cure"] == ["HCCL_OP_EXPANSION_MODE"]
+    assert result["causes"][0]["alternatives"] == ["aten::exponential_"]
+    assert result["env"] == load_recipe(result["recipe"]).env == {"HCCL_OP_EXPANSION_MODE": None}
+    parts = [line["details"]["part"] for line in journal_lines(Path(result["folder"]))[1:] if line["failure"]]
+    assert (parts[0], set(parts[1:])) == ("whole", {"short 0"})
+
+
+@pytest.mark.slow
+def test_both_of_a_pair_are_named(toy):
+    result = toy("--fault", "hang=aten::exponential_,with=npu::npu_swiglu")
+    assert (result["cure"], result["causes"][0]["alternatives"]) == (
+        ["aten::exponential_"],
+        ["npu::npu_swiglu"],
+    )
+
+
+@pytest.mark.slow
+def test_a_healthy_launch_is_not_reproduced(toy):
+    result = toy("--attempts", "2", status=3)
+    assert (result["verdict"], result["cure"], result["recipe"]) == ("not_reproduced", [], None)
+
+
+@pytest.mark.slow
+def test_an_accuracy_check_is_the_test(toy):
+    check = ("--accuracy", "none", "--accuracy-check", "batched", "--seed", "3", "--tolerance", "2")
+    result = toy("--fault", "wrong=npu::npu_swiglu,chance=0.5", *check, "--quick")
+    assert result["cure"] == ["npu::npu_swiglu"]
+    assert result["history"][0]["command"].startswith("ascend accuracy")
+    assert "--reference none --check batched --seed 3 --tolerance 2" in result["history"][0]["command"]
+
+
+def test_on_hardware_the_memory_of_our_chips_is_noted(tmp_path, tiny_model):
+    env = install_npu_smi(tmp_path, "A2") | install_engine(tmp_path, "A2") | {"STAND_IN_START": "fail"}
+    result = bisect(tiny_model, "--budget", "2", env=env, status=3)
+    assert "out-of-memory" in result["failure"]["signature"] or "oom" in result["failure"]["signature"]
+    assert (result["verdict"], result["trials"], result["virtual"]) == ("inconclusive", 2, False)
+    assert len(journal_lines(Path(result["folder"]))[0]["job"]["idle_memory"]) == 1

@@ -1,0 +1,135 @@
+"""The recorder in processes that stall, and what its reader makes of them."""
+
+import re
+import subprocess
+
+import pytest
+
+from ascend_runtime import reports
+from ascend_runtime.plan import Plan, RecordLevel
+from ascend_runtime.recorder import ring
+from ascend_runtime.recorder.ring import Call, Entry
+from ascend_runtime.recorder.suspects import State, rank_states, suspects
+from ascend_runtime.stacks import collect_stacks
+from testkit.planned_scripts import eventually, running
+
+ON_DEVICE = Plan(record=RecordLevel.DEVICE)
+
+SAMPLER = """
+    import torch
+    probs, side = torch.ones(2, 8, device="npu").softmax(-1), torch.npu.Stream()
+    print("greedy", probs.argmax(-1).tolist(), flush=True)
+    with torch.npu.stream(side):
+        noise = torch.empty(2, 16, device="npu")[:, ::2].exponential_()
+    torch.npu.current_stream().wait_stream(side)
+    for _ in range(LATER):
+        probs.div_(noise)
+    print("launched", flush=True)
+    probs.nonzero()  # the host blocks here
+"""
+
+
+def sampler(later):
+    return SAMPLER.replace("LATER", str(later))
+
+
+@pytest.mark.parametrize(
+    ("stays", "dumped_by"),
+    [("while True: pass", "_keep_reporting"), ("while True: ctypes.PyDLL(None).sleep(600)", "<module>")],
+)
+def test_only_a_process_whose_gil_is_stuck_is_signalled_for_its_stacks(tmp_path, stays, dumped_by):
+    """The signal can crash one that runs Python."""
+    script = (
+        f"import ctypes\nfrom ascend_runtime import session\nsession.current()\nprint(flush=True)\n{stays}"
+    )
+    with running(script, Plan(), tmp_path, "cpu") as child:
+        child.stdout.readline()
+        stack = collect_stacks(tmp_path, timeout=30)[child.pid]
+    assert '"<string>", line 5' in stack
+    assert stack.partition("Current thread")[2].split("\n")[1].endswith(dumped_by)
+
+
+def test_it_names_the_stalled_operator_after_sigkill_though_the_host_ran_a_whole_ring_ahead(tmp_path):
+    with running(sampler(ring.SLOTS + 10), ON_DEVICE, tmp_path, faults=["hang=exponential_"]) as child:
+        assert [child.stdout.readline().split()[0] for _ in range(2)] == ["greedy", "launched"]
+        eventually(lambda: "aten::nonzero" in reports.read_reports(tmp_path)[0].calls)
+        stack = collect_stacks(tmp_path, timeout=30)[child.pid]
+        assert re.search(r'"<string>", line 11 ', stack)
+        eventually(lambda: rank_states(tmp_path)[0].certain)
+    [state] = rank_states(tmp_path)
+    assert (state.state, suspects([state])) == (State.STALLED, ["aten::exponential_"])
+    assert state.entry.call.args == ({"dtype": "float32", "shape": [2, 8], "stride": [16, 2]},)
+    assert state.entry.stream != state.tail[-1].stream
+    assert {entry.call.operator for entry in state.tail} == {"aten::div_", "aten::nonzero"}
+    assert str(state.report.last_calls["aten::div_"]) == "aten::div_(float32[2, 8], float32[2, 8])"
+    assert collect_stacks(tmp_path) == {}
+
+
+def test_a_rank_that_shares_no_disk_reports_through_its_output(tmp_path):
+    elsewhere = {"stderr": subprocess.PIPE, "faults": ["hang=exponential_"], "TMPDIR": str(tmp_path)}
+    with running(sampler(1), ON_DEVICE, tmp_path / "not-on-this-node", **elsewhere) as child:
+        for line in child.stderr:
+            reports.keep_logged_report(
+                f"\x1b[36m(RayWorkerWrapper pid=7, ip=10.0.0.2)\x1b[0m {line}", tmp_path
+            )
+            if (states := rank_states(tmp_path)) and states[0].certain:
+                break
+    assert suspects(rank_states(tmp_path)) == ["aten::exponential_"]
+    assert reports.plan_problems(ON_DEVICE, reports.read_reports(tmp_path), ranks=1) == []
+
+
+def test_a_stalled_replay_stands_for_the_operators_in_its_graph(tmp_path):
+    script = """
+        import torch
+        x, graphs = torch.ones(4, device="npu"), [torch.npu.NPUGraph(), torch.npu.NPUGraph()]
+        with torch.npu.graph(graphs[0]):
+            x.cos()
+        with torch.npu.graph(graphs[1]):
+            x.sin().tanh()
+        for graph in graphs * 2:
+            graph.replay()
+        print("launched", flush=True)
+        torch.npu.synchronize()
+    """
+    with running(script, ON_DEVICE, tmp_path, faults=["hang=tanh"]) as child:
+        assert child.stdout.readline() == "launched\n"
+        eventually(lambda: reports.read_reports(tmp_path)[0].graph_replays == 4)
+        eventually(lambda: suspects(rank_states(tmp_path)) == ["aten::sin", "aten::tanh"])
+    [state] = rank_states(tmp_path)
+    assert not state.certain
+    assert state.report.calls["aten::tanh"] == 3
+    assert [entry.call.operator for entry in state.tail if entry.captured] == [
+        "aten::cos",
+        "aten::sin",
+        "aten::tanh",
+    ]
+
+
+@pytest.mark.parametrize("meet", ["torch.distributed.all_reduce(x)", "graph.replay()"])
+def test_the_rank_that_stalled_is_told_from_the_one_that_waits_for_it(tmp_path, meet):
+    script = f"""
+        import os, torch
+        rank = int(os.environ["RANK"])
+        torch.npu.set_device(rank)
+        torch.distributed.init_process_group("hccl", "file://{tmp_path}/meeting", rank=rank, world_size=2)
+        x, graph = torch.ones(4, device="npu"), torch.npu.NPUGraph()
+        with torch.npu.graph(graph):
+            torch.distributed.all_reduce(x.cos())
+        x.tanh()
+        {meet}
+        x.tolist()
+    """
+    shared = {"faults": ["hang=tanh,rank=1"], "ASCEND_VIRTUAL_DEVICES": "2", "GLOO_SOCKET_IFNAME": "lo"}
+    with (
+        running(script, ON_DEVICE, tmp_path, RANK="0", **shared),
+        running(script, ON_DEVICE, tmp_path, RANK="1", **shared),
+    ):
+        wanted = [(1, State.STALLED), (0, State.WAITING)]
+        eventually(
+            lambda: [(state.report.rank, state.state) for state in rank_states(tmp_path)] == wanted, 200
+        )
+        eventually(lambda: suspects(rank_states(tmp_path)) == ["aten::tanh"])
+
+
+def entry(sequence, operator, **facts):
+    return Entry(sequence, float(sequence), 0, Call(operator), **facts)

@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import pytest
+
+from ascend_cli.accuracy.job import Asked, plan_job
+from ascend_cli.errors import UsageError
+from ascend_cli.launch.options import LaunchOptions
+
+KEY = "a-key-for-this-test"
+
+
+@pytest.mark.parametrize(
+    ("launch", "options", "message"),
+    [
+        ({}, {"reference": "egaer"}, "Did you mean eager"),
+        ({}, {"reference": "missing.json"}, "missing.json"),
+        ({}, {"reference": "cpu", "skips": ["reference"]}, "its check is left out"),
+        ({}, {"tolerance": float("nan")}, "--tolerance"),
+        ({}, {"limit": 3}, "Add --task"),
+        ({}, {"save": Path("no/such/folder/b.json")}, "Cannot write"),
+        ({}, {"url": "127.0.0.1:1"}, "takes no launch options"),
+        ({}, {"tasks": ["gsm8k"]}, "ascend-npu-cli[eval]"),
+        ({"engine_args": ("--max-logprobs", "5")}, {}, "--without max-logprobs"),
+        ({"engine_args": ("--logprobs-mode", "raw_logits")}, {}, "--without logprobs-mode"),
+    ],
+)
+def test_bad_calls(config_model, launch, options, message):
+    with pytest.raises(UsageError) as refusal:
+        plan_job(Asked(LaunchOptions(str(config_model), virtual="310p3", **launch), **options))
+    assert message in f"{refusal.value.message} {refusal.value.fix}"
+
+
+def test_the_bisect_line_repeats_the_launch(config_model):
+    options = LaunchOptions(str(config_model), virtual="310p3", engine_args=("--seed", "1", "--api-key", KEY))
+    line = plan_job(Asked(options)).bisect_line(["reference", "speculation"])
+    checks = "--accuracy-check reference --accuracy-check decode"
+    assert line == f"ascend bisect {config_model} --virtual 310p3 --accuracy eager {checks} -- --seed 1"

@@ -1,0 +1,221 @@
+import json
+
+import pytest
+
+from ascend_cli.errors import CannotTell, UsageError
+from ascend_cli.hardware import memory
+from ascend_cli.hardware.inventory import Chip, Inventory
+from ascend_cli.launch.flags import lookup
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.planner import plan_launch
+from ascend_cli.load.outcome import Failure, Stage, Verdict
+from ascend_cli.load.replay import workload_to_json
+from ascend_cli.load.request import Request
+from ascend_cli.load.workload import Workload
+from ascend_cli.search import clues, operators, settings
+from ascend_cli.search.job import Job
+from ascend_cli.search.journal import new_journal, reopened_journal
+from ascend_cli.search.logic.trials import Ask, Goal, Purpose, Seen, Switch, Trial
+from ascend_cli.search.provocation import loads
+from ascend_cli.search.signatures import signature_of
+from ascend_cli.tiers import Choices, resolve
+from ascend_runtime.graph_rules import GraphMode
+from ascend_runtime.plan import Tier
+from ascend_runtime.reports import Report
+from testkit.bisect_world import hangs_unless, solve
+from testkit.bisect_world import operators as made_up
+
+LOG = "Asynchronous scheduling is enabled.\nspeculative_config=None, enable_prefix_caching=False"
+
+
+def planned(model, soc="910b3", engine="0.23.0", **options):
+    return plan_launch(LaunchOptions(str(model), soc=soc, engine=engine, **options), dry_run=True)
+
+
+def offered(launch, log=LOG):
+    return {switch.name: switch for switch in settings.setting_switches(launch, log)}
+
+
+def test_only_settings_that_are_on_are_switches(config_model):
+    env = {"HCCL_OP_EXPANSION_MODE": "AIV", "MY_KNOB": "1", "HF_TOKEN": "abcdefgh", "HF_HOME": "/x"}
+    names = set(offered(planned(config_model, env=env)))
+    assert {
+        "HCCL_OP_EXPANSION_MODE",
+        "MY_KNOB",
+        "async_scheduling",
+        "fuse_norm_quant",
+        "weight_nz_mode",
+    } <= names
+    assert not names & {
+        "HF_TOKEN",
+        "HF_HOME",
+        "prefix_caching",
+        "speculation",
+        "enable_mlapo",
+        "enable_kv_nz",
+    }
+    assert not {"fuse_norm_quant", "weight_nz_mode"} & set(
+        offered(planned(config_model, "310p3", graph_mode="none"))
+    )
+
+
+def test_a_setting_is_switched_as_its_release_reads_it(config_model):
+    old, new = (offered(planned(config_model, engine=engine)) for engine in ("0.18.0rc1", "0.23.0"))
+    assert settings.changes(old["VLLM_ASCEND_ENABLE_NZ"]) == ({}, {"VLLM_ASCEND_ENABLE_NZ": "0"})
+    assert settings.changes(new["weight_nz_mode"]) == ({"additional-config": {"weight_nz_mode": 0}}, {})
+
+
+@pytest.mark.parametrize("engine", ["0.18.0rc1", "0.23.0", "0.35.0rc1"])
+def test_with_all_settings_switched_the_launch_is_valid_and_none_is_left(config_model, engine):
+    speculation = '{"method":"ngram","num_speculative_tokens":2,"prompt_lookup_max":3}'
+    flags = ("--speculative-config", speculation, "--enable-prefix-caching", "--additional-config")
+    launch = planned(
+        config_model, engine=engine, engine_args=(*flags, '{"multistream_overlap_shared_expert":true}')
+    )
+    switches = offered(launch, "")
+    assert {"speculation", "prefix_caching", "multistream_overlap_shared_expert"} <= set(switches)
+    after = plan_launch(settings.with_settings(launch.options, switches.values()), dry_run=True)
+    assert offered(after, "") == {}
+    assert lookup(after.flags, "additional-config.ascend_compilation_config.fuse_norm_quant") is False
+    assert list(settings.still_on(switches.values(), after, "enable_prefix_caching=True")) == [
+        "prefix_caching"
+    ]
+
+
+def test_a_fallback_knows_the_graph_mode_that_it_needs():
+    mode = GraphMode.FULL_DECODE_ONLY
+    base = operators.Base(mode, lambda more: resolve(None, None, mode, Choices(None, more, False)))
+    tiers = {"npu::npu_swiglu": (Tier.TORCH, Tier.HOST), "aten::mm": (Tier.HOST,), "aten::sort": (Tier.HOST,)}
+    calls = dict.fromkeys([*tiers, "c10d::allreduce_"], 1)
+    graphs = {"0": ("npu::npu_swiglu", "aten::mm")}
+    report = Report(
+        "h",
+        1,
+        "",
+        0,
+        stage="ready",
+        graphs_captured=1,
+        calls=calls,
+        tiers=tiers,
+        graphs=graphs,
+        last_calls=calls,
+    )
+    switches = {switch.name: switch for switch in operators.operator_switches(base, [report], ())}
+    assert {name: switch.implies[-1:] for name, switch in switches.items()} == {
+        "aten::mm": ("graph_mode=none",),
+        "aten::mm=sync": ("graph_mode=none",),
+        "aten::sort": (),
+        "aten::sort=sync": (),
+        "npu::npu_swiglu": (),
+        "npu::npu_swiglu=sync": ("graph_mode=none",),
+    }
+    cheap, heavy = ([switches[name]] for name in ("npu::npu_swiglu", "aten::mm"))
+    assert (
+        1
+        == operators.stall_scale([])
+        < operators.stall_scale(cheap, 2**34)
+        < operators.stall_scale(heavy, 2**34)
+    )
+
+
+def test_an_operator_that_ran_unswitched_on_one_rank_did_not_take_effect():
+    ask = Ask(Purpose.SEARCH, (Switch("aten::mm"), Switch("aten::sort"), Switch("aten::idle")))
+    both = {"aten::mm": Tier.HOST, "aten::sort": Tier.HOST}
+    reports = [
+        Report("h", 1, "", 0, calls=dict.fromkeys(both, 1), switched=both),
+        Report("h", 2, "", 1, calls=dict.fromkeys(both, 1), switched={"aten::sort": Tier.HOST}),
+    ]
+    assert clues.ineffective_operators(ask, reports, passed=False) == {
+        "aten::mm": "It ran as before on rank 1."
+    }
+
+
+def failed(*switches, purpose=Purpose.SEARCH, **details):
+    seen = Seen("hang", round=1, details=details, suspects=(("aten::mm",),))
+    return Trial(Ask(purpose, tuple(map(Switch, switches))), seen)
+
+
+def test_the_short_load_is_used_only_while_it_provokes_every_failure():
+    short = workload_to_json(Workload().replaying([Request.of("one", {"prompt": "x"})]))
+    history = [failed(purpose=Purpose.REPRODUCE, part="whole", sent=9, shorts=[short])]
+
+    def sent(purpose):
+        return [
+            (load.part, load.workload.requests) for load in loads(Ask(purpose, (), 2), history, Workload())
+        ]
+
+    assert sent(Purpose.SEARCH) == [("short 0", 1), ("round", 9), ("round", 9)]
+    history.append(failed("a", part="short 0"))
+    assert sent(Purpose.SEARCH) == [("short 0", 1), ("short 0", 1)]
+    assert sent(Purpose.CONFIRM) == [("short 0", 1), ("round", 9), ("round", 9), ("whole", None)]
+    history.append(failed("b", part="whole", sent=40))
+    assert sent(Purpose.SEARCH) == [("short 0", 1), ("round", 40), ("round", 40)]
+
+
+@pytest.mark.parametrize(
+    ("failure", "suspects", "signature"),
+    [
+        (Failure(Verdict.CRASH, "stream-sync-timeout", ""), [], "hang"),
+        (Failure(Verdict.CRASH, "out-of-memory", ""), ["aten::mm"], "crash (out-of-memory)"),
+        (Failure(Verdict.HANG, "", "", Stage.STARTUP), ["aten::mm"], "hang"),
+        (Failure(Verdict.HANG, "", "", Stage.STARTUP), ["aten::sort"], "hang at start-up"),
+    ],
+)
+def test_which_failures_are_the_first_one_again(failure, suspects, signature):
+    assert signature_of(failure, suspects, [failed()]) == signature
+
+
+def test_the_next_trial_waits_for_the_memory():
+    def chips(used):
+        return Inventory(chips=(Chip(0, memory_used_mb=used, memory_total_mb=64000),))
+
+    idle, slept = memory.memory_in_use(chips(3400).chips), []
+    readings = iter([chips(60000), Inventory(), chips(9000), chips(3450)])
+    memory.wait_until_free(idle, readings.__next__, print, slept.append, lambda: sum(slept))
+    assert len(slept) == 3
+    with pytest.raises(CannotTell, match="still holds 56600 MB"):
+        memory.wait_until_free(idle, lambda: chips(60000), print, slept.append, lambda: sum(slept))
+
+
+@pytest.fixture
+def journalled(tmp_path):
+    job = Job(LaunchOptions("m", env={"A": None}), Goal(), Workload(seed=3))
+    _, trials = solve(made_up(4), hangs_unless({"op2"}))
+    with new_journal(tmp_path, job) as journal:
+        for trial in trials:
+            journal.add(trial)
+        with pytest.raises(UsageError, match="still running"), reopened_journal(tmp_path):
+            pass
+    return tmp_path / "journal.jsonl", job, trials
+
+
+def test_a_journal_cut_at_any_byte_keeps_every_whole_trial(journalled):
+    path, job, trials = journalled
+    whole = path.read_bytes()
+    for size in [*range(whole.index(b"\n"), len(whole), 61), len(whole) - 1, len(whole)]:
+        path.write_bytes(whole[:size])
+        kept = whole[: size + 1].count(b"\n") - 1
+        with reopened_journal(path.parent) as journal:
+            assert (journal.job, journal.trials) == (job, trials[:kept])
+            for trial in trials[kept:]:
+                journal.add(trial)
+        assert path.read_bytes() == whole
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda lines: [], "Line 1"),
+        (lambda lines: [json.dumps({"version": 9})], "version 9"),
+        (lambda lines: [lines[0].replace('"confidence": 0.95', '"confidence": null'), *lines[1:]], "Line 1"),
+        (lambda lines: [lines[0].replace('"confidence": 0.95', '"confidence": NaN'), *lines[1:]], "Line 1"),
+        (lambda lines: [*lines[:2], "[1]", *lines[3:]], "Line 3"),
+        (lambda lines: [*lines[:2], *lines[3:]], "Line 3"),
+    ],
+)
+def test_a_damaged_journal_is_refused_and_left_as_it_is(journalled, change, said):
+    path = journalled[0]
+    path.write_text(text := "".join(f"{line}\n" for line in change(path.read_text().splitlines())))
+    with pytest.raises(UsageError, match=said), reopened_journal(path.parent):
+        pass
+    assert path.read_text() == text

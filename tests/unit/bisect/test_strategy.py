@@ -1,0 +1,246 @@
+import itertools
+import math
+import random
+
+import pytest
+
+from ascend_cli.search.logic.strategy import search
+from ascend_cli.search.logic.trials import Goal, Kind, Purpose, Seen, Switch, Verdict
+from testkit.bisect_world import EAGER, applied, cure_of, hangs_unless, operator, operators, runner, solve
+
+
+def test_a_right_suspect_is_confirmed_both_ways_in_four_starts():
+    answer, trials = solve(operators(40), hangs_unless({"op31"}), suspects=["op31"])
+    assert (cure_of(answer), answer.verdict) == ({"op31"}, Verdict.FOUND)
+    assert [trial.passed for trial in trials] == [False, True, False, True]
+    assert "op31=sync" in trials[2].ask.names
+    assert 0.95 <= answer.confidence < 1
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 16, 32, 33, 64, 100])
+def test_without_hints_one_culprit_takes_few_starts_wherever_it_stands(count):
+    for place in range(count):
+        answer, trials = solve(operators(count), hangs_unless({f"op{place}"}), ["op0"], hints=False)
+        assert cure_of(answer) == {f"op{place}"}
+        # That leaves one start for the reference, which a failure at start-up needs.
+        assert len(trials) <= math.ceil(math.log2(count + 1)) + 4
+
+
+def test_a_wrong_suspect_costs_one_start():
+    right, misled = (solve(operators(32), hangs_unless({"op20"}), hint) for hint in ([], ["op3"]))
+    assert cure_of(misled[0]) == {"op20"}
+    assert len(misled[1]) <= len(right[1]) + 1
+
+
+def test_independent_culprits_are_all_found():
+    answer, _ = solve(operators(50), hangs_unless({"op4", "op22", "op49"}), ["op22"])
+    assert cure_of(answer) == {"op4", "op22", "op49"}
+
+
+def test_of_a_combination_the_cheapest_is_the_cure_and_the_others_are_named():
+    settings = [Switch("aiv", Kind.SETTING, 10), Switch("prefix_caching", Kind.SETTING, 30)]
+    rule = hangs_unless({"op7"}, {"aiv"}, {"prefix_caching"})
+    answer, _ = solve([*settings, *operators(20)], rule, ["op7"])
+    assert cure_of(answer) == {"aiv"}
+    assert {switch.name for switch in answer.causes[0].alternatives} == {"op7", "prefix_caching"}
+    assert cure_of(solve([*settings, *operators(20)], rule, ["op7"], thorough=False)[0]) == {"op7"}
+
+
+def test_one_fallback_is_preferred_to_eager_mode():
+    answer, _ = solve([*operators(10), EAGER], hangs_unless({"op6"}, {"eager"}), ["eager"])
+    assert cure_of(answer) == {"op6"}
+
+
+@pytest.mark.parametrize("cause", ["eager", "in_graph"])
+def test_it_tells_a_fallback_from_the_graph_mode_that_comes_with_it(cause):
+    switches = [*operators(10), EAGER, *operator("in_graph", 51, implies=("eager",))]
+    answer, trials = solve(switches, hangs_unless({cause}), ["in_graph"])
+    assert cure_of(answer) == {cause}
+    assert not answer.causes[0].race
+    if cause == "eager":
+        assert answer.causes[0].explains.name == "in_graph"
+    else:
+        assert any("eager" in applied(trial.ask) and not trial.passed for trial in trials)
+
+
+def test_a_fallback_that_only_synchronises_is_a_race():
+    answer, _ = solve(operators(10), hangs_unless({"op3"}, {"op3=sync"}), ["op3"])
+    assert [(cause.switch.name, cause.race) for cause in answer.causes] == [("op3=sync", True)]
+
+
+def test_a_hang_in_eager_mode_does_not_hide_the_cure():
+    def rule(names, ask):
+        return None if "op8" in names and "eager" not in names else "hang"
+
+    answer, _ = solve([*operators(9), EAGER], rule, ["eager"])
+    assert cure_of(answer) == {"op8"}
+
+
+@pytest.mark.parametrize("spoiler", ["op0", "op5", "op19"])
+def test_a_switch_that_breaks_the_launch_is_neither_the_cure_nor_cleared(spoiler):
+    def rule(names, ask):
+        return "crash" if spoiler in names else None if "op12" in names else "hang"
+
+    answer, _ = solve(operators(20), rule, [spoiler])
+    assert cure_of(answer) == {"op12"}
+    assert "crash" in answer.not_cleared[spoiler]
+
+
+def test_turning_a_hang_into_a_crash_is_no_cure():
+    answer, _ = solve(operators(12), lambda names, ask: "crash" if "op4" in names else "hang", ["op4"])
+    assert (answer.verdict, answer.cure) == (Verdict.INCONCLUSIVE, ())
+    assert list(answer.not_cleared) == ["op4"]
+
+
+@pytest.mark.parametrize("at_start", [True, False])
+@pytest.mark.parametrize("culprit", range(12))
+def test_a_failure_that_switches_bring_is_no_second_fault(culprit, at_start):
+    def rule(names, ask):
+        if {"op1", "op2"} <= names and "eager" not in names:
+            return Seen("crash", at_start=at_start)
+        return None if f"op{culprit}" in names else "hang"
+
+    answer, _ = solve([*operators(12), EAGER], rule, hints=False)
+    # op2 is the one that is set aside, as it completes the pair.
+    assert cure_of(answer) == {f"op{culprit}"} - {"op2"}
+    assert answer.cure or "op2" in answer.not_cleared
+
+
+def test_a_second_fault_of_another_sort_behind_the_first_is_cured_too():
+    def rule(names, ask):
+        return "hang" if "op4" not in names else "crash" if "op9" not in names else None
+
+    assert cure_of(solve(operators(12), rule, ["op4"])[0]) == {"op4", "op9"}
+
+
+@pytest.mark.parametrize("when", range(1, 8))
+def test_one_unrelated_failure_changes_nothing(when):
+    count, steady = itertools.count(), hangs_unless({"op9"})
+    answer, _ = solve(operators(16), lambda *both: "port in use" if next(count) == when else steady(*both))
+    assert (cure_of(answer), answer.not_cleared) == ({"op9"}, {})
+
+
+def test_a_switch_that_did_not_take_effect_is_not_cleared():
+    def rule(names, ask):
+        return Seen("hang", round=1, ineffective={"op2": "refused"}) if "op2" in names else "hang"
+
+    answer, _ = solve(operators(6), rule)
+    assert (answer.verdict, answer.not_cleared) == (Verdict.INCONCLUSIVE, {"op2": "refused"})
+
+
+def test_void_trials_count_for_nothing_and_three_in_a_row_end_it():
+    count, steady = itertools.count(), hangs_unless({"op9"})
+    void = Seen(void=True, summary="no plan")
+    answer, _ = solve(operators(16), lambda *both: void if next(count) % 2 else steady(*both))
+    assert cure_of(answer) == {"op9"}
+    answer, trials = solve(operators(16), lambda names, ask: void if names else "hang")
+    assert (answer.verdict, len(trials)) == (Verdict.INCONCLUSIVE, 4)
+    assert "no plan" in answer.reason
+
+
+def test_no_failure_is_not_reproduced():
+    answer, trials = solve(operators(5), lambda names, ask: None, attempts=3)
+    assert (answer.verdict, len(trials)) == (Verdict.NOT_REPRODUCED, 3)
+
+
+def test_if_recording_hides_the_failure_it_goes_on_without():
+    answer, trials = solve(
+        operators(8), lambda names, ask: None if ask.recorded or "op5" in names else "hang"
+    )
+    assert (cure_of(answer), answer.recorded) == ({"op5"}, False)
+    assert not any(trial.ask.recorded for trial in trials[1:])
+
+
+@pytest.mark.parametrize("lengthens", [True, False])
+def test_a_failure_that_goes_away_by_itself_gets_no_cure(lengthens):
+    count = itertools.count()
+    answer, _ = solve(
+        operators(8), lambda *_: None if next(count) else "hang", ["op1"], lengthens, attempts=3
+    )
+    assert (answer.verdict, answer.cure) == (Verdict.INCONCLUSIVE, ())
+    assert "conflict" in answer.reason
+
+
+def test_the_budget_is_kept_and_gives_no_guess():
+    answer, trials = solve(operators(100), hangs_unless({"op70"}), budget=6)
+    assert (answer.verdict, answer.cure, len(trials)) == (Verdict.INCONCLUSIVE, (), 6)
+
+
+def test_a_later_failure_and_a_higher_confidence_make_passing_trials_longer():
+    def rounds(failing_round, confidence):
+        def run(ask, history):
+            if "op0" in ask.names:
+                return Seen()
+            return Seen("hang", round=failing_round, offers=() if history else tuple(operators(4)))
+
+        answer, trials = search(Goal(confidence), run)
+        assert answer.confidence >= confidence
+        return trials[-1].ask.rounds
+
+    assert rounds(1, 0.95) < rounds(5, 0.95) < rounds(5, 0.999)
+
+
+def test_a_fault_that_strikes_by_chance_in_each_round_is_found():
+    for seed in range(60):
+        dice = random.Random(seed)
+        chance, culprit = dice.choice([0.1, 0.3, 0.6]), f"op{dice.randrange(30)}"
+
+        def run(ask, history, dice=dice, chance=chance, culprit=culprit):
+            offers = () if history else tuple(operators(30))
+            rounds = range(1, 1 + (ask.rounds if history else 100))
+            struck = next((n for n in rounds if culprit not in ask.names and dice.random() < chance), None)
+            return Seen(struck and "hang", round=struck, offers=offers)
+
+        assert cure_of(search(Goal(), run)[0]) == {culprit}, seed
+
+
+def test_output_that_the_reference_disproves_is_the_failure():
+    def run(ask, history):
+        if not history:
+            return Seen(unchecked=True, offers=tuple(operators(8)))
+        if ask.purpose is Purpose.REFERENCE:
+            return Seen(disproves=(0,))
+        return Seen() if "op6" in ask.names else Seen("wrong_output", round=1)
+
+    answer, trials = search(Goal(), run)
+    assert (cure_of(answer), trials[0].seen.failure) == ({"op6"}, "wrong_output")
+
+
+@pytest.mark.parametrize(
+    ("cards", "follows"),
+    [([("1",)], "card"), ([("0", "1")], "operator"), ([("1",), ("1",), ("0",)], "operator")],
+)
+def test_it_tells_a_card_from_an_operator(cards, follows):
+    struck = itertools.cycle(cards)
+
+    def run(ask, history):
+        if "op1" in ask.names:
+            return Seen()
+        return Seen(
+            "hang", round=1, offers=() if history else tuple(operators(2)), cards=next(struck), card_count=2
+        )
+
+    assert search(Goal(), run)[0].follows == follows
+
+
+def test_resumed_at_any_point_it_asks_for_the_same_trials():
+    def flaky(ask, history):
+        lucky = random.Random(len(history)).random() < 0.3
+        return runner(operators(20), hangs_unless({"op3", "op15"}, *[()] * lucky), lengthens=False)(
+            ask, history
+        )
+
+    answer, whole = search(Goal(budget=200), flaky)
+    assert cure_of(answer) == {"op3", "op15"}
+    for cut in range(0, len(whole) + 1, 3):
+        assert search(Goal(budget=200), flaky, whole[:cut]) == (answer, whole)
+
+
+def test_the_second_faults_suspect_goes_before_the_first_ones_lesser_suspects():
+    def run(ask, history):
+        left = [name for name in ("op9", "op30") if name not in ask.names]
+        offers = () if history else tuple(operators(40))
+        return Seen("hang", round=1, offers=offers, suspects=(left[:1], ("op1", "op2"))) if left else Seen()
+
+    _, trials = search(Goal(), run)
+    assert [trial.ask.names for trial in trials[1:3]] == [("op9",), ("op9", "op30")]
