@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from ascend_cli import __version__, output
-from ascend_cli.commands.usage import PlainCommand
-from ascend_cli.errors import AscendError
+from ascend_cli import __version__
+from ascend_cli.base import output
+from ascend_cli.base.errors import AscendError
+from ascend_cli.commands.options import PlainCommand
 
 # Each is a function of the same name in `ascend_cli.commands.<name>`.
 COMMANDS: tuple[str, ...] = (

@@ -12,13 +12,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ascend_cli.accuracy.cpu import CpuReference
+from ascend_cli.accuracy.config import Batching, CheckConfig, choose_texts
 from ascend_cli.accuracy.endpoint import Endpoint
-from ascend_cli.accuracy.exam import Exam, Shape
-from ascend_cli.accuracy.examination import Examination
-from ascend_cli.accuracy.prompts import choose_texts
+from ascend_cli.accuracy.references import CpuReference
+from ascend_cli.accuracy.suite import CheckSuite
+from ascend_cli.client.http import Server
 from ascend_cli.launch.virtual_engine import virtual_engine
-from ascend_cli.load.server import Server
 from testkit.cli import ascend
 from testkit.server import serving
 from testkit.tiny_model import write_tiny_model
@@ -98,10 +97,10 @@ def _report(name: str, model: str, arguments: tuple[object, ...], expected: str 
     verdict = found.get("verdict") or f"error: {found.get('error', found).get('message', done.stderr[-300:])}"
     checks = {check["name"]: check for check in found.get("checks", ())}
     failed = dict.fromkeys(name.partition(".")[0] for name, check in checks.items() if not check["passed"])
-    figures = [
+    stats = [
         f"{checks[key]['value']:.2g} / {checks[key]['limit']:.2g}" if key in checks else "" for key in FIGURES
     ]
-    cells = [name, model, found.get("graph_mode") or "", verdict, ", ".join(failed), *figures]
+    cells = [name, model, found.get("graph_mode") or "", verdict, ", ".join(failed), *stats]
     print(f"| {' | '.join(cells)} | {time.monotonic() - started:.0f} |", flush=True)
     return verdict == expected if expected else verdict in ("pass", "fail")
 
@@ -110,24 +109,24 @@ def _seeds(model: str | Path, title: str, scratch: Path) -> list[bool]:
     """Every check, with each seed, against one server. The CPU scores the answers once it has stopped."""
     started = time.monotonic()
     with serving("--virtual", "310p3", model, "--", "--max-num-batched-tokens", STEP) as server:
-        shape = Shape((1, 2, 4, 8, 16), 16, STEP, drafts=0)
-        exams = [Exam(choose_texts(seed), seed=seed) for seed in range(SEEDS)]
-        runs = [Examination(Endpoint(Server(server.url)), exam, shape) for exam in exams]
+        shape = Batching((1, 2, 4, 8, 16), 16, STEP, drafts=0)
+        exams = [CheckConfig(choose_texts(seed), seed=seed) for seed in range(SEEDS)]
+        runs = [CheckSuite(Endpoint(Server(server.url)), config, shape) for config in exams]
         for run in runs:
             run.run()
     print("The server has stopped.", file=sys.stderr, flush=True)
     cpu = CpuReference(virtual_engine().python, str(model), os.environ, "float16")
     for run in runs:
-        run.hear("reference", cpu.opinion(run.traces, scratch))
+        run.add_reference("reference", cpu.reference_result(run.traces, scratch))
     checks = [check for run in runs for check in run.result.checks]
     failed = ", ".join(sorted({check.group for check in checks if not check.passed}))
-    figures = [
+    stats = [
         "{:.2g} / {:.2g}".format(*max((check.value, check.limit) for check in checks if check.name == name))
         for name in FIGURES
     ]
     passed = [run.result.passed and not run.result.skipped for run in runs]
     cells = [f"{SEEDS} seeds (worst)", title, server.ready["graph_mode"]["effective"], f"{sum(passed)} pass"]
-    print(f"| {' | '.join([*cells, failed, *figures])} | {time.monotonic() - started:.0f} |", flush=True)
+    print(f"| {' | '.join([*cells, failed, *stats])} | {time.monotonic() - started:.0f} |", flush=True)
     return passed
 
 

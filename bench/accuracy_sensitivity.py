@@ -11,13 +11,10 @@ import torch
 import transformers
 from transformers.models.llama import modeling_llama
 
-from ascend_cli.accuracy import prompts
-from ascend_cli.accuracy.checks import Judged
-from ascend_cli.accuracy.comparison import compare
-from ascend_cli.accuracy.exam import DRAWS, TOKENS
-from ascend_cli.accuracy.limits import Noise, limits_for
+from ascend_cli.accuracy.checks import ComparisonResult
+from ascend_cli.accuracy.comparison import TOP_K, Noise, Prompt, TokenStep, Trace, compare, limits_for
+from ascend_cli.accuracy.config import DRAWS, OPEN_ENDED, TOKENS, choose_texts
 from ascend_cli.accuracy.sampling import Draw, Setting, sampling_checks
-from ascend_cli.accuracy.traces import TOP_K, Prompt, Step, Trace
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIZES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.2)
@@ -29,9 +26,9 @@ def _factors(size: float, count: int) -> torch.Tensor:
     return torch.exp(size * torch.cos(torch.arange(count) * 2.4))
 
 
-def _step(logprobs: torch.Tensor, token: int) -> Step:
+def _step(logprobs: torch.Tensor, token: int) -> TokenStep:
     values, ids = logprobs.topk(TOP_K)
-    return Step(
+    return TokenStep(
         token, {**dict(zip(ids.tolist(), values.tolist(), strict=True)), token: logprobs[token].item()}
     )
 
@@ -58,7 +55,7 @@ def _make_faulty(model: torch.nn.Module, sizes: dict[str, float]) -> None:
 
 def _operators(model: torch.nn.Module, tokenizer: transformers.PreTrainedTokenizerBase) -> None:
     batch = tokenizer(
-        [text["prompt"] for text in prompts.choose_texts(0).values()], padding=True, return_tensors="pt"
+        [text["prompt"] for text in choose_texts(0).values()], padding=True, return_tensors="pt"
     )
     tokens = model.generate(**batch, max_new_tokens=TOKENS - 1, do_sample=False, eos_token_id=None)
     mask = torch.nn.functional.pad(batch.attention_mask, (0, TOKENS - 1), value=1)
@@ -81,9 +78,9 @@ def _operators(model: torch.nn.Module, tokenizer: transformers.PreTrainedTokeniz
                 pairs.append(
                     tuple(Trace(Prompt("", ()), tuple(map(_step, side, taken))) for side in (ours, theirs))
                 )
-            judged = Judged("reference", compare(pairs), limits_for(Noise()))
-            if failed := ", ".join(check.name for check in judged.checks if not check.passed):
-                print(f"| {place} | {passed} | {size} | {judged.comparison.largest_error:.2f} | {failed} |")
+            compared = ComparisonResult("reference", compare(pairs), limits_for(Noise()))
+            if failed := ", ".join(check.name for check in compared.checks if not check.passed):
+                print(f"| {place} | {passed} | {size} | {compared.comparison.largest_error:.2f} | {failed} |")
                 break
             passed = size
         else:
@@ -92,14 +89,16 @@ def _operators(model: torch.nn.Module, tokenizer: transformers.PreTrainedTokeniz
 
 
 def _sampler(model: torch.nn.Module, tokenizer: transformers.PreTrainedTokenizerBase) -> None:
-    logprobs = model(**tokenizer(prompts.OPEN_ENDED, return_tensors="pt")).logits[0, -1].log_softmax(-1)
+    logprobs = model(**tokenizer(OPEN_ENDED, return_tensors="pt")).logits[0, -1].log_softmax(-1)
     top, dice = _step(logprobs, 0).top, random.Random(0)
     print(f"\n| Sampler's bias | Runs of {DRAWS} draws at temperature 1 that fail |\n|---|---|")
     for bias in BIASES:
         weights, failures = (logprobs.exp() * _factors(bias, len(logprobs))).tolist(), 0
         for _ in range(SAMPLER_RUNS):
             drawn = dice.choices(range(len(weights)), weights, k=DRAWS)
-            draws = [Draw(Setting(), Step(token, {**top, token: logprobs[token].item()})) for token in drawn]
+            draws = [
+                Draw(Setting(), TokenStep(token, {**top, token: logprobs[token].item()})) for token in drawn
+            ]
             failures += not all(check.passed for check in sampling_checks(draws))
         print(f"| {bias} | {failures} of {SAMPLER_RUNS} |")
 

@@ -25,7 +25,7 @@ def once():
 print(min(once() for _ in range({repeats})))
 """
 _READ = ("", "for line in open(sys.argv[1], encoding='utf-8'): pass")
-_SCAN = ("from ascend_cli.diagnosis import explain", "assert explain(sys.argv[1])[0].id == 'npu-oom'")
+_SCAN = ("from ascend_cli.logs.explain import explain", "assert explain(sys.argv[1])[0].id == 'npu-oom'")
 
 
 def _serving(chance: random.Random) -> Iterator[str]:

@@ -19,7 +19,8 @@ from pathlib import Path
 import openai
 import psutil
 
-from ascend_cli.engine import Supervised, builder
+from ascend_cli.base.process import Supervised
+from ascend_cli.launch import virtual_engine
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
@@ -128,7 +129,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         launch = plan_launch(LaunchOptions(str(write_tiny_model(Path(folder))), virtual="310p3"))
         assert launch.target.virtual_engine
-        builder.build(launch.target.virtual_engine)
+        virtual_engine.build(launch.target.virtual_engine)
         for name in [chosen] if chosen else tables:
             tables[name](launch)
             print()

@@ -5,22 +5,22 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ascend_cli.durations import format_duration, parse_duration
-from ascend_cli.engine import display
+from ascend_cli.base.durations import format_duration, parse_duration
+from ascend_cli.client.workload import Workload
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.load.stall import Patience
-from ascend_cli.load.stress import stress
-from ascend_cli.load.workload import Workload
-from ascend_cli.reports.live import Display
+from ascend_cli.monitor import display
+from ascend_cli.monitor.display import Display
+from ascend_cli.monitor.watchdog import Timeouts
+from ascend_cli.stress import stress
 
 
 class ClosestCall(Display):
     silence = share = 0.0
 
     def status(self, status):
-        self.silence = max(self.silence, status.pulse.silent)
-        self.share = max(self.share, status.pulse.silent / status.pulse.limit)
+        self.silence = max(self.silence, status.state.silent)
+        self.share = max(self.share, status.state.silent / status.state.limit)
         super().status(status)
 
 
@@ -37,13 +37,13 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="ascend-soak-"))
     workload = Workload(duration=parse_duration(given.duration, "--duration"))
     with ClosestCall() as seen:
-        outcome = stress(launch, workload, folder, Patience(), seen)
-    figures = outcome.figures
+        outcome = stress(launch, workload, folder, Timeouts(), seen)
+    stats = outcome.stats
     print("| Duration | Verdict | Completed | Failed | Longest silence | Closest to the limit |")
     print("|---|---|--:|--:|--:|--:|")
     verdict = outcome.verdict.value if outcome.verdict else "none"
     print(
-        f"| {format_duration(figures.duration)} | {verdict} | {figures.completed} | {figures.failed} |",
+        f"| {format_duration(stats.duration)} | {verdict} | {stats.completed} | {stats.failed} |",
         end="",
     )
     print(f" {seen.silence:.1f} s | {seen.share:.0%} |")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from ascend_cli.tiers import operator_names
+from ascend_cli.launch import operator_names
 from ascend_runtime.operator_kinds import is_plumbing
 
 LIST = Path(operator_names.__file__).with_name("aten_operators.txt")

@@ -5,8 +5,8 @@ import statistics
 from collections import Counter
 from dataclasses import dataclass
 
-from ascend_cli.search.logic.strategy import search
-from ascend_cli.search.logic.trials import Goal, Kind, Seen, Switch, Verdict
+from ascend_cli.bisect.search import search
+from ascend_cli.bisect.trials import SearchConfig, SearchVerdict, Switch, SwitchKind, TrialResult
 
 BUDGET = 200
 
@@ -69,19 +69,19 @@ def ours(case, under_load=False):
     switches = tuple(
         switch
         for name in case.names
-        for switch in (Switch(name, control=f"sync {name}"), Switch(f"sync {name}", Kind.SYNC))
+        for switch in (Switch(name, control=f"sync {name}"), Switch(f"sync {name}", SwitchKind.SYNC))
     )
 
-    def run(ask, history):
-        fault = case.strikes(ask.names, dice)
+    def run(spec, history):
+        fault = case.strikes(spec.names, dice)
         offered = () if history else switches
         if fault is None:
-            return Seen(offers=offered)
-        suspects = (case.hints[fault],) if ask.recorded else ()
-        return Seen("hang", round=1 if under_load else None, offers=offered, suspects=suspects)
+            return TrialResult(offers=offered)
+        suspects = (case.hints[fault],) if spec.recorded else ()
+        return TrialResult("hang", round=1 if under_load else None, offers=offered, suspects=suspects)
 
-    answer, history = search(Goal(budget=BUDGET), run)
-    if answer.verdict is not Verdict.FOUND:
+    answer, history = search(SearchConfig(budget=BUDGET), run)
+    if answer.verdict is not SearchVerdict.FOUND:
         return None, len(history)
     # There are no races here, so one that is reported is a wrong answer.
     return [cause.switch.name + " race" * cause.race for cause in answer.causes], len(history)

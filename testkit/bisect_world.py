@@ -1,36 +1,36 @@
 """A made-up device for the search alone: a rule says what each set of switches does."""
 
-from ascend_cli.search.logic.strategy import search
-from ascend_cli.search.logic.trials import Goal, Kind, Seen, Switch
+from ascend_cli.bisect.search import search
+from ascend_cli.bisect.trials import SearchConfig, Switch, SwitchKind, TrialResult
 
-EAGER = Switch("eager", Kind.GRAPH, cost=50)
+EAGER = Switch("eager", SwitchKind.GRAPH, cost=50)
 
 
 def operator(name, cost=20, implies=()):
     """Its fallback, and the control for a race."""
-    control = Switch(f"{name}=sync", Kind.SYNC, cost, implies)
-    return [Switch(name, Kind.FALLBACK, cost, implies, control.name), control]
+    control = Switch(f"{name}=sync", SwitchKind.SYNC, cost, implies)
+    return [Switch(name, SwitchKind.FALLBACK, cost, implies, control.name), control]
 
 
 def operators(count):
     return [switch for number in range(count) for switch in operator(f"op{number}")]
 
 
-def applied(ask):
-    return {name for switch in ask.switches for name in (switch.name, *switch.implies)}
+def applied(spec):
+    return {name for switch in spec.switches for name in (switch.name, *switch.implies)}
 
 
 def runner(switches, rule, suspects=(), lengthens=True):
-    """`rule(names, ask)` gives a signature, None for a pass, or a whole `Seen`."""
+    """`rule(names, ask)` gives a signature, None for a pass, or a whole `TrialResult`."""
 
-    def run(ask, history):
-        result = rule(applied(ask), ask)
-        if isinstance(result, Seen):
+    def run(spec, history):
+        result = rule(applied(spec), spec)
+        if isinstance(result, TrialResult):
             return result
-        offers = () if any(trial.seen.offers for trial in history) else tuple(switches)
+        offers = () if any(trial.result.offers for trial in history) else tuple(switches)
         if result is None:
-            return Seen(offers=offers)
-        return Seen(
+            return TrialResult(offers=offers)
+        return TrialResult(
             result, result, round=1 if lengthens else None, offers=offers, suspects=(tuple(suspects),)
         )
 
@@ -38,12 +38,12 @@ def runner(switches, rule, suspects=(), lengthens=True):
 
 
 def solve(switches, rule, suspects=(), lengthens=True, **goal):
-    return search(Goal(**goal), runner(switches, rule, suspects, lengthens))
+    return search(SearchConfig(**goal), runner(switches, rule, suspects, lengthens))
 
 
 def hangs_unless(*cures):
     """Each of `cures` is a set of names that together stop it."""
-    return lambda names, ask: None if any(set(cure) <= names for cure in cures) else "hang"
+    return lambda names, spec: None if any(set(cure) <= names for cure in cures) else "hang"
 
 
 def cure_of(answer):

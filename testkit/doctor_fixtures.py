@@ -1,8 +1,8 @@
 import pytest
 
-from ascend_cli.diagnosis import knowledge as knowledge_base
-from ascend_cli.diagnosis.files import examine_files
-from ascend_cli.diagnosis.language import Language
+from ascend_cli.doctor.files import examine_files
+from ascend_cli.knowledge import load as knowledge_base
+from ascend_cli.knowledge.load import Language
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 from uv import find_uv_bin
 
-from ascend_cli.folders import cache_folder
+from ascend_cli.base.folders import cache_folder
 
 PINS = Path(__file__).with_name("lm-eval.txt")
 

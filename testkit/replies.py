@@ -1,6 +1,6 @@
 """Keeping what a load's requests got back."""
 
-from ascend_cli.load.observer import Observer
+from ascend_cli.monitor.activity import Observer
 
 
 class Replies(Observer):

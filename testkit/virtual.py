@@ -9,7 +9,7 @@ import textwrap
 from pathlib import Path
 
 from ascend_cli.hardware.families import parse_soc
-from ascend_cli.launch.variables import changed
+from ascend_cli.launch.options import changed
 from ascend_cli.launch.virtual_device import device_variables
 
 PACKAGE = Path(importlib.util.find_spec("ascend_virtual").origin).parent

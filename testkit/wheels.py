@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from ascend_cli.folders import cache_folder
+from ascend_cli.base.folders import cache_folder
 
 INSTALL_SECONDS = 600
 TORCH_NPU = "torch-npu==2.10.0.post4"

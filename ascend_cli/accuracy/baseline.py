@@ -9,15 +9,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from ascend_cli import textfile
-from ascend_cli.accuracy.comparison import compare_by_prompt
-from ascend_cli.accuracy.examination import Examination, Opinion
-from ascend_cli.accuracy.limits import Noise
-from ascend_cli.accuracy.traces import TOP_K, Prompt, Trace
-from ascend_cli.errors import UsageError
-from ascend_cli.folders import write_whole
-from ascend_cli.names import fold
-from ascend_cli.secrets import redact
+from ascend_cli.accuracy.comparison import TOP_K, Noise, Prompt, Trace, compare_by_prompt
+from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.folders import write_whole
+from ascend_cli.base.names import fold
+from ascend_cli.base.secrets import redact
+from ascend_cli.base.text import read_text
 
 KIND = "ascend accuracy baseline"
 VERSION = 1
@@ -26,11 +24,11 @@ LARGEST_FILE = 256 << 20
 _AGAIN = "Copy it again, or save a new one with `ascend accuracy --save FILE`."
 
 
-class _Part(BaseModel):
+class _BaselinePart(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Protocol(_Part):
+class BaselineProtocol(_BaselinePart):
     """Greedy decoding past the end-of-text token, with all prompts in one batch."""
 
     model: str
@@ -40,10 +38,10 @@ class Protocol(_Part):
     seed: int
 
 
-class Baseline(_Part):
+class Baseline(_BaselinePart):
     origin: str
     """The server that gave it, for people to read."""
-    protocol: Protocol
+    protocol: BaselineProtocol
     noise: Noise
     traces: tuple[Trace, ...]
     words: dict[int, str]
@@ -57,20 +55,22 @@ class Baseline(_Part):
         return self
 
     @classmethod
-    def of(cls, examined: Examination, model: str, origin: str) -> "Baseline":
-        exam = examined.exam
-        texts = {name: dict(text) for name, text in exam.texts.items()}
-        taken = {token for trace in examined.batched for token in trace.tokens}
+    def of(cls, suite: CheckSuite, model: str, origin: str) -> "Baseline":
+        config = suite.config
+        texts = {name: dict(text) for name, text in config.texts.items()}
+        taken = {token for trace in suite.batched for token in trace.tokens}
         return cls(
             origin=redact(origin),
-            protocol=Protocol(model=model, texts=texts, tokens=exam.tokens, top_k=TOP_K, seed=exam.seed),
-            noise=examined.own_noise,
-            traces=tuple(examined.batched),
-            words={token: word for token, word in examined.result.words.items() if token in taken},
+            protocol=BaselineProtocol(
+                model=model, texts=texts, tokens=config.tokens, top_k=TOP_K, seed=config.seed
+            ),
+            noise=suite.own_noise,
+            traces=tuple(suite.batched),
+            words={token: word for token, word in suite.result.words.items() if token in taken},
         )
 
-    def opinion(self, traces: Sequence[Trace]) -> Opinion:
-        return Opinion(compare_by_prompt(traces, self.traces), self.noise, self.words)
+    def reference_result(self, traces: Sequence[Trace]) -> ReferenceResult:
+        return ReferenceResult(compare_by_prompt(traces, self.traces), self.noise, self.words)
 
     def require_model(self, *names: str) -> None:
         """One model lies in different folders on different hosts, so only the name's last part counts."""
@@ -141,7 +141,7 @@ def load_baseline(path: Path) -> Baseline:
 
 
 def _read_json(path: Path) -> Any:
-    text = textfile.read_text(path, LARGEST_FILE)
+    text = read_text(path, LARGEST_FILE)
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

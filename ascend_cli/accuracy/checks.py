@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ascend_cli.accuracy.comparison import Comparison, Point
-from ascend_cli.accuracy.limits import Limits, Noise
-from ascend_cli.errors import UsageError
-from ascend_cli.names import choose
+from ascend_cli.accuracy.comparison import Comparison, Limits, Noise, Point
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.names import choose
 
 GROUPS = {
     "reference": "against the reference",
@@ -45,7 +44,7 @@ def at_least(name: str, value: float, limit: float, detail: str = "") -> Check:
 
 
 @dataclass(frozen=True)
-class Judged:
+class ComparisonResult:
     """A comparison, with the limits that it is held to."""
 
     group: str
@@ -74,7 +73,7 @@ class Judged:
         return all(check.passed for check in self.checks)
 
     @property
-    def parting(self) -> Point | None:
+    def first_divergence(self) -> Point | None:
         """The earliest position past a limit; else the worst, if it failed; else the earliest other token."""
         points = self.comparison.points
         found = [point for point in points if self._past_limit(point)]
@@ -88,10 +87,10 @@ class Judged:
 
 
 @dataclass
-class Result:
+class CheckResults:
     """Filled in as the checks run."""
 
-    comparisons: list[Judged] = field(default_factory=list)
+    comparisons: list[ComparisonResult] = field(default_factory=list)
     others: list[Check] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     """By group, with the reason."""
@@ -102,7 +101,7 @@ class Result:
 
     @property
     def checks(self) -> list[Check]:
-        return [*(check for judged in self.comparisons for check in judged.checks), *self.others]
+        return [*(check for compared in self.comparisons for check in compared.checks), *self.others]
 
     @property
     def failed(self) -> list[Check]:

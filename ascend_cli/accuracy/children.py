@@ -6,11 +6,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from ascend_cli.durations import format_duration
-from ascend_cli.engine.process import Supervised
-from ascend_cli.errors import CannotTell
-from ascend_cli.secrets import redactor
-from ascend_cli.textfile import clean
+from ascend_cli.base.durations import format_duration
+from ascend_cli.base.errors import CannotTell
+from ascend_cli.base.process import Supervised
+from ascend_cli.base.secrets import redactor
+from ascend_cli.base.text import clean
 
 _SILENCE = 3600.0
 _ERROR = re.compile(r"[\w.]*(Error|Exception|Interrupt)\b")

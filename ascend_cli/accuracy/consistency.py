@@ -6,14 +6,11 @@ import secrets
 from collections.abc import Sequence
 from functools import cached_property
 
-from ascend_cli.accuracy import prompts
 from ascend_cli.accuracy.checks import Check, at_most
-from ascend_cli.accuracy.comparison import Comparison, compare, compare_by_prompt
+from ascend_cli.accuracy.comparison import FIRST_TOKEN, Comparison, Prompt, Trace, compare, compare_by_prompt
+from ascend_cli.accuracy.config import OPEN_ENDED, REPEATING, Batching, CheckConfig, long_text
 from ascend_cli.accuracy.endpoint import MASKED, Endpoint
-from ascend_cli.accuracy.exam import Exam, Shape
-from ascend_cli.accuracy.limits import FIRST_TOKEN
 from ascend_cli.accuracy.sampling import Draw, Setting, sampling_checks
-from ascend_cli.accuracy.traces import Prompt, Trace
 
 _USUAL_CAPTURE_SIZES = (1, 2, 4, 8, 16)
 _USUAL_BLOCK = 128
@@ -37,9 +34,9 @@ class NotApplicable(Exception):
     """Why this server gives a check nothing to compare."""
 
 
-class Probes:
-    def __init__(self, endpoint: Endpoint, exam: Exam, shape: Shape) -> None:
-        self._endpoint, self._exam, self._shape = endpoint, exam, shape
+class ConsistencyChecks:
+    def __init__(self, endpoint: Endpoint, config: CheckConfig, shape: Batching) -> None:
+        self._endpoint, self._config, self._shape = endpoint, config, shape
         self._room = (endpoint.model.context or _UNKNOWN_CONTEXT) - _PROBE_TOKENS
         self.notes: list[str] = []
 
@@ -124,22 +121,22 @@ class Probes:
 
     def seed(self) -> list[Check]:
         """Only where both runs saw the very same distribution is another token the sampler's doing."""
-        dice, partings = random.Random(self._exam.seed), []
+        dice, divergences = random.Random(self._config.seed), []
         for _ in range(2):
             fields = {"temperature": 1, "seed": dice.getrandbits(31)}
             first, second = (
                 self._endpoint.generate([self._open_ended], 6, "", **fields)[0] for _ in range(2)
             )
             last = compare([(first, second)]).points[-1]
-            partings.append(last if last.step.token != last.reference.token else None)
-        blamed = sum(point is not None and point.error == 0 for point in partings)
-        if all(partings) and not blamed:
+            divergences.append(last if last.step.token != last.reference.token else None)
+        blamed = sum(point is not None and point.error == 0 for point in divergences)
+        if all(divergences) and not blamed:
             raise NotApplicable("the server's logits vary from run to run, and with them its draws")
         return [at_most("seed.tokens", blamed, 0, "of 2 seeds drew other tokens from the same distribution")]
 
     def sampling(self) -> list[Check]:
         """Many first tokens after one prompt, which show a favoured token soonest, and some longer runs."""
-        dice, share = random.Random(self._exam.seed), self._exam.draws // (len(_SETTINGS) + 1)
+        dice, share = random.Random(self._config.seed), self._config.draws // (len(_SETTINGS) + 1)
         draws = []
         for setting, seeded in _SETTINGS:
             fields = {
@@ -151,8 +148,8 @@ class Probes:
             traces = self._endpoint.generate([self._open_ended], 1, "", n=share, **fields, **seed)
             draws += [Draw(setting, trace.steps[0]) for trace in traces]
         # Only tokens after the first can come from a speculator's rejection sampler.
-        repeating = self._endpoint.tokenize("repeating", {"prompt": prompts.REPEATING})
-        runs = max(1, (self._exam.draws - len(draws)) // _RUN_ON)
+        repeating = self._endpoint.tokenize("repeating", {"prompt": REPEATING})
+        runs = max(1, (self._config.draws - len(draws)) // _RUN_ON)
         traces = self._endpoint.generate([repeating], _RUN_ON, n=runs, temperature=1)
         draws += [Draw(Setting(), step) for trace in traces for step in trace.steps]
         if any(draw.setting.top_k and MASKED in draw.step.top.values() for draw in draws):
@@ -170,8 +167,8 @@ class Probes:
 
     @cached_property
     def _text(self) -> tuple[int, ...]:
-        return self._endpoint.tokenize("long", {"prompt": prompts.long_text(self._exam.seed)}).tokens
+        return self._endpoint.tokenize("long", {"prompt": long_text(self._config.seed)}).tokens
 
     @cached_property
     def _open_ended(self) -> Prompt:
-        return self._endpoint.tokenize("open-ended", {"prompt": prompts.OPEN_ENDED})
+        return self._endpoint.tokenize("open-ended", {"prompt": OPEN_ENDED})

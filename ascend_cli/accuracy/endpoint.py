@@ -10,15 +10,12 @@ from typing import Any, TypeVar
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from ascend_cli.accuracy.traces import TOP_K, Prompt, Step, Trace
-from ascend_cli.durations import format_duration
-from ascend_cli.errors import AscendError, CannotTell, UsageError
-from ascend_cli.load.client import Client, Silent, Unreachable, key_refused
-from ascend_cli.load.reply import Reply
-from ascend_cli.load.request import Request
-from ascend_cli.load.server import Server
-from ascend_cli.load.stall import Patience, Signs, Watchdog
-from ascend_cli.load.tasks import cancel
+from ascend_cli.accuracy.comparison import TOP_K, Prompt, TokenStep, Trace
+from ascend_cli.base.durations import format_duration
+from ascend_cli.base.errors import AscendError, CannotTell, UsageError
+from ascend_cli.client.http import Client, Server, Silent, Unreachable, cancel, key_refused
+from ascend_cli.client.request import Reply, Request
+from ascend_cli.monitor.watchdog import ProgressSample, Timeouts, Watchdog
 
 T = TypeVar("T")
 
@@ -71,7 +68,7 @@ class Endpoint:
             raise UsageError(f"The server makes no tokens of the prompt {name}.", "Leave that prompt out.")
         return Prompt(name, tuple(tokens))
 
-    def spell(self, tokens: Iterable[int]) -> None:
+    def detokenize(self, tokens: Iterable[int]) -> None:
         """Adds them to `words`."""
         for token in set(tokens) - self.words.keys():
             self.words[token] = str(self._ask("/detokenize", {"tokens": [token]}).get("prompt", ""))
@@ -129,7 +126,7 @@ class Endpoint:
                     int(token): str(e["decoded_token"]) for token, e in top.items() if e.get("decoded_token")
                 }
             steps = (
-                Step(token, {int(other): _number(entry["logprob"]) for other, entry in top.items()})
+                TokenStep(token, {int(other): _number(entry["logprob"]) for other, entry in top.items()})
                 for token, top in zip(trace.tokens, tops, strict=True)
             )
             return Trace(trace.prompt, tuple(steps), "scored")
@@ -174,7 +171,7 @@ class Endpoint:
 
     async def _watched(self, client: Client, request: Request) -> Reply:
         client.model, sent = self.model, time.monotonic()
-        watchdog = Watchdog(Patience(self._stall_timeout), sent)
+        watchdog = Watchdog(Timeouts(self._stall_timeout), sent)
         work: list[object] = [None]
 
         async def follow() -> None:
@@ -189,9 +186,9 @@ class Endpoint:
         )
         try:
             while not (await asyncio.wait([sending], timeout=_LOOK))[0]:
-                if (pulse := watchdog.look(time.monotonic(), Signs(sent, None, work[0]))).hung:
+                if (state := watchdog.look(time.monotonic(), ProgressSample(sent, None, work[0]))).hung:
                     raise ServerFailed(
-                        f"No answer, and no progress for {format_duration(pulse.silent)}.", True
+                        f"No answer, and no progress for {format_duration(state.silent)}.", True
                     )
             return sending.result()
         finally:
@@ -220,12 +217,12 @@ class Endpoint:
             return await use(client)
 
 
-def _generated(choice: Mapping[str, Any]) -> tuple[Step, ...]:
+def _generated(choice: Mapping[str, Any]) -> tuple[TokenStep, ...]:
     tops = choice["logprobs"]["top_logprobs"]
     if not tops:
         raise ValueError("no tokens")
     return tuple(
-        Step(token, {int(name.removeprefix("token_id:")): _number(value) for name, value in top.items()})
+        TokenStep(token, {int(name.removeprefix("token_id:")): _number(value) for name, value in top.items()})
         for token, top in zip(choice["token_ids"], tops, strict=True)
     )
 

@@ -7,25 +7,29 @@ from pathlib import Path
 
 from ascend_cli.accuracy.baseline import require_writable
 from ascend_cli.accuracy.checks import GROUPS, choose_groups
-from ascend_cli.accuracy.cpu import CpuReference
+from ascend_cli.accuracy.config import DRAWS, CheckConfig, check_arguments
 from ascend_cli.accuracy.endpoint import Endpoint
-from ascend_cli.accuracy.exam import DRAWS, Exam, exam_arguments
-from ascend_cli.accuracy.examination import Examination, Opinion, Say
-from ascend_cli.accuracy.harness import Harness
 from ascend_cli.accuracy.launches import require_logprobs
-from ascend_cli.accuracy.references import Kind, Reference, exam_for, read_reference, server_opinion
-from ascend_cli.accuracy.tasks import Task, plan_task
-from ascend_cli.errors import UsageError
+from ascend_cli.accuracy.references import (
+    CpuReference,
+    Reference,
+    ReferenceKind,
+    config_for,
+    read_reference,
+    score_on_server,
+)
+from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult, Say
+from ascend_cli.accuracy.tasks import LmEval, Task, plan_task
+from ascend_cli.base.errors import UsageError
+from ascend_cli.client.http import Server, Silent, Unreachable
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.launch.recipe_files import load_recipe
-from ascend_cli.load.client import Silent, Unreachable
-from ascend_cli.load.server import Server
+from ascend_cli.launch.recipe import load_recipe
 
 
 @dataclass(frozen=True)
-class Asked:
+class AccuracyOptions:
     """The command's options. None is "not given"."""
 
     options: LaunchOptions
@@ -52,9 +56,9 @@ class Asked:
 
 
 @dataclass(frozen=True)
-class Job:
-    asked: Asked
-    exam: Exam
+class AccuracyJob:
+    asked: AccuracyOptions
+    config: CheckConfig
     reference: Reference
     candidate: Launch | Endpoint
     model: str
@@ -63,7 +67,7 @@ class Job:
     second: Endpoint | None = None
     """The reference, where it is a running server."""
     tasks: tuple[Task, ...] = ()
-    harness: Harness | None = None
+    harness: LmEval | None = None
 
     @property
     def launch(self) -> Launch | None:
@@ -76,16 +80,16 @@ class Job:
         served = candidate.served_model if isinstance(candidate, Launch) else candidate.model.name
         return [self.model, served, *filter(None, [self.asked.reference_model])]
 
-    def opinion(self, examined: Examination, folder: Path, say: Say) -> Opinion | None:
+    def reference_result(self, suite: CheckSuite, folder: Path, say: Say) -> ReferenceResult | None:
         """That of a reference which needs no start of the engine."""
         if self.reference.baseline:
-            return self.reference.baseline.opinion(examined.traces)
+            return self.reference.baseline.reference_result(suite.traces)
         if self.cpu:
             say("scoring on the CPU")
-            return self.cpu.opinion(examined.traces, folder)
+            return self.cpu.reference_result(suite.traces, folder)
         if self.second:
             say("scoring on the reference")
-            return server_opinion(self.second, examined)
+            return score_on_server(self.second, suite)
         return None
 
     def bisect_line(self, failed_groups: Sequence[str]) -> str:
@@ -95,32 +99,34 @@ class Job:
         # `answers` and `repeat` run with any check, but a NaN may have come from any of them.
         groups = list(dict.fromkeys(groups)) if all(group in GROUPS for group in groups) else []
         if "answers" in failed_groups and asked.checks:
-            groups = [group for group in self.exam.groups if group != "speculation"]
-        reference = self.reference.word if "reference" in (groups or ["reference"]) else Kind.NONE.value
+            groups = [group for group in self.config.groups if group != "speculation"]
+        reference = (
+            self.reference.word if "reference" in (groups or ["reference"]) else ReferenceKind.NONE.value
+        )
         own = ["--accuracy", reference, *(word for group in groups for word in ("--accuracy-check", group))]
-        own += exam_arguments(self.exam.seed, asked.prompts, asked.tolerance, asked.reference_model)
+        own += check_arguments(self.config.seed, asked.prompts, asked.tolerance, asked.reference_model)
         options = asked.options if self.launch else replace(asked.options, model=self.model)
         return shlex.join(["ascend", "bisect", *options.to_arguments(*own)])
 
 
-def plan_job(asked: Asked) -> Job:
+def plan_job(asked: AccuracyOptions) -> AccuracyJob:
     _refuse_contradictions(asked)
     groups = choose_groups(asked.checks, asked.skips)
-    default = Kind.EAGER if asked.url is None and "reference" in groups else Kind.NONE
+    default = ReferenceKind.EAGER if asked.url is None and "reference" in groups else ReferenceKind.NONE
     typed = default.value if asked.reference is None else asked.reference
     reference = read_reference(typed, asked.reference_key, asked.reference_model)
-    if reference.kind is not Kind.NONE and "reference" not in groups:
+    if reference.kind is not ReferenceKind.NONE and "reference" not in groups:
         raise UsageError("--reference is given, but its check is left out.", "Add --check reference.")
-    exam = exam_for(reference, asked.seed, asked.prompts, asked.tokens)
-    exam = replace(
-        exam, groups=groups, draws=asked.draws, tolerance=asked.tolerance, stall_timeout=asked.stall_timeout
+    config = config_for(reference, asked.seed, asked.prompts, asked.tokens)
+    config = replace(
+        config, groups=groups, draws=asked.draws, tolerance=asked.tolerance, stall_timeout=asked.stall_timeout
     )
     if asked.save:
         require_writable(asked.save)
     job = (
-        _for_launch(asked, exam, reference)
+        _for_launch(asked, config, reference)
         if asked.url is None
-        else _for_url(asked, asked.url, exam, reference)
+        else _for_url(asked, asked.url, config, reference)
     )
     if reference.baseline:
         reference.baseline.require_model(*job.names)
@@ -141,7 +147,7 @@ def connect(server: Server, stall_timeout: float | None, option: str) -> Endpoin
         raise UsageError(error.message, fix) from None
 
 
-def _refuse_contradictions(asked: Asked) -> None:
+def _refuse_contradictions(asked: AccuracyOptions) -> None:
     if asked.url is None and asked.options.name_nothing:
         raise UsageError(
             "There is nothing to check.", "Give a MODEL to launch, --virtual 310p3, or --url URL."
@@ -167,39 +173,43 @@ def _refuse_contradictions(asked: Asked) -> None:
         )
 
 
-def _for_launch(asked: Asked, exam: Exam, reference: Reference) -> Job:
+def _for_launch(asked: AccuracyOptions, config: CheckConfig, reference: Reference) -> AccuracyJob:
     launch = plan_launch(asked.options.with_api_key(asked.api_key))
     require_logprobs(launch)
-    if reference.kind is Kind.EAGER and launch.spans_nodes:
+    if reference.kind is ReferenceKind.EAGER and launch.spans_nodes:
         raise UsageError(
             "The eager reference is a second start, which the other nodes would not follow.",
             "Save a baseline with --graph-mode none --reference none --save FILE, and use --reference FILE.",
         )
-    if reference.kind in (Kind.EAGER, Kind.NONE) and asked.reference_model:
+    if reference.kind in (ReferenceKind.EAGER, ReferenceKind.NONE) and asked.reference_model:
         raise UsageError(
             "--reference-model is for cpu, a URL or a baseline.", "Give --reference one of those."
         )
-    cpu = CpuReference.for_launch(launch, asked.reference_model) if reference.kind is Kind.CPU else None
-    return Job(asked, exam, reference, launch, launch.model.name, cpu)
+    cpu = (
+        CpuReference.for_launch(launch, asked.reference_model)
+        if reference.kind is ReferenceKind.CPU
+        else None
+    )
+    return AccuracyJob(asked, config, reference, launch, launch.model.name, cpu)
 
 
-def _for_url(asked: Asked, url: str, exam: Exam, reference: Reference) -> Job:
-    if reference.kind is Kind.EAGER:
+def _for_url(asked: AccuracyOptions, url: str, config: CheckConfig, reference: Reference) -> AccuracyJob:
+    if reference.kind is ReferenceKind.EAGER:
         raise UsageError(
             "The server at --url cannot be started again in eager mode.",
             "Give --reference cpu, another server's URL, or a baseline.",
         )
     endpoint = connect(Server.at(url, asked.api_key, asked.options.model), asked.stall_timeout, "--url")
     model, cpu = endpoint.model_source(), None
-    if reference.kind is Kind.CPU:
+    if reference.kind is ReferenceKind.CPU:
         cpu = CpuReference.beside(asked.reference_model or model, asked.options.python)
-    return Job(asked, exam, reference, endpoint, model, cpu)
+    return AccuracyJob(asked, config, reference, endpoint, model, cpu)
 
 
-def _with_tasks(job: Job) -> Job:
+def _with_tasks(job: AccuracyJob) -> AccuracyJob:
     asked = job.asked
     baselines = load_recipe(asked.options.recipe).baselines if asked.options.recipe else ()
     names = dict.fromkeys(name.strip() for typed in asked.tasks for name in typed.split(","))
     tasks = tuple(plan_task(name, baselines, asked.fewshot, asked.chat_template) for name in names)
     engines = job.launch.target.python if job.launch and not job.launch.virtual else None
-    return replace(job, tasks=tasks, harness=Harness.find(tasks, asked.eval_python, engines))
+    return replace(job, tasks=tasks, harness=LmEval.find(tasks, asked.eval_python, engines))

@@ -5,21 +5,20 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from ascend_cli.accuracy.comparison import TOP_K
 from ascend_cli.accuracy.endpoint import Endpoint, ServerFailed
-from ascend_cli.accuracy.examination import Say
-from ascend_cli.accuracy.traces import TOP_K
-from ascend_cli.diagnosis.findings import root_cause
-from ascend_cli.engine.server import Engine
-from ascend_cli.engine.stages import Stage
-from ascend_cli.errors import AscendError, CannotTell, UsageError
-from ascend_cli.hardware.detect import detect
-from ascend_cli.hardware.memory import wait_until_free
+from ascend_cli.accuracy.suite import Say
+from ascend_cli.base.errors import AscendError, CannotTell, UsageError
+from ascend_cli.base.findings import root_cause
+from ascend_cli.hardware.detect import detect, wait_until_free
 from ascend_cli.launch.launch import Launch
-from ascend_cli.load.observer import Observer
-from ascend_cli.load.outcome import Failure, Outcome, Verdict
-from ascend_cli.load.stall import Patience
-from ascend_cli.load.trial import Trial
-from ascend_cli.reports.trial_report import write_reports
+from ascend_cli.monitor.activity import Observer
+from ascend_cli.monitor.handle import Engine
+from ascend_cli.monitor.log import StartupStage
+from ascend_cli.monitor.monitor import Trial
+from ascend_cli.monitor.outcome import Failure, Outcome, Verdict
+from ascend_cli.monitor.report import write_reports
+from ascend_cli.monitor.watchdog import Timeouts
 from ascend_runtime import reports
 
 
@@ -48,7 +47,7 @@ class _Starting(Observer):
     def __init__(self, title: str, say: Say) -> None:
         self._title, self._say = title, say
 
-    def starting(self, stage: Stage) -> None:
+    def starting(self, stage: StartupStage) -> None:
         self._say(f"starting {self._title}: {stage.name}")
 
 
@@ -57,7 +56,7 @@ def running(
     launch: Launch, folder: Path, title: str, stall_timeout: float | None, say: Say
 ) -> Iterator[tuple[Trial, Endpoint]]:
     wait_until_free(launch.idle_memory, detect, say)
-    with Trial(launch, folder, Patience(stall_timeout), _Starting(title, say)) as trial:
+    with Trial(launch, folder, Timeouts(stall_timeout), _Starting(title, say)) as trial:
         if (ended := trial.ended) and ended.failure:
             write_reports(ended, folder, "accuracy")
             cause = root_cause(ended.evidence.findings)

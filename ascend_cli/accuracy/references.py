@@ -1,26 +1,43 @@
-"""What `--reference` can name, and how a second server gives its opinion."""
+"""What `--reference` can name, and how a second server or `transformers` on the CPU scores our tokens."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import json
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 from ascend_cli.accuracy.baseline import Baseline, load_baseline, require_same_tokens
-from ascend_cli.accuracy.checks import Judged
-from ascend_cli.accuracy.comparison import compare
+from ascend_cli.accuracy.checks import ComparisonResult
+from ascend_cli.accuracy.children import run_logged
+from ascend_cli.accuracy.comparison import (
+    TOP_K,
+    Noise,
+    TokenStep,
+    Trace,
+    compare,
+    measured_noise,
+    widest_limits,
+)
+from ascend_cli.accuracy.config import TOKENS, CheckConfig, choose_texts
 from ascend_cli.accuracy.endpoint import Endpoint
-from ascend_cli.accuracy.exam import TOKENS, Exam
-from ascend_cli.accuracy.examination import Examination, Opinion, tokenized
-from ascend_cli.accuracy.limits import Noise, measured_noise, widest_limits
-from ascend_cli.accuracy.prompts import choose_texts
-from ascend_cli.errors import UsageError
-from ascend_cli.launch.options import LaunchOptions
-from ascend_cli.load.server import Server
-from ascend_cli.names import did_you_mean, fold
-from ascend_cli.secrets import redact
+from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult, tokenized
+from ascend_cli.base.errors import CannotTell, UsageError
+from ascend_cli.base.names import did_you_mean, fold
+from ascend_cli.base.secrets import redact
+from ascend_cli.client.http import Server
+from ascend_cli.launch.flags import lookup
+from ascend_cli.launch.hubs import USE_MODELSCOPE
+from ascend_cli.launch.installation import python_path, read_installation
+from ascend_cli.launch.launch import Launch
+from ascend_cli.launch.options import LaunchOptions, is_on
 
 
-class Kind(str, Enum):
+class ReferenceKind(str, Enum):
     EAGER = "eager"
     CPU = "cpu"
     NONE = "none"
@@ -28,13 +45,16 @@ class Kind(str, Enum):
     BASELINE = "baseline"
 
 
-_WORDS = {kind.value: kind for kind in (Kind.EAGER, Kind.CPU, Kind.NONE)}
-_TITLES = {Kind.EAGER: "the same launch in eager mode", Kind.CPU: "transformers in float32 on the CPU"}
+_WORDS = {kind.value: kind for kind in (ReferenceKind.EAGER, ReferenceKind.CPU, ReferenceKind.NONE)}
+_TITLES = {
+    ReferenceKind.EAGER: "the same launch in eager mode",
+    ReferenceKind.CPU: "transformers in float32 on the CPU",
+}
 
 
 @dataclass(frozen=True)
 class Reference:
-    kind: Kind
+    kind: ReferenceKind
     word: str
     """What names it again, from any folder."""
     server: Server | None = None
@@ -55,19 +75,21 @@ def read_reference(typed: str, api_key: str | None = None, model: str | None = N
             server = Server.at(typed, api_key, model)
         except UsageError as error:
             raise UsageError(error.message.replace("--url", "--reference"), error.fix) from None
-        return Reference(Kind.URL, server.root, server=server)
+        return Reference(ReferenceKind.URL, server.root, server=server)
     if typed.strip() and (path.suffix or "/" in typed or path.exists()):
-        return Reference(Kind.BASELINE, str(path.absolute()), baseline=load_baseline(path))
+        return Reference(ReferenceKind.BASELINE, str(path.absolute()), baseline=load_baseline(path))
     raise UsageError(
         f"Unknown reference {redact(typed)!r}.",
         f"{did_you_mean(typed, _WORDS)}Give eager, cpu, none, a URL or a baseline file.",
     )
 
 
-def exam_for(reference: Reference, seed: int | None, prompts: str | None, tokens: int | None) -> Exam:
+def config_for(
+    reference: Reference, seed: int | None, prompts: str | None, tokens: int | None
+) -> CheckConfig:
     """A baseline's protocol fills in what was not given, and must match what was."""
     if reference.baseline is None:
-        return Exam(choose_texts(seed or 0, prompts), tokens=tokens or TOKENS, seed=seed or 0)
+        return CheckConfig(choose_texts(seed or 0, prompts), tokens=tokens or TOKENS, seed=seed or 0)
     saved = reference.baseline.protocol
     mismatches = {
         "other prompts than --prompts": prompts is not None and choose_texts(0, prompts) != saved.texts,
@@ -79,32 +101,138 @@ def exam_for(reference: Reference, seed: int | None, prompts: str | None, tokens
             f"The baseline {reference.word} was saved with {' and '.join(found)}.",
             "Leave that option out, since the baseline brings its own, or save a new baseline.",
         )
-    return Exam(saved.texts, tokens=saved.tokens, seed=saved.seed)
+    return CheckConfig(saved.texts, tokens=saved.tokens, seed=saved.seed)
 
 
 def eager_options(options: LaunchOptions) -> LaunchOptions:
     return replace(options, graph_mode="none")
 
 
-def server_opinion(endpoint: Endpoint, examined: Examination) -> Opinion:
+def score_on_server(endpoint: Endpoint, suite: CheckSuite) -> ReferenceResult:
     """It scores the candidate's tokens. Its noise is what the same comparison shows on its own tokens."""
-    exam, traces = examined.exam, examined.traces
-    require_same_tokens(examined.prompts, tokenized(endpoint, exam), "the reference")
+    config, traces = suite.config, suite.traces
+    require_same_tokens(suite.prompts, tokenized(endpoint, config), "the reference")
     comparison = compare(zip(traces, endpoint.score(traces), strict=True))
-    own = endpoint.generate(examined.prompts, exam.tokens)
-    itself = Judged("", compare(zip(own, endpoint.score(own), strict=True)), widest_limits(exam.tolerance))
+    own = endpoint.generate(suite.prompts, config.tokens)
+    itself = ComparisonResult(
+        "", compare(zip(own, endpoint.score(own), strict=True)), widest_limits(config.tolerance)
+    )
     if itself.passed:
-        return Opinion(comparison, measured_noise(itself.comparison), endpoint.words)
+        return ReferenceResult(comparison, measured_noise(itself.comparison), endpoint.words)
     note = (
         "The reference's decoding disagrees with its own prefill, so it has a fault too. Try --reference cpu."
     )
-    return Opinion(comparison, Noise(), endpoint.words, (note,))
+    return ReferenceResult(comparison, Noise(), endpoint.words, (note,))
 
 
-def admit(reference: Reference, examined: Examination, names: Sequence[str]) -> None:
+def validate_reference(reference: Reference, suite: CheckSuite, names: Sequence[str]) -> None:
     """Refuses a baseline of another model or tokenizer. `names` are those that the candidate goes by."""
     if reference.baseline:
         reference.baseline.require_model(*names)
         require_same_tokens(
-            examined.prompts, [trace.prompt for trace in reference.baseline.traces], "the baseline"
+            suite.prompts, [trace.prompt for trace in reference.baseline.traces], "the baseline"
         )
+
+
+_DTYPES = {"half": "float16", "float": "float32"}
+_OTHERWISE = "Use --reference eager, or a baseline saved on another machine."
+
+
+@dataclass(frozen=True)
+class CpuReference:
+    python: Path
+    model: str
+    env: Mapping[str, str] = field(repr=False)
+    dtype: str = "auto"
+    revision: str | None = None
+    trust_remote_code: bool = False
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def for_launch(cls, launch: Launch, model: str | None) -> "CpuReference":
+        """Refuses now what would fail only after the engine has run."""
+        facts, flags, python = launch.model.facts, launch.flags, launch.target.python
+        if model is None and (facts.quantization or "quantization" in flags):
+            raise UsageError(
+                f"transformers cannot read the quantised weights of {launch.model.name} on a CPU.",
+                "Name the unquantised model with --reference-model, and allow for the loss with --tolerance.",
+            )
+        need, have = 2 * (facts.weight_bytes or 0), psutil.virtual_memory().total
+        if need > have:
+            raise UsageError(
+                f"In float32 the model needs {need / 2**30:.0f} GB, and this host has {have / 2**30:.0f} GB.",
+                _OTHERWISE,
+            )
+        assert python is not None
+        dtype = str(flags.get("dtype", "auto"))
+        revision = flags.get("revision") if model is None else None
+        return cls(
+            python,
+            _existing(model) if model else launch.model.argument,
+            {
+                **os.environ,
+                **launch.secret_env,
+                **{k: v for k, v in launch.config.env.items() if v is not None},
+            },
+            _DTYPES.get(dtype, dtype),
+            str(revision) if revision else None,
+            bool(flags.get("trust-remote-code")),
+            lookup(flags, "hf-overrides") or {},
+        )
+
+    @classmethod
+    def beside(cls, model: str, python: str | None) -> "CpuReference":
+        """For a server that we did not launch."""
+        installation = read_installation(python)
+        if missing := [name for name in ("torch", "transformers") if name not in installation.versions]:
+            raise UsageError(
+                f"--reference cpu needs {' and '.join(missing)}, which {installation.python} lacks.",
+                "Give --python an interpreter that has them.",
+            )
+        return cls(installation.python, _existing(model), dict(os.environ))
+
+    def reference_result(self, traces: Sequence[Trace], folder: Path) -> ReferenceResult:
+        request = {
+            "model": self.model,
+            "revision": self.revision,
+            "modelscope": is_on(self.env.get(USE_MODELSCOPE)),
+            "trust_remote_code": self.trust_remote_code,
+            "overrides": self.overrides,
+            "dtype": self.dtype,
+            "top_k": TOP_K,
+            "sequences": [(trace.prompt.tokens, trace.tokens) for trace in traces],
+        }
+        path = python_path(virtual=False, inherited=self.env.get("PYTHONPATH"))
+        # Without autoload, torch leaves torch_npu and the chips alone.
+        env = {**self.env, "PYTHONPATH": path, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            asked, answered = Path(scratch, "request.json"), Path(scratch, "answer.json")
+            asked.write_text(json.dumps(request))
+            argv = [str(self.python), "-m", "ascend_runtime.cpu_reference", str(asked), str(answered)]
+            fix = f"Name weights that transformers reads with --reference-model. Or: {_OTHERWISE}"
+            run_logged("The cpu reference", argv, env, folder / "cpu.log", fix)
+            answer = json.loads(answered.read_text())
+        exact, rounded = (list(map(_scored, traces, answer[key])) for key in ("exact", "rounded"))
+        if not all(step.is_valid for trace in (*exact, *rounded) for step in trace.steps):
+            raise CannotTell("The cpu reference itself gives NaN.", "Check the model's weights.")
+        return ReferenceResult(
+            compare(zip(traces, exact, strict=True)),
+            measured_noise(compare(zip(rounded, exact, strict=True))),
+            {int(token): word for token, word in answer["words"].items()},
+        )
+
+
+def _scored(trace: Trace, tops: Sequence[Mapping[str, float]]) -> Trace:
+    by_id = ({int(token): value for token, value in top.items()} for top in tops)
+    return Trace(trace.prompt, tuple(map(TokenStep, trace.tokens, by_id)))
+
+
+def _existing(model: str) -> str:
+    path = Path(model).expanduser()
+    if path.is_dir():
+        return str(path)
+    if model.startswith(("/", ".", "~")):
+        raise UsageError(
+            f"There is no model folder {model} on this host.", "Give --reference-model its folder or hub id."
+        )
+    return model

@@ -5,11 +5,13 @@ import json
 import shlex
 from typing import Any
 
-from ascend_cli.accuracy.checks import GROUPS, Check, Judged, Result
+from ascend_cli.accuracy.checks import GROUPS, Check, CheckResults, ComparisonResult
 from ascend_cli.accuracy.comparison import Point
-from ascend_cli.accuracy.references import Kind
-from ascend_cli.accuracy.run import Run
-from ascend_cli.reports.blocks import (
+from ascend_cli.accuracy.references import ReferenceKind
+from ascend_cli.accuracy.run import AccuracyRun
+from ascend_cli.base.secrets import redact
+from ascend_cli.monitor.report import VIRTUAL_CAVEAT
+from ascend_cli.report.document import (
     Block,
     Bullets,
     Code,
@@ -22,26 +24,24 @@ from ascend_cli.reports.blocks import (
     Table,
     Tone,
 )
-from ascend_cli.reports.files import HTML_REPORT, write_results
-from ascend_cli.reports.trial_report import VIRTUAL_CAVEAT
-from ascend_cli.secrets import redact
+from ascend_cli.report.files import HTML_REPORT, write_results
 
 _TITLES = {**GROUPS, "repeat": "the same request twice"}
 _MOST_DOTS = 2000
 _LONGEST_QUOTE = 160
 
 
-def write_reports(run: Run) -> None:
+def write_reports(run: AccuracyRun) -> None:
     write_results(run.folder, as_json(run), as_document(run))
 
 
-def as_json(run: Run) -> dict[str, Any]:
+def as_json(run: AccuracyRun) -> dict[str, Any]:
     result, job = run.result, run.job
     return {
         "verdict": _verdict(run),
         "summary": redact(_summary(run)),
         "checks": [{**dataclasses.asdict(check), "detail": redact(check.detail)} for check in result.checks],
-        "comparisons": [_comparison(judged, result) for judged in result.comparisons],
+        "comparisons": [_comparison(compared, result) for compared in result.comparisons],
         "skipped": {group: redact(reason) for group, reason in result.skipped.items()},
         "noise": dataclasses.asdict(result.noise),
         "tasks": [
@@ -52,7 +52,7 @@ def as_json(run: Run) -> dict[str, Any]:
         "virtual": bool(job.launch and job.launch.virtual),
         "graph_mode": run.facts.get("graph mode"),
         "reference": job.reference.word,
-        "seed": job.exam.seed,
+        "seed": job.config.seed,
         "baseline": str(run.saved) if run.saved else None,
         "bisect": _bisect_line(run),
         "folder": str(run.folder),
@@ -60,14 +60,14 @@ def as_json(run: Run) -> dict[str, Any]:
     }
 
 
-def as_document(run: Run) -> Document:
+def as_document(run: AccuracyRun) -> Document:
     result, launch = run.result, run.job.launch
     unchecked = [f"{group}: {reason.rstrip('.')}." for group, reason in result.skipped.items()]
     sections = [
         Section("Comparisons", _comparisons(result)),
         Section("Other checks", [_checks(result.others)] if result.others else []),
-        Section("Where they part", _partings(result)),
-        Section("Token by token", [plot for judged in result.comparisons for plot in _plots(judged)]),
+        Section("Where they part", _divergences(result)),
+        Section("Token by token", [plot for compared in result.comparisons for plot in _plots(compared)]),
         Section("Data sets", _scores(run)),
         Section("Not checked", [Bullets(unchecked)] if unchecked else []),
         Section("Notes", [Bullets(result.notes)] if result.notes else []),
@@ -83,24 +83,26 @@ def as_document(run: Run) -> Document:
     return Document("accuracy", verdict or "unknown", tone, _summary(run), sections, caveat)
 
 
-def _verdict(run: Run) -> str | None:
+def _verdict(run: AccuracyRun) -> str | None:
     return "fail" if not run.result.passed else None if run.doubt else "pass"
 
 
-def _summary(run: Run) -> str:
+def _summary(run: AccuracyRun) -> str:
     if run.result.passed and run.doubt:
         return run.doubt.message
-    against = "" if run.job.reference.kind is Kind.NONE else f" The reference was {run.job.reference}."
+    against = (
+        "" if run.job.reference.kind is ReferenceKind.NONE else f" The reference was {run.job.reference}."
+    )
     return run.result.summary + (against if run.result.passed else "")
 
 
-def _bisect_line(run: Run) -> str | None:
+def _bisect_line(run: AccuracyRun) -> str | None:
     return None if run.result.passed else run.job.bisect_line(run.result.failed_groups)
 
 
-def _comparison(judged: Judged, result: Result) -> dict[str, Any]:
-    point = judged.parting
-    parting = point and {
+def _comparison(compared: ComparisonResult, result: CheckResults) -> dict[str, Any]:
+    point = compared.first_divergence
+    first_divergence = point and {
         "prompt": point.trace.prompt.name,
         "how": point.trace.how,
         "index": point.index,
@@ -111,28 +113,28 @@ def _comparison(judged: Judged, result: Result) -> dict[str, Any]:
         "reference_text": result.words.get(point.reference.best),
         "reference_logprob": point.reference.top.get(point.step.token),
     }
-    seen = judged.comparison
+    seen = compared.comparison
     return {
-        "name": judged.group,
+        "name": compared.group,
         "positions": len(seen.points),
         "agreement": seen.agreement,
-        "parting": parting,
+        "parting": first_divergence,
     }
 
 
-def _comparisons(result: Result) -> list[Block]:
+def _comparisons(result: CheckResults) -> list[Block]:
     rows = []
-    for judged in result.comparisons:
-        _, _, logprob, divergence = judged.checks
-        seen = judged.comparison
+    for compared in result.comparisons:
+        _, _, logprob, divergence = compared.checks
+        seen = compared.comparison
         rows.append(
             [
-                judged.group,
+                compared.group,
                 str(len(seen.points)),
                 f"{seen.agreement:.1%}",
                 f"{logprob.value:.3f} / {logprob.limit:.3f}",
                 f"{divergence.value:.1e} / {divergence.limit:.1e}",
-                "ok" if judged.passed else "FAIL",
+                "ok" if compared.passed else "FAIL",
             ]
         )
     headers = ("", "tokens", "top-1", "logprob / limit", "divergence / limit", "")
@@ -146,14 +148,18 @@ def _checks(checks: list[Check]) -> Table:
     return Table(("", "value", "limit", "", ""), rows, numbers=(1, 2))
 
 
-def _partings(result: Result) -> list[Block]:
+def _divergences(result: CheckResults) -> list[Block]:
     """Of the comparisons that failed; in a pass, the reference's first near-tie."""
     shown = [j for j in result.comparisons if not j.passed or (result.passed and j.group == "reference")]
-    places = {judged.group: _place(point, judged, result) for judged in shown if (point := judged.parting)}
+    places = {
+        compared.group: _place(point, compared, result)
+        for compared in shown
+        if (point := compared.first_divergence)
+    }
     return [Facts(places)] if places else []
 
 
-def _place(point: Point, judged: Judged, result: Result) -> str:
+def _place(point: Point, compared: ComparisonResult, result: CheckResults) -> str:
     def word(token: int) -> str:
         return json.dumps(result.words[token], ensure_ascii=False) if token in result.words else f"#{token}"
 
@@ -164,12 +170,12 @@ def _place(point: Point, judged: Judged, result: Result) -> str:
     return (
         f"Token {point.index + 1} after {trace.prompt.name}, {trace.how}: {word(ours.token)} has logprob "
         f"{ours.top[ours.token]:.3f}, and {their_view} on the other side{preferred}. "
-        + ("That is a tie within the limits." if judged.passed else f"The answer was {answer}")
+        + ("That is a tie within the limits." if compared.passed else f"The answer was {answer}")
     )
 
 
-def _plots(judged: Judged) -> list[Plot]:
-    points = judged.comparison.points
+def _plots(compared: ComparisonResult) -> list[Plot]:
+    points = compared.comparison.points
     stride = -(-len(points) // _MOST_DOTS)
     # Of each stretch the worst, so that thinning hides nothing.
     errors = [
@@ -179,14 +185,16 @@ def _plots(judged: Judged) -> list[Plot]:
         )
         for start in range(0, len(points), stride)
     ]
-    limit = [(0.0, judged.limits.logprob), (float(len(points)), judged.limits.logprob)]
+    limit = [(0.0, compared.limits.logprob), (float(len(points)), compared.limits.logprob)]
     series = [Series("logprob error", errors, dots=True), Series("limit", limit, dashed=True)]
     return [
-        Plot(_TITLES[judged.group], "tokens, answer after answer", series, wide=judged.group == "reference")
+        Plot(
+            _TITLES[compared.group], "tokens, answer after answer", series, wide=compared.group == "reference"
+        )
     ]
 
 
-def _scores(run: Run) -> list[Block]:
+def _scores(run: AccuracyRun) -> list[Block]:
     rows = [
         [scores.task.name, metric, f"{value:.4f}", str(scores.samples)]
         for scores in run.scores
@@ -195,7 +203,7 @@ def _scores(run: Run) -> list[Block]:
     return [Table(("task", "metric", "score", "samples"), rows, numbers=(2, 3))] if rows else []
 
 
-def _facts(run: Run) -> dict[str, str]:
+def _facts(run: AccuracyRun) -> dict[str, str]:
     job, noise, launch = run.job, run.result.noise, run.job.launch
     facts = {"model": job.model}
     if launch:
@@ -205,12 +213,12 @@ def _facts(run: Run) -> dict[str, str]:
     return facts | {
         **run.facts,
         "reference": str(job.reference),
-        "protocol": f"{len(job.exam.texts)} prompts, {job.exam.tokens} tokens each, seed {job.exam.seed}",
+        "protocol": f"{len(job.config.texts)} prompts, {job.config.tokens} tokens each, seed {job.config.seed}",
         "noise floor": f"{noise.logprob:.3f} in logprob, {noise.divergence:.1e} in divergence",
     }
 
 
-def _next_steps(run: Run) -> list[Block]:
+def _next_steps(run: AccuracyRun) -> list[Block]:
     blocks: list[Block] = []
     if line := _bisect_line(run):
         how = (

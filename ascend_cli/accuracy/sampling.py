@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ascend_cli.accuracy.checks import Check, at_least, at_most
-from ascend_cli.accuracy.traces import TOP_K, Step
+from ascend_cli.accuracy.comparison import TOP_K, TokenStep
 
 FALSE_ALARMS = 1e-4
 
@@ -41,7 +41,7 @@ class Setting:
 @dataclass(frozen=True)
 class Draw:
     setting: Setting
-    step: Step
+    step: TokenStep
 
 
 def sampling_checks(draws: Sequence[Draw], false_alarms: float = FALSE_ALARMS) -> list[Check]:

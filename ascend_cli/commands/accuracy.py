@@ -3,11 +3,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ascend_cli import output
+from ascend_cli.base import output
+from ascend_cli.base.errors import CannotTell, Exit
 from ascend_cli.commands.launch_options import with_launch_options
-from ascend_cli.commands.option_groups import OutOption, option, seconds
-from ascend_cli.commands.server_options import ApiKeyOption, UrlOption
-from ascend_cli.errors import CannotTell, Exit
+from ascend_cli.commands.options import ApiKeyOption, OutOption, UrlOption, option, seconds
 
 if TYPE_CHECKING:
     from ascend_cli.launch.options import LaunchOptions
@@ -94,14 +93,14 @@ def accuracy(
 ) -> None:
     """Check that a launch or a server gives right answers: against a reference, itself and data sets."""
     from ascend_cli.accuracy import report
-    from ascend_cli.accuracy.job import Asked, plan_job
-    from ascend_cli.accuracy.run import Run
-    from ascend_cli.engine import display
-    from ascend_cli.engine.signals import termination_as_interrupt
-    from ascend_cli.folders import new_run_folder
-    from ascend_cli.reports.terminal import print_document
+    from ascend_cli.accuracy.job import AccuracyOptions, plan_job
+    from ascend_cli.accuracy.run import AccuracyRun
+    from ascend_cli.base.folders import new_run_folder
+    from ascend_cli.base.signals import termination_as_interrupt
+    from ascend_cli.monitor import display
+    from ascend_cli.report.terminal import print_document
 
-    asked = Asked(
+    asked = AccuracyOptions(
         options,
         url=url,
         api_key=api_key,
@@ -132,7 +131,7 @@ def accuracy(
                 display.prepare(job.launch)
             output.note(f"This run's files: {folder}")
             with display.activity("Accuracy") as say:
-                run = Run(job, folder, say)
+                run = AccuracyRun(job, folder, say)
                 run.execute()
     except KeyboardInterrupt:
         raise CannotTell("Stopped before the checks were done.") from None

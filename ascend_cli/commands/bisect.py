@@ -3,15 +3,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ascend_cli import output
+from ascend_cli.base import output
 from ascend_cli.commands.launch_options import with_launch_options
-from ascend_cli.commands.load_options import with_load_options
-from ascend_cli.commands.option_groups import OutOption, option
-from ascend_cli.commands.server_options import StallTimeoutOption
+from ascend_cli.commands.options import OutOption, StallTimeoutOption, option, with_load_options
 
 if TYPE_CHECKING:
+    from ascend_cli.client.workload import LoadOptions
     from ascend_cli.launch.options import LaunchOptions
-    from ascend_cli.load.choices import LoadChoices
 
 
 @with_launch_options
@@ -57,18 +55,18 @@ def bisect(
     tolerance: Annotated[
         float | None, option("--tolerance", "X", "Multiplies the limits by which output is compared.")
     ] = None,
-    load: "LoadChoices",
+    load: "LoadOptions",
     stall_timeout: StallTimeoutOption = None,
     out: OutOption = None,
     as_json: output.JsonOption = False,
 ) -> None:
     """Find the operator or setting behind a hang, a crash or wrong output, and a launch that works."""
-    from ascend_cli.reports.terminal import print_document
-    from ascend_cli.search import report, run
-    from ascend_cli.search.choices import SearchChoices
-    from ascend_cli.search.progress import Progress
+    from ascend_cli.bisect import report, run
+    from ascend_cli.bisect.job import BisectOptions
+    from ascend_cli.bisect.run import BisectDisplay
+    from ascend_cli.report.terminal import print_document
 
-    choices = SearchChoices(
+    choices = BisectOptions(
         command=command,
         fail_regex=fail_regex,
         stall_timeout=stall_timeout,
@@ -83,10 +81,10 @@ def bisect(
         tolerance=tolerance,
     )
     if resume is None:
-        result = run.start(choices.job(options, load), out, Progress())
+        result = run.start(choices.job(options, load), out, BisectDisplay())
     else:
         choices.check_resuming(options, load, out)
-        result = run.resume(resume, Progress(), budget, attempts, command)
+        result = run.resume(resume, BisectDisplay(), budget, attempts, command)
     if as_json:
         output.print_json(result.to_json())
     else:

@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from ascend_cli import output
-from ascend_cli.errors import UsageError
+from ascend_cli.base import output
+from ascend_cli.base.errors import UsageError
 
 
 def doctor(
@@ -42,13 +42,13 @@ def doctor(
     as_json: output.JsonOption = False,
 ) -> None:
     """Name the cause of a failure and its fix, on this host or from a log."""
-    from ascend_cli.diagnosis import knowledge as knowledge_base
-    from ascend_cli.diagnosis import report
-    from ascend_cli.diagnosis.language import choose_language
+    from ascend_cli.doctor import report
+    from ascend_cli.knowledge import load as knowledge_base
+    from ascend_cli.knowledge.load import choose_language
 
     knowledge = knowledge_base.load(choose_language(lang), knowledge_files or ())
     if files:
-        from ascend_cli.diagnosis.files import examine_files
+        from ascend_cli.doctor.files import examine_files
 
         if python or recipe or soc:
             raise UsageError(
@@ -57,7 +57,7 @@ def doctor(
             )
         result = examine_files(files, knowledge)
     else:
-        from ascend_cli.diagnosis.live import examine_host
+        from ascend_cli.doctor.live import examine_host
         from ascend_cli.hardware.host import Host
         from ascend_cli.launch.options import LaunchOptions
 

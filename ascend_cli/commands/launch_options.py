@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ascend_cli.commands.option_groups import Command, option, with_group
-from ascend_cli.commands.usage import PlainCommand
-from ascend_cli.errors import UsageError
-from ascend_cli.names import did_you_mean
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.names import did_you_mean
+from ascend_cli.commands.options import CommandFunction, PlainCommand, option, with_group
 
 if TYPE_CHECKING:
     from ascend_cli.launch.options import LaunchOptions
@@ -92,8 +91,7 @@ def _read(
         str | None, option("--head", "ADDRESS", "In a recipe for several nodes: the address of node 0.")
     ] = None,
 ) -> "LaunchOptions":
-    from ascend_cli.launch.options import LaunchOptions
-    from ascend_cli.launch.variables import parse_changes
+    from ascend_cli.launch.options import LaunchOptions, parse_changes
 
     rest = list(words or ())
     model = rest.pop(0) if rest and not rest[0].startswith("-") else None
@@ -144,7 +142,7 @@ class LaunchCommand(PlainCommand):
         return super().parse_args(ctx, args)
 
 
-def with_launch_options(command: Command) -> Command:
+def with_launch_options(command: CommandFunction) -> CommandFunction:
     """The command's `options` gets a `LaunchOptions`. It equals `LaunchOptions()` if none was given."""
     run = with_group(command, "options", _read)
     vars(run).update(command_class=LaunchCommand)

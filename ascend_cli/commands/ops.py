@@ -2,8 +2,8 @@ from typing import Annotated
 
 import typer
 
-from ascend_cli import output
-from ascend_cli.commands.option_groups import OutOption
+from ascend_cli.base import output
+from ascend_cli.commands.options import OutOption
 
 
 def ops(
@@ -30,10 +30,11 @@ def ops(
     as_json: output.JsonOption = False,
 ) -> None:
     """Show each operator's tier and why. With --check, test its kernel and fallbacks on the device."""
-    from ascend_cli.durations import parse_duration
-    from ascend_cli.folders import new_run_folder
+    from ascend_cli.base.durations import parse_duration
+    from ascend_cli.base.folders import new_run_folder
     from ascend_cli.launch.options import LaunchOptions
-    from ascend_cli.tiers import listing, survey
+    from ascend_cli.ops import listing
+    from ascend_cli.ops.check import check_operators, select_operators
 
     seconds = parse_duration(timeout, "--timeout")
     options = LaunchOptions(
@@ -46,7 +47,7 @@ def ops(
         workarounds=not no_workarounds,
         faults=tuple(fault or ()),
     )
-    found = survey.survey(options, operators or (), check)
+    found = select_operators(options, operators or (), check)
     target, rows = found.target, found.rows
     for message in target.notes:
         output.note(message)
@@ -60,7 +61,7 @@ def ops(
             )
         output.note(f"Log: {log}")
         with output.err.status("Starting") as spinner:
-            rows = survey.check(
+            rows = check_operators(
                 found, seconds, log, spinner.update if output.err.is_terminal else output.note
             )
     if as_json:

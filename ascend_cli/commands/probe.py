@@ -2,10 +2,10 @@ from typing import Annotated
 
 import typer
 
-from ascend_cli import output
-from ascend_cli.commands.server_options import ApiKeyOption
-from ascend_cli.durations import parse_duration
-from ascend_cli.errors import Exit
+from ascend_cli.base import output
+from ascend_cli.base.durations import parse_duration
+from ascend_cli.base.errors import Exit
+from ascend_cli.commands.options import ApiKeyOption
 
 
 def probe(
@@ -23,9 +23,9 @@ def probe(
     as_json: output.JsonOption = False,
 ) -> None:
     """Check that a server is alive. Fails a hung or dead one, and spares a busy or starting one."""
-    from ascend_cli.load import probe as liveness
-    from ascend_cli.load.server import Server
-    from ascend_cli.reports.terminal import plain
+    from ascend_cli import probe as liveness
+    from ascend_cli.client.http import Server
+    from ascend_cli.report.terminal import plain
 
     found = liveness.probe(
         Server.at(url, api_key, model),

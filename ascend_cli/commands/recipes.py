@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ascend_cli import output
+from ascend_cli.base import output
 
 
 def recipes(
@@ -17,18 +17,19 @@ def recipes(
 ) -> None:
     """List the recipes, which are known launches of a model on a chip family, or show one."""
     from ascend_cli.hardware.families import parse_soc
-    from ascend_cli.launch import recipe_files, recipe_listing
+    from ascend_cli.launch.recipe import format_recipe, load_recipe
+    from ascend_cli.recipes import as_table, list_recipes, recipe_json
 
     if name is None:
-        found, unreadable = recipe_listing.list_recipes(parse_soc(soc).family if soc else None)
+        found, unreadable = list_recipes(parse_soc(soc).family if soc else None)
     else:
-        found, unreadable = [recipe_files.load_recipe(name)], []
+        found, unreadable = [load_recipe(name)], []
     for error in unreadable:
         output.warn(error.message, error.fix)
     if as_json:
-        output.print_json({"recipes": [recipe_listing.as_json(recipe) for recipe in found]})
+        output.print_json({"recipes": [recipe_json(recipe) for recipe in found]})
     elif name is None:
-        output.out.print(recipe_listing.as_table(found))
+        output.out.print(as_table(found))
         output.note("`ascend recipes NAME` shows one, and `ascend serve --recipe NAME` starts it.")
     else:
-        print(recipe_files.format_recipe(found[0]), end="")
+        print(format_recipe(found[0]), end="")

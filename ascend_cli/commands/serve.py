@@ -3,12 +3,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ascend_cli import output
+from ascend_cli.base import output
+from ascend_cli.base.errors import Exit
+from ascend_cli.base.folders import new_run_folder
 from ascend_cli.commands.launch_options import with_launch_options
-from ascend_cli.commands.option_groups import OutOption
-from ascend_cli.commands.server_options import StallTimeoutOption
-from ascend_cli.errors import Exit
-from ascend_cli.folders import new_run_folder
+from ascend_cli.commands.options import OutOption, StallTimeoutOption
 
 if TYPE_CHECKING:
     from ascend_cli.launch.launch import Launch
@@ -55,12 +54,13 @@ def _serve(
     launch: "Launch", folder: Path, restart: bool, stall: float | None, verbose: bool, as_json: bool
 ) -> bool:
     """Whether it ended on request."""
-    from ascend_cli.engine import Engine, display
-    from ascend_cli.load.outcome import Outcome
-    from ascend_cli.load.watch import serve_watched
-    from ascend_cli.reports import trial_report
-    from ascend_cli.reports.live import Display
-    from ascend_cli.reports.terminal import print_document
+    from ascend_cli.monitor import display, report
+    from ascend_cli.monitor.display import Display
+    from ascend_cli.monitor.handle import Engine
+    from ascend_cli.monitor.outcome import Outcome
+    from ascend_cli.monitor.report import for_terminal
+    from ascend_cli.report.terminal import print_document
+    from ascend_cli.serve import serve_watched
 
     served: list[Engine] = []
 
@@ -69,7 +69,7 @@ def _serve(
         display.announce(engine, as_json)
 
     def on_failure(outcome: Outcome) -> None:
-        print_document(output.err, trial_report.for_terminal(outcome, "serve"))
+        print_document(output.err, for_terminal(outcome, "serve"))
         output.note(f"The engine's whole log: {(outcome.folder or folder) / 'engine.log'}")
 
     display.prepare(launch)
@@ -83,5 +83,5 @@ def _serve(
         output.note("Stopped.")
     elif as_json and not served:
         # Scripts wait for one line. That of a server that got ready has been printed already.
-        output.print_json(trial_report.as_json(failed))
+        output.print_json(report.as_json(failed))
     return failed is None

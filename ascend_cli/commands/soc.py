@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from ascend_cli import output
+from ascend_cli.base import output
 
 
 def soc(
@@ -17,12 +17,13 @@ def soc(
     as_json: output.JsonOption = False,
 ) -> None:
     """Show the chips: their family, health and memory, and what they can do."""
-    from ascend_cli.hardware import detect, report
+    from ascend_cli.hardware import detect
+    from ascend_cli.soc import exit_status, inventory_json, inventory_text
 
     live = file is None
     found = detect.detect(python) if file is None else detect.read_saved(file)
     if as_json:
-        output.print_json(report.as_json(found))
+        output.print_json(inventory_json(found))
     else:
-        output.out.print(report.as_text(found, live))
-    raise typer.Exit(report.status(found, live))
+        output.out.print(inventory_text(found, live))
+    raise typer.Exit(exit_status(found, live))

@@ -1,16 +1,23 @@
-"""Finding this host's chips: npu-smi first, then torch_npu, device nodes and the PCI bus."""
+"""Finding this host's chips, and waiting for their memory to be free.
+
+npu-smi is asked first, then torch_npu, the device nodes and the PCI bus. A killed worker can hold memory for
+minutes, and the next start would then fail in a way that looks new.
+"""
 
 import sys
+import time
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from ascend_cli.errors import UsageError
+from ascend_cli.base.durations import format_duration
+from ascend_cli.base.errors import CannotTell, UsageError
+from ascend_cli.base.process import SAY
+from ascend_cli.base.text import read_text, source_name
 from ascend_cli.hardware import npu_smi
 from ascend_cli.hardware.families import Family, family_of, soc_of
 from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Chip, Inventory
-from ascend_cli.subprocesses import SAY
-from ascend_cli.textfile import read_text, source_name
 
 __all__ = ["Chip", "Inventory", "detect", "find_npu_smi", "read_saved"]
 
@@ -122,3 +129,43 @@ def _without_npu_smi(
         ),
         source="torch_npu",
     )
+
+
+DEADLINE = 600.0
+
+_POLL = 2.0
+_SLACK = 0.02
+
+
+def memory_in_use(chips: Iterable[Chip]) -> dict[str, int]:
+    return {chip.label: chip.memory_used_mb for chip in chips if chip.memory_used_mb is not None}
+
+
+def wait_until_free(
+    idle: Mapping[str, int],
+    look: Callable[[], Inventory],
+    show: Callable[[str], None],
+    sleep: Callable[[float], None] = time.sleep,
+    clock: Callable[[], float] = time.monotonic,
+) -> None:
+    """`idle` is what `memory_in_use` gave before the first start."""
+    end = clock() + DEADLINE
+    while idle and (problem := _problem(idle, look())):
+        if clock() > end:
+            raise CannotTell(
+                f"After {format_duration(DEADLINE)}, {problem}.",
+                "`ascend doctor` shows who holds the memory. Once it is free, rerun (bisect: --resume).",
+            )
+        show(f"waiting: {problem}")
+        sleep(_POLL)
+
+
+def _problem(idle: Mapping[str, int], inventory: Inventory) -> str | None:
+    chips = {chip.label: chip for chip in (*inventory.chips, *inventory.hidden)}
+    for label, before in idle.items():
+        chip = chips.get(label)
+        if chip is None or chip.memory_used_mb is None:
+            return f"npu-smi does not show {label}"
+        if (held := chip.memory_used_mb - before) > _SLACK * (chip.memory_total_mb or 0):
+            return f"{label} still holds {held} MB more than before the first start"
+    return None

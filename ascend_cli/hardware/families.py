@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass, replace
 from enum import Enum
 
-from ascend_cli.errors import UsageError
-from ascend_cli.names import did_you_mean, fold
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.names import did_you_mean, fold
 
 
 class Family(str, Enum):

@@ -1,7 +1,7 @@
 """The flags that a chip needs where the user chose none."""
 
 from ascend_cli.launch.flags import Flags, FlagValue, count, merge_flags
-from ascend_cli.launch.model_source import ModelSource
+from ascend_cli.launch.model import ModelSource
 from ascend_cli.launch.target import Target
 from ascend_cli.launch.virtual_device import vllm_cache
 

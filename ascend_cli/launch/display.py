@@ -1,6 +1,6 @@
 """Showing a planned launch."""
 
-from ascend_cli import output
+from ascend_cli.base import output
 from ascend_cli.launch.launch import Launch
 
 

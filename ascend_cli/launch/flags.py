@@ -6,10 +6,11 @@ Names have no leading dashes. True is `--name`, False is `--no-name`, a list is 
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from ascend_cli.errors import UsageError
-from ascend_cli.secrets import redact
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.secrets import redact
 
 FlagValue = bool | int | float | str | list[Any] | dict[str, Any]
 Flags = Mapping[str, FlagValue]
@@ -232,3 +233,37 @@ def speculation_method(flags: Flags) -> str | None:
         return None
     by_model = "ngram" if lookup(flags, "speculative-config.model") in ("ngram", "[ngram]") else "mtp"
     return str(lookup(flags, "speculative-config.method") or by_model)
+
+
+@dataclass(frozen=True)
+class Parallelism:
+    tensor: int
+    pipeline: int
+    data: int
+    # Workers on this node, and so the chips that it needs.
+    local_ranks: int
+    # Workers that report to this node's `ascend`: with Ray, those of all nodes.
+    reporting_ranks: int
+    ray: bool
+
+
+def read_parallelism(flags: Flags, nodes: int) -> Parallelism:
+    """`nodes` is how many the recipe has."""
+    tensor, pipeline, data = (
+        count(flags, f"{kind}-parallel-size") for kind in ("tensor", "pipeline", "data")
+    )
+    replica = tensor * pipeline * count(flags, "prefill-context-parallel-size")
+    if "ray" in (flags.get("distributed-executor-backend"), flags.get("data-parallel-backend")):
+        # Without a recipe, the cluster's shape is not known, and one chip may be all that this node gives.
+        return Parallelism(
+            tensor, pipeline, data, max(1, replica * data // nodes) if nodes else 1, replica * data, True
+        )
+    if str(flags.get("data-parallel-size-local")) == "0":
+        local = 0
+    elif (spread := count(flags, "nnodes")) > 1:
+        local = max(1, replica * data // spread)
+    else:
+        local = replica * count(
+            flags, "data-parallel-size-local", 1 if "data-parallel-rank" in flags else data
+        )
+    return Parallelism(tensor, pipeline, data, local, local, False)

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.findings import Problem, error, warning
 from ascend_cli.hardware.families import Family
-from ascend_cli.launch.flags import Flags, FlagValue, count, lookup, speculation_method
+from ascend_cli.launch.flags import Flags, FlagValue, Parallelism, count, lookup, speculation_method
 from ascend_cli.launch.model import ModelFacts
-from ascend_cli.launch.parallelism import Parallelism
-from ascend_cli.launch.problems import Problem, error, warning
 from ascend_cli.launch.target import Target
 from ascend_runtime.graph_rules import GraphMode
 

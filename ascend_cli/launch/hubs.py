@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ascend_cli.launch.variables import is_on
+from ascend_cli.launch.options import is_on
 
 USE_MODELSCOPE = "VLLM_USE_MODELSCOPE"
 

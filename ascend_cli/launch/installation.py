@@ -1,18 +1,24 @@
-"""What an interpreter has installed, found without importing any of it."""
+"""What an interpreter has installed, and how it is given our runtime. Nothing of it is imported."""
 
 import functools
+import hashlib
+import importlib.util
 import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ascend_cli import subprocesses
-from ascend_cli.errors import UsageError
+from ascend_cli import __version__
+from ascend_cli.base import process
+from ascend_cli.base.errors import AscendError, UsageError
+from ascend_cli.base.folders import cache_folder
+from ascend_cli.base.process import SAY
 from ascend_cli.hardware.families import Family, family_of
-from ascend_cli.launch.releases import Release, installed_release
+from ascend_cli.knowledge.releases import Release, installed_release
 
 _PACKAGES = (
     *("vllm", "vllm-ascend", "torch", "torch-npu", "triton", "triton-ascend"),
@@ -23,7 +29,7 @@ _MODULES = ("vllm", "vllm_ascend", "torch_npu", "ascend_runtime")
 _PROBE = f"""
 import sys
 sys.path[:] = [entry for entry in sys.path if entry]
-{subprocesses.SAY}
+{SAY}
 import importlib.metadata, importlib.util, platform, sysconfig
 versions, folders = dict(), dict()
 for name in {_PACKAGES!r}:
@@ -106,7 +112,7 @@ def _interpreter_of_vllm() -> str | None:
 
 @functools.cache
 def _probe(python: Path, _pythonpath: str | None) -> Installation:
-    answer = subprocesses.run([python, "-c", _PROBE], _DEADLINE)
+    answer = process.run([python, "-c", _PROBE], _DEADLINE)
     if not answer.results:
         raise UsageError(
             f"{python} {'is not a Python interpreter' if answer.ok else answer.failure}.",
@@ -115,3 +121,51 @@ def _probe(python: Path, _pythonpath: str | None) -> Installation:
     version, scripts, versions, origins = answer.results[0]
     folders = {name: Path(origin).parent for name, origin in origins.items()}
     return Installation(python, version, Path(scripts), versions, folders)
+
+
+PLUGIN = "ascend_cli"
+
+_STAGED_METADATA = f"Metadata-Version: 2.1\nName: ascend-npu-cli\nVersion: {__version__}\n"
+_ENTRY_POINTS = f"[vllm.general_plugins]\n{PLUGIN} = ascend_runtime.plugin:register\n"
+
+
+def package_folder(name: str) -> Path:
+    spec = importlib.util.find_spec(name)
+    if spec is None or spec.origin is None:
+        raise AscendError(f"This installation of ascend lacks {name}.", "Install ascend-npu-cli again.")
+    return Path(spec.origin).parent
+
+
+def python_path(virtual: bool, inherited: str | None) -> str:
+    """A PYTHONPATH with the runtime first. Without `virtual`, the virtual NPU cannot even be imported."""
+    packages = [package_folder(name) for name in ("ascend_runtime", "ascend_virtual")[: 1 + virtual]]
+    digest = hashlib.sha256(f"{packages} {_STAGED_METADATA} {_ENTRY_POINTS}".encode()).hexdigest()[:8]
+    folder = cache_folder() / "runtimes" / digest
+    try:
+        if not folder.exists():
+            _stage(packages, folder)
+    except OSError as error:
+        raise AscendError(
+            f"Cannot write to {folder.parent}: {error.strerror}.",
+            "Set XDG_CACHE_HOME to a folder that you own.",
+        ) from error
+    ours = [folder, packages[1] / "standins"] if virtual else [folder]
+    return os.pathsep.join(map(str, filter(None, [*ours, inherited])))
+
+
+def _stage(packages: list[Path], folder: Path) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(tempfile.mkdtemp(dir=folder.parent))
+    draft.chmod(0o755)
+    for package in packages:
+        (draft / package.name).symlink_to(package)
+    metadata = draft / f"ascend_npu_cli-{__version__}.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text(_STAGED_METADATA)
+    (metadata / "entry_points.txt").write_text(_ENTRY_POINTS)
+    try:
+        draft.rename(folder)
+    except OSError:
+        shutil.rmtree(draft)
+        if not folder.exists():
+            raise

@@ -6,21 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from ascend_cli.base.findings import Problem
+from ascend_cli.base.secrets import is_secret, redact_argv, redact_env
+from ascend_cli.hardware.detect import memory_in_use
 from ascend_cli.hardware.families import Soc
-from ascend_cli.hardware.memory import memory_in_use
-from ascend_cli.launch.flags import Flags, count
+from ascend_cli.knowledge.releases import Release
+from ascend_cli.launch.config import LaunchConfig
+from ascend_cli.launch.flags import Flags, Parallelism, count
 from ascend_cli.launch.graphs import VLLM_MAX_NUM_SEQS
-from ascend_cli.launch.model_source import ModelSource
-from ascend_cli.launch.options import API_KEY, LaunchOptions
-from ascend_cli.launch.parallelism import Parallelism
-from ascend_cli.launch.ports import url_of
-from ascend_cli.launch.problems import Problem
-from ascend_cli.launch.releases import Release
+from ascend_cli.launch.model import ModelSource
+from ascend_cli.launch.network import url_of
+from ascend_cli.launch.operators import Resolution
+from ascend_cli.launch.options import API_KEY, LaunchOptions, changed
 from ascend_cli.launch.target import Target
-from ascend_cli.launch.variables import changed
-from ascend_cli.launch.wish import Wish
-from ascend_cli.secrets import is_secret, redact_argv, redact_env
-from ascend_cli.tiers import Resolution
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Plan
 
@@ -32,7 +30,7 @@ if TYPE_CHECKING:
 class Launch:
     options: LaunchOptions
     recipe: "Recipe | None" = field(repr=False)
-    wish: Wish = field(repr=False)
+    config: LaunchConfig = field(repr=False)
     target: Target
     model: ModelSource
     parallelism: Parallelism

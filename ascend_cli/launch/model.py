@@ -1,14 +1,23 @@
-"""What a model's `config.json` and weight files say about it."""
+"""From what the user typed for MODEL to what `vllm serve` is given, and what the model's files say."""
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ascend_cli.errors import UsageError
-from ascend_cli.textfile import read_text
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.findings import Problem, error, warning
+from ascend_cli.base.names import nearest
+from ascend_cli.base.secrets import redact
+from ascend_cli.base.text import read_text
+from ascend_cli.launch import hubs
+from ascend_cli.launch.flags import Flags, lookup, merge_flags
+from ascend_cli.launch.hubs import Hub
+from ascend_cli.launch.options import is_on
+from ascend_cli.launch.target import Target
 
 _MOST_BYTES = 64 * 2**20
 _LENGTH_KEYS = (
@@ -156,3 +165,120 @@ def _parameters(config: Mapping[str, Any]) -> int:
     else:
         width = layers * dense
     return hidden * (matrices * width + 2 * hidden * layers + (_number(config, "vocab_size") or 0))
+
+
+_HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)((?:/\w[\w.-]*)*)", re.ASCII)
+_HUB_PAGE = re.compile(r"https?://(?:www\.)?(?:huggingface\.co|modelscope\.\w+/models)/([\w.-]+/[\w.-]+)")
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    # As typed, and as clients name it unless --served-model-name is given.
+    name: str
+    # For `vllm serve`: the name, or a cached folder that vLLM would not find by it.
+    argument: str
+    folder: Path | None = None
+    facts: ModelFacts = ModelFacts()  # noqa: RUF009
+    problems: tuple[Problem, ...] = ()
+
+
+def find_model(name: str, flags: Flags, env: Mapping[str, str], target: Target) -> ModelSource:
+    """A dry run never uses the network, and may be for a machine that has other files than this one."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111
+    if os.path.isdir(path):  # noqa: PTH112
+        return _from_folder(name, str(path) if name.startswith("~") else name, path, flags, must_hold=True)
+    if os.path.isfile(path) and path.suffix != ".gguf":  # noqa: PTH113
+        raise UsageError(
+            f"{name} is a file, and MODEL is a folder or a hub id.", f"Give its folder: {path.parent}"
+        )
+    if page := _HUB_PAGE.match(name):
+        raise UsageError(
+            f"{name} is a web page, and MODEL is a folder or a hub id.", f"Give its id: {page[1]}"
+        )
+    if path.suffix == ".gguf" or "://" in name or re.fullmatch(r"[\w.-]+/[\w.-]+:\w+", name):
+        return _unread(name, "only vLLM reads this kind of source")
+    if not (match := _HUB_ID.fullmatch(name)):
+        neighbours = path.parent.glob("*") if os.access(path.parent, os.R_OK) else ()
+        near = nearest(path.name, (other.name for other in neighbours))
+        fix = (
+            f"Did you mean {path.with_name(near)}?"
+            if near
+            else "Give a folder with config.json, or a hub id."
+        )
+        return _absent(name, target, f"There is no model folder {name}.", fix)
+    return _from_hub(name, match[1], match[2].lstrip("/"), flags, env, target)
+
+
+def _from_hub(
+    name: str, repository: str, inner: str, flags: Flags, env: Mapping[str, str], target: Target
+) -> ModelSource:
+    hub = Hub.MODELSCOPE if is_on(env.get(hubs.USE_MODELSCOPE)) else Hub.HUGGING_FACE
+    revision, download_dir = (
+        str(flags[key]) if key in flags else None for key in ("revision", "download-dir")
+    )
+    for cache in dict.fromkeys((hub, *Hub)):
+        folder = hubs.cached_folder(cache, repository, revision, env, download_dir)
+        if not (folder and (folder / inner / "config.json").exists()):
+            continue
+        if cache is hub and not inner and (hub is Hub.HUGGING_FACE or target.has("modelscope")):
+            return _from_folder(name, name, folder, flags)
+        # Given a folder, vLLM does not finish a download, so the weights must be there.
+        if stored_bytes(folder / inner):
+            return _from_folder(name, str(folder / inner), folder / inner, flags)
+    if inner:
+        download = "modelscope download" if hub is Hub.MODELSCOPE else "hf download"
+        return _absent(
+            name,
+            target,
+            f"{name} is neither a folder here nor a hub id: vLLM cannot download one folder of a repository.",
+            f"Download it first: {download} {repository} --include '{inner}/*'",
+        )
+    if hub is Hub.MODELSCOPE and not target.has("modelscope"):
+        return _absent(
+            name,
+            target,
+            f"{name} is to come from ModelScope, but the engine's environment has no `modelscope` package.",
+            f"Install it there, or run `modelscope download {name}` anywhere on this host first.",
+        )
+    if target.dry_run:
+        return _unread(name, "it is not downloaded, and --dry-run stays offline")
+    try:
+        config = hubs.fetch_config(hub, repository, revision, env)
+    except OSError as failure:
+        return _unread(name, redact(str(getattr(failure, "reason", failure))))
+    return ModelSource(name, name, None, _facts(config if isinstance(config, dict) else {}, None, flags))
+
+
+def _from_folder(
+    name: str, argument: str, folder: Path, flags: Flags, must_hold: bool = False
+) -> ModelSource:
+    if (folder / "config.json").exists():
+        return ModelSource(name, argument, folder, _facts(read_config(folder / "config.json"), folder, flags))
+    if must_hold and not ((folder / "params.json").exists() or "hf-config-path" in flags):
+        below = next(
+            (p.parent for glob in ("*", "*/*") for p in sorted(folder.glob(f"{glob}/config.json"))), None
+        )
+        fix = f"Did you mean {below}?" if below else "Give the folder that holds config.json and the weights."
+        raise UsageError(f"There is no config.json in {folder}.", fix)
+    return _unread(name, "it has no config.json")
+
+
+def _facts(config: Mapping[str, Any], folder: Path | None, flags: Flags) -> ModelFacts:
+    return read_facts(
+        merge_flags(config, lookup(flags, "hf-overrides") or {}), folder, "quantization" in flags
+    )
+
+
+def _unread(name: str, reason: str) -> ModelSource:
+    problem = warning(
+        "model-unread",
+        f"The config of {name} was not read ({reason}), so heads, context and memory are unchecked.",
+        "Give MODEL as a folder that holds its config.json to have them checked.",
+    )
+    return ModelSource(name, name, problems=(problem,))
+
+
+def _absent(name: str, target: Target, message: str, fix: str) -> ModelSource:
+    return ModelSource(
+        name, name, problems=((warning if target.dry_run else error)("model-absent", message, fix),)
+    )

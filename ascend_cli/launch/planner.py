@@ -5,25 +5,30 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ascend_cli import tiers
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.findings import refuse_errors, warning
+from ascend_cli.base.secrets import is_secret
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
-from ascend_cli.launch import defaults, graphs, ports
+from ascend_cli.launch import defaults, graphs
 from ascend_cli.launch.checks import check_launch
-from ascend_cli.launch.flags import Flags, FlagValue, format_flags, merge_flags, speculation_method
+from ascend_cli.launch.config import merge_config
+from ascend_cli.launch.flags import (
+    Flags,
+    FlagValue,
+    format_flags,
+    merge_flags,
+    read_parallelism,
+    speculation_method,
+)
 from ascend_cli.launch.hubs import USE_MODELSCOPE
+from ascend_cli.launch.installation import PLUGIN, package_folder, python_path
 from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.model_source import find_model
-from ascend_cli.launch.nodes import NODE_VARIABLES, node_part
-from ascend_cli.launch.options import API_KEY, LaunchOptions
-from ascend_cli.launch.parallelism import read_parallelism
-from ascend_cli.launch.problems import refuse_errors, warning
-from ascend_cli.launch.staging import PLUGIN, package_folder, python_path
+from ascend_cli.launch.model import find_model
+from ascend_cli.launch.network import LOOPBACK, NODE_VARIABLES, free_port, node_part
+from ascend_cli.launch.operators import Resolution, TierOptions
+from ascend_cli.launch.options import API_KEY, Changes, LaunchOptions, changed, extended
 from ascend_cli.launch.target import Target, find_target
-from ascend_cli.launch.variables import Changes, changed, extended
 from ascend_cli.launch.virtual_device import device_variables, engine_variables
-from ascend_cli.launch.wish import read_wish
-from ascend_cli.secrets import is_secret
 from ascend_runtime import plan as plans
 from ascend_runtime import reports
 
@@ -56,10 +61,10 @@ def draft_launch(options: LaunchOptions, *, dry_run: bool = False) -> Launch:
     return _draft(options, None, None, 0, "off", dry_run)
 
 
-def resolve_with(launch: Launch, fallbacks: tuple[str, ...]) -> tiers.Resolution:
+def resolve_with(launch: Launch, fallbacks: tuple[str, ...]) -> Resolution:
     """What the launch's plan and graph mode would be with these further `--fallback` values."""
-    wish = launch.wish
-    choices = tiers.Choices(wish.tier, (*wish.fallbacks, *fallbacks), wish.workarounds)
+    config = launch.config
+    choices = TierOptions(config.tier, (*config.fallbacks, *fallbacks), config.workarounds)
     dense, speculation = launch.model.facts.is_dense, speculation_method(launch.flags)
     return launch.target.resolve(launch.requested_mode, choices, dense, speculation)
 
@@ -70,20 +75,20 @@ def _draft(
     recipe = None
     if options.recipe is not None:
         # Imported late: pydantic and YAML would double the time of a dry run without a recipe.
-        from ascend_cli.launch.recipe_files import load_recipe
+        from ascend_cli.launch.recipe import load_recipe
 
         recipe = load_recipe(options.recipe)
-    wish = read_wish(options, recipe)
-    env = changed(os.environ, wish.env)
+    config = merge_config(options, recipe)
+    env = changed(os.environ, config.env)
     target = find_target(options, env, dry_run, recipe.families[0] if recipe and recipe.families else None)
-    model = find_model(wish.model, wish.flags, env, target)
+    model = find_model(config.model, config.flags, env, target)
     nodes = len(recipe.nodes) if recipe else 0
-    parallel = read_parallelism(wish.flags, nodes)
-    node = node_part(options, nodes, wish.flags, env, parallel, dry_run)
-    flags = merge_flags(defaults.default_flags(target, model, wish.flags), node.flags, wish.flags)
+    parallel = read_parallelism(config.flags, nodes)
+    node = node_part(options, nodes, config.flags, env, parallel, dry_run)
+    flags = merge_flags(defaults.default_flags(target, model, config.flags), node.flags, config.flags)
 
-    requested = wish.graph_mode or graphs.default_mode(target, flags)
-    choices = tiers.Choices(wish.tier, wish.fallbacks, wish.workarounds, options.record or record)
+    requested = config.graph_mode or graphs.default_mode(target, flags)
+    choices = TierOptions(config.tier, config.fallbacks, config.workarounds, options.record or record)
     resolved = target.resolve(requested, choices, model.facts.is_dense, speculation_method(flags))
     mode = resolved.graph_mode
     captures = graphs.choose_captures(
@@ -99,7 +104,7 @@ def _draft(
             target.soc, options.faults, env, parallel.reporting_ranks, model.facts.weight_bytes
         )
         ours |= engine_variables(target, env)
-    changes = {**ours, **node.env, **wish.env, **keys}
+    changes = {**ours, **node.env, **config.env, **keys}
     if USE_MODELSCOPE in env and not target.has("modelscope"):
         # The model is a folder by now, but vLLM would not even start without the package.
         changes[USE_MODELSCOPE] = None
@@ -115,7 +120,7 @@ def _draft(
     launch = Launch(
         options=options,
         recipe=recipe,
-        wish=wish,
+        config=config,
         target=target,
         model=model,
         parallelism=parallel,
@@ -127,7 +132,7 @@ def _draft(
         flags=flags,
         argv=ray if ray and options.node else serve,
         env={k: v for k, v in changes.items() if v is not None and not is_secret(k)},
-        unset=tuple(k for k, v in changes.items() if v is None and (k in os.environ or k in wish.env)),
+        unset=tuple(k for k, v in changes.items() if v is None and (k in os.environ or k in config.env)),
         secret_env={k: v for k, v in changes.items() if v is not None and is_secret(k)},
         prerequisite=prerequisite,
         notes=(
@@ -137,7 +142,7 @@ def _draft(
         ),
     )
     lowered = (warning("operator-plan", message) for message in resolved.warnings)
-    found = (*wish.problems, *model.problems, *node.problems, *lowered, *captures.problems)
+    found = (*config.problems, *model.problems, *node.problems, *lowered, *captures.problems)
     return replace(launch, problems=(*check_launch(launch), *found))
 
 
@@ -149,7 +154,7 @@ def _address(flags: Flags, host: str | None, port: int | None, default_port: int
     chosen = str(flags.get("port", default_port) if port is None else port)
     if not (chosen.isdecimal() and len(chosen) <= 5 and int(chosen) < 2**16):
         raise UsageError(f"{chosen!r} is no port.", "Give a number up to 65535, or 0 for a free one.")
-    return host or str(flags.get("host", ports.LOOPBACK)), int(chosen) or ports.free_port()
+    return host or str(flags.get("host", LOOPBACK)), int(chosen) or free_port()
 
 
 def _take_secrets(flags: Flags) -> tuple[dict[str, FlagValue], dict[str, str]]:

@@ -1,16 +1,23 @@
-"""A recipe: a launch written down as YAML, so that it can be shared and started from."""
+"""A recipe is a launch written down as YAML. This module finds, reads and writes recipes."""
 
+import os
+from pathlib import Path
 from typing import Annotated, Any, Final, Literal
 
+import yaml
 from packaging.specifiers import SpecifierSet
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
 
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.files import read_mapping
+from ascend_cli.base.folders import config_folder, write_whole
+from ascend_cli.base.names import choose, nearest
+from ascend_cli.base.secrets import is_secret
 from ascend_cli.hardware.families import Family
 from ascend_cli.launch.flags import normalise_flags
 from ascend_cli.launch.hubs import Hub
-from ascend_cli.launch.variables import NAME
-from ascend_cli.names import choose
+from ascend_cli.launch.launch import Launch
+from ascend_cli.launch.options import NAME
 from ascend_runtime.graph_rules import GRAPH_MODES, GraphMode
 
 VERSION: Final = 1
@@ -43,18 +50,18 @@ VariableTable = dict[
 ]
 
 
-class _Part(BaseModel):
+class _RecipePart(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-class Node(_Part):
+class Node(_RecipePart):
     """What one node of several adds to the recipe."""
 
     flags: FlagTable = {}
     env: VariableTable = {}
 
 
-class Baseline(_Part):
+class TaskBaseline(_RecipePart):
     """A data set's score for this model, with the protocol that gave it."""
 
     task: str
@@ -68,7 +75,7 @@ class Baseline(_Part):
     thinking: bool | None = None
 
 
-class Recipe(_Part):
+class Recipe(_RecipePart):
     version: Literal[1]
     name: str = ""
     description: str = ""
@@ -86,5 +93,106 @@ class Recipe(_Part):
     flags: FlagTable = {}
     env: VariableTable = {}
     nodes: tuple[Node, ...] = ()
-    baselines: tuple[Baseline, ...] = ()
+    baselines: tuple[TaskBaseline, ...] = ()
     notes: tuple[str, ...] = ()
+
+
+_PACKAGE = Path(__file__).parents[1]
+# The wheel holds them inside the package; a checkout, beside it.
+BUNDLED = next(p for p in (_PACKAGE / "bundled_recipes", _PACKAGE.parent / "recipes") if p.is_dir())
+
+_SUFFIXES = (".yaml", ".yml")
+_PARTS: dict[object, type[Node | TaskBaseline]] = {"nodes": Node, "baselines": TaskBaseline}
+_MOST_LISTED = 5
+
+
+def recipe_paths() -> dict[str, Path]:
+    """By name. The user's own take the place of ours."""
+    folders = (BUNDLED, config_folder() / "recipes")
+    return {p.stem: p for folder in folders for p in sorted(folder.glob("*")) if p.suffix in _SUFFIXES}
+
+
+def find_recipe(name_or_file: str) -> Path:
+    path = Path(os.path.expanduser(name_or_file))  # noqa: PTH111
+    if path.suffix in _SUFFIXES or "/" in name_or_file or os.path.isfile(path):  # noqa: PTH113
+        return path.absolute()
+    return choose(name_or_file, recipe_paths(), "recipe")
+
+
+def load_recipe(name_or_file: str | Path) -> Recipe:
+    path = find_recipe(str(name_or_file))
+    written = read_mapping(path, "recipe")
+    if "version" not in written:
+        raise UsageError(
+            f"{path} has no `version`.", f"If it is a recipe, begin it with `version: {VERSION}`."
+        )
+    if str(written["version"]) != str(VERSION):
+        raise UsageError(
+            f"{path} is a recipe of version {written['version']}, and this ascend reads version {VERSION}.",
+            "Upgrade ascend-npu-cli.",
+        )
+    # A key with nothing under it, as when its lines are commented out, is the same as no key.
+    stated = {k: v for k, v in written.items() if v is not None or k not in Recipe.model_fields}
+    try:
+        return Recipe.model_validate({"name": path.stem, **stated, "version": VERSION})
+    except ValidationError as error:
+        faults = " ".join(map(_describe, error.errors()[:_MOST_LISTED]))
+        raise UsageError(f"{path}: {faults}", "`ascend recipes NAME` shows a recipe to go by.") from None
+
+
+def _describe(fault: Any) -> str:
+    where = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        part = _PARTS.get(fault["loc"][0], Recipe)
+        near = nearest(str(fault["loc"][-1]), part.model_fields)
+        return f"Unknown key `{where}`." + (f" Did you mean `{near}`?" if near else "")
+    if fault["type"] == "tuple_type":
+        return f"`{where}` must be a list, such as [a, b]."
+    message = fault["msg"].removeprefix("Value error, ")
+    return f"`{where}`: {message}{'' if message[-1] in '.?' else '.'}"
+
+
+def recipe_of(launch: Launch, name: str, description: str = "", source: str = "") -> Recipe:
+    """A recipe that gives this launch again, wherever it is started. It holds no key, address or fault."""
+    config = launch.config
+    base = launch.recipe or Recipe(version=VERSION)
+    local = launch.model.folder is not None and Path(config.model).expanduser().is_dir()
+    changes = {
+        "name": name,
+        "description": description,
+        "source": source,
+        "families": (launch.soc.family,),
+        "releases": f"=={launch.release.number}",
+        "model": str(Path(config.model).expanduser().absolute()) if local else config.model,
+        "hub": base.hub if config.model == base.model else None,
+        "graph_mode": launch.requested_mode,
+        "tier": config.tier,
+        "fallbacks": config.fallbacks,
+        "workarounds": config.workarounds,
+        "flags": {k: v for k, v in config.common_flags.items() if k not in ("host", "port")},
+        "env": config.common_env,
+        "baselines": base.baselines if config.model == base.model else (),
+    }
+    return public_recipe(Recipe.model_validate({**dict(base), **changes}))
+
+
+def public_recipe(recipe: Recipe) -> Recipe:
+    """The same without keys and tokens."""
+
+    def tables(part: Recipe | Node) -> dict[str, Any]:
+        return {
+            title: {name: value for name, value in table.items() if value is None or not is_secret(name)}
+            for title, table in (("flags", part.flags), ("env", part.env))
+        }
+
+    nodes = tuple(node.model_copy(update=tables(node)) for node in recipe.nodes)
+    return recipe.model_copy(update={**tables(recipe), "nodes": nodes})
+
+
+def format_recipe(recipe: Recipe) -> str:
+    stated = public_recipe(recipe).model_dump(mode="json", exclude_defaults=True)
+    return yaml.safe_dump(stated, sort_keys=False, allow_unicode=True, width=110)
+
+
+def save_recipe(recipe: Recipe, path: Path) -> None:
+    write_whole(path, format_recipe(recipe))

@@ -6,15 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ascend_cli import tiers
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
 from ascend_cli.hardware.families import Family, Soc, parse_soc, typical_soc
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Inventory
+from ascend_cli.knowledge.releases import DEFAULT_RELEASE, Release, known_release
+from ascend_cli.launch import operators
+from ascend_cli.launch.config_schema import ConfigSchema, read_config_schema, stored_config_schema
 from ascend_cli.launch.installation import Installation, read_installation
+from ascend_cli.launch.operators import Resolution, TierOptions
 from ascend_cli.launch.options import LaunchOptions
-from ascend_cli.launch.releases import DEFAULT_RELEASE, Release, known_release
 from ascend_cli.launch.virtual_engine import VirtualEngine, virtual_engine
-from ascend_cli.launch.vocabulary import Vocabulary, read_vocabulary, stored_vocabulary
 from ascend_runtime.graph_rules import GraphMode
 
 
@@ -38,21 +39,23 @@ class Target:
         return source.python if source else None
 
     @property
-    def vocabulary(self) -> Vocabulary | None:
+    def config_schema(self) -> ConfigSchema | None:
         """The config keys and variables that this release reads; None where they are not known."""
         folder = self.installation.folders.get("vllm_ascend") if self.installation else None
-        return (folder and read_vocabulary(folder)) or stored_vocabulary(self.release)
+        return (folder and read_config_schema(folder)) or stored_config_schema(self.release)
 
     def has(self, package: str) -> bool:
         """Whether the engine has this optional package. Another machine is taken to have it."""
         return package in self.installation.versions if self.installation else not self.virtual
 
     def resolve(
-        self, mode: GraphMode, choices: tiers.Choices, dense: bool = False, speculation: str | None = None
-    ) -> tiers.Resolution:
+        self, mode: GraphMode, choices: TierOptions, dense: bool = False, speculation: str | None = None
+    ) -> Resolution:
         vllm = self.installation.versions.get("vllm") if self.installation else None
         family, release = self.soc.family, self.release.version
-        return tiers.resolve(family, release, mode, choices, dense=dense, speculation=speculation, vllm=vllm)
+        return operators.resolve(
+            family, release, mode, choices, dense=dense, speculation=speculation, vllm=vllm
+        )
 
     def command(self, name: str, module: str) -> list[str]:
         """The script where there is one: `-m` would import from the working folder first."""

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ascend_cli import subprocesses
-from ascend_cli.errors import UsageError
-from ascend_cli.folders import cache_folder
+from ascend_cli.base import process
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.folders import cache_folder
 from ascend_cli.hardware.families import Soc
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
-from ascend_cli.launch.staging import package_folder
+from ascend_cli.launch import operator_names
+from ascend_cli.launch.installation import package_folder
 from ascend_cli.launch.target import Target
-from ascend_cli.tiers import operator_names
 
 VIRTUAL_MEMORY = "ASCEND_VIRTUAL_MEMORY_MB"
 _SPARE_MB = 1024
@@ -65,7 +65,7 @@ def vllm_cache(target: Target) -> Path:
 def _check_faults(faults: Sequence[str]) -> None:
     """The device reads the syntax. Its aten operators come from torch, so only we can list them here."""
     env = {**os.environ, "PYTHONPATH": str(package_folder("ascend_virtual").parent)}
-    answer = subprocesses.run([sys.executable, "-m", "ascend_virtual.faults", *faults], 60, env)
+    answer = process.run([sys.executable, "-m", "ascend_virtual.faults", *faults], 60, env)
     if not answer.ok:
         raise UsageError(
             answer.stderr.strip() if answer.returncode == 2 else f"The check of --fault {answer.failure}.",

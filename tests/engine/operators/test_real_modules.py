@@ -8,11 +8,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from ascend_cli.engine.builder import build
 from ascend_cli.hardware.families import Family
-from ascend_cli.launch.staging import python_path
-from ascend_cli.launch.virtual_engine import virtual_engine
-from ascend_cli.tiers import Choices, resolve
+from ascend_cli.launch.installation import python_path
+from ascend_cli.launch.operators import TierOptions, resolve
+from ascend_cli.launch.virtual_engine import build, virtual_engine
 from ascend_runtime import plan, reports
 from ascend_runtime.graph_rules import GraphMode
 from testkit.fit import fits
@@ -45,7 +44,7 @@ def run(**variables):
 @pytest.fixture(scope="module")
 def planned(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
-    default = resolve(Family.P310, VLLM_ASCEND, GraphMode.NONE, Choices(), vllm=VLLM).plan
+    default = resolve(Family.P310, VLLM_ASCEND, GraphMode.NONE, TierOptions(), vllm=VLLM).plan
     found = run(**{plan.VARIABLE: default.to_json(), reports.VARIABLE: str(folder)})
     return found, reports.read_reports(folder)[0].calls
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 
-from ascend_cli.engine import Supervised
+from ascend_cli.base.process import Supervised
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
 from ascend_runtime import plan, reports

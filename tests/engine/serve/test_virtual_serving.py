@@ -11,13 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from ascend_cli.engine.builder import build
+from ascend_cli.knowledge.releases import known_release
+from ascend_cli.launch.network import free_port
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.launch.ports import free_port
-from ascend_cli.launch.recipe_files import BUNDLED, load_recipe
-from ascend_cli.launch.releases import known_release
-from ascend_cli.launch.virtual_engine import virtual_engine
+from ascend_cli.launch.recipe import BUNDLED, load_recipe
+from ascend_cli.launch.virtual_engine import build, virtual_engine
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.reports import INTERVAL
 from testkit.cli import ascend

@@ -9,12 +9,12 @@ import openai
 import psutil
 import pytest
 
+from ascend_cli.client.workload import Workload
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.load.outcome import Verdict
-from ascend_cli.load.stall import Patience
-from ascend_cli.load.trial import Trial, run_trial
-from ascend_cli.load.workload import Workload
+from ascend_cli.monitor.monitor import Trial, run_trial
+from ascend_cli.monitor.outcome import Verdict
+from ascend_cli.monitor.watchdog import Timeouts
 from ascend_runtime.reports import read_reports
 from testkit.cli import ascend
 from testkit.replies import Replies
@@ -74,7 +74,7 @@ def test_one_engine_takes_several_workloads_until_it_crashes(tiny_model, tmp_pat
 
 @pytest.mark.slow
 def test_a_hang_at_start_up(tiny_model, tmp_path):
-    outcome = run_trial(faulty(tiny_model, "hang=npu::npu_swiglu"), Workload(), tmp_path, Patience(8))
+    outcome = run_trial(faulty(tiny_model, "hang=npu::npu_swiglu"), Workload(), tmp_path, Timeouts(8))
     assert (outcome.failure.signature, outcome.suspects[0]) == ("startup:hang", "npu::npu_swiglu")
     assert left_behind(tmp_path) == []
 
@@ -94,10 +94,10 @@ def test_speculation_is_reported(tiny_model):
     done = ascend(
         "stress", tiny_model, "--virtual", "310p3", *load, "--", "--speculative-config", config, timeout=850
     )
-    figures = done.json["figures"]
-    assert figures["spec_decode_num_drafts"] > 0
-    assert len(rates := figures["spec_decode_per_position_acceptance_rates"]) == 2
-    assert figures["spec_decode_acceptance_length"] == pytest.approx(1 + sum(rates))
+    stats = done.json["figures"]
+    assert stats["spec_decode_num_drafts"] > 0
+    assert len(rates := stats["spec_decode_per_position_acceptance_rates"]) == 2
+    assert stats["spec_decode_acceptance_length"] == pytest.approx(1 + sum(rates))
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 import pytest
 
-from ascend_cli.engine.builder import build
-from ascend_cli.launch.virtual_engine import virtual_engine
+from ascend_cli.launch.virtual_engine import build, virtual_engine
 from ascend_runtime.plan import Plan, Tier
 from testkit.virtual import run_virtual
 

@@ -95,7 +95,7 @@ def modes(quick):
 @modes(quick="full_and_piecewise")
 def test_the_torch_tier_gives_the_same_tokens_with_every_kernel_that_it_replaces_broken(tiny_model, mode):
     from ascend_cli.hardware.families import Family
-    from ascend_cli.tiers.operator_names import catalogued
+    from ascend_cli.launch.operator_names import catalogued
 
     kernels = [name for name in catalogued(Family.P310) if name.startswith(("npu::", "atb::"))]
     faults = [f"--fault=crash={name}" for name in kernels]

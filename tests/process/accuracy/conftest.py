@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from ascend_cli.accuracy.job import Asked, plan_job
-from ascend_cli.accuracy.run import Run
+from ascend_cli.accuracy.job import AccuracyOptions, plan_job
+from ascend_cli.accuracy.run import AccuracyRun
 from ascend_cli.launch.options import LaunchOptions
 from testkit.toy_server import STEP
 
@@ -16,8 +16,8 @@ def examine(tmp_path):
     def run(toy, **options):
         folder = tmp_path / f"run-{next(numbers)}"
         folder.mkdir()
-        asked = Asked(LaunchOptions(), **{"url": toy.url, "step_tokens": STEP, **options})
-        done = Run(plan_job(asked), folder, lambda _: None)
+        asked = AccuracyOptions(LaunchOptions(), **{"url": toy.url, "step_tokens": STEP, **options})
+        done = AccuracyRun(plan_job(asked), folder, lambda _: None)
         done.execute()
         return done
 

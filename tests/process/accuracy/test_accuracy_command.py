@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from ascend_cli.accuracy.job import Asked, plan_job
-from ascend_cli.errors import UsageError
+from ascend_cli.accuracy.job import AccuracyOptions, plan_job
+from ascend_cli.base.errors import UsageError
+from ascend_cli.launch.network import free_port
 from ascend_cli.launch.options import LaunchOptions
-from ascend_cli.launch.ports import free_port
 from testkit.cli import ascend
 from testkit.npu_smi import install_npu_smi, table, write_program
 from testkit.stand_in_engine import install_engine
@@ -61,7 +61,7 @@ def test_a_corrupt_baseline_exits_2_before_any_engine_starts(tmp_path):
 
 def test_a_server_that_is_not_there():
     with pytest.raises(UsageError, match="Cannot reach"):
-        plan_job(Asked(LaunchOptions(), url=f"127.0.0.1:{free_port()}"))
+        plan_job(AccuracyOptions(LaunchOptions(), url=f"127.0.0.1:{free_port()}"))
 
 
 def test_on_hardware_a_start_waits_until_the_chip_is_as_free_as_at_first(tmp_path, config_model):

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from ascend_cli.accuracy.baseline import load_baseline
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
 from testkit.toy_server import toy_server
 
 ONLY = {"checks": ["reference"]}
@@ -24,7 +24,7 @@ def test_a_baseline_brings_its_protocol_and_gates_another_server(examine, saved)
         run = examine(right, reference=str(saved), **ONLY)
         assert examine(wrong, reference=str(saved), **ONLY).result.failed_groups == ["reference"]
     assert run.result.passed
-    assert (run.job.exam.seed, run.job.exam.tokens) == (5, 6)
+    assert (run.job.config.seed, run.job.config.tokens) == (5, 6)
 
 
 @pytest.mark.parametrize(

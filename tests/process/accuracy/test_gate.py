@@ -3,10 +3,10 @@
 import pytest
 
 from ascend_cli.accuracy.endpoint import ServerFailed
-from ascend_cli.accuracy.gate import accuracy_gate
-from ascend_cli.accuracy.samples import compare_samples, take_sample
+from ascend_cli.accuracy.run import accuracy_gate
+from ascend_cli.bisect.outputs import compare_samples, take_sample
+from ascend_cli.client.http import Server
 from ascend_cli.launch.options import LaunchOptions
-from ascend_cli.load.server import Server
 from testkit.toy_server import toy_server
 
 

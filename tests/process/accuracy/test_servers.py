@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from ascend_cli.accuracy import report
-from ascend_cli.errors import CannotTell, UsageError
+from ascend_cli.base.errors import CannotTell, UsageError
 from testkit.toy_server import toy_server
 
 QUICK = {"skips": ["sampling"], "tokens": 8}

@@ -3,7 +3,9 @@ import signal
 import sys
 import time
 
-from ascend_cli.engine import Stage, Supervised, log
+from ascend_cli.base.process import Supervised
+from ascend_cli.monitor import log
+from ascend_cli.monitor.log import StartupStage
 
 
 def until(condition, timeout=120):
@@ -31,7 +33,7 @@ def test_a_command_that_cannot_run_says_so():
 
 
 def test_stages_follow_the_log_and_never_go_back():
-    stage, seen = Stage(), []
+    stage, seen = StartupStage(), []
     for line in (
         "INFO [core.py:1] Initializing a V1 LLM engine (v0.23.0) with config:",
         "Loading safetensors checkpoint shards:  50% Completed | 2/4 [00:01<00:01,  1.9it/s]",

@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from ascend_cli.subprocesses import run
+from ascend_cli.base.process import run
 
 
 def test_output_status_and_environment():

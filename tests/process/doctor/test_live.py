@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from ascend_cli.diagnosis.checks.computation import computation
-from ascend_cli.diagnosis.examination import run_checks
-from ascend_cli.diagnosis.live import examine_host
-from ascend_cli.diagnosis.stack import Stack
+from ascend_cli.doctor.environment import Environment
+from ascend_cli.doctor.host_checks import computation
+from ascend_cli.doctor.live import examine_host
+from ascend_cli.doctor.report import run_checks
 from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import Chip, Inventory
 from ascend_cli.launch.options import LaunchOptions
@@ -198,7 +198,7 @@ def test_a_check_that_crashes_is_skipped_and_not_passed(knowledge):
 def test_a_computation_that_hangs_is_ended(tmp_path, knowledge):
     host = stand_in_host(tmp_path, "A2")
     host.write(TORCH_NPU, "import time; time.sleep(600)")
-    stack = Stack("", {"torch-npu": "2.10.0"}, Inventory(chips=(Chip(0),)))
+    stack = Environment("", {"torch-npu": "2.10.0"}, Inventory(chips=(Chip(0),)))
     assert [f.id for f in computation(Host(host.env, timeout=0.05), stack, host.python, knowledge)] == [
         "computation-hangs"
     ]

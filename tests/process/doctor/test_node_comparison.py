@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
 from testkit.cli import ascend
 from testkit.stand_in_host import stand_in_host
 

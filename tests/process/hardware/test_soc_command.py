@@ -2,8 +2,7 @@ import psutil
 import pytest
 
 from ascend_cli.hardware.detect import detect
-from ascend_cli.hardware.host import Host
-from ascend_cli.hardware.software import read_software
+from ascend_cli.hardware.host import Host, read_software
 from testkit.cli import ascend
 from testkit.npu_smi import BUSY, CARDS, table
 from testkit.stand_in_host import CANN, stand_in_host

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ascend_cli.engine.builder import build
-from ascend_cli.errors import AscendError
+from ascend_cli.base.errors import AscendError
 from ascend_cli.launch import virtual_engine as engines
+from ascend_cli.launch.virtual_engine import build
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
 from ascend_cli.launch.hubs import Hub, fetch_config
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch

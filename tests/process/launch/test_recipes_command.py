@@ -1,4 +1,4 @@
-from ascend_cli.launch.recipe_files import BUNDLED, load_recipe
+from ascend_cli.launch.recipe import BUNDLED, load_recipe
 from testkit.cli import ascend
 
 NAMES = sorted(path.stem for path in BUNDLED.glob("*.yaml"))

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from ascend_cli.errors import CannotTell
-from ascend_cli.tiers.check import run_checks
+from ascend_cli.base.errors import CannotTell
+from ascend_cli.ops.check import run_checks
 from ascend_runtime.check.steps import Result, Step
 from ascend_runtime.plan import Tier
 from testkit.cli import ascend

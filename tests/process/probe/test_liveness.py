@@ -10,14 +10,12 @@ import time
 
 import pytest
 
-from ascend_cli.errors import UsageError
-from ascend_cli.load.canary import send_canary
-from ascend_cli.load.client import Client
-from ascend_cli.load.outcome import Verdict
-from ascend_cli.load.probe import State, probe
-from ascend_cli.load.sentry import keep_watch
-from ascend_cli.load.server import Server
-from ascend_cli.load.stall import Patience
+from ascend_cli.base.errors import UsageError
+from ascend_cli.client.http import Client, Server, send_canary
+from ascend_cli.monitor.observe import keep_watch
+from ascend_cli.monitor.outcome import Verdict
+from ascend_cli.monitor.watchdog import Timeouts
+from ascend_cli.probe import ProbeState, probe
 from testkit.cli import ascend
 from testkit.fake_server import FakeServer, fake_server
 
@@ -41,15 +39,15 @@ def test_the_command_passes_a_server_that_answers_and_fails_a_frozen_one():
 @pytest.mark.parametrize(
     ("behaviour", "state"),
     [
-        ({"others": 60}, State.BUSY),
-        ({"prefill": 20, "prefill_shows": True}, State.BUSY),
-        ({"statuses": {"all": 429}}, State.BUSY),
-        ({"statuses": {"all": 404}}, State.IDLE),
-        ({"asleep": True}, State.ASLEEP),
-        ({"health": 503, "health_text": "Loading model"}, State.STARTING),
-        ({"health": 404, "metrics": False, "vllm": False}, State.ANSWERING),
-        ({"health": 503}, State.DEAD),
-        ({"statuses": {"all": 500}}, State.DEAD),
+        ({"others": 60}, ProbeState.BUSY),
+        ({"prefill": 20, "prefill_shows": True}, ProbeState.BUSY),
+        ({"statuses": {"all": 429}}, ProbeState.BUSY),
+        ({"statuses": {"all": 404}}, ProbeState.IDLE),
+        ({"asleep": True}, ProbeState.ASLEEP),
+        ({"health": 503, "health_text": "Loading model"}, ProbeState.STARTING),
+        ({"health": 404, "metrics": False, "vllm": False}, ProbeState.ANSWERING),
+        ({"health": 503}, ProbeState.DEAD),
+        ({"statuses": {"all": 500}}, ProbeState.DEAD),
     ],
 )
 def test_what_the_probe_makes_of_each_state(behaviour, state):
@@ -65,7 +63,7 @@ def test_a_missing_key_is_bad_usage_not_a_dead_server():
 def test_a_closed_port_is_dead_unless_a_young_server_is_about_to_open_it():
     with closed_port() as port:
         server = Server.at(f"127.0.0.1:{port}")
-        assert probe(server, 30, 600).state is State.DEAD
+        assert probe(server, 30, 600).state is ProbeState.DEAD
         argv = [
             sys.executable,
             "-c",
@@ -78,8 +76,8 @@ def test_a_closed_port_is_dead_unless_a_young_server_is_about_to_open_it():
         ]
         with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as starting:
             starting.stdout.readline()
-            assert probe(server, 30, 600).state is State.STARTING
-            assert probe(server, 30, -60).state is State.DEAD
+            assert probe(server, 30, 600).state is ProbeState.STARTING
+            assert probe(server, 30, -60).state is ProbeState.DEAD
             starting.communicate(b"\n")
 
 
@@ -105,7 +103,7 @@ async def watch(inside, seconds, traffic=False, **behaviour):
     asyncio.get_running_loop().call_later(seconds, stop.set)
     async with FakeServer(**behaviour) as fake, Client(server := Server(fake.url)) as user:
         sent = asyncio.create_task(send_canary(user) if traffic else asyncio.sleep(0))
-        outcome = await keep_watch(server, inside, Patience(1.5), stop)
+        outcome = await keep_watch(server, inside, Timeouts(1.5), stop)
         sent.cancel()
     return outcome and outcome.verdict, fake.requests
 

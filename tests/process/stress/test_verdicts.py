@@ -9,23 +9,23 @@ from dataclasses import replace
 
 import pytest
 
-from ascend_cli.load.outcome import Verdict
-from ascend_cli.load.request import KINDS, Request
-from ascend_cli.load.server import Server
-from ascend_cli.load.stall import Patience
-from ascend_cli.load.trial import run_load
-from ascend_cli.load.workload import Workload
+from ascend_cli.client.http import Server
+from ascend_cli.client.request import KINDS, Request
+from ascend_cli.client.workload import Workload
+from ascend_cli.monitor.monitor import run_load
+from ascend_cli.monitor.outcome import Verdict
+from ascend_cli.monitor.watchdog import Timeouts
 from testkit.cli import ASCEND, ascend
 from testkit.fake_server import WORDS, fake_server, tokens_for
 from testkit.replies import Replies
 
 ROUND = Workload(idle=0.05, peak=8)
-QUICK = Patience(stall_timeout=1.5)
+QUICK = Timeouts(stall_timeout=1.5)
 
 
-def run(workload=ROUND, patience=Patience(), **behaviour):  # noqa: B008
+def run(workload=ROUND, timeouts=Timeouts(), **behaviour):  # noqa: B008
     with fake_server(**behaviour) as server:
-        return run_load(Server.at(server.url), workload, patience=patience), server
+        return run_load(Server.at(server.url), workload, timeouts=timeouts), server
 
 
 def texts(workload, **behaviour):
@@ -62,10 +62,10 @@ def test_a_pass_gives_the_promised_keys_and_states_what_it_covered(tmp_path):
     assert result["tokens_per_s"] == result["figures"]["output_throughput"] > 0
     assert 0 < result["itl_ms"]["median"] <= result["itl_ms"]["p99"] == result["figures"]["p99_itl_ms"]
     assert result["ttft_ms"]["median"] > 0
-    figures = result["figures"]
-    assert figures["spec_decode_per_position_acceptance_rates"] == pytest.approx([0.5, 0.25], abs=0.01)
-    assert figures["spec_decode_acceptance_length"] == pytest.approx(1.75, abs=0.01)
-    assert figures["spec_decode_acceptance_rate"] == pytest.approx(37.5, abs=0.5)
+    stats = result["figures"]
+    assert stats["spec_decode_per_position_acceptance_rates"] == pytest.approx([0.5, 0.25], abs=0.01)
+    assert stats["spec_decode_acceptance_length"] == pytest.approx(1.75, abs=0.01)
+    assert stats["spec_decode_acceptance_rate"] == pytest.approx(37.5, abs=0.5)
     assert json.loads((tmp_path / "result.json").read_text()) == result
     assert not (tmp_path / "bug-report.md").exists()
 
@@ -85,29 +85,29 @@ def test_a_frozen_server_with_a_healthy_health_is_a_hang_that_can_be_replayed(tm
 
 @pytest.mark.parametrize("metrics", [True, False])
 def test_the_limit_that_follows_the_pace_calls_a_freeze_in_mid_stream(metrics):
-    outcome, _ = run(patience=Patience(scale=0.15), freeze_after=10, metrics=metrics)
+    outcome, _ = run(timeouts=Timeouts(scale=0.15), freeze_after=10, metrics=metrics)
     assert outcome.verdict is Verdict.HANG
     assert [len(reply.times) for reply in outcome.in_flight] == [10]
 
 
 def test_a_crawling_server_is_slow_not_hung():
     # Each token takes longer than the floor of 0.5 s.
-    outcome, _ = run(Workload(prompts=prompts("a", tokens=5)), Patience(scale=0.05), step=0.7, metrics=False)
+    outcome, _ = run(Workload(prompts=prompts("a", tokens=5)), Timeouts(scale=0.05), step=0.7, metrics=False)
     assert outcome.verdict is Verdict.PASS
-    assert outcome.figures.latencies["itl"].percentile_ms(50) > 600
+    assert outcome.stats.latencies["itl"].percentile_ms(50) > 600
 
 
 @pytest.mark.parametrize("behaviour", [{"others": 3.5}, {"prefill": 3.5, "prefill_shows": True}])
 def test_a_queue_or_a_long_prefill_that_metrics_show_is_not_a_hang(behaviour):
     outcome, _ = run(Workload(prompts=prompts("a")), QUICK, **behaviour)
     assert outcome.verdict is Verdict.PASS
-    assert outcome.figures.latencies["ttft"].percentile_ms(50) > 2000
+    assert outcome.stats.latencies["ttft"].percentile_ms(50) > 2000
 
 
 def test_requests_that_queue_behind_our_own_are_not_stuck():
     workload = Workload(prompts=prompts(*"abcdefghijklmnop"), concurrency=16)
     outcome, server = run(workload, QUICK, slots=1, step=0.025, metrics=False)
-    assert (outcome.verdict, outcome.figures.completed, server.most_at_once) == (Verdict.PASS, 16, 16)
+    assert (outcome.verdict, outcome.stats.completed, server.most_at_once) == (Verdict.PASS, 16, 16)
 
 
 def test_dying_in_mid_stream_is_a_crash_and_names_what_was_in_flight():
@@ -132,8 +132,8 @@ def test_one_stuck_stream_is_called_while_the_others_flow():
     )
     assert (outcome.verdict, outcome.failure.cause) == (Verdict.HANG, "stuck_stream")
     assert len(outcome.involved) == 1
-    assert outcome.figures.completed > 10
-    assert outcome.figures.duration < 50
+    assert outcome.stats.completed > 10
+    assert outcome.stats.duration < 50
 
 
 @pytest.mark.parametrize(
@@ -151,13 +151,13 @@ def test_a_failed_request_gives_errors(behaviour, cause, words):
     outcome, _ = run(Workload(prompts=prompts(*"abcd"), concurrency=1), **behaviour)
     assert (outcome.verdict, outcome.failure.signature) == (Verdict.ERRORS, f"load:errors:{cause}")
     assert words in outcome.failure.summary
-    assert (outcome.figures.completed, outcome.figures.failed) == (3, 1)
+    assert (outcome.stats.completed, outcome.stats.failed) == (3, 1)
     assert [reply.request.name for reply in outcome.involved] == ["p1"]
 
 
 def test_a_search_can_stop_at_the_first_error():
     workload = Workload(prompts=prompts("a"), concurrency=1, duration=60)
-    outcome, server = run(workload, Patience(stop_on_error=True), statuses={3: 500})
+    outcome, server = run(workload, Timeouts(stop_on_error=True), statuses={3: 500})
     assert (outcome.verdict, server.requests) == (Verdict.ERRORS, 3)
 
 
@@ -188,32 +188,32 @@ def test_a_reply_that_never_ends_is_garbled():
 
 def test_kinds_that_the_server_refuses_are_left_out_and_named():
     outcome, _ = run(chat=False)
-    assert (outcome.verdict, outcome.figures.refused, outcome.uncovered_kinds) == (Verdict.PASS, 1, ["chat"])
+    assert (outcome.verdict, outcome.stats.refused, outcome.uncovered_kinds) == (Verdict.PASS, 1, ["chat"])
     assert "no chat template" in outcome.notes[0]
 
 
 def test_a_strict_server_gets_only_standard_fields():
     outcome, _ = run(vllm=False)
-    assert (outcome.verdict, outcome.figures.failed, outcome.uncovered_kinds) == (Verdict.PASS, 0, ["top_k"])
+    assert (outcome.verdict, outcome.stats.failed, outcome.uncovered_kinds) == (Verdict.PASS, 0, ["top_k"])
 
 
 def test_a_server_that_refuses_everything_does_not_pass():
     outcome, _ = run(Workload(requests=3), statuses={"all": 404})
-    assert (outcome.verdict, outcome.figures.failed) == (Verdict.ERRORS, 3)
+    assert (outcome.verdict, outcome.stats.failed) == (Verdict.ERRORS, 3)
 
 
 def test_cancellations_reach_the_server():
     outcome, server = run(Workload(requests=5, concurrency=5, only=("cancelled",)), step=0.03)
-    assert outcome.figures.cancelled == outcome.figures.completed == 5
+    assert outcome.stats.cancelled == outcome.stats.completed == 5
     assert server.tokens < 5 * 64
 
 
 def test_concurrency_count_and_rate_are_kept_to():
     outcome, server = run(Workload(prompts=prompts("a"), requests=23, concurrency=5), step=0.02)
-    assert (server.requests, outcome.figures.most_in_flight) == (23, 5)
+    assert (server.requests, outcome.stats.most_in_flight) == (23, 5)
     outcome, server = run(Workload(prompts=prompts("a"), requests=30, rate=40))
     assert server.requests == 30
-    assert outcome.figures.duration > 0.4
+    assert outcome.stats.duration > 0.4
 
 
 def test_a_request_that_is_not_streamed_keeps_its_answer():

@@ -3,10 +3,9 @@
 import pytest
 
 from ascend_cli.accuracy.endpoint import Endpoint
-from ascend_cli.accuracy.harness import Harness
-from ascend_cli.accuracy.tasks import Task
-from ascend_cli.errors import CannotTell, UsageError
-from ascend_cli.load.server import Server
+from ascend_cli.accuracy.tasks import LmEval, Task
+from ascend_cli.base.errors import CannotTell, UsageError
+from ascend_cli.client.http import Server
 from testkit.fake_server import fake_server
 from testkit.local_task import lm_eval_python, write_task
 
@@ -23,7 +22,7 @@ def run(tmp_path, monkeypatch):
 
     def run(task, limit=None):
         with fake_server(api_key=KEY) as server:
-            harness = Harness.find([task], str(lm_eval_python()), None)
+            harness = LmEval.find([task], str(lm_eval_python()), None)
             endpoint = Endpoint(Server(server.url, KEY))
             return harness.run(task, endpoint, None, limit, tmp_path / "out", lambda _: None), server.bodies
 
@@ -48,5 +47,5 @@ def test_missing_data_is_named(run, tmp_path):
 
 def test_an_unknown_task_is_refused_before_the_run():
     with pytest.raises(UsageError) as refusal:
-        Harness.find([Task("gsm8k"), Task("gsm8kk")], str(lm_eval_python()), None)
+        LmEval.find([Task("gsm8k"), Task("gsm8kk")], str(lm_eval_python()), None)
     assert "Did you mean gsm8k?" in refusal.value.fix

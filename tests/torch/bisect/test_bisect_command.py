@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from ascend_cli.search.reproducer import reproducer
+from ascend_cli.bisect.result import reproducer
 from ascend_runtime.plan import Plan, RecordLevel
 from testkit.bisect_runs import bisect, journal_lines, signal_during
 from testkit.cli import ascend

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ascend_cli.launch.recipe_files import load_recipe
+from ascend_cli.launch.recipe import load_recipe
 from testkit import toy_engine
 from testkit.bisect_runs import bisect, journal_lines, signal_during
 from testkit.cli import ascend

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from ascend_cli.diagnosis.checks.computation import computation
-from ascend_cli.diagnosis.stack import Stack
+from ascend_cli.doctor.environment import Environment
+from ascend_cli.doctor.host_checks import computation
 from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import Chip, Inventory
 from testkit.cli import ascend
@@ -33,5 +33,5 @@ def test_the_real_compiler(tmp_path, soc, expected):
 )
 def test_the_computation_on_the_virtual_npu(knowledge, faults, expected):
     host = Host(virtual_env(faults=faults, ASCEND_VIRTUAL_DEVICES="2"), timeout=30)
-    stack = Stack("", {"torch-npu": "2.10.0"}, Inventory(chips=(Chip(0), Chip(1))))
+    stack = Environment("", {"torch-npu": "2.10.0"}, Inventory(chips=(Chip(0), Chip(1))))
     assert next(computation(host, stack, sys.executable, knowledge)).id == expected

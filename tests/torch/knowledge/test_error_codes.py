@@ -2,11 +2,10 @@ import re
 
 import pytest
 
-from ascend_cli.diagnosis import knowledge as knowledge_base
-from ascend_cli.diagnosis.language import Language
-from ascend_cli.diagnosis.logs.codes import codes
-from ascend_cli.diagnosis.logs.explain import log_findings
-from ascend_cli.diagnosis.logs.matching import scanner_for
+from ascend_cli.knowledge import load as knowledge_base
+from ascend_cli.knowledge.load import Language
+from ascend_cli.logs.explain import log_findings
+from ascend_cli.logs.matching import codes, scanner_for
 from testkit.wheels import wheel_site
 
 

@@ -6,11 +6,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import rel_entr
 
-from ascend_cli.accuracy.checks import Judged, choose_groups
-from ascend_cli.accuracy.comparison import compare, divergence
-from ascend_cli.accuracy.limits import Noise, limits_for, measured_noise
-from ascend_cli.accuracy.traces import Prompt, Step, Trace
-from ascend_cli.errors import UsageError
+from ascend_cli.accuracy.checks import ComparisonResult, choose_groups
+from ascend_cli.accuracy.comparison import (
+    Noise,
+    Prompt,
+    TokenStep,
+    Trace,
+    compare,
+    divergence,
+    limits_for,
+    measured_noise,
+)
+from ascend_cli.base.errors import UsageError
 from testkit.toy_server import listed, logprobs
 
 PROMPT = Prompt("p", (1, 2))
@@ -18,7 +25,7 @@ PROMPT = Prompt("p", (1, 2))
 
 def step(logits, token=None):
     token = logits.index(max(logits)) if token is None else token
-    return Step(token, listed(logprobs(logits), token))
+    return TokenStep(token, listed(logprobs(logits), token))
 
 
 def trace(*steps):
@@ -26,18 +33,18 @@ def trace(*steps):
 
 
 def failed(ours, theirs, noise=None):
-    judged = Judged("x", compare([(ours, theirs)]), limits_for(noise or Noise()))
-    return [check.name for check in judged.checks if not check.passed]
+    compared = ComparisonResult("x", compare([(ours, theirs)]), limits_for(noise or Noise()))
+    return [check.name for check in compared.checks if not check.passed]
 
 
 def test_two_generations_are_compared_up_to_their_first_divergence():
     same, other = step([3, 1, 0]), step([0, 9, 0])
     ours, theirs = trace(same, step([2.01, 2, 0]), same), trace(same, step([2, 2.01, 0]), other)
-    judged = Judged("x", compare([(ours, theirs)]), limits_for(Noise()))
-    assert [point.index for point in judged.comparison.points] == [0, 1]
-    assert judged.comparison.agreement == 0.5
-    assert judged.passed
-    assert judged.parting.index == 1
+    compared = ComparisonResult("x", compare([(ours, theirs)]), limits_for(Noise()))
+    assert [point.index for point in compared.comparison.points] == [0, 1]
+    assert compared.comparison.agreement == 0.5
+    assert compared.passed
+    assert compared.first_divergence.index == 1
 
 
 def test_a_reference_that_scores_is_compared_past_a_near_tie():
@@ -46,9 +53,9 @@ def test_a_reference_that_scores_is_compared_past_a_near_tie():
         trace(same, step([2.01, 2, 0]), same),
         trace(same, step([2, 2.01, 0], 0), step([0, 9, 0], 0)),
     )
-    judged = Judged("x", compare([(ours, theirs)]), limits_for(Noise()))
-    assert not judged.passed
-    assert judged.parting.index == 2
+    compared = ComparisonResult("x", compare([(ours, theirs)]), limits_for(Noise()))
+    assert not compared.passed
+    assert compared.first_divergence.index == 2
 
 
 def test_a_greedy_token_that_is_not_the_likeliest_fails_though_the_logprobs_agree():
@@ -60,8 +67,8 @@ def test_a_greedy_token_that_is_not_the_likeliest_fails_though_the_logprobs_agre
     [(0, 0.068, []), (0, 0.070, ["x.first_token"]), (1, 0.137, []), (1, 0.139, ["x.logprob"])],
 )
 def test_the_limits_start_from_upstreams(index, error, expected):
-    right = [Step(0, {0: -2.0, 1: -3.0})] * 9
-    ours = [*right[:index], Step(0, {0: -2.0 - error, 1: -3.0}), *right[index + 1 :]]
+    right = [TokenStep(0, {0: -2.0, 1: -3.0})] * 9
+    ours = [*right[:index], TokenStep(0, {0: -2.0 - error, 1: -3.0}), *right[index + 1 :]]
     assert failed(trace(*ours), trace(*right)) == expected
 
 
@@ -102,7 +109,7 @@ def test_one_wild_position_is_not_noise():
 
 @pytest.mark.parametrize("top", [{0: math.nan}, {0: -1, 1: math.nan}, {0: 12.5}, {0: -0.1, 1: -0.1}, {1: -1}])
 def test_what_is_no_logprob(top):
-    assert not Step(0, top).is_valid
+    assert not TokenStep(0, top).is_valid
 
 
 def test_choosing_checks():

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from ascend_cli.accuracy.job import Asked, plan_job
-from ascend_cli.errors import UsageError
+from ascend_cli.accuracy.job import AccuracyOptions, plan_job
+from ascend_cli.base.errors import UsageError
 from ascend_cli.launch.options import LaunchOptions
 
 KEY = "a-key-for-this-test"
@@ -26,12 +26,12 @@ KEY = "a-key-for-this-test"
 )
 def test_bad_calls(config_model, launch, options, message):
     with pytest.raises(UsageError) as refusal:
-        plan_job(Asked(LaunchOptions(str(config_model), virtual="310p3", **launch), **options))
+        plan_job(AccuracyOptions(LaunchOptions(str(config_model), virtual="310p3", **launch), **options))
     assert message in f"{refusal.value.message} {refusal.value.fix}"
 
 
 def test_the_bisect_line_repeats_the_launch(config_model):
     options = LaunchOptions(str(config_model), virtual="310p3", engine_args=("--seed", "1", "--api-key", KEY))
-    line = plan_job(Asked(options)).bisect_line(["reference", "speculation"])
+    line = plan_job(AccuracyOptions(options)).bisect_line(["reference", "speculation"])
     checks = "--accuracy-check reference --accuracy-check decode"
     assert line == f"ascend bisect {config_model} --virtual 310p3 --accuracy eager {checks} -- --seed 1"

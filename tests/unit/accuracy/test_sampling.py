@@ -3,8 +3,8 @@ import random
 
 import pytest
 
+from ascend_cli.accuracy.comparison import TokenStep
 from ascend_cli.accuracy.sampling import Draw, Setting, sampling_checks
-from ascend_cli.accuracy.traces import Step
 from testkit.toy_server import draw, listed, logprobs
 
 SETTINGS = (
@@ -27,7 +27,7 @@ def draws(seed, each, bias=0.0, grid=0.0, settings=SETTINGS, **overrides):
     for setting in settings:
         how = {**vars(setting), "renormalise": bool(seed % 2), **overrides}
         tokens = (draw(dice, skewed, **how) for _ in range(each))
-        found += [Draw(setting, Step(token, listed(values, token))) for token in tokens]
+        found += [Draw(setting, TokenStep(token, listed(values, token))) for token in tokens]
     return found
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from ascend_cli.accuracy.tasks import Scores, plan_task, task_checks
-from ascend_cli.errors import CannotTell, UsageError
-from ascend_cli.launch.recipe_files import load_recipe
+from ascend_cli.base.errors import CannotTell, UsageError
+from ascend_cli.launch.recipe import load_recipe
 
 STRICT, FLEXIBLE = "exact_match,strict-match", "exact_match,flexible-extract"
 

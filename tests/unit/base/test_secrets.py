@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from ascend_cli.secrets import is_secret, redact, redact_argv, redact_env
+from ascend_cli.base.secrets import is_secret, redact, redact_argv, redact_env
 
 
 @pytest.mark.parametrize(

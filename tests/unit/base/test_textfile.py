@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ascend_cli.errors import UsageError
-from ascend_cli.textfile import BLOCK_BYTES, EmptyFile, clean, decode, read_blocks, read_text
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.text import BLOCK_BYTES, EmptyFile, clean, decode, read_blocks, read_text
 
 TEXT = "模型: Qwen\nport: 8000\n"
 

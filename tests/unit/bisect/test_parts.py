@@ -2,23 +2,30 @@ import json
 
 import pytest
 
-from ascend_cli.errors import CannotTell, UsageError
-from ascend_cli.hardware import memory
+from ascend_cli.base.errors import CannotTell, UsageError
+from ascend_cli.bisect.job import BisectJob
+from ascend_cli.bisect.journal import new_journal, reopened_journal
+from ascend_cli.bisect.repro_load import loads
+from ascend_cli.bisect.subject import ineffective_operators, signature_of
+from ascend_cli.bisect.switches import (
+    FailingLaunch,
+    operator_switches,
+    setting_changes,
+    setting_switches,
+    stall_scale,
+    still_on,
+    with_settings,
+)
+from ascend_cli.bisect.trials import Purpose, SearchConfig, Switch, Trial, TrialResult, TrialSpec
+from ascend_cli.client.request import Request
+from ascend_cli.client.workload import Workload, workload_to_json
+from ascend_cli.hardware.detect import memory_in_use, wait_until_free
 from ascend_cli.hardware.inventory import Chip, Inventory
 from ascend_cli.launch.flags import lookup
+from ascend_cli.launch.operators import TierOptions, resolve
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.load.outcome import Failure, Stage, Verdict
-from ascend_cli.load.replay import workload_to_json
-from ascend_cli.load.request import Request
-from ascend_cli.load.workload import Workload
-from ascend_cli.search import clues, operators, settings
-from ascend_cli.search.job import Job
-from ascend_cli.search.journal import new_journal, reopened_journal
-from ascend_cli.search.logic.trials import Ask, Goal, Purpose, Seen, Switch, Trial
-from ascend_cli.search.provocation import loads
-from ascend_cli.search.signatures import signature_of
-from ascend_cli.tiers import Choices, resolve
+from ascend_cli.monitor.outcome import Failure, Phase, Verdict
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Tier
 from ascend_runtime.reports import Report
@@ -33,7 +40,7 @@ def planned(model, soc="910b3", engine="0.23.0", **options):
 
 
 def offered(launch, log=LOG):
-    return {switch.name: switch for switch in settings.setting_switches(launch, log)}
+    return {switch.name: switch for switch in setting_switches(launch, log)}
 
 
 def test_only_settings_that_are_on_are_switches(config_model):
@@ -61,8 +68,8 @@ def test_only_settings_that_are_on_are_switches(config_model):
 
 def test_a_setting_is_switched_as_its_release_reads_it(config_model):
     old, new = (offered(planned(config_model, engine=engine)) for engine in ("0.18.0rc1", "0.23.0"))
-    assert settings.changes(old["VLLM_ASCEND_ENABLE_NZ"]) == ({}, {"VLLM_ASCEND_ENABLE_NZ": "0"})
-    assert settings.changes(new["weight_nz_mode"]) == ({"additional-config": {"weight_nz_mode": 0}}, {})
+    assert setting_changes(old["VLLM_ASCEND_ENABLE_NZ"]) == ({}, {"VLLM_ASCEND_ENABLE_NZ": "0"})
+    assert setting_changes(new["weight_nz_mode"]) == ({"additional-config": {"weight_nz_mode": 0}}, {})
 
 
 @pytest.mark.parametrize("engine", ["0.18.0rc1", "0.23.0", "0.35.0rc1"])
@@ -74,17 +81,15 @@ def test_with_all_settings_switched_the_launch_is_valid_and_none_is_left(config_
     )
     switches = offered(launch, "")
     assert {"speculation", "prefix_caching", "multistream_overlap_shared_expert"} <= set(switches)
-    after = plan_launch(settings.with_settings(launch.options, switches.values()), dry_run=True)
+    after = plan_launch(with_settings(launch.options, switches.values()), dry_run=True)
     assert offered(after, "") == {}
     assert lookup(after.flags, "additional-config.ascend_compilation_config.fuse_norm_quant") is False
-    assert list(settings.still_on(switches.values(), after, "enable_prefix_caching=True")) == [
-        "prefix_caching"
-    ]
+    assert list(still_on(switches.values(), after, "enable_prefix_caching=True")) == ["prefix_caching"]
 
 
 def test_a_fallback_knows_the_graph_mode_that_it_needs():
     mode = GraphMode.FULL_DECODE_ONLY
-    base = operators.Base(mode, lambda more: resolve(None, None, mode, Choices(None, more, False)))
+    base = FailingLaunch(mode, lambda more: resolve(None, None, mode, TierOptions(None, more, False)))
     tiers = {"npu::npu_swiglu": (Tier.TORCH, Tier.HOST), "aten::mm": (Tier.HOST,), "aten::sort": (Tier.HOST,)}
     calls = dict.fromkeys([*tiers, "c10d::allreduce_"], 1)
     graphs = {"0": ("npu::npu_swiglu", "aten::mm")}
@@ -100,7 +105,7 @@ def test_a_fallback_knows_the_graph_mode_that_it_needs():
         graphs=graphs,
         last_calls=calls,
     )
-    switches = {switch.name: switch for switch in operators.operator_switches(base, [report], ())}
+    switches = {switch.name: switch for switch in operator_switches(base, [report], ())}
     assert {name: switch.implies[-1:] for name, switch in switches.items()} == {
         "aten::mm": ("graph_mode=none",),
         "aten::mm=sync": ("graph_mode=none",),
@@ -110,29 +115,22 @@ def test_a_fallback_knows_the_graph_mode_that_it_needs():
         "npu::npu_swiglu=sync": ("graph_mode=none",),
     }
     cheap, heavy = ([switches[name]] for name in ("npu::npu_swiglu", "aten::mm"))
-    assert (
-        1
-        == operators.stall_scale([])
-        < operators.stall_scale(cheap, 2**34)
-        < operators.stall_scale(heavy, 2**34)
-    )
+    assert 1 == stall_scale([]) < stall_scale(cheap, 2**34) < stall_scale(heavy, 2**34)
 
 
 def test_an_operator_that_ran_unswitched_on_one_rank_did_not_take_effect():
-    ask = Ask(Purpose.SEARCH, (Switch("aten::mm"), Switch("aten::sort"), Switch("aten::idle")))
+    spec = TrialSpec(Purpose.SEARCH, (Switch("aten::mm"), Switch("aten::sort"), Switch("aten::idle")))
     both = {"aten::mm": Tier.HOST, "aten::sort": Tier.HOST}
     reports = [
         Report("h", 1, "", 0, calls=dict.fromkeys(both, 1), switched=both),
         Report("h", 2, "", 1, calls=dict.fromkeys(both, 1), switched={"aten::sort": Tier.HOST}),
     ]
-    assert clues.ineffective_operators(ask, reports, passed=False) == {
-        "aten::mm": "It ran as before on rank 1."
-    }
+    assert ineffective_operators(spec, reports, passed=False) == {"aten::mm": "It ran as before on rank 1."}
 
 
 def failed(*switches, purpose=Purpose.SEARCH, **details):
-    seen = Seen("hang", round=1, details=details, suspects=(("aten::mm",),))
-    return Trial(Ask(purpose, tuple(map(Switch, switches))), seen)
+    result = TrialResult("hang", round=1, details=details, suspects=(("aten::mm",),))
+    return Trial(TrialSpec(purpose, tuple(map(Switch, switches))), result)
 
 
 def test_the_short_load_is_used_only_while_it_provokes_every_failure():
@@ -141,7 +139,8 @@ def test_the_short_load_is_used_only_while_it_provokes_every_failure():
 
     def sent(purpose):
         return [
-            (load.part, load.workload.requests) for load in loads(Ask(purpose, (), 2), history, Workload())
+            (load.part, load.workload.requests)
+            for load in loads(TrialSpec(purpose, (), 2), history, Workload())
         ]
 
     assert sent(Purpose.SEARCH) == [("short 0", 1), ("round", 9), ("round", 9)]
@@ -157,8 +156,8 @@ def test_the_short_load_is_used_only_while_it_provokes_every_failure():
     [
         (Failure(Verdict.CRASH, "stream-sync-timeout", ""), [], "hang"),
         (Failure(Verdict.CRASH, "out-of-memory", ""), ["aten::mm"], "crash (out-of-memory)"),
-        (Failure(Verdict.HANG, "", "", Stage.STARTUP), ["aten::mm"], "hang"),
-        (Failure(Verdict.HANG, "", "", Stage.STARTUP), ["aten::sort"], "hang at start-up"),
+        (Failure(Verdict.HANG, "", "", Phase.STARTUP), ["aten::mm"], "hang"),
+        (Failure(Verdict.HANG, "", "", Phase.STARTUP), ["aten::sort"], "hang at start-up"),
     ],
 )
 def test_which_failures_are_the_first_one_again(failure, suspects, signature):
@@ -169,17 +168,17 @@ def test_the_next_trial_waits_for_the_memory():
     def chips(used):
         return Inventory(chips=(Chip(0, memory_used_mb=used, memory_total_mb=64000),))
 
-    idle, slept = memory.memory_in_use(chips(3400).chips), []
+    idle, slept = memory_in_use(chips(3400).chips), []
     readings = iter([chips(60000), Inventory(), chips(9000), chips(3450)])
-    memory.wait_until_free(idle, readings.__next__, print, slept.append, lambda: sum(slept))
+    wait_until_free(idle, readings.__next__, print, slept.append, lambda: sum(slept))
     assert len(slept) == 3
     with pytest.raises(CannotTell, match="still holds 56600 MB"):
-        memory.wait_until_free(idle, lambda: chips(60000), print, slept.append, lambda: sum(slept))
+        wait_until_free(idle, lambda: chips(60000), print, slept.append, lambda: sum(slept))
 
 
 @pytest.fixture
 def journalled(tmp_path):
-    job = Job(LaunchOptions("m", env={"A": None}), Goal(), Workload(seed=3))
+    job = BisectJob(LaunchOptions("m", env={"A": None}), SearchConfig(), Workload(seed=3))
     _, trials = solve(made_up(4), hangs_unless({"op2"}))
     with new_journal(tmp_path, job) as journal:
         for trial in trials:

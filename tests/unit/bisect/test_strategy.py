@@ -4,16 +4,16 @@ import random
 
 import pytest
 
-from ascend_cli.search.logic.strategy import search
-from ascend_cli.search.logic.trials import Goal, Kind, Purpose, Seen, Switch, Verdict
+from ascend_cli.bisect.search import search
+from ascend_cli.bisect.trials import Purpose, SearchConfig, SearchVerdict, Switch, SwitchKind, TrialResult
 from testkit.bisect_world import EAGER, applied, cure_of, hangs_unless, operator, operators, runner, solve
 
 
 def test_a_right_suspect_is_confirmed_both_ways_in_four_starts():
     answer, trials = solve(operators(40), hangs_unless({"op31"}), suspects=["op31"])
-    assert (cure_of(answer), answer.verdict) == ({"op31"}, Verdict.FOUND)
+    assert (cure_of(answer), answer.verdict) == ({"op31"}, SearchVerdict.FOUND)
     assert [trial.passed for trial in trials] == [False, True, False, True]
-    assert "op31=sync" in trials[2].ask.names
+    assert "op31=sync" in trials[2].spec.names
     assert 0.95 <= answer.confidence < 1
 
 
@@ -38,7 +38,7 @@ def test_independent_culprits_are_all_found():
 
 
 def test_of_a_combination_the_cheapest_is_the_cure_and_the_others_are_named():
-    settings = [Switch("aiv", Kind.SETTING, 10), Switch("prefix_caching", Kind.SETTING, 30)]
+    settings = [Switch("aiv", SwitchKind.SETTING, 10), Switch("prefix_caching", SwitchKind.SETTING, 30)]
     rule = hangs_unless({"op7"}, {"aiv"}, {"prefix_caching"})
     answer, _ = solve([*settings, *operators(20)], rule, ["op7"])
     assert cure_of(answer) == {"aiv"}
@@ -60,7 +60,7 @@ def test_it_tells_a_fallback_from_the_graph_mode_that_comes_with_it(cause):
     if cause == "eager":
         assert answer.causes[0].explains.name == "in_graph"
     else:
-        assert any("eager" in applied(trial.ask) and not trial.passed for trial in trials)
+        assert any("eager" in applied(trial.spec) and not trial.passed for trial in trials)
 
 
 def test_a_fallback_that_only_synchronises_is_a_race():
@@ -69,7 +69,7 @@ def test_a_fallback_that_only_synchronises_is_a_race():
 
 
 def test_a_hang_in_eager_mode_does_not_hide_the_cure():
-    def rule(names, ask):
+    def rule(names, spec):
         return None if "op8" in names and "eager" not in names else "hang"
 
     answer, _ = solve([*operators(9), EAGER], rule, ["eager"])
@@ -78,7 +78,7 @@ def test_a_hang_in_eager_mode_does_not_hide_the_cure():
 
 @pytest.mark.parametrize("spoiler", ["op0", "op5", "op19"])
 def test_a_switch_that_breaks_the_launch_is_neither_the_cure_nor_cleared(spoiler):
-    def rule(names, ask):
+    def rule(names, spec):
         return "crash" if spoiler in names else None if "op12" in names else "hang"
 
     answer, _ = solve(operators(20), rule, [spoiler])
@@ -87,17 +87,17 @@ def test_a_switch_that_breaks_the_launch_is_neither_the_cure_nor_cleared(spoiler
 
 
 def test_turning_a_hang_into_a_crash_is_no_cure():
-    answer, _ = solve(operators(12), lambda names, ask: "crash" if "op4" in names else "hang", ["op4"])
-    assert (answer.verdict, answer.cure) == (Verdict.INCONCLUSIVE, ())
+    answer, _ = solve(operators(12), lambda names, spec: "crash" if "op4" in names else "hang", ["op4"])
+    assert (answer.verdict, answer.cure) == (SearchVerdict.INCONCLUSIVE, ())
     assert list(answer.not_cleared) == ["op4"]
 
 
 @pytest.mark.parametrize("at_start", [True, False])
 @pytest.mark.parametrize("culprit", range(12))
 def test_a_failure_that_switches_bring_is_no_second_fault(culprit, at_start):
-    def rule(names, ask):
+    def rule(names, spec):
         if {"op1", "op2"} <= names and "eager" not in names:
-            return Seen("crash", at_start=at_start)
+            return TrialResult("crash", at_start=at_start)
         return None if f"op{culprit}" in names else "hang"
 
     answer, _ = solve([*operators(12), EAGER], rule, hints=False)
@@ -107,7 +107,7 @@ def test_a_failure_that_switches_bring_is_no_second_fault(culprit, at_start):
 
 
 def test_a_second_fault_of_another_sort_behind_the_first_is_cured_too():
-    def rule(names, ask):
+    def rule(names, spec):
         return "hang" if "op4" not in names else "crash" if "op9" not in names else None
 
     assert cure_of(solve(operators(12), rule, ["op4"])[0]) == {"op4", "op9"}
@@ -121,34 +121,34 @@ def test_one_unrelated_failure_changes_nothing(when):
 
 
 def test_a_switch_that_did_not_take_effect_is_not_cleared():
-    def rule(names, ask):
-        return Seen("hang", round=1, ineffective={"op2": "refused"}) if "op2" in names else "hang"
+    def rule(names, spec):
+        return TrialResult("hang", round=1, ineffective={"op2": "refused"}) if "op2" in names else "hang"
 
     answer, _ = solve(operators(6), rule)
-    assert (answer.verdict, answer.not_cleared) == (Verdict.INCONCLUSIVE, {"op2": "refused"})
+    assert (answer.verdict, answer.not_cleared) == (SearchVerdict.INCONCLUSIVE, {"op2": "refused"})
 
 
 def test_void_trials_count_for_nothing_and_three_in_a_row_end_it():
     count, steady = itertools.count(), hangs_unless({"op9"})
-    void = Seen(void=True, summary="no plan")
+    void = TrialResult(void=True, summary="no plan")
     answer, _ = solve(operators(16), lambda *both: void if next(count) % 2 else steady(*both))
     assert cure_of(answer) == {"op9"}
-    answer, trials = solve(operators(16), lambda names, ask: void if names else "hang")
-    assert (answer.verdict, len(trials)) == (Verdict.INCONCLUSIVE, 4)
+    answer, trials = solve(operators(16), lambda names, spec: void if names else "hang")
+    assert (answer.verdict, len(trials)) == (SearchVerdict.INCONCLUSIVE, 4)
     assert "no plan" in answer.reason
 
 
 def test_no_failure_is_not_reproduced():
-    answer, trials = solve(operators(5), lambda names, ask: None, attempts=3)
-    assert (answer.verdict, len(trials)) == (Verdict.NOT_REPRODUCED, 3)
+    answer, trials = solve(operators(5), lambda names, spec: None, attempts=3)
+    assert (answer.verdict, len(trials)) == (SearchVerdict.NOT_REPRODUCED, 3)
 
 
 def test_if_recording_hides_the_failure_it_goes_on_without():
     answer, trials = solve(
-        operators(8), lambda names, ask: None if ask.recorded or "op5" in names else "hang"
+        operators(8), lambda names, spec: None if spec.recorded or "op5" in names else "hang"
     )
     assert (cure_of(answer), answer.recorded) == ({"op5"}, False)
-    assert not any(trial.ask.recorded for trial in trials[1:])
+    assert not any(trial.spec.recorded for trial in trials[1:])
 
 
 @pytest.mark.parametrize("lengthens", [True, False])
@@ -157,25 +157,25 @@ def test_a_failure_that_goes_away_by_itself_gets_no_cure(lengthens):
     answer, _ = solve(
         operators(8), lambda *_: None if next(count) else "hang", ["op1"], lengthens, attempts=3
     )
-    assert (answer.verdict, answer.cure) == (Verdict.INCONCLUSIVE, ())
+    assert (answer.verdict, answer.cure) == (SearchVerdict.INCONCLUSIVE, ())
     assert "conflict" in answer.reason
 
 
 def test_the_budget_is_kept_and_gives_no_guess():
     answer, trials = solve(operators(100), hangs_unless({"op70"}), budget=6)
-    assert (answer.verdict, answer.cure, len(trials)) == (Verdict.INCONCLUSIVE, (), 6)
+    assert (answer.verdict, answer.cure, len(trials)) == (SearchVerdict.INCONCLUSIVE, (), 6)
 
 
 def test_a_later_failure_and_a_higher_confidence_make_passing_trials_longer():
     def rounds(failing_round, confidence):
-        def run(ask, history):
-            if "op0" in ask.names:
-                return Seen()
-            return Seen("hang", round=failing_round, offers=() if history else tuple(operators(4)))
+        def run(spec, history):
+            if "op0" in spec.names:
+                return TrialResult()
+            return TrialResult("hang", round=failing_round, offers=() if history else tuple(operators(4)))
 
-        answer, trials = search(Goal(confidence), run)
+        answer, trials = search(SearchConfig(confidence), run)
         assert answer.confidence >= confidence
-        return trials[-1].ask.rounds
+        return trials[-1].spec.rounds
 
     assert rounds(1, 0.95) < rounds(5, 0.95) < rounds(5, 0.999)
 
@@ -185,25 +185,25 @@ def test_a_fault_that_strikes_by_chance_in_each_round_is_found():
         dice = random.Random(seed)
         chance, culprit = dice.choice([0.1, 0.3, 0.6]), f"op{dice.randrange(30)}"
 
-        def run(ask, history, dice=dice, chance=chance, culprit=culprit):
+        def run(spec, history, dice=dice, chance=chance, culprit=culprit):
             offers = () if history else tuple(operators(30))
-            rounds = range(1, 1 + (ask.rounds if history else 100))
-            struck = next((n for n in rounds if culprit not in ask.names and dice.random() < chance), None)
-            return Seen(struck and "hang", round=struck, offers=offers)
+            rounds = range(1, 1 + (spec.rounds if history else 100))
+            struck = next((n for n in rounds if culprit not in spec.names and dice.random() < chance), None)
+            return TrialResult(struck and "hang", round=struck, offers=offers)
 
-        assert cure_of(search(Goal(), run)[0]) == {culprit}, seed
+        assert cure_of(search(SearchConfig(), run)[0]) == {culprit}, seed
 
 
 def test_output_that_the_reference_disproves_is_the_failure():
-    def run(ask, history):
+    def run(spec, history):
         if not history:
-            return Seen(unchecked=True, offers=tuple(operators(8)))
-        if ask.purpose is Purpose.REFERENCE:
-            return Seen(disproves=(0,))
-        return Seen() if "op6" in ask.names else Seen("wrong_output", round=1)
+            return TrialResult(unchecked=True, offers=tuple(operators(8)))
+        if spec.purpose is Purpose.REFERENCE:
+            return TrialResult(disproves=(0,))
+        return TrialResult() if "op6" in spec.names else TrialResult("wrong_output", round=1)
 
-    answer, trials = search(Goal(), run)
-    assert (cure_of(answer), trials[0].seen.failure) == ({"op6"}, "wrong_output")
+    answer, trials = search(SearchConfig(), run)
+    assert (cure_of(answer), trials[0].result.failure) == ({"op6"}, "wrong_output")
 
 
 @pytest.mark.parametrize(
@@ -213,34 +213,38 @@ def test_output_that_the_reference_disproves_is_the_failure():
 def test_it_tells_a_card_from_an_operator(cards, follows):
     struck = itertools.cycle(cards)
 
-    def run(ask, history):
-        if "op1" in ask.names:
-            return Seen()
-        return Seen(
+    def run(spec, history):
+        if "op1" in spec.names:
+            return TrialResult()
+        return TrialResult(
             "hang", round=1, offers=() if history else tuple(operators(2)), cards=next(struck), card_count=2
         )
 
-    assert search(Goal(), run)[0].follows == follows
+    assert search(SearchConfig(), run)[0].follows == follows
 
 
 def test_resumed_at_any_point_it_asks_for_the_same_trials():
-    def flaky(ask, history):
+    def flaky(spec, history):
         lucky = random.Random(len(history)).random() < 0.3
         return runner(operators(20), hangs_unless({"op3", "op15"}, *[()] * lucky), lengthens=False)(
-            ask, history
+            spec, history
         )
 
-    answer, whole = search(Goal(budget=200), flaky)
+    answer, whole = search(SearchConfig(budget=200), flaky)
     assert cure_of(answer) == {"op3", "op15"}
     for cut in range(0, len(whole) + 1, 3):
-        assert search(Goal(budget=200), flaky, whole[:cut]) == (answer, whole)
+        assert search(SearchConfig(budget=200), flaky, whole[:cut]) == (answer, whole)
 
 
 def test_the_second_faults_suspect_goes_before_the_first_ones_lesser_suspects():
-    def run(ask, history):
-        left = [name for name in ("op9", "op30") if name not in ask.names]
+    def run(spec, history):
+        left = [name for name in ("op9", "op30") if name not in spec.names]
         offers = () if history else tuple(operators(40))
-        return Seen("hang", round=1, offers=offers, suspects=(left[:1], ("op1", "op2"))) if left else Seen()
+        return (
+            TrialResult("hang", round=1, offers=offers, suspects=(left[:1], ("op1", "op2")))
+            if left
+            else TrialResult()
+        )
 
-    _, trials = search(Goal(), run)
-    assert [trial.ask.names for trial in trials[1:3]] == [("op9",), ("op9", "op30")]
+    _, trials = search(SearchConfig(), run)
+    assert [trial.spec.names for trial in trials[1:3]] == [("op9",), ("op9", "op30")]

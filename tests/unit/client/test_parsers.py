@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ascend_cli.errors import UsageError
-from ascend_cli.load.figures import Figures, Moment, Spread
-from ascend_cli.load.metrics import parse_metrics
-from ascend_cli.load.prompts import read_prompts
-from ascend_cli.load.sse import EventSplitter
+from ascend_cli.base.errors import UsageError
+from ascend_cli.client.http import EventSplitter
+from ascend_cli.client.metrics import parse_metrics
+from ascend_cli.client.prompts import read_prompts
+from ascend_cli.client.stats import Histogram, Stats, TimelinePoint
 
 LINES = (
     '{"prompt": "你好, world", "max_tokens": 5, "id": 1}\n{"messages": [{"role": "user", "content": "hi"}]}\n'
@@ -57,7 +57,7 @@ def test_metrics_are_summed_over_engines_and_creation_times_are_not_counts():
 
 @pytest.mark.parametrize("count", [1, 2, 7, 5000])
 def test_percentiles_are_numpys_to_within_half_a_percent(count):
-    rng, spread = random.Random(count), Spread()
+    rng, spread = random.Random(count), Histogram()
     spread.add(samples := [rng.lognormvariate(-3, 1.5) for _ in range(count)])
     summary, exact = spread.summary_ms(), numpy.array(samples) * 1000
     for name, percent in (("median", 50), ("p90", 90), ("p99", 99), ("max", 100)):
@@ -66,12 +66,12 @@ def test_percentiles_are_numpys_to_within_half_a_percent(count):
 
 
 def test_the_timeline_of_a_long_run_stays_small_and_spans_it():
-    figures = Figures()
+    stats = Stats()
     for tick in range(100_000):
-        figures.mark(Moment(tick / 5, tick, 1, None, 0, 10))
-    assert 200 <= len(figures.timeline) <= 400
-    assert figures.timeline[0].at == 0
-    assert figures.timeline[-1].at > 19_800
+        stats.mark(TimelinePoint(tick / 5, tick, 1, None, 0, 10))
+    assert 200 <= len(stats.timeline) <= 400
+    assert stats.timeline[0].at == 0
+    assert stats.timeline[-1].at > 19_800
 
 
 @pytest.mark.parametrize("name", ["prompts.jsonl", "prompts.txt"])

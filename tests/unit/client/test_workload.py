@@ -6,15 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ascend_cli.errors import UsageError
-from ascend_cli.load.choices import LoadChoices
-from ascend_cli.load.mix import Shape
-from ascend_cli.load.replay import load_workload, save_workload
-from ascend_cli.load.request import KINDS, Request
-from ascend_cli.load.server import Server
-from ascend_cli.load.workload import Workload
+from ascend_cli.base.errors import UsageError
+from ascend_cli.client.http import Server
+from ascend_cli.client.mix import ServerLimits
+from ascend_cli.client.request import KINDS, Request
+from ascend_cli.client.workload import LoadOptions, Workload, load_workload, save_workload
 
-SMALL = Shape(capture_sizes=(1, 2, 4), max_num_seqs=4)
+SMALL = ServerLimits(capture_sizes=(1, 2, 4), max_num_seqs=4)
 
 
 def requests_of(workload, shape=SMALL):
@@ -27,7 +25,8 @@ def test_a_seed_gives_the_same_requests_and_another_seed_others():
 
 def test_a_round_works_around_each_capture_size_and_past_the_full_batch():
     waves = {
-        wave.name: wave for wave in Workload().plan(Shape(capture_sizes=(1, 4, 24, 512), max_num_seqs=48))
+        wave.name: wave
+        for wave in Workload().plan(ServerLimits(capture_sizes=(1, 4, 24, 512), max_num_seqs=48))
     }
     for size in (4, 24, 48):
         lengths = [request.body["max_tokens"] for request in waves[f"batch around {size}"].requests]
@@ -47,7 +46,7 @@ def test_a_round_works_around_each_capture_size_and_past_the_full_batch():
 def test_every_request_fits_the_context_whatever_the_tokenizer_and_is_what_its_kinds_say(
     seed, context, truncates
 ):
-    for request in requests_of(Workload(seed=seed), Shape(context, (2,), 2, 3000, truncates)):
+    for request in requests_of(Workload(seed=seed), ServerLimits(context, (2,), 2, 3000, truncates)):
         size = len(request.text.encode()) + 40 * request.chat
         assert (
             min(size, request.body.get("truncate_prompt_tokens", size)) + request.body["max_tokens"]
@@ -116,7 +115,7 @@ def test_a_damaged_stored_workload_is_refused(tmp_path, stored, words):
 )
 def test_impossible_choices_are_refused(choices, words):
     with pytest.raises(UsageError, match=words):
-        LoadChoices(**choices).workload()
+        LoadOptions(**choices).workload()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import textwrap
 import pytest
 from packaging.version import Version
 
-from ascend_cli.diagnosis.drift.compare import compare
+from ascend_cli.doctor.drift.compare import compare
 
 ENGINE = {
     "__init__": "def __getattr__(name):\n    return {'LLM': 1}[name]",

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from ascend_cli.hardware import npu_smi
-from ascend_cli.hardware.software import huawei_version
+from ascend_cli.hardware.host import huawei_version
 from testkit.npu_smi import table
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
 from ascend_cli.hardware.families import SOCS, Family, family_of, parse_soc, soc_of, typical_soc
 
 

@@ -8,7 +8,7 @@ from ascend_cli.hardware import npu_smi
 from ascend_cli.hardware.detect import read_saved
 from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.inventory import Holder
-from ascend_cli.hardware.report import as_json
+from ascend_cli.soc import inventory_json
 from testkit.npu_smi import CARDS, table
 from testkit.paths import CASE_DATA
 from testkit.saved_forms import SAVED_FORMS
@@ -25,7 +25,7 @@ def test_cases_in_every_saved_form(case, tmp_path):
     forms = {"clean": str.encode, "squeezed": lambda text: text.replace("  ", " ").encode(), **SAVED_FORMS}
     for name, save in forms.items():
         (tmp_path / name).write_bytes(save(case.read_text()))
-        found = json.loads(json.dumps(as_json(read_saved(tmp_path / name))))
+        found = json.loads(json.dumps(inventory_json(read_saved(tmp_path / name))))
         found["chips"] = [{key: chip[key] for key in KEYS} for chip in found["chips"]]
         assert {key: found[key] for key in keys} == {key: expected[key] for key in keys}, name
 

@@ -2,8 +2,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from ascend_cli.base.errors import UsageError
 from ascend_cli.commands.launch_options import with_launch_options
-from ascend_cli.errors import UsageError
 from ascend_cli.launch.options import LaunchOptions
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
 from ascend_cli.launch.flags import count, format_flags, merge_flags, parse_flags
 from ascend_cli.launch.options import LaunchOptions
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
+from ascend_cli.knowledge.releases import installed_release
 from ascend_cli.launch.flags import lookup
-from ascend_cli.launch.releases import installed_release
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Plan, Tier
 

@@ -2,13 +2,13 @@ import dataclasses
 
 import pytest
 
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
 from ascend_cli.hardware.families import Family
+from ascend_cli.knowledge.releases import known_release
 from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.launch.recipe_files import BUNDLED, load_recipe, recipe_of, save_recipe
-from ascend_cli.launch.releases import known_release
+from ascend_cli.launch.recipe import BUNDLED, load_recipe, recipe_of, save_recipe
 
 NAMES = sorted(path.stem for path in BUNDLED.glob("*.yaml"))
 MINE = """\

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ascend_cli.errors import UsageError
+from ascend_cli.base.errors import UsageError
 from ascend_cli.hardware.families import Family
-from ascend_cli.launch.releases import RELEASES
-from ascend_cli.tiers import Choices, fallback_option, operator_names, resolve
+from ascend_cli.knowledge.releases import RELEASES
+from ascend_cli.launch import operator_names
+from ascend_cli.launch.operators import TierOptions, fallback_option, resolve
 from ascend_runtime.catalogue import CATALOGUE, Place
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Plan, PlanError, RecordLevel, Tier
@@ -22,7 +23,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=150, database=Non
 def resolved(
     *fallbacks, family=Family.P310, release="0.23.0", mode="full_decode_only", split=True, **choices
 ):
-    return resolve(family, release, GraphMode(mode), Choices(fallbacks=fallbacks, **choices), dense=split)
+    return resolve(family, release, GraphMode(mode), TierOptions(fallbacks=fallbacks, **choices), dense=split)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,7 @@ def test_310p_gets_the_twins_of_triton_kernels():
     ("vllm", "tier"), [("0.20.2+empty", Tier.TORCH), ("0.19.1", Tier.VENDOR), (None, Tier.VENDOR)]
 )
 def test_a_vllm_newer_than_its_plugin_gets_the_portable_rejection_sampler(vllm, tier):
-    plan = resolve(Family.A2, "0.19.1rc1", GraphMode.NONE, Choices(), vllm=vllm).plan
+    plan = resolve(Family.A2, "0.19.1rc1", GraphMode.NONE, TierOptions(), vllm=vllm).plan
     assert plan.tier_of("sampler::rejection_sample") is tier
 
 

@@ -7,11 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ascend_cli.diagnosis import explain
-from ascend_cli.diagnosis.files import examine_files
-from ascend_cli.diagnosis.logs.explain import log_findings
-from ascend_cli.diagnosis.logs.matching import scanner_for
-from ascend_cli.textfile import BLOCK_BYTES
+from ascend_cli.base.text import BLOCK_BYTES
+from ascend_cli.doctor.files import examine_files
+from ascend_cli.logs.explain import explain, log_findings
+from ascend_cli.logs.matching import scanner_for
 
 STARTED = "INFO:     Application startup complete.\n"
 SERVED = 'INFO:     127.0.0.1:5011 - "POST /v1/completions HTTP/1.1" 200 OK\n'

@@ -9,10 +9,11 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from ascend_cli.load.mix import Shape
-from ascend_cli.load.outcome import Evidence, Failure, Outcome, Verdict
-from ascend_cli.load.workload import Workload
-from ascend_cli.reports.blocks import (
+from ascend_cli.client.mix import ServerLimits
+from ascend_cli.client.workload import Workload
+from ascend_cli.monitor.outcome import Evidence, Failure, Outcome, Verdict
+from ascend_cli.monitor.report import for_terminal
+from ascend_cli.report.document import (
     Bullets,
     Code,
     Document,
@@ -24,12 +25,10 @@ from ascend_cli.reports.blocks import (
     Table,
     Tone,
 )
-from ascend_cli.reports.bug_report import render_bug_report
-from ascend_cli.reports.html import render_html
-from ascend_cli.reports.plots import draw
-from ascend_cli.reports.privacy import Scrubber
-from ascend_cli.reports.terminal import print_document
-from ascend_cli.reports.trial_report import for_terminal
+from ascend_cli.report.html import draw, render_html
+from ascend_cli.report.markdown import render_bug_report
+from ascend_cli.report.privacy import Scrubber
+from ascend_cli.report.terminal import print_document
 
 MARKUP = "</pre></details><script>x</script> [bold]a[/] ``` | *b* [c](d) <img src=x> {{ 7 }} &amp;"
 
@@ -132,7 +131,7 @@ def test_what_a_maintainer_needs_is_kept(text):
 
 
 @pytest.mark.parametrize(
-    ("workload", "replays"), [(Workload(shape=Shape()), False), (Workload(seed=7), True)]
+    ("workload", "replays"), [(Workload(shape=ServerLimits()), False), (Workload(seed=7), True)]
 )
 def test_the_bisect_line_brings_the_load_that_provoked_the_failure(tmp_path, workload, replays):
     failure, held = Failure(Verdict.HANG, "no_progress", ""), Evidence(target=("m", "--", "-tp", "2"))

@@ -1,0 +1,139 @@
+"""What to check, with which prompts, and what is known of the server that is checked."""
+
+import random
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ascend_cli.accuracy.checks import GROUPS
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.text import source_name
+from ascend_cli.client.prompts import read_prompts
+from ascend_cli.launch.flags import count
+from ascend_cli.launch.launch import Launch
+
+MOST_PROMPTS = 256
+
+Texts = Mapping[str, Mapping[str, Any]]
+"""By name: `{"prompt": text or token ids}` or `{"messages": [...]}`."""
+
+# Openings to be continued, so that base and chat models both have something to say.
+_ENGLISH = {
+    "story": "The ferry was two hours late, and by the time it reached the island the baker had",
+    "science": "Ice floats on water because",
+    "arithmetic": "Question: A crate holds 14 jars. Mina fills 6 crates and has 5 jars left. How many jars "
+    "has she?\nAnswer:",
+    "python": 'def median(values):\n    """Return the middle value of a list."""\n',
+    "sql": "-- The ten customers who spent most last month\nSELECT",
+    "json": '{"city": "Lisbon", "country": "Portugal", "rivers": [',
+    "recipe": "To make a plain lentil soup, first",
+    "letter": "Dear Mr Okafor,\n\nThank you for sending the drawings. We have one worry about the",
+    "history": "Before railways, the quickest way to send a message across a continent was",
+    "dialogue": "Customer: My parcel says delivered, but it is not here.\nAgent:",
+}
+_CHINESE = {
+    "story": "雨下了一整夜，天亮的时候，守桥的老人发现",
+    "science": "天空之所以是蓝色的，是因为",
+    "arithmetic": "问：一箱有十二个苹果，小林买了三箱，送出五个，还剩几个？\n答：",
+    "python": "# 返回列表中出现次数最多的元素\ndef",
+    "recipe": "做番茄炒蛋，第一步是",
+    "travel": "第一次去成都，建议先",
+    "notice": "通知：本周六上午机房停电检修，请各位同事",
+    "translation": "中文：今天的会议改到下午三点。\nEnglish:",
+}
+# Short enough to be replayed by a graph that was captured for decoding.
+_SHORT = {"en-hello": "Hello, my", "zh-hello": "你好，我"}
+# Text that repeats itself gives an n-gram speculator something to propose.
+REPEATING = "red, green, blue, red, green, blue, red, green, blue, red, green,"
+# Many words can follow, so that a sampler has something to choose from.
+OPEN_ENDED = "I like"
+
+
+def choose_texts(seed: int, file: str | None = None) -> Texts:
+    """The user's prompts, or eight of ours as the seed picks them."""
+    if file is not None:
+        return _read(file)
+    dice = random.Random(seed)
+    short = dice.choice(sorted(_SHORT))
+    texts = {short: _SHORT[short], "en-repeating": REPEATING}
+    for language, bundled in (("en", _ENGLISH), ("zh", _CHINESE)):
+        texts |= {f"{language}-{name}": bundled[name] for name in dice.sample(sorted(bundled), 3)}
+    return {name: {"prompt": text} for name, text in texts.items()}
+
+
+def long_text(seed: int) -> str:
+    """All of the bundled prompts, in an order of the seed's. Prompts of an exact length are cut from it."""
+    parts = [*_ENGLISH.values(), *_CHINESE.values()]
+    random.Random(seed).shuffle(parts)
+    return "\n\n".join(parts)
+
+
+def _read(file: str) -> Texts:
+    requests = read_prompts(file)
+    if len(requests) > MOST_PROMPTS:
+        raise UsageError(
+            f"{source_name(file)} holds {len(requests)} prompts, and accuracy takes {MOST_PROMPTS} at most.",
+            "Keep the first ones. To score a whole data set, use --task.",
+        )
+    keys = ("prompt", "messages")
+    return {
+        request.name: {key: request.body[key] for key in keys if key in request.body} for request in requests
+    }
+
+
+TOKENS = 24
+DRAWS = 512
+
+_LOGGED_STEP = re.compile(rb"Chunked prefill is enabled with max_num_batched_tokens=(\d+)")
+
+
+@dataclass(frozen=True)
+class CheckConfig:
+    texts: Texts = field(repr=False)
+    groups: tuple[str, ...] = tuple(GROUPS)
+    tokens: int = TOKENS
+    seed: int = 0
+    draws: int = DRAWS
+    tolerance: float = 1.0
+    stall_timeout: float | None = None
+
+
+def check_arguments(
+    seed: int, prompts: str | None, tolerance: float, reference_model: str | None
+) -> list[str]:
+    """The options that `ascend accuracy` and `ascend bisect` share, where they are not at their defaults."""
+    values = {
+        "--seed": str(seed) if seed else None,
+        "--prompts": prompts,
+        "--tolerance": f"{tolerance:g}" if tolerance != 1 else None,
+        "--reference-model": reference_model,
+    }
+    return [word for option, value in values.items() if value for word in (option, value)]
+
+
+@dataclass(frozen=True)
+class Batching:
+    """How the server batches. The defaults are for one that we did not launch."""
+
+    capture_sizes: tuple[int, ...] | None = None
+    most_sequences: int = 256
+    step_tokens: int | None = None
+    """The most tokens in one step."""
+    chunks: bool = True
+    drafts: int | None = None
+    """Speculative tokens a step."""
+
+    @classmethod
+    def of(cls, launch: Launch, log: Path | None = None) -> "Batching":
+        """vLLM's own choice of a step's size depends on the device, so it is read from the log."""
+        logged = _LOGGED_STEP.search(log.read_bytes()) if log else None
+        speculates = "speculative-config" in launch.flags
+        return cls(
+            launch.capture_sizes,
+            launch.max_num_seqs,
+            int(logged[1]) if logged else count(launch.flags, "max-num-batched-tokens", 0) or None,
+            launch.flags.get("enable-chunked-prefill") is not False,
+            count(launch.flags, "speculative-config.num_speculative_tokens") if speculates else 0,
+        )

@@ -1,0 +1,161 @@
+"""One pass over a running server: its own answers, and every check that needs no other."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ascend_cli.accuracy.checks import GROUPS, Check, CheckResults, ComparisonResult, at_most
+from ascend_cli.accuracy.comparison import (
+    Comparison,
+    Noise,
+    Prompt,
+    Trace,
+    compare,
+    compare_by_prompt,
+    limits_for,
+    measured_noise,
+    rounding_noise,
+    widest_limits,
+)
+from ascend_cli.accuracy.config import Batching, CheckConfig
+from ascend_cli.accuracy.consistency import ConsistencyChecks, NotApplicable
+from ascend_cli.accuracy.endpoint import Endpoint, NotNumbers, ServerFailed
+from ascend_cli.base.errors import UsageError
+
+Say = Callable[[str], None]
+
+DRAFTS = "vllm:spec_decode_num_draft_tokens_total"
+_ALONE_PROMPTS, _ALONE_TOKENS = 3, 8
+_SPECULATING_PROMPTS = 8
+
+
+@dataclass(frozen=True)
+class ReferenceResult:
+    """What a reference makes of the candidate's answers."""
+
+    comparison: Comparison
+    noise: Noise = field(default_factory=Noise)
+    """The reference against itself."""
+    words: Mapping[int, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+class CheckSuite:
+    """After `run`, the server may be stopped: a reference needs only `traces`."""
+
+    def __init__(
+        self, endpoint: Endpoint, config: CheckConfig, shape: Batching, say: Say = lambda _: None
+    ) -> None:
+        self.endpoint, self.config, self.shape, self._say = endpoint, config, shape, say
+        self.result = CheckResults(words=endpoint.words)
+        self.prompts = tokenized(endpoint, config)
+        self.batched: list[Trace] = []
+        self.alone: list[Trace] = []
+        self.broken: NotNumbers | ServerFailed | None = None
+        """What ended it early. Nothing that such a server says later can be judged."""
+        self.own_noise = Noise()
+        """The widest that it differs from itself, for a baseline."""
+
+    @property
+    def traces(self) -> list[Trace]:
+        return [*self.batched, *self.alone]
+
+    def run(self) -> None:
+        probes = ConsistencyChecks(self.endpoint, self.config, self.shape)
+        checks: dict[str, Callable[[], Comparison | list[Check]]] = {
+            "decode": lambda: compare(zip(self.traces, self.endpoint.score(self.traces), strict=True)),
+            "batched": self._batched,
+            "capture_sizes": probes.capture_sizes,
+            "prefix_cache": probes.prefix_cache,
+            "chunked_prefill": probes.chunked_prefill,
+            "seed": probes.seed,
+            "sampling": probes.sampling,
+        }
+        doing = "generating"
+        try:
+            self._say(doing)
+            self._generate()
+            for group in filter(checks.__contains__, self.config.groups):
+                self._say(doing := f"checking {GROUPS[group]}")
+                self._check(group, checks[group])
+            self._detokenize()
+        except (NotNumbers, ServerFailed) as error:
+            self.broken = error
+            name = "answers.finite" if isinstance(error, NotNumbers) else "answers.served"
+            self.result.others.append(at_most(name, 1, 0, f"while {doing}: {error.message.rstrip('.')}"))
+        else:
+            self.result.others.append(
+                at_most("answers.finite", 0, 0, "answers with NaN or impossible logprobs")
+            )
+        self.result.notes += probes.notes
+
+    def add_reference(self, group: str, reference_result: ReferenceResult) -> None:
+        limits = limits_for(self.result.noise | reference_result.noise, self.config.tolerance)
+        self.result.comparisons.append(ComparisonResult(group, reference_result.comparison, limits))
+        order = [*GROUPS, "repeat"]
+        self.result.comparisons.sort(key=lambda compared: order.index(compared.group))
+        self.result.words = {**reference_result.words, **self.result.words}
+        self.result.notes += reference_result.notes
+        if group == "reference":
+            self.result.noise |= reference_result.noise
+
+    def _generate(self) -> None:
+        endpoint, count, tokens = self.endpoint, _ALONE_PROMPTS, min(_ALONE_TOKENS, self.config.tokens)
+        # A step in which every request has all its drafts takes its own path, and a batch seldom has one.
+        if self.shape.drafts or (self.shape.drafts is None and endpoint.counter(DRAFTS) is not None):
+            count, tokens = _SPECULATING_PROMPTS, self.config.tokens
+        self.batched = endpoint.generate(
+            self.prompts, self.config.tokens, f"in a batch of {len(self.prompts)}"
+        )
+        # The shortest, because a graph that was captured for decoding may be replayed on a short prompt.
+        few = sorted(self.prompts, key=lambda prompt: len(prompt.tokens))[:count]
+        self.alone = [endpoint.generate([prompt], tokens, "alone")[0] for prompt in few]
+        again = [endpoint.generate([prompt], tokens, "alone, again")[0] for prompt in few[-2:]]
+        repeat = ComparisonResult(
+            "repeat", compare_by_prompt(again, self.alone), widest_limits(self.config.tolerance)
+        )
+        self.result.comparisons.append(repeat)
+        self.result.noise = rounding_noise(self.batched)
+        if repeat.passed:
+            self.result.noise |= measured_noise(repeat.comparison)
+        self.own_noise = self.result.noise
+
+    def _batched(self) -> Comparison:
+        if len(self.prompts) < 2 or self.shape.most_sequences < 2:
+            raise NotApplicable("one sequence makes no batch")
+        return compare_by_prompt(self.batched, self.alone)
+
+    def _check(self, group: str, run: Callable[[], Comparison | list[Check]]) -> None:
+        try:
+            found = run()
+        except NotApplicable as reason:
+            self.result.skipped[group] = str(reason)
+            return
+        if not isinstance(found, Comparison):
+            self.result.others += found
+            return
+        compared = ComparisonResult(group, found, limits_for(self.result.noise, self.config.tolerance))
+        self.result.comparisons.append(compared)
+        if compared.passed:
+            self.own_noise |= measured_noise(found)
+
+    def _detokenize(self) -> None:
+        divergences = filter(None, (compared.first_divergence for compared in self.result.comparisons))
+        shown = [token for point in divergences for token in (point.step.token, point.reference.best)]
+        self.endpoint.detokenize([*shown, *(token for trace in self.traces for token in trace.tokens)])
+
+
+def tokenized(endpoint: Endpoint, config: CheckConfig) -> list[Prompt]:
+    prompts = [endpoint.tokenize(name, text) for name, text in config.texts.items()]
+    _refuse_long(prompts, config.tokens, endpoint.model.context)
+    return prompts
+
+
+def _refuse_long(prompts: Sequence[Prompt], tokens: int, context: int | None) -> None:
+    longest = max(prompts, key=lambda prompt: len(prompt.tokens))
+    # Scoring the answer takes one place more than generating it.
+    if context and len(longest.tokens) + tokens >= context:
+        raise UsageError(
+            f"{longest.name} has {len(longest.tokens)} tokens, which with {tokens} more is too long for the "
+            f"server's context of {context}.",
+            "Give shorter --prompts or fewer --tokens, or raise --max-model-len.",
+        )

@@ -1,0 +1,1 @@
+"""What every part needs: errors, text, files, child processes, secrets and findings."""

@@ -1,0 +1,27 @@
+"""Times as people write them: seconds, or `90s`, `20m`, `8h`."""
+
+import re
+
+from ascend_cli.base.errors import UsageError
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_FORM = re.compile(r"([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)\s*([smh]?)")
+
+
+def parse_duration(text: str, option: str) -> float:
+    match = _FORM.fullmatch(text.strip().lower())
+    if not match or float(match[1]) == 0:
+        raise UsageError(
+            f"{option} needs a time above zero, not {text!r}.", "Give seconds, or a form like 90s, 20m or 8h."
+        )
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 9.95:
+        return f"{seconds:.1f} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"

@@ -1,0 +1,135 @@
+"""The run's record, one JSON object a line: the job, then each finished trial.
+
+A line is on the disk before the next trial starts. Whatever ends the process, at most the line being written
+is lost, and with it only a trial that had not been counted.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from pydantic import TypeAdapter
+
+from ascend_cli.base.errors import AscendError, UsageError
+from ascend_cli.bisect.job import BisectJob
+from ascend_cli.bisect.trials import Purpose, Switch, Trial, TrialResult, TrialSpec
+
+NAME = "journal.jsonl"
+VERSION = 1
+
+_LARGEST = 512 * 2**20
+_SEEN = TypeAdapter(TrialResult)
+
+
+class Journal:
+    def __init__(self, file: IO[bytes], job: BisectJob, trials: list[Trial]) -> None:
+        self._file, self.job, self.trials = file, job, trials
+
+    def add(self, trial: Trial) -> None:
+        spec = trial.spec
+        asked = {
+            "purpose": spec.purpose,
+            "switches": spec.names,
+            "rounds": spec.rounds,
+            "recorded": spec.recorded,
+        }
+        self.trials.append(trial)
+        self._write({"trial": len(self.trials), **asked, **_SEEN.dump_python(trial.result, mode="json")})
+
+    def _write(self, line: dict[str, Any]) -> None:
+        try:
+            self._file.write(json.dumps(line).encode() + b"\n")
+            self._file.flush()
+            os.fsync(self._file.fileno())
+        except OSError as error:
+            fix = "Make room, and go on with --resume."
+            raise AscendError(f"Cannot write {self._file.name}: {error.strerror}.", fix) from error
+
+
+@contextlib.contextmanager
+def new_journal(folder: Path, job: BisectJob) -> Iterator[Journal]:
+    with _locked(folder / NAME, "xb") as file:
+        journal = Journal(file, job, [])
+        journal._write({"version": VERSION, "job": job.to_json()})
+        yield journal
+
+
+@contextlib.contextmanager
+def reopened_journal(folder: Path) -> Iterator[Journal]:
+    path = folder / NAME
+    if not path.is_file():
+        raise UsageError(
+            f"There is no {NAME} in {folder}.", "Give --resume the folder that ascend bisect printed."
+        )
+    with _locked(path, "r+b") as file:
+        if path.stat().st_size > _LARGEST:
+            raise UsageError(f"{path} is larger than {_LARGEST >> 20} MB, so it is no journal of ours.")
+        whole, end, last = file.read().rpartition(b"\n")
+        lines = whole.split(b"\n") if end else []
+        # A last line without its end is kept if it is complete, as after an editor has saved the file.
+        complete = last.rstrip().endswith(b"}") and _is_json(last)
+        job, trials = _read(path, [*lines, last] if complete else lines)
+        if complete:
+            file.write(b"\n")
+        else:
+            file.truncate(file.seek(len(whole) + len(end)))
+        yield Journal(file, job, trials)
+
+
+@contextlib.contextmanager
+def _locked(path: Path, mode: str) -> Iterator[IO[bytes]]:
+    try:
+        file = path.open(mode)
+    except OSError as error:
+        raise UsageError(f"Cannot open {path}: {error.strerror}.", "Check its permissions.") from error
+    with file:
+        # Some network file systems have no locks. There the run goes unguarded.
+        with contextlib.suppress(OSError):
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(f"A bisect is still running in {path.parent}.", "End it first.") from None
+        yield file
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _read(path: Path, lines: list[bytes]) -> tuple[BisectJob, list[Trial]]:
+    trials: list[Trial] = []
+    switches: dict[str, Switch] = {}
+    number = 1
+    try:
+        head = json.loads(lines[0])
+        if head["version"] != VERSION:
+            raise UsageError(
+                f"{path} has version {head['version']!r}, and this ascend reads {VERSION}.",
+                "Resume it with the release that wrote it.",
+            )
+        job = BisectJob.from_json(head["job"])
+        for number, line in enumerate(lines[1:], 2):  # noqa: B007
+            if line.strip():
+                trials.append(_trial(json.loads(line), switches, len(trials) + 1))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        fix = "Delete it and the lines after it to go on from there." if number > 1 else "Start a new bisect."
+        raise UsageError(f"Line {number} of {path} is not as ascend wrote it.", fix) from None
+    return job, trials
+
+
+def _trial(stored: dict[str, Any], switches: dict[str, Switch], number: int) -> Trial:
+    applied = tuple(switches[name] for name in stored["switches"])
+    spec = TrialSpec(Purpose(stored["purpose"]), applied, int(stored["rounds"]), bool(stored["recorded"]))
+    result = _SEEN.validate_python(stored)
+    if stored["trial"] != number or not all(0 <= place < number - 1 for place in result.disproves):
+        raise ValueError("a trial is missing")
+    switches.update((switch.name, switch) for switch in result.offers)
+    return Trial(spec, result)

@@ -1,0 +1,78 @@
+"""The load of each trial: what it takes to provoke the failure, repeated until a pass means something.
+
+A round is the user's load, cut off where it has failed at the latest. Before the rounds, a trial sends
+shorter loads: the one likeliest request, then all that were in flight. While every failure comes from
+those, they stand in for a round. A cure is confirmed with full rounds, and with the whole load.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ascend_cli.bisect.search import first_failure, with_hindsight
+from ascend_cli.bisect.trials import Purpose, Trial, TrialSpec
+from ascend_cli.client.request import Request
+from ascend_cli.client.workload import Workload, workload_from_json, workload_to_json
+from ascend_cli.monitor.outcome import Outcome
+
+_OPENINGS = ("The river ran past", "A list of tools:", "今天的天气", "def main():", "Once, long ago,")
+_GREEDY = [
+    Request.of(f"plain-{n}", {"prompt": text, "temperature": 0, "max_tokens": 16, "ignore_eos": True})
+    for n, text in enumerate(_OPENINGS)
+]
+PLAIN = Workload().replaying(_GREEDY[:1], _GREEDY[1:])
+"""Every trial begins with these, which also measure its speed."""
+
+
+@dataclass(frozen=True)
+class ReproLoad:
+    workload: Workload
+    round: int
+    part: str
+    """`plain`, `whole`, `round`, or `short 0` and so on."""
+
+
+def loads(spec: TrialSpec, history: Sequence[Trial], whole: Workload) -> Iterator[ReproLoad]:
+    """What follows the plain requests."""
+    history = with_hindsight(history)
+    first = first_failure(history)
+    if spec.purpose is Purpose.REFERENCE:
+        return
+    if first is None:
+        yield ReproLoad(whole, 1, "whole")
+        return
+    failures = [trial.result.details for trial in history if trial.result.failure and not trial.result.void]
+    shorts = [workload_from_json(stored, "The journal") for stored in first.result.details.get("shorts", ())]
+    parts = [f"short {place}" for place in range(len(shorts))]
+    struck = {details["part"] for details in failures[1:] if "part" in details} - {"plain"}
+    if struck and struck <= set(parts) and spec.purpose is not Purpose.CONFIRM:
+        needed = max(map(parts.index, struck)) + 1
+        for number in range(1, spec.rounds + 1):
+            yield from (
+                ReproLoad(short, number, part) for short, part in zip(shorts[:needed], parts, strict=False)
+            )
+        return
+    yield from (ReproLoad(short, 1, part) for short, part in zip(shorts, parts, strict=True))
+    sent = max(details.get("sent", 0) for details in failures)
+    for number in range(1, spec.rounds + 1):
+        # Other prompts in each round, or the prefix cache would answer them.
+        cut = replace(whole, requests=sent or 1, duration=None, seed=whole.seed + number - 1)
+        yield ReproLoad(cut, number, "round") if sent else ReproLoad(PLAIN, number, "plain")
+    confirmed = any(
+        trial.passed and trial.spec.purpose is Purpose.CONFIRM and set(trial.spec.names) == set(spec.names)
+        for trial in history
+    )
+    if spec.purpose is Purpose.CONFIRM and not confirmed:
+        yield ReproLoad(replace(whole, requests=None, duration=None), 1, "whole")
+
+
+def what_provoked(load: ReproLoad, outcome: Outcome) -> dict[str, Any]:
+    """For the trial's details, from which `loads` learns."""
+    stats, involved = outcome.stats, [reply.request for reply in outcome.involved]
+    sent = stats.completed + stats.failed + stats.refused + len(outcome.in_flight)
+    learned = {"part": load.part, "kinds": outcome.suspect_kinds, "involved": len(involved)}
+    if load.part not in ("whole", "round"):
+        return learned
+    likeliest = max(involved, key=lambda r: len(set(r.kinds) & set(outcome.suspect_kinds)), default=None)
+    waves = [[likeliest], involved][: len(involved)] if likeliest and len(involved) < sent else []
+    return {**learned, "sent": sent, "shorts": [workload_to_json(Workload().replaying(w)) for w in waves]}

@@ -1,0 +1,178 @@
+"""A finished or interrupted bisect, with a script that calls the faulty operator alone."""
+
+import pprint
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from ascend_cli.base.errors import Exit
+from ascend_cli.bisect.job import BisectJob
+from ascend_cli.bisect.outputs import GARBLED
+from ascend_cli.bisect.search import first_failure
+from ascend_cli.bisect.subject import Remedy
+from ascend_cli.bisect.switches import operator_of
+from ascend_cli.bisect.trials import WRONG_OUTPUT, Answer, Cause, SearchVerdict, Switch, SwitchKind, Trial
+from ascend_cli.report.files import BUG_REPORT, HTML_REPORT
+from ascend_runtime.recorder.ring import Call
+
+_DISPATCHED = re.compile(r"(?!triton::|sampler::|graph::)\w+::\w+", re.ASCII)
+
+
+def reproducer(stored_call: Sequence[Any], wrong_output: bool) -> str | None:
+    """None for what is no operator of the dispatcher, and where the recorder had to cut the arguments."""
+    call = Call.from_json(list(stored_call))
+    if not _DISPATCHED.fullmatch(call.operator) or "'...'" in repr((call.args, call.kwargs)):
+        return None
+    return Template(Path(__file__).with_name("reproducer.py.txt").read_text()).substitute(
+        name=call.operator,
+        overload=repr(call.overload or "default"),
+        args=_literal(list(call.args)),
+        kwargs=_literal(dict(call.kwargs)),
+        compare=wrong_output,
+    )
+
+
+def _literal(value: Any) -> str:
+    return pprint.pformat(value, width=100, sort_dicts=False)
+
+
+def trial_folder(folder: Path, number: int) -> Path:
+    return folder / "trials" / f"{number:02d}"
+
+
+def cure_name(switch: Switch) -> str:
+    return operator_of(switch) or switch.name
+
+
+@dataclass(frozen=True)
+class BisectResult:
+    job: BisectJob
+    answer: Answer
+    trials: Sequence[Trial]
+    folder: Path
+    virtual: bool
+    remedy: Remedy = Remedy()  # noqa: RUF009
+    interrupted: bool = False
+
+    @property
+    def status(self) -> Exit:
+        return Exit.OK if self.answer.verdict is SearchVerdict.FOUND else Exit.UNKNOWN
+
+    @property
+    def first(self) -> Trial | None:
+        return first_failure(self.trials)
+
+    @property
+    def starts(self) -> int:
+        return sum(trial.result.started for trial in self.trials)
+
+    @property
+    def switches(self) -> list[Switch]:
+        """Those that were searched. The controls for races are not among them."""
+        offers = [switch for trial in self.trials for switch in trial.result.offers]
+        controls = {switch.control for switch in offers}
+        return [switch for switch in offers if switch.name not in controls]
+
+    @property
+    def cured(self) -> list[Trial]:
+        names = {switch.name for switch in self.answer.cure}
+        return [trial for trial in self.trials if names and trial.passed and set(trial.spec.names) == names]
+
+    @property
+    def speed(self) -> tuple[float, float] | None:
+        """Milliseconds between tokens on the plain requests: of the launch as it was, and with the cure."""
+        timed = {name for trial in self.cured for name in trial.result.details.get("timed", ())}
+        if not any(operator_of(switch) in (None, *timed) for switch in self.answer.cure):
+            return None
+        plain = [trial for trial in self.trials if not trial.spec.switches]
+        before, after = (
+            [
+                ms
+                for t in trials
+                if t.spec.recorded == self.answer.recorded and (ms := t.result.details.get("itl_ms"))
+            ]
+            for trials in (plain, self.cured)
+        )
+        return (statistics.median(before), statistics.median(after)) if before and after else None
+
+    @property
+    def reproducers(self) -> dict[str, str]:
+        """By file name. Each has the shapes of a trial that failed with the operator as it was."""
+        scripts = {}
+        wrong = self.answer.signature in (WRONG_OUTPUT, GARBLED)
+        for switch in (s for cause in self.answer.causes for s in (cause.switch, *cause.alternatives)):
+            name = operator_of(switch) or ""
+            having = [
+                t
+                for t in self.trials
+                if name in t.result.details.get("calls", {}) and name not in t.spec.names
+            ]
+            having.sort(key=lambda trial: not (trial.result.suspects and name in trial.result.suspects[0]))
+            if having and (script := reproducer(having[0].result.details["calls"][name], wrong)):
+                scripts[f"reproduce_{name.rpartition('::')[2].strip('_')}.py"] = script
+        return scripts
+
+    def to_json(self) -> dict[str, Any]:
+        answer, folder, speed = self.answer, self.folder, self.speed
+        cards = sorted({card for trial in self.trials for card in trial.result.cards})
+        return {
+            "verdict": answer.verdict,
+            "cure": [cure_name(switch) for switch in answer.cure],
+            "trials": self.starts,
+            "confidence": round(answer.confidence, 4) if answer.causes else None,
+            "recipe": self.remedy.recipe and str(self.remedy.recipe),
+            "reason": answer.reason or None,
+            "interrupted": self.interrupted,
+            "failure": self.first and {"signature": answer.signature, "summary": self.first.result.summary},
+            "failure_rate": answer.failure_rate,
+            "race": any(cause.race for cause in answer.causes),
+            "causes": list(map(_cause, answer.causes)),
+            "follows": answer.follows,
+            "cards": cards if answer.follows else [],
+            "env": self.remedy.env,
+            "flags": self.remedy.flags,
+            "itl_ms": speed and {"before": speed[0], "after": speed[1]},
+            "switches": len(self.switches),
+            "not_cleared": answer.not_cleared,
+            "recorded": answer.recorded,
+            "history": [_trial(trial) for trial in self.trials],
+            "seconds": round(sum(trial.result.seconds for trial in self.trials), 1),
+            "virtual": self.virtual,
+            "folder": str(folder),
+            "report": str(folder / HTML_REPORT),
+            "bug_report": str(folder / BUG_REPORT) if self.first else None,
+            "reproducers": [str(folder / name) for name in self.reproducers],
+        }
+
+
+def _cause(cause: Cause) -> dict[str, Any]:
+    switch = cause.switch
+    kind = (
+        "operator"
+        if switch.kind is SwitchKind.FALLBACK
+        else "graph_mode"
+        if switch.kind is SwitchKind.GRAPH
+        else "setting"
+    )
+    return {
+        "name": cure_name(switch),
+        "kind": "race" if cause.race else kind,
+        "fallback": switch.value if operator_of(switch) else None,
+        "alternatives": [other.name for other in cause.alternatives],
+    }
+
+
+def _trial(trial: Trial) -> dict[str, Any]:
+    spec, result = trial.spec, trial.result
+    return {
+        "purpose": spec.purpose,
+        "switches": spec.names,
+        "rounds": spec.rounds,
+        "result": "void" if result.void else result.failure or "pass",
+        "seconds": round(result.seconds, 1),
+        "command": result.command,
+    }

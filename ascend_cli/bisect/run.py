@@ -1,0 +1,216 @@
+"""One bisect from its start, or from its journal, to its result."""
+
+import contextlib
+import math
+import os
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ascend_cli.accuracy.suite import Say
+from ascend_cli.base import output
+from ascend_cli.base.durations import format_duration
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.folders import new_run_folder
+from ascend_cli.base.secrets import HIDDEN, redact
+from ascend_cli.base.signals import termination_as_interrupt
+from ascend_cli.bisect.command import CommandSubject
+from ascend_cli.bisect.engine import EngineSubject
+from ascend_cli.bisect.job import BisectJob
+from ascend_cli.bisect.journal import Journal, new_journal, reopened_journal
+from ascend_cli.bisect.report import outcome, switched, times, write_files
+from ascend_cli.bisect.result import BisectResult, trial_folder
+from ascend_cli.bisect.search import first_failure, search, with_hindsight
+from ascend_cli.bisect.subject import Show, Subject
+from ascend_cli.bisect.switches import SHELL_VARIABLES
+from ascend_cli.bisect.trials import Answer, SearchVerdict, SwitchKind, Trial, TrialResult, TrialSpec
+from ascend_cli.hardware.detect import detect, memory_in_use, wait_until_free
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES
+from ascend_cli.launch.launch import Launch
+from ascend_cli.launch.planner import plan_launch
+from ascend_cli.monitor import display
+from ascend_cli.report.terminal import plain
+
+# With a right suspect: the failure, the cure twice, and the control. Without the means to lengthen a trial,
+# more of each.
+_FEWEST, _FEWEST_UNLENGTHENED = 4, 7
+
+
+class BisectDisplay:
+    def __init__(self) -> None:
+        self._estimated = False
+        self._resumed: Sequence[Trial] = ()
+
+    def prepare(self, launch: Launch) -> None:
+        display.prepare(launch)
+
+    def preparing_reference(self) -> contextlib.AbstractContextManager[Say]:
+        return display.activity("Before the first trial")
+
+    def begin(self, job: BisectJob, folder: Path, trials: Sequence[Trial]) -> None:
+        output.note(f"This run's files: {folder}")
+        if trials:
+            output.note(f"Going on after {times(len(trials), 'finished trial')}.")
+            self._resumed = tuple(trials)
+        else:
+            fewest = _FEWEST_UNLENGTHENED if job.command else _FEWEST
+            output.note(f"Expect {fewest} to 12 starts, at most {job.goal.budget}. The first tells the time.")
+
+    @contextlib.contextmanager
+    def running(self, number: int, spec: TrialSpec) -> Iterator[Show]:
+        self._estimate(self._resumed)
+        title = f"Trial {number} ({spec.purpose.value}), switching {switched(spec)}"
+        if not output.err.is_terminal:
+            output.note(title)
+            yield lambda _: None
+            return
+        with display.progress(title) as show:
+            yield show
+
+    def finished(self, trials: Sequence[Trial]) -> None:
+        spec, result = trials[-1].spec, trials[-1].result
+        lead = f"Trial {len(trials)}, switching {switched(spec)}:" if output.err.is_terminal else " "
+        said = (
+            f" {result.summary}"
+            if result.summary and (len(trials) == 1 or result.void or not result.started)
+            else ""
+        )
+        line = f"{lead} {outcome(result)} ({format_duration(result.seconds)}).{said}"
+        output.err.print(plain(line), soft_wrap=True)
+        self._estimate(trials)
+
+    def _estimate(self, trials: Sequence[Trial]) -> None:
+        first = first_failure(with_hindsight(trials))
+        if first is None or self._estimated:
+            return
+        self._estimated = True
+        count = sum(switch.kind is not SwitchKind.SYNC for trial in trials for switch in trial.result.offers)
+        fewest = _FEWEST if first.result.round else _FEWEST_UNLENGTHENED
+        most = fewest + math.ceil(math.log2(count or 1)) + 1
+        each = sum(trial.result.seconds for trial in trials) / len(trials)
+        low, high = (format_duration(each * max(starts - len(trials), 1)) for starts in (fewest, most))
+        output.note(
+            f"Reproduced, with {times(count, 'thing')} to switch. About {low} to {high} to go for one steady"
+            " fault; longer for several, or a flaky one."
+        )
+
+
+def start(job: BisectJob, out: Path | None, progress: BisectDisplay) -> BisectResult:
+    variables = {name: os.environ.get(name) for name in (*SHELL_VARIABLES, VISIBLE_DEVICES)}
+    job = replace(job, cwd=str(Path.cwd()), variables=variables)
+    planned = _plan(job, progress)
+    if isinstance(planned, Launch):
+        job = replace(job, idle_memory=planned.idle_memory)
+    elif not planned.virtual:
+        job = replace(job, idle_memory=memory_in_use(detect().chips))
+    folder = new_run_folder("bisect", out)
+    subject = _subject(job, planned, folder, progress)
+    with new_journal(folder, job) as journal:
+        return _go(job, subject, journal, folder, progress)
+
+
+def resume(
+    folder: Path, progress: BisectDisplay, budget: int | None, attempts: int | None, command: str | None
+) -> BisectResult:
+    """In the working folder, and with the variables, that the run began with."""
+    folder = folder.absolute()
+    with reopened_journal(folder) as journal:
+        job, goal = journal.job, journal.job.goal
+        goal = replace(goal, budget=budget or goal.budget, attempts=attempts or goal.attempts)
+        job = replace(job, goal=goal, command=_whole_command(job.command, command))
+        try:
+            os.chdir(job.cwd)
+        except OSError as error:
+            raise UsageError(
+                f"The run began in {job.cwd}: {error.strerror}.", "Make that folder again."
+            ) from None
+        for name, value in job.variables.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+        return _go(job, _subject(job, _plan(job, progress), folder, progress), journal, folder, progress)
+
+
+def _whole_command(stored: str | None, typed: str | None) -> str | None:
+    if typed is not None and redact(typed) != stored:
+        raise UsageError("--command is not the one that this run began with.", "Leave it out.")
+    if typed is None and HIDDEN in (stored or ""):
+        raise UsageError("The command holds a key, which was not stored.", "Give the same --command again.")
+    return typed or stored
+
+
+def _plan(job: BisectJob, progress: BisectDisplay) -> Launch | CommandSubject:
+    if job.command is not None:
+        return CommandSubject(job)
+    launch = plan_launch(job.options, record="device")
+    if launch.spans_nodes:
+        raise UsageError(
+            "Each trial starts the engine anew, which bisect cannot do on the other nodes.",
+            "Use a Ray recipe, whose workers outlive a trial, or reproduce the failure on one node.",
+        )
+    progress.prepare(launch)
+    return launch
+
+
+def _subject(
+    job: BisectJob, planned: Launch | CommandSubject, folder: Path, progress: BisectDisplay
+) -> Subject:
+    if isinstance(planned, CommandSubject):
+        return planned
+    gate = None
+    if asked := job.accuracy:
+        from ascend_cli.accuracy.run import accuracy_gate
+
+        with progress.preparing_reference() as say:
+            gate = accuracy_gate(
+                asked.reference,
+                job.options,
+                folder / "accuracy",
+                asked.checks,
+                job.workload.seed,
+                asked.prompts,
+                say,
+                job.tolerance,
+                asked.reference_model,
+            )
+    return EngineSubject(job, planned, gate)
+
+
+def _go(
+    job: BisectJob, subject: Subject, journal: Journal, folder: Path, progress: BisectDisplay
+) -> BisectResult:
+    def run(spec: TrialSpec, history: Sequence[Trial]) -> TrialResult:
+        own = trial_folder(folder, len(history) + 1)
+        # What is there is of a trial that was cut off.
+        shutil.rmtree(own, ignore_errors=True)
+        own.mkdir(parents=True)
+        with progress.running(len(history) + 1, spec) as show:
+            wait_until_free(job.idle_memory, detect, show)
+            began = time.monotonic()
+            result = subject.run(spec, history, own, show)
+        result = replace(result, summary=redact(result.summary), seconds=time.monotonic() - began)
+        journal.add(Trial(spec, result))
+        progress.finished(journal.trials)
+        return result
+
+    progress.begin(job, folder, journal.trials)
+    try:
+        with termination_as_interrupt():
+            answer, trials = search(job.goal, run, journal.trials)
+        result = BisectResult(job, answer, trials, folder, subject.virtual)
+    except KeyboardInterrupt:
+        trials = with_hindsight(journal.trials)
+        first = first_failure(trials)
+        answer = Answer(
+            SearchVerdict.INCONCLUSIVE,
+            reason="Interrupted.",
+            signature=first.result.failure if first else None,
+        )
+        result = BisectResult(job, answer, trials, folder, subject.virtual, interrupted=True)
+    if answer.cure:
+        result = replace(result, remedy=subject.remedy(answer.cure, folder))
+    write_files(result)
+    return result

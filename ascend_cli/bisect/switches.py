@@ -1,0 +1,316 @@
+"""The switches that a launch offers: operators, graph modes and settings, each with a rank of its cost."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.secrets import is_secret
+from ascend_cli.bisect.trials import Switch, SwitchKind
+from ascend_cli.hardware.families import Family
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES
+from ascend_cli.launch.checks import MOVED_VARIABLES
+from ascend_cli.launch.flags import lookup
+from ascend_cli.launch.launch import Launch
+from ascend_cli.launch.network import NODE_VARIABLES
+from ascend_cli.launch.operators import SYNC, Resolution, fallback_option
+from ascend_cli.launch.options import LaunchOptions
+from ascend_runtime.graph_rules import GraphMode
+from ascend_runtime.operator_kinds import GRAPH_REPLAY
+from ascend_runtime.plan import Tier
+from ascend_runtime.reports import Report, workers
+
+TUNING_COST = 10
+"""A variable or an optimisation of vllm-ascend."""
+OPERATOR_COST = 20
+FEATURE_COST = 30
+"""A feature of vLLM, such as prefix caching."""
+GRAPH_COSTS = {GraphMode.FULL_DECODE_ONLY: 35, GraphMode.PIECEWISE: 40, GraphMode.NONE: 50}
+"""A fallback that needs one of these modes ranks just after it."""
+HEAVY_COST = 60
+"""An operator that would carry the weights to the host on every call."""
+BROAD_COST = 70
+
+
+# From the most in graphs to the least. A mode with both kinds of graph stands beside full_decode_only.
+_LADDER = (GraphMode.FULL, GraphMode.FULL_DECODE_ONLY, GraphMode.PIECEWISE, GraphMode.NONE)
+_READS_WEIGHTS = re.compile(r"(?:::|_)(?:(?:add|b|badd|add?b)?mm|matmul|linear|embedding|conv\w*)(?:_|$)")
+
+
+@dataclass(frozen=True)
+class FailingLaunch:
+    """The launch that fails."""
+
+    graph_mode: GraphMode
+    resolve: Callable[[tuple[str, ...]], Resolution]
+    """Its plan, with these further `--fallback` values."""
+
+
+def lower_modes(mode: GraphMode) -> tuple[GraphMode, ...]:
+    place = _LADDER.index(GraphMode.FULL_DECODE_ONLY if mode is GraphMode.FULL_AND_PIECEWISE else mode)
+    return _LADDER[place + 1 :]
+
+
+def graph_switches(mode: GraphMode) -> list[Switch]:
+    lower = lower_modes(mode)
+    return [
+        Switch(
+            graph_name(one),
+            SwitchKind.GRAPH,
+            GRAPH_COSTS[one],
+            tuple(map(graph_name, lower[:at])),
+            value=one.value,
+        )
+        for at, one in enumerate(lower)
+    ]
+
+
+def graph_name(mode: GraphMode) -> str:
+    return f"graph_mode={mode.value}"
+
+
+def sync_name(operator: str) -> str:
+    return f"{operator}={SYNC}"
+
+
+def operator_of(switch: Switch) -> str | None:
+    return switch.name.partition("=")[0] if switch.kind in (SwitchKind.FALLBACK, SwitchKind.SYNC) else None
+
+
+def operators_run(reports: Iterable[Report]) -> list[str]:
+    names = {name for report in reports for name in (*report.calls, *report.captured)}
+    return sorted(names - {GRAPH_REPLAY})
+
+
+def operator_switches(
+    base: FailingLaunch, reports: Sequence[Report], known: Collection[str]
+) -> Iterator[Switch]:
+    """For each operator not yet `known`: the next tier down, and its own kernel under synchronisation."""
+    plan = base.resolve(()).plan
+    # Only an engine that finished capturing shows that an operator is in no graph.
+    captured = [report for report in workers(reports) if report.stage == "ready"]
+    for name in operators_run(reports):
+        if name in known or sync_name(name) in known or (now := plan.tier_of(name)) is Tier.HOST:
+            continue
+        tiers = {tier for report in reports for tier in report.tiers.get(name, ())} - {now}
+        tier = next((tier for tier in (Tier.TORCH, Tier.HOST) if tier in tiers), None)
+        control = None
+        if now is Tier.VENDOR and name not in plan.synchronised:
+            control = _operator_switch(
+                base, sync_name(name), SwitchKind.SYNC, fallback_option(name, SYNC, captured)
+            )
+        if tier:
+            value = fallback_option(name, tier.value, captured)
+            if switch := _operator_switch(
+                base, name, SwitchKind.FALLBACK, value, control.name if control else ""
+            ):
+                yield switch
+        if control:
+            yield control
+
+
+def _operator_switch(
+    base: FailingLaunch, name: str, kind: SwitchKind, value: str, control: str = ""
+) -> Switch | None:
+    try:
+        mode = base.resolve((value,)).graph_mode
+    except UsageError:
+        return None
+    lower = lower_modes(base.graph_mode)
+    implied = lower[: lower.index(mode) + 1] if mode in lower else ()
+    cost = GRAPH_COSTS[mode] + 1 if implied else OPERATOR_COST
+    slow = f"={Tier.HOST.value}" in value and bool(_READS_WEIGHTS.search(name))
+    broad = name.startswith("sampler::")
+    cost = BROAD_COST if broad else HEAVY_COST if slow else cost
+    return Switch(name, kind, cost, tuple(map(graph_name, implied)), control, broad, value, slow)
+
+
+def fallback_values(switches: Iterable[Switch]) -> tuple[str, ...]:
+    """For `--fallback`."""
+    return tuple(switch.value for switch in switches if operator_of(switch))
+
+
+def stall_scale(switches: Sequence[Switch], weight_bytes: int = 0) -> float:
+    """How much longer than the failing launch a trial may pause without being hung."""
+    slower = 0.5 * bool(switches) + 0.5 * any(f"={Tier.HOST.value}" in s.value for s in switches)
+    # One call may then copy and multiply a whole layer's weights on the CPU.
+    heavy = any(switch.slow for switch in switches)
+    return 1 + slower + heavy * min(weight_bytes / 2**31, 30)
+
+
+# Variables of CANN, torch_npu and vLLM, with the value of their plainest path. None unsets one.
+VARIABLES: Mapping[str, str | None] = {
+    "HCCL_OP_EXPANSION_MODE": None,
+    "TASK_QUEUE_ENABLE": "0",
+    "PYTORCH_NPU_ALLOC_CONF": "expandable_segments:False",
+    "VLLM_BATCH_INVARIANT": "0",
+    "VLLM_USE_V2_MODEL_RUNNER": "0",
+}
+# What says where things are, or how long to wait for them, is no switch.
+_PLACE = re.compile(r"PATH$|HOME$|_DIR$|_ROOT$|_PORT|TIMEOUT|CACHE|^HF_|MODELSCOPE|(?i:proxy)|^ASCEND_|^LD_")
+
+
+def _always(_: Launch) -> bool:
+    return True
+
+
+def _compiled(launch: Launch) -> bool:
+    return launch.graph_mode is not GraphMode.NONE
+
+
+def _has_experts(launch: Launch) -> bool:
+    return bool(launch.model.facts.experts) or not launch.model.facts.layers
+
+
+def _has_latent_attention(launch: Launch) -> bool:
+    return launch.model.facts.mla or not launch.model.facts.layers
+
+
+@dataclass(frozen=True)
+class ConfigKey:
+    """A key of `--additional-config`, as vllm-ascend's `ascend_config.py` reads it in 0.18, 0.23 and 0.35."""
+
+    path: str
+    default: bool | int = False
+    off: bool | int | list[Any] = False
+    matters: Callable[[Launch], bool] = _always
+
+
+_COMPILER = "ascend_compilation_config"
+KEYS = (
+    ConfigKey(f"{_COMPILER}.enable_npugraph_ex", True, matters=_compiled),
+    ConfigKey(f"{_COMPILER}.fuse_norm_quant", True, matters=_compiled),
+    ConfigKey(f"{_COMPILER}.fuse_qknorm_rope", True, matters=_compiled),
+    ConfigKey(f"{_COMPILER}.fuse_muls_add", True, matters=_compiled),
+    ConfigKey(f"{_COMPILER}.fuse_allreduce_rms", matters=_compiled),
+    ConfigKey(f"{_COMPILER}.enable_static_kernel", matters=_compiled),
+    ConfigKey(f"{_COMPILER}.enable_super_kernel", matters=_compiled),
+    ConfigKey("ascend_fusion_config.fusion_ops_gmmswigluquant", True, matters=_has_experts),
+    # 310P keeps its weights in NZ whatever this says.
+    ConfigKey("weight_nz_mode", 1, 0, lambda launch: launch.soc.family is not Family.P310),
+    ConfigKey("enable_mlapo", True, matters=_has_latent_attention),
+    ConfigKey("enable_fused_mc2", 0, 0),
+    ConfigKey("enable_flashcomm1"),
+    ConfigKey("enable_matmul_allreduce"),
+    ConfigKey(
+        "enable_transpose_kv_cache_by_block",
+        True,
+        matters=lambda launch: "kv-transfer-config" in launch.flags,
+    ),
+    ConfigKey("multistream_overlap_shared_expert"),
+    ConfigKey("multistream_overlap_gate"),
+    ConfigKey("multistream_dsv4_dsa_overlap", True, matters=_has_latent_attention),
+    ConfigKey("enable_async_exponential"),
+    ConfigKey("enable_shared_expert_dp"),
+    ConfigKey("enable_dsa_cp"),
+    ConfigKey("enable_kv_nz"),
+    ConfigKey("pa_shape_list", off=[]),
+    ConfigKey("enable_cpu_binding", True),
+)
+
+
+@dataclass(frozen=True)
+class EngineFeature:
+    """vLLM decides these from the model and the platform, so its log tells whether one is on."""
+
+    name: str
+    flag: str
+    off: bool | None
+    logged: str = ""
+    """Matches the log's word on it. The group matches only when it is on."""
+
+    def is_on(self, launch: Launch, log: str) -> bool | None:
+        said = re.findall(self.logged, log) if self.logged else []
+        if said:
+            return bool(said[-1])
+        return launch.flags[self.flag] is not False if self.flag in launch.flags else None
+
+
+FEATURES = (
+    EngineFeature("async_scheduling", "async-scheduling", False, r"Asynchronous scheduling is (enabled)?"),
+    EngineFeature("prefix_caching", "enable-prefix-caching", False, r"enable_prefix_caching=(True)?"),
+    EngineFeature("chunked_prefill", "enable-chunked-prefill", False, r"enable_chunked_prefill=(True)?"),
+    EngineFeature("speculation", "speculative-config", None, r"speculative_config=(Spec)?"),
+    EngineFeature("expert_parallel", "enable-expert-parallel", False),
+)
+SHELL_VARIABLES = (*VARIABLES, *MOVED_VARIABLES)
+
+
+def setting_switches(launch: Launch, log: str) -> list[Switch]:
+    """`log` is the start of the engine's output."""
+    features = (
+        _setting_switch(feature.name, FEATURE_COST, {feature.flag: feature.off})
+        for feature in FEATURES
+        if feature.is_on(launch, log)
+    )
+    return [*variable_switches(launch.environment(), launch.config.env), *_key_switches(launch), *features]
+
+
+def variable_switches(environment: Mapping[str, str], chosen: Iterable[str]) -> list[Switch]:
+    """The known variables, and any that the launch itself sets."""
+    own = (
+        name
+        for name in chosen
+        if name not in (*NODE_VARIABLES, VISIBLE_DEVICES, *MOVED_VARIABLES)
+        and not (is_secret(name) or _PLACE.search(name))
+    )
+    return [
+        _setting_switch(name, TUNING_COST, env={name: off})
+        for name, off in (dict.fromkeys(own) | dict(VARIABLES)).items()
+        if environment.get(name, "") not in ("", off)
+    ]
+
+
+def _key_switches(launch: Launch) -> Iterator[Switch]:
+    """Several began as variables. Where a release reads both, the key wins."""
+    known, environment = launch.target.config_schema, launch.environment()
+    for key in KEYS if known else ():
+        assert known is not None
+        variable = next(
+            (v for v, path in MOVED_VARIABLES.items() if path == key.path and v in known.variables), ""
+        )
+        value = lookup(launch.flags, f"additional-config.{key.path}") if key.path in known.keys else None
+        if value is None:
+            value = environment[variable].strip() != "0" if environment.get(variable) else key.default
+        if not (value and key.matters(launch)):
+            continue
+        if key.path in known.keys:
+            nested: Any = key.off
+            for part in reversed(key.path.split(".")):
+                nested = {part: nested}
+            # Some code of such a release still reads the variable.
+            env = {variable: "0"} if environment.get(variable) else {}
+            yield _setting_switch(
+                key.path.rpartition(".")[2], TUNING_COST, {"additional-config": nested}, env
+            )
+        elif variable:
+            yield _setting_switch(variable, TUNING_COST, env={variable: "0"})
+
+
+def _setting_switch(
+    name: str, cost: int, flags: Mapping[str, Any] | None = None, env: Mapping[str, str | None] | None = None
+) -> Switch:
+    return Switch(name, SwitchKind.SETTING, cost, value=json.dumps({"flags": flags or {}, "env": env or {}}))
+
+
+def setting_changes(switch: Switch) -> tuple[dict[str, Any], dict[str, str | None]]:
+    """To the flags, and to the variables."""
+    stored = json.loads(switch.value)
+    return stored["flags"], stored["env"]
+
+
+def with_settings(options: LaunchOptions, switches: Iterable[Switch]) -> LaunchOptions:
+    for flags, env in (setting_changes(switch) for switch in switches if switch.kind is SwitchKind.SETTING):
+        options = (options.with_flags(flags) if flags else options).with_env(env)
+    return options
+
+
+def still_on(switches: Iterable[Switch], launch: Launch, log: str) -> dict[str, str]:
+    names = {switch.name for switch in switches}
+    return {
+        feature.name: "The engine's log shows it on although it was switched off."
+        for feature in FEATURES
+        if feature.name in names and feature.is_on(launch, log)
+    }

@@ -1,0 +1,167 @@
+"""The words of the search: switches, the trials that apply them, and the answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+WRONG_OUTPUT = "wrong_output"
+
+
+class SwitchKind(str, Enum):
+    FALLBACK = "fallback"
+    SYNC = "sync"  # An operator's own kernel, with the device synchronised around it.
+    SETTING = "setting"
+    GRAPH = "graph"
+
+
+@dataclass(frozen=True)
+class Switch:
+    """One change to the launch that might stop the failure."""
+
+    name: str
+    kind: SwitchKind = SwitchKind.FALLBACK
+    cost: int = 0
+    """A rank: the lower, the less speed it is expected to take."""
+    implies: tuple[str, ...] = ()
+    """Every switch that comes with it, such as the lower graph mode that a host fallback needs."""
+    control: str = ""
+    """For a fallback, the SYNC switch that tells a bad kernel from a race."""
+    broad: bool = False
+    """It replaces several operators, so it is a cure only where none of them is."""
+    value: str = ""
+    """What the trial runner needs to apply it."""
+    slow: bool = False
+    """It slows a trial so much that it is not tried once a cure is known."""
+
+
+class Purpose(str, Enum):
+    REPRODUCE = "reproduce"
+    SEARCH = "search"
+    CONTROL = "control"
+    CONFIRM = "confirm"
+    REFERENCE = "reference"
+
+
+@dataclass(frozen=True)
+class TrialSpec:
+    """A trial to run."""
+
+    purpose: Purpose
+    switches: tuple[Switch, ...] = ()
+    rounds: int = 1
+    """How many times to repeat the load that provoked the failure."""
+    recorded: bool = True
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(switch.name for switch in self.switches)
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    """What a trial showed."""
+
+    failure: str | None = None
+    """Its signature: equal for two failures of one sort."""
+    summary: str = ""
+    round: int | None = None
+    """The round in which it failed. None where more rounds would give it no further chance."""
+    at_start: bool = False
+    """It failed before any load."""
+    void: bool = False
+    """It says nothing, as when the plan did not reach every rank."""
+    started: bool = True
+    offers: tuple[Switch, ...] = ()
+    """The switches that it showed to exist, and that no earlier trial had."""
+    suspects: tuple[tuple[str, ...], ...] = ()
+    """Names of switches: a group for each source of suspicion, the best source first."""
+    cards: tuple[str, ...] = ()
+    """Those on which it failed, as against waiting for another."""
+    card_count: int = 1
+    ineffective: Mapping[str, str] = field(default_factory=dict)
+    """The switches that were asked for and did not take effect, and why."""
+    unchecked: bool = False
+    """It passed, but there was nothing yet to compare its output with."""
+    disproves: tuple[int, ...] = ()
+    """The places in the history of earlier trials whose output this one showed to be wrong."""
+    seconds: float = 0
+    command: str = ""
+    """Runs the trial again."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """The runner's own, as JSON."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    spec: TrialSpec
+    result: TrialResult
+
+    @property
+    def passed(self) -> bool:
+        return self.result.failure is None and not self.result.void
+
+
+@dataclass(frozen=True)
+class SearchConfig:
+    confidence: float = 0.95
+    budget: int = 60
+    """The most trials."""
+    attempts: int = 9
+    """The most starts that are spent on seeing the failure once."""
+    most_rounds: int = 200
+    hints: bool = True
+    thorough: bool = True
+    """Once a cure is known, look for other and cheaper ones, and whether the fault keeps to one card."""
+
+
+class SearchVerdict(str, Enum):
+    FOUND = "found"
+    NOT_REPRODUCED = "not_reproduced"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One fault, and what stops it."""
+
+    switch: Switch
+    """The cheapest that does."""
+    alternatives: tuple[Switch, ...] = ()
+    """Each stops it too, so the failure needs all of what they switch off."""
+    race: bool = False
+    """The operator's own kernel is sound once the device is synchronised around it."""
+    explains: Switch | None = None
+    """A fallback that cured only because it brought `switch` with it."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    verdict: SearchVerdict
+    causes: tuple[Cause, ...] = ()
+    confidence: float = 0
+    reason: str = ""
+    """Why there is no cure to give."""
+    signature: str | None = None
+    failure_rate: float | None = None
+    """The estimated share of trials that fail while the fault is there."""
+    not_cleared: Mapping[str, str] = field(default_factory=dict)
+    """Switches that could not be tested, and why."""
+    recorded: bool = True
+    follows: str | None = None
+    """With several cards: `operator` if it strikes on more than one, `card` if always on the same."""
+
+    @property
+    def cure(self) -> tuple[Switch, ...]:
+        return tuple(cause.switch for cause in self.causes)
+
+
+class NextTrial(Exception):
+    """The reasoning stops at the first trial that it lacks."""
+
+    def __init__(self, spec: TrialSpec) -> None:
+        self.spec = spec
+
+
+class Undecided(Exception):
+    """No further trial would give an answer. Its argument says why."""

@@ -1,0 +1,1 @@
+"""Requests, workloads, the HTTP client and its statistics."""

@@ -1,0 +1,338 @@
+"""The one HTTP client for an OpenAI-compatible server.
+
+Questions about the server have deadlines. Generation has none, because the monitor decides when to give up.
+"""
+
+import asyncio
+import contextlib
+import errno
+import json
+import os
+import time
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+from pydantic_core import from_json
+
+from ascend_cli.base.errors import AscendError, CannotTell, UsageError
+from ascend_cli.client.metrics import Metrics, parse_metrics
+from ascend_cli.client.request import ErrorKind, Reply, Request, error_message
+
+_API_PATHS = ("/v1/chat/completions", "/v1/completions", "/v1/models", "/v1")
+
+
+@dataclass(frozen=True)
+class Server:
+    root: str
+    api_key: str | None = field(default=None, repr=False)
+    model: str | None = None
+    """The name to send. By default, the first that the server lists."""
+    ours: bool = False
+    """Our own child, reached by an address that its certificate does not name."""
+
+    @classmethod
+    def at(cls, url: str, api_key: str | None = None, model: str | None = None) -> "Server":
+        """From `--url` (the root or its `/v1`) and `--api-key`, which defaults to OPENAI_API_KEY."""
+        example = "Give the server's root or its /v1, such as http://127.0.0.1:8000."
+        url = url.strip()
+        try:
+            parts = urlsplit(url if "://" in url else f"http://{url}")
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if "@" in url or "?" in url:
+            raise UsageError(
+                "--url must hold no user name, password or query.",
+                "Give the key with --api-key or OPENAI_API_KEY.",
+            )
+        if not usable or any(letter.isspace() for letter in url):
+            raise UsageError(f"--url {url!r} is not an HTTP address.", example)
+        path = parts.path.rstrip("/")
+        path = next((path.removesuffix(end) for end in _API_PATHS if path.endswith(end)), path)
+        key = (api_key or os.environ.get("OPENAI_API_KEY") or "").strip()
+        if not key.isascii() or not key.isprintable():
+            raise UsageError(
+                "The API key holds characters that no HTTP header can carry.",
+                "Check --api-key or OPENAI_API_KEY.",
+            )
+        return cls(f"{parts.scheme}://{parts.netloc}{path}", key or None, model)
+
+    def hide_key(self, text: str) -> str:
+        """Some gateways quote the key in their errors."""
+        return text.replace(self.api_key, "***") if self.api_key and len(self.api_key) >= 4 else text
+
+
+LARGEST_EVENT = 64 << 20
+
+
+class EventSplitter:
+    __slots__ = ("_data", "_held", "_rest")
+
+    def __init__(self) -> None:
+        self._rest: list[bytes] = []
+        self._data: list[bytes] = []
+        self._held = 0
+
+    def feed(self, received: bytes) -> list[bytes]:
+        """The data of each event that these bytes complete. Comments and other fields are dropped."""
+        line, _, after = received.partition(b"\n")
+        if after == b"\n" and not self._held and line[:6] == b"data: " and line[-1] != 13:
+            return [line[6:]]  # Nearly every read is one whole event.
+        self._held += len(received)
+        if self._held > LARGEST_EVENT:
+            raise ValueError(f"an event is larger than {LARGEST_EVENT >> 20} MB")
+        self._rest.append(received)
+        if b"\n" not in received:
+            return []
+        *lines, rest = b"".join(self._rest).split(b"\n")
+        events = []
+        for line in lines:
+            line = line.removesuffix(b"\r")
+            if line.startswith(b"data:"):
+                self._data.append(line[5:].removeprefix(b" "))
+            elif not line and self._data:
+                events.append(b"\n".join(self._data))
+                self._data = []
+        self._rest = [rest] if rest else []
+        self._held = len(rest) + sum(len(part) + 1 for part in self._data)
+        return events
+
+
+# Fields that vLLM adds to the OpenAI API.
+EXTENSIONS = ("top_k", "repetition_penalty", "ignore_eos", "return_token_ids", "truncate_prompt_tokens")
+
+_LARGEST_ANSWER = 16 << 20
+_OUR_OWN_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
+_NETWORK_ERRORS = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
+
+
+class Health(Enum):
+    UP = "up"
+    UNHEALTHY = "unhealthy"
+    UNREACHABLE = "unreachable"
+    SILENT = "silent"
+
+
+class Unreachable(AscendError):
+    """Nothing takes connections at the address."""
+
+
+class Silent(AscendError):
+    """The server takes connections, and does not answer."""
+
+
+class NoModel(UsageError):
+    """The server lists no model, and none was named."""
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    context: int | None = None
+    vllm: bool = False
+
+
+class Client:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.model = Model(server.model or "")
+        self.chunks = 0
+        """Chunks of output so far, over all requests."""
+        self.last_chunk = 0.0
+
+    async def __aenter__(self) -> "Client":
+        key = self.server.api_key
+        self._session = aiohttp.ClientSession(
+            # vLLM closes a connection that idles for 5 s. Reusing one just then would look like a failure.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2, ssl=not self.server.ours),
+            headers={"Authorization": f"Bearer {key}"} if key else None,
+            timeout=aiohttp.ClientTimeout(total=None),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def ask(self, path: str, timeout: float, body: object = None) -> tuple[int, str]:
+        """The status and text of a GET, or with `body` of a POST. Raises `Unreachable` or `Silent`."""
+        method, limit = "GET" if body is None else "POST", aiohttp.ClientTimeout(total=timeout)
+        try:
+            async with self._session.request(
+                method, self.server.root + path, json=body, timeout=limit
+            ) as answer:
+                return answer.status, await self._read(answer)
+        except asyncio.TimeoutError:
+            raise Silent(f"{self.server.root}{path} gave no answer in {timeout:.3g} s.") from None
+        except _NETWORK_ERRORS as error:
+            _refuse_own_limit(error)
+            raise Unreachable(
+                f"Cannot reach {self.server.root}: {_reason(error)}.",
+                "Check that the server has started, and the host and port in --url.",
+            ) from None
+
+    async def find_model(self, timeout: float = 30) -> Model:
+        """Learn the model's name and context length. Call it before `send`."""
+        status, text = await self.ask("/v1/models", timeout)
+        if status in (401, 403):
+            raise key_refused(self.server, status)
+        cards = _model_cards(text) if status == 200 else {}
+        wanted = self.server.model or next(iter(cards), None)
+        if wanted is None:
+            raise (CannotTell if status >= 500 or status == 429 else NoModel)(
+                f"{self.server.root}/v1/models lists no model (HTTP {status}).",
+                "Check that --url is an OpenAI-compatible server that is ready, or name its model.",
+            )
+        if cards and wanted not in cards:
+            raise UsageError(
+                f"The server has no model {wanted!r}.", f"It lists: {', '.join(list(cards)[:8])}"
+            )
+        card = cards.get(wanted, {})
+        context = card.get("max_model_len")
+        known = context if isinstance(context, int) and context > 0 else None
+        self.model = Model(wanted, known, card.get("owned_by") == "vllm")
+        return self.model
+
+    async def health(self, timeout: float = 5) -> Health:
+        """A server with no `/health` is up if it answers at all."""
+        try:
+            status, _ = await self.ask("/health", timeout)
+        except Unreachable:
+            return Health.UNREACHABLE
+        except Silent:
+            return Health.SILENT
+        return Health.UNHEALTHY if status >= 500 and status != 501 else Health.UP
+
+    async def metrics(self, timeout: float = 5) -> Metrics | None:
+        try:
+            status, text = await self.ask("/metrics", timeout)
+        except (Unreachable, Silent):
+            return None
+        return parse_metrics(text) if status == 200 else None
+
+    async def send(self, reply: Reply, without: tuple[str, ...] = (), engine: int | None = None) -> Reply:
+        """Post `reply.request`, less the fields in `without`, and fill `reply` in, failures too.
+
+        `engine` picks one of vLLM's data-parallel engines, in place of its load balancer.
+        """
+        request = reply.request
+        body = {key: value for key, value in request.body.items() if key not in without}
+        if self.model.name:
+            body["model"] = self.model.name
+        if body.setdefault("stream", True) and "stream_options" not in without:
+            body["stream_options"] = {"include_usage": True}
+        url = self.server.root + ("/v1/chat/completions" if request.chat else "/v1/completions")
+        headers = None if engine is None else {"X-data-parallel-rank": str(engine)}
+        try:
+            async with self._session.post(url, json=body, headers=headers) as answer:
+                reply.status = answer.status
+                if answer.status != 200:
+                    reply.fail(ErrorKind.HTTP, f"HTTP {answer.status}: {_sentence(await self._read(answer))}")
+                elif answer.content_type == "application/json":
+                    reply.document = dict(from_json(await answer.read()))
+                    reply.take(reply.document, now := time.monotonic())
+                    self._heard(len(reply.times), now)
+                else:
+                    await self._follow(answer, reply)
+        except _NETWORK_ERRORS as error:
+            _refuse_own_limit(error)
+            if not reply.finish_reason:
+                reply.fail(ErrorKind.CONNECTION, f"The connection failed: {_reason(error)}.")
+        except (ValueError, TypeError, AttributeError, LookupError) as error:
+            reply.fail(ErrorKind.MALFORMED, f"The server sent an event that is not an OpenAI chunk: {error}.")
+        if not (reply.fault or reply.finish_reason or reply.cancelled):
+            reply.fail(ErrorKind.CUT_SHORT, "The stream ended without a finish reason.")
+        reply.message = self.server.hide_key(reply.message)
+        return reply
+
+    async def _follow(self, answer: aiohttp.ClientResponse, reply: Reply) -> None:
+        feed, read, take, times = EventSplitter().feed, answer.content.readany, reply.take, reply.times
+        while received := await read():
+            now, before = time.monotonic(), len(times)
+            for data in feed(received):
+                if data == b"[DONE]":
+                    self._heard(len(times) - before, now)
+                    # Reading to the end keeps the connection for reuse, but a server may never end.
+                    if not answer.content.is_eof():
+                        with contextlib.suppress(asyncio.TimeoutError):
+                            await asyncio.wait_for(read(), 0.1)
+                    return
+                if data:
+                    take(from_json(data), now)
+                if reply.fault:
+                    return
+            self._heard(len(times) - before, now)
+            if (
+                reply.cancel_after is not None
+                and len(times) >= reply.cancel_after
+                and not reply.finish_reason
+            ):
+                reply.cancelled = True
+                answer.close()
+                return
+
+    def _heard(self, chunks: int, now: float) -> None:
+        if chunks:
+            self.chunks += chunks
+            self.last_chunk = now
+
+    async def _read(self, answer: aiohttp.ClientResponse) -> str:
+        data = bytearray()
+        while len(data) < _LARGEST_ANSWER and (received := await answer.content.readany()):
+            data += received
+        return self.server.hide_key(data.decode(errors="replace"))
+
+
+def key_refused(server: Server, status: int) -> UsageError:
+    problem = "refused the API key" if server.api_key else "asks for an API key"
+    return UsageError(
+        f"{server.root} {problem} (HTTP {status}).", "Give it with --api-key or OPENAI_API_KEY."
+    )
+
+
+def _model_cards(text: str) -> dict[str, dict[str, Any]]:
+    try:
+        return {str(card["id"]): card for card in json.loads(text)["data"]}
+    except (ValueError, TypeError, LookupError):
+        return {}
+
+
+def _sentence(text: str) -> str:
+    try:
+        return error_message(json.loads(text))
+    except ValueError:
+        return text
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, aiohttp.ClientPayloadError | aiohttp.ServerDisconnectedError):
+        return "the server closed it before the answer was complete"
+    if isinstance(error, OSError) and error.errno in (errno.ECONNREFUSED, errno.ECONNRESET):
+        return os.strerror(error.errno).lower()
+    return str(error) or type(error).__name__
+
+
+def _refuse_own_limit(error: BaseException) -> None:
+    if isinstance(error, OSError) and error.errno in _OUR_OWN_LIMITS:
+        raise CannotTell(
+            f"We ran out of connections: {os.strerror(error.errno)}. The server is not at fault.",
+            "Lower --concurrency, or raise the limit with `ulimit -n`.",
+        ) from error
+
+
+# Greedy, since sampling is what hangs some chips, and a check must not cause what it looks for.
+CANARY = Request.of("canary", {"prompt": "Hello", "max_tokens": 1, "temperature": 0})
+
+
+async def send_canary(client: Client, engine: int | None = None) -> Reply:
+    return await client.send(Reply(CANARY, time.monotonic()), ("stream_options",), engine)
+
+
+async def cancel(*tasks: asyncio.Task[Any]) -> None:
+    """Returns once they have ended, so that their connections are closed."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,149 @@
+"""The generated mix: requests and waves chosen for the faults that they have been seen to provoke."""
+
+import random
+from collections.abc import Collection, Container, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ascend_cli.client.corpus import OPENINGS, clip, filler
+from ascend_cli.client.request import ENDPOINTS, EXTRAS, LANGUAGES, LENGTHS, SAMPLINGS, Request
+
+GROUPS = (ENDPOINTS, SAMPLINGS, LENGTHS, LANGUAGES)
+NEED_SAMPLING = ("seeded", "top_k", "top_p")
+
+_OUTPUT_TOKENS = 20
+_TEMPLATE_TOKENS = 64
+_SHARED_PREFIX_BYTES = 2000
+_WEIGHTS = {"short": 8, "prefix": 2, "english": 2}
+_CHANCES = {"seeded": 0.4, "top_k": 0.3, "top_p": 0.4, "penalties": 0.2, "logprobs": 0.2, "cancelled": 0.06}
+
+
+@dataclass(frozen=True)
+class ServerLimits:
+    """The server's limits, around which the mix works. The defaults stand in where they are not known."""
+
+    context: int = 2048
+    capture_sizes: tuple[int, ...] = (1, 2, 4, 8, 16)
+    max_num_seqs: int = 32
+    long_prompt: int = 10_000
+    """The most tokens in a prompt: above vLLM's usual 8192 a step, so that prefill is chunked."""
+    truncates: bool = False
+    """The server cuts a prompt to a number of tokens on request. Otherwise a byte may be a token."""
+
+
+@dataclass(frozen=True)
+class Wave:
+    """Requests sent together, once the wave before has ended and `idle` seconds have passed."""
+
+    name: str
+    requests: tuple[Request, ...]
+    idle: float = 0
+
+
+class Mix:
+    """Request number n depends only on the seed, n, the shape and the kinds left out."""
+
+    def __init__(
+        self, seed: int, shape: ServerLimits, only: Collection[str], without: Container[str]
+    ) -> None:
+        """Every request has the kinds in `only` (one of them, where they exclude each other).
+
+        `without` is read anew for each request, so that kinds which the server refuses can be added to it.
+        """
+        self._seed, self._shape, self._only, self._without = seed, shape, only, without
+        self._made = 0
+
+    def round(self, idle: float) -> Iterator[Wave]:
+        """Simple waves come first, so that a failure has few kinds in flight and many passed."""
+        yield from self._each_kind_alone()
+        most = self._shape.max_num_seqs
+        for size in sorted({size for size in self._shape.capture_sizes if 1 < size < most} | {most}):
+            # Two requests end early, so the batch passes through size + 1, size and size - 1.
+            lengths = [_OUTPUT_TOKENS] * (size - 1) + [_OUTPUT_TOKENS * 2 // 3, _OUTPUT_TOKENS // 3]
+            batch = (self.draw("short", never="cancelled", tokens=tokens) for tokens in lengths)
+            yield Wave(f"batch around {size}", tuple(batch))
+        if self._allows("long"):
+            yield Wave("mixed lengths", tuple(map(self.draw, ("long", "short", "long", "short", "short"))))
+        if self._allows("prefix"):
+            yield Wave("repeated prefix", tuple(self.draw("prefix") for _ in range(4)))
+        if self._allows("cancelled"):
+            yield Wave("cancellations", tuple(self.draw("short", "cancelled" * (n % 2)) for n in range(6)))
+        yield Wave("over-subscription", tuple(self.draw() for _ in range(most + max(most // 2, 2))))
+        yield Wave("after idle", (self.draw("short", never="cancelled"),), idle)
+
+    def _each_kind_alone(self) -> Iterator[Wave]:
+        yield Wave("one at a time", (self.draw(plain=True),))
+        plainest = {self._choices(group)[0] for group in GROUPS}
+        # The second request with the shared prefix is the one that hits the cache.
+        order = ("chat", "sampled", "chinese", *EXTRAS, "prefix", "prefix", "long")
+        for kind in order:
+            if self._allows(kind) and kind not in plainest and not (kind in EXTRAS and kind in self._only):
+                yield Wave("one at a time", (self.draw(kind, plain=True),))
+
+    def draw(self, *wanted: str, never: str = "", plain: bool = False, tokens: int = 0) -> Request:
+        """The next request, of the `wanted` kinds where allowed. Other kinds are by chance, or plain."""
+        self._made += 1
+        rng = random.Random(f"{self._seed}/{self._made}")
+        forced = {kind for kind in (*wanted, *self._only) if self._allows(kind)}
+        if forced.intersection(NEED_SAMPLING):
+            forced = forced - {"greedy"} | {"sampled"}
+        kinds = []
+        for group in GROUPS:
+            choices = [kind for kind in self._choices(group) if kind in wanted] or self._choices(group)
+            choices = [kind for kind in choices if kind in forced] or choices
+            weights = [_WEIGHTS.get(kind, 1) for kind in choices]
+            kinds.append(choices[0] if plain else rng.choices(choices, weights)[0])
+        for kind in EXTRAS:
+            drawn = rng.random() < _CHANCES[kind] and not plain and kind != never and self._allows(kind)
+            if kind in forced or (drawn and ("sampled" in kinds or kind not in NEED_SAMPLING)):
+                kinds.append(kind)
+        if not tokens:
+            tokens = _OUTPUT_TOKENS if plain else rng.choice((1, 8, *[_OUTPUT_TOKENS] * 3, 32, 48))
+        cancel_after = rng.randint(1, 4) if "cancelled" in kinds else None
+        tokens = min(64 if cancel_after else tokens, max(self._shape.context // 4, 1))
+        body = {**self._prompt(rng, kinds, tokens), **_sampling(rng, kinds), "max_tokens": tokens}
+        return Request(f"mix-{self._made}", body, tuple(kinds), cancel_after)
+
+    def _choices(self, group: tuple[str, ...]) -> list[str]:
+        named = [kind for kind in group if kind in self._only] or list(group)
+        return [kind for kind in named if kind not in self._without] or named
+
+    def _allows(self, kind: str) -> bool:
+        if kind in EXTRAS:
+            return kind not in self._without and (kind not in NEED_SAMPLING or self._allows("sampled"))
+        return any(kind in self._choices(group) for group in GROUPS)
+
+    def _prompt(self, rng: random.Random, kinds: list[str], tokens: int) -> dict[str, Any]:
+        language = "chinese" if "chinese" in kinds else "english"
+        shape, fields = self._shape, dict[str, Any]()
+        room = max(shape.context - tokens - (_TEMPLATE_TOKENS if "chat" in kinds else 2), 4)
+        text = clip(rng.choice(OPENINGS[language]), room)
+        spare = min(room, shape.long_prompt) - len(text.encode())
+        if "prefix" in kinds:
+            shared = filler(random.Random(f"{self._seed}/prefix"), language, _SHARED_PREFIX_BYTES)
+            text = clip(shared, min(spare, shape.context // 2)) + text
+        elif "long" in kinds:
+            size = int(max(spare, 1) * rng.uniform(0.85, 1))
+            if shape.truncates and size > 0:
+                fields["truncate_prompt_tokens"] = size
+                size *= 5
+            text = filler(rng, language, min(size, spare * 5)) + text
+        if "chat" in kinds:
+            return {"messages": [{"role": "user", "content": text}], **fields}
+        return {"prompt": text, **fields}
+
+
+def _sampling(rng: random.Random, kinds: list[str]) -> dict[str, Any]:
+    fields: dict[str, Any] = {"ignore_eos": True, "return_token_ids": True}
+    fields["temperature"] = rng.choice((0.6, 0.8, 1.0)) if "sampled" in kinds else 0
+    if "seeded" in kinds:
+        fields["seed"] = rng.randrange(2**31)
+    if "top_k" in kinds:
+        fields["top_k"] = rng.choice((5, 20, 50))
+    if "top_p" in kinds:
+        fields["top_p"] = rng.choice((0.8, 0.9, 0.95))
+    if "penalties" in kinds:
+        fields |= {"presence_penalty": 0.4, "frequency_penalty": 0.3, "repetition_penalty": 1.1}
+    if "logprobs" in kinds:
+        fields |= {"logprobs": True, "top_logprobs": 2} if "chat" in kinds else {"logprobs": 2}
+    return fields

@@ -1,0 +1,210 @@
+"""One request, the kinds that describe it, and its reply, which is filled in as it arrives."""
+
+import math
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from typing import Any
+
+# A request has one kind from each of the first four rows, and any of the last.
+ENDPOINTS = ("completion", "chat")
+SAMPLINGS = ("greedy", "sampled")
+LENGTHS = ("short", "long", "prefix")
+LANGUAGES = ("english", "chinese")
+EXTRAS = ("seeded", "top_k", "top_p", "penalties", "logprobs", "cancelled")
+KINDS = ENDPOINTS + SAMPLINGS + LENGTHS + LANGUAGES + EXTRAS
+
+LONG_PROMPT_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class Request:
+    """`body` is the JSON to post, without `model`. It is streamed unless it says `"stream": false`."""
+
+    name: str
+    body: dict[str, Any]
+    kinds: tuple[str, ...] = ()
+    cancel_after: int | None = None
+    """Hang up after this many chunks."""
+    private: bool = field(default=False, compare=False)
+    """The prompt is a user's own, and stays out of the bug report."""
+
+    def __post_init__(self) -> None:
+        messages = self.body.get("messages", [])
+        if not isinstance(messages, list) or not all(isinstance(message, dict) for message in messages):
+            raise ValueError('"messages" must be a list of objects')
+
+    @classmethod
+    def of(cls, name: str, body: dict[str, Any], private: bool = False) -> "Request":
+        """A request whose kinds are read from its body."""
+        text = cls(name, body).text
+        sampled = body.get("temperature") != 0
+        penalties = body.get("presence_penalty") or body.get("frequency_penalty")
+        has = {
+            "seeded": sampled and body.get("seed") is not None,
+            "top_k": sampled and (body.get("top_k") or 0) > 0,
+            "top_p": sampled and (body.get("top_p") or 1) < 1,
+            "penalties": penalties or body.get("repetition_penalty") not in (None, 1),
+            "logprobs": body.get("logprobs") is not None and body["logprobs"] is not False,
+        }
+        kinds = (
+            "chat" if "messages" in body else "completion",
+            "sampled" if sampled else "greedy",
+            "long" if len(text.encode(errors="replace")) > LONG_PROMPT_BYTES else "short",
+            "chinese" if any("\u4e00" <= letter <= "\u9fff" for letter in text[:200]) else "english",
+            *(kind for kind, present in has.items() if present),
+        )
+        return cls(name, body, kinds, private=private)
+
+    @property
+    def chat(self) -> bool:
+        return "messages" in self.body
+
+    @property
+    def text(self) -> str:
+        """The words of the prompt. Token ids and images have none."""
+        prompt = self.body.get("prompt")
+        parts = [message.get("content") for message in self.body["messages"]] if self.chat else [prompt]
+        flat = [item for part in parts for item in (part if isinstance(part, list) else [part])]
+        texts = (item.get("text") if isinstance(item, dict) else item for item in flat)
+        return "\n".join(text for text in texts if isinstance(text, str))
+
+    @cached_property
+    def size(self) -> int:
+        """About how many tokens the prompt has."""
+        prompt = self.body.get("prompt")
+        if isinstance(prompt, list) and prompt and isinstance(prompt[0], int):
+            return len(prompt)
+        guess = len(self.text.encode(errors="replace")) // 4 + 1
+        kept = self.body.get("truncate_prompt_tokens")
+        return min(guess, kept) if isinstance(kept, int) and kept > 0 else guess
+
+
+_FAILED_FINISHES = ("error", "abort")
+_LONGEST_MESSAGE = 500
+
+
+class ErrorKind(str, Enum):
+    HTTP = "http"
+    ERROR_EVENT = "error_event"
+    CUT_SHORT = "cut_short"
+    MALFORMED = "malformed"
+    CONNECTION = "connection"
+
+
+@dataclass(slots=True, eq=False)
+class Reply:
+    """Times are seconds of `time.monotonic`."""
+
+    request: Request
+    sent: float
+    times: list[float] = field(default_factory=list)
+    """When each chunk of output came."""
+    pieces: list[str] = field(default_factory=list)
+    token_ids: list[int] = field(default_factory=list)
+    """Filled where the request has `return_token_ids`."""
+    logprobs: list[Any] = field(default_factory=list)
+    """Each chunk's `logprobs`, as the server sent it."""
+    usage: dict[str, Any] = field(default_factory=dict)
+    document: dict[str, Any] | None = None
+    """The whole answer, where the request was not streamed."""
+    finish_reason: str | None = None
+    cancel_after: int | None = None
+    cancelled: bool = False
+    status: int | None = None
+    fault: ErrorKind | None = None
+    message: str = ""
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+    @property
+    def last_heard(self) -> float:
+        return self.times[-1] if self.times else self.sent
+
+    @property
+    def output_tokens(self) -> int:
+        return self._used("completion_tokens") or len(self.token_ids) or len(self.times)
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self._used("prompt_tokens")
+
+    @property
+    def refused(self) -> bool:
+        """The server turned the request down as one that it does not serve."""
+        return self.status in (400, 404, 405, 413, 422, 501)
+
+    @property
+    def alarming(self) -> bool:
+        """It failed as a request to a dying server does."""
+        return self.fault is not None and self.status != 429 and not self.refused
+
+    @property
+    def cause(self) -> str:
+        """The fault as a short name that stays the same from run to run."""
+        return (
+            f"http_{self.status}" if self.fault is ErrorKind.HTTP else self.fault.value if self.fault else ""
+        )
+
+    @property
+    def has_nan(self) -> bool:
+        """vLLM writes a NaN logprob as null. An echoed prompt's first token rightly has none."""
+        values: list[Any] = []
+        for chunk in self.logprobs:
+            values += chunk.get("token_logprobs") or []
+            values += [entry.get("logprob", 0) for entry in chunk.get("content") or []]
+        generated = values[1:] if self.request.body.get("echo") else values
+        return any(not isinstance(value, int | float) or math.isnan(value) for value in generated)
+
+    def fail(self, fault: ErrorKind, message: str) -> None:
+        self.fault, self.message = fault, " ".join(message.split())[:_LONGEST_MESSAGE]
+
+    def take(self, event: dict[str, Any], now: float) -> None:
+        """Add one event of a stream, or a whole answer. This runs once a token: keep it lean."""
+        if usage := event.get("usage"):
+            self.usage = dict(usage)
+        choices = event.get("choices")
+        if not choices:
+            if event.get("error") or event.get("object") == "error":
+                self.fail(ErrorKind.ERROR_EVENT, error_message(event))
+            return
+        choice = choices[0]
+        piece = choice.get("text")
+        if piece is None:
+            delta = choice.get("delta") or choice.get("message") or {}
+            piece = str(
+                delta.get("content") or delta.get("reasoning") or delta.get("reasoning_content") or ""
+            )
+            # A chat stream opens with the role, which some servers send before any work is done.
+            if not (piece or self.times or choice.get("finish_reason")) and delta.get("role"):
+                return
+        elif not isinstance(piece, str):
+            raise TypeError("its text is not a string")
+        self.times.append(now)
+        self.pieces.append(piece)
+        if ids := choice.get("token_ids"):
+            self.token_ids += ids
+        if logprobs := choice.get("logprobs"):
+            self.logprobs.append(dict(logprobs))
+        if reason := choice.get("finish_reason"):
+            self.finish_reason = reason
+            if reason in _FAILED_FINISHES:
+                self.fail(
+                    ErrorKind.ERROR_EVENT, f"The server ended the stream with finish reason {reason!r}."
+                )
+
+    def _used(self, key: str) -> int:
+        count = self.usage.get(key)
+        return count if isinstance(count, int) else 0
+
+
+def error_message(document: Any) -> str:
+    """The sentence inside an error, in any of the shapes that servers give it."""
+    while isinstance(document, dict):
+        inner = document.get("error") or document.get("message") or document.get("detail")
+        if not inner:
+            break
+        document = inner
+    return str(document)

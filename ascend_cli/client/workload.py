@@ -1,0 +1,222 @@
+"""A workload says what to send and for how long. It gives the same requests each time, and can be stored."""
+
+import itertools
+import json
+import math
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from ascend_cli.base.durations import parse_duration
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.names import choose
+from ascend_cli.base.text import read_text, source_name
+from ascend_cli.client.mix import GROUPS, NEED_SAMPLING, Mix, ServerLimits, Wave
+from ascend_cli.client.prompts import LARGEST_FILE, read_prompts
+from ascend_cli.client.request import KINDS, Request
+
+MOST_IN_FLIGHT = 4096
+_PROMPTS_IN_FLIGHT = 16
+
+
+@dataclass(frozen=True)
+class Workload:
+    """With neither `requests` nor `duration`, it is one round: of the mix, of `prompts` or of `waves`."""
+
+    seed: int = 0
+    requests: int | None = None
+    duration: float | None = None
+    concurrency: int | None = None
+    """Keep this many in flight, in place of the mix's waves."""
+    rate: float | None = None
+    """Requests a second, arriving at random, in place of the mix's waves."""
+    only: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    prompts: tuple[Request, ...] = ()
+    """Sent in order, in place of generated requests."""
+    waves: tuple[Wave, ...] = ()
+    """Sent exactly as given, in place of all of the above."""
+    idle: float = 3
+    peak: int | None = None
+    """The largest batch that the mix works around, in place of the server's `max_num_seqs`."""
+    long_prompt: int | None = None
+    """The most tokens in a generated prompt, in place of the shape's."""
+    shape: ServerLimits | None = None
+    """By default, taken from the launch and the server."""
+
+    def __post_init__(self) -> None:
+        for name in ("requests", "duration", "concurrency", "rate", "peak", "long_prompt"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise UsageError(f"--{name.replace('_', '-')} must be above zero, not {value}.")
+        for name, most in (
+            ("concurrency", MOST_IN_FLIGHT),
+            ("peak", MOST_IN_FLIGHT // 2),
+            ("long_prompt", 2**20),
+        ):
+            if (getattr(self, name) or 0) > most:
+                raise UsageError(f"--{name.replace('_', '-')} is limited to {most}.")
+        if not all(wave.requests for wave in self.waves):
+            raise UsageError("A wave of the workload has no request.")
+        if both := set(self.only) & set(self.without):
+            raise UsageError(f"The kind {min(both)} is both asked for and left out.", "Name it once.")
+        for group in GROUPS:
+            if set(group) <= set(self.without):
+                raise UsageError(f"Every request is {' or '.join(group)}.", "Leave out fewer kinds.")
+        no_sampling = "sampled" in self.without or ("greedy" in self.only and "sampled" not in self.only)
+        if no_sampling and (clash := set(self.only) & set(NEED_SAMPLING)):
+            raise UsageError(f"A greedy request cannot be {min(clash)}.", "Allow sampled requests.")
+        if self.prompts and not self._chosen_prompts():
+            raise UsageError("None of the prompts is of the kinds asked for.", "Change --only or --skip.")
+
+    def replaying(self, *waves: Sequence[Request]) -> "Workload":
+        """Just these requests: those of one wave together, and one wave after another."""
+        exact = tuple(Wave("replay", tuple(wave)) for wave in waves if wave)
+        count = sum(len(wave.requests) for wave in exact)
+        return Workload(seed=self.seed, requests=count, waves=exact, shape=self.shape)
+
+    @property
+    def steady(self) -> bool:
+        return not self.waves and bool(self.concurrency or self.rate or self.prompts)
+
+    @property
+    def most_in_flight(self) -> int:
+        if self.concurrency and not self.waves:
+            return self.concurrency
+        return _PROMPTS_IN_FLIGHT if self.steady and not self.rate else MOST_IN_FLIGHT
+
+    @property
+    def total(self) -> int | None:
+        """How many requests it sends, where that is known in advance."""
+        if self.requests or self.duration:
+            return self.requests
+        if self.waves:
+            return sum(len(wave.requests) for wave in self.waves)
+        if self.prompts:
+            return len(self._chosen_prompts())
+        return max(100, 4 * (self.concurrency or 0)) if self.steady else None
+
+    def plan(self, shape: ServerLimits, refused: Collection[str] = ()) -> Iterator[Wave]:
+        """The waves, without end if a count or a duration stops them. A steady load's have one request.
+
+        `refused` may grow while the waves are read.
+        """
+        shape = replace(
+            shape,
+            max_num_seqs=self.peak or shape.max_num_seqs,
+            long_prompt=self.long_prompt or shape.long_prompt,
+        )
+        mix = Mix(self.seed, shape, self.only, _Either(self.without, refused))
+        if self.waves:
+            yield from itertools.cycle(self.waves)
+        elif self.steady:
+            requests = itertools.cycle(self._chosen_prompts()) if self.prompts else iter(mix.draw, None)
+            yield from (Wave("steady", (request,)) for request in requests)
+        else:
+            yield from mix.round(self.idle)
+            while self.requests or self.duration:
+                yield from mix.round(self.idle)
+
+    def _chosen_prompts(self) -> list[Request]:
+        def fits(kinds: set[str]) -> bool:
+            rivals = {kind for group in GROUPS if kinds & set(group) & set(self.only) for kind in group}
+            return set(self.only) - rivals <= kinds and not kinds & set(self.without)
+
+        return [request for request in self.prompts if fits(set(request.kinds))]
+
+
+@dataclass(frozen=True)
+class _Either:
+    first: Collection[str]
+    second: Collection[str]
+
+    def __contains__(self, kind: object) -> bool:
+        return kind in self.first or kind in self.second
+
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class _Stored:
+    __pydantic_config__ = ConfigDict(extra="forbid", allow_inf_nan=False)
+    version: int
+    workload: Workload
+
+
+def workload_to_json(workload: Workload) -> dict[str, Any]:
+    return {"version": VERSION, "workload": asdict(workload)}
+
+
+def workload_from_json(stored: Any, name: str) -> Workload:
+    fix = "Give a workload.json or failure.json from the folder of a run of this version of ascend."
+    if not isinstance(stored, dict) or stored.get("version") != VERSION:
+        raise UsageError(f"{name} is not a stored workload of version {VERSION}.", fix)
+    try:
+        return TypeAdapter(_Stored).validate_python(stored).workload
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"{name}: {'.'.join(map(str, first['loc']))}: {first['msg']}.", fix) from None
+
+
+def save_workload(workload: Workload, path: Path) -> None:
+    # All ASCII, so that no reader's cleaning of text can change a prompt.
+    path.write_text(json.dumps(workload_to_json(workload), indent=1) + "\n")
+
+
+def load_workload(source: str | Path) -> Workload:
+    """From a file, or from a run's folder."""
+    path = Path(source) / "workload.json" if Path(source).is_dir() else source
+    name = source_name(path)
+    try:
+        stored = json.loads(read_text(path, 4 * LARGEST_FILE))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{name} is not JSON: {error}.", "Prompts of your own go to --prompts.") from None
+    return workload_from_json(stored, name)
+
+
+@dataclass(frozen=True)
+class LoadOptions:
+    """Values are as typed."""
+
+    duration: str | None = None
+    requests: int | None = None
+    concurrency: int | None = None
+    rate: float | None = None
+    seed: int | None = None
+    prompts: str | None = None
+    replay: str | None = None
+    only: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    peak: int | None = None
+    long_prompt: int | None = None
+
+    def workload(self) -> Workload:
+        """Other options win over a replayed workload."""
+        workload = load_workload(self.replay) if self.replay is not None else Workload()
+        shaping = (
+            self.only or self.skip or any(v is not None for v in (self.concurrency, self.rate, self.prompts))
+        )
+        if workload.waves and shaping:
+            raise UsageError(
+                f"{self.replay} holds exact requests, which are sent as they are.",
+                "With it, give only --requests or --duration, to repeat them.",
+            )
+        if self.duration is not None or self.requests is not None:
+            duration = None if self.duration is None else parse_duration(self.duration, "--duration")
+            workload = replace(workload, duration=duration, requests=self.requests)
+        numbers = ("concurrency", "rate", "seed", "peak", "long_prompt")
+        return replace(
+            workload,
+            prompts=workload.prompts if self.prompts is None else read_prompts(self.prompts),
+            only=_kinds(self.only) or workload.only,
+            without=_kinds(self.skip) or workload.without,
+            **{name: getattr(self, name) for name in numbers if getattr(self, name) is not None},
+        )
+
+
+def _kinds(typed: Iterable[str]) -> tuple[str, ...]:
+    known = {kind: kind for kind in KINDS}
+    return tuple(choose(name, known, "kind of request") for names in typed for name in names.split(","))

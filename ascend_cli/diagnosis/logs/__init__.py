@@ -1,1 +1,0 @@
-"""Finding the root cause in logs: one pass finds the lines that matter, then they are weighed."""

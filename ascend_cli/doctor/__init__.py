@@ -1,0 +1,1 @@
+"""`ascend doctor`: naming the cause of a failure and its fix, from a live host or from files."""

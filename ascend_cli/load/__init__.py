@@ -1,1 +1,0 @@
-"""Sending load to a server, judging what happens, and keeping the evidence."""

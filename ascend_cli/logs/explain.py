@@ -1,0 +1,280 @@
+"""From scanned logs to findings: the root cause first, then errors that no signature knows."""
+
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.findings import Finding, Severity, by_severity
+from ascend_cli.base.secrets import redact
+from ascend_cli.base.text import clean, decode, read_blocks
+from ascend_cli.hardware.families import Family
+from ascend_cli.knowledge import load as knowledge_files
+from ascend_cli.knowledge.load import Knowledge, Language, choose_language
+from ascend_cli.knowledge.schema import parse_pattern
+from ascend_cli.logs import matching
+from ascend_cli.logs.lines import Alarm, message, unwrap, written_at
+from ascend_cli.logs.matching import NEAR, STARTED, TORCH_NPU_CLASS, Claim, Match, torch_npu_class
+from ascend_cli.logs.scan import Hit, Scan, values_in
+
+# An exception that wraps a known error stands this close above it.
+_WRAPPER_LINES = 3
+_SERVING = re.compile(
+    rb'Avg generation throughput|HTTP/1\.[01]\\?" 200|Processed prompts: 100%|Generated text'
+)
+_STATISTICS = re.compile(
+    r".*Avg prompt throughput: ([\d.]+) tokens/s, Avg generation throughput: ([\d.]+) tokens/s, "
+    r"Running: (\d+) reqs, (?:Waiting|Pending): (\d+) reqs.*"
+)
+
+
+@dataclass(frozen=True)
+class Unexplained:
+    scan: Scan
+    hit: Hit
+    severity: Severity
+    before_known: bool = False
+    """Whether it has a better claim to be the root cause than the known errors."""
+
+
+def first_unexplained(scans: Sequence[Scan], root: Match | None, knowledge: Knowledge) -> Unexplained | None:
+    if root is not None:
+        return _before(root, scans)
+    found = [(alarm, unknown) for scan in scans for alarm, unknown in _alone(scan, knowledge)]
+    best = min(found, key=lambda pair: (pair[1].severity is not Severity.ERROR, -pair[0]), default=None)
+    return best[1] if best else None
+
+
+def _before(root: Match, scans: Sequence[Scan]) -> Unexplained | None:
+    """Errors after a known one follow from it. One before it may be the cause, or may have done no harm."""
+    first = min(match.line for match in (root, *root.folded) if match.scan is root.scan)
+    raised = root.scan.alarms.get(Alarm.RAISED)
+    earlier = [hit for hit in raised.hits if hit.line < first] if raised else []
+    if root.claim is not Claim.FAULT:
+        gap = _WRAPPER_LINES if root.claim is Claim.WAITING else ONE_MESSAGE
+        # While one rank lies dead, the others go on logging that they wait for it.
+        waited = max(hit.line for hit in root.hits) if root.claim is Claim.WAITING else first
+        close = [hit for hit in (raised.hits if raised else []) if first - NEAR <= hit.line < waited - gap]
+        if close:
+            return Unexplained(root.scan, close[0], Severity.ERROR, before_known=True)
+        for scan in scans:
+            waits_too = scan.seen.keys() & set(root.signature.patterns)
+            if root.claim is Claim.WAITING and Alarm.RAISED in scan.alarms and not waits_too:
+                return Unexplained(scan, scan.alarms[Alarm.RAISED].hits[0], Severity.ERROR, before_known=True)
+    if earlier and first - earlier[0].line > ONE_MESSAGE:
+        return Unexplained(root.scan, earlier[0], Severity.WARNING)
+    return None
+
+
+def _alone(scan: Scan, knowledge: Knowledge) -> list[tuple[Alarm, Unexplained]]:
+    starts = [hit.line for _, hit in scan.hits(STARTED)]
+    fatal = [hit for _, hit in scan.hits((*knowledge.knock_on, *TORCH_NPU_CLASS))]
+    found = []
+    for alarm, sightings in scan.alarms.items():
+        hits = sightings.hits
+        # An optional part may fail while the server starts. It then comes up all the same.
+        last_start = starts[0 if alarm is not Alarm.LOGGED else -1] if starts else 0
+        late = [hit for hit in hits if hit.line > last_start]
+        if fatal:
+            late = [hit for hit in hits if abs(hit.line - fatal[0].line) <= NEAR] or late
+        found.append(
+            (alarm, Unexplained(scan, (late or hits)[0], Severity.ERROR if late else Severity.WARNING))
+        )
+    if fatal:
+        found.append((Alarm.NONE, Unexplained(scan, fatal[0], Severity.ERROR)))
+    return found
+
+
+def without_error(scan: Scan, knowledge: Knowledge) -> Finding:
+    """What the absence of errors is worth: a hang writes none."""
+    last_lines = [unwrap(line) for line in clean(decode(scan.tail)).split("\n") if line.strip()]
+    statistics = [
+        found for line in last_lines if "Avg prompt" in line and (found := _STATISTICS.fullmatch(line))
+    ]
+    if (
+        statistics
+        and not any(map(float, statistics[-1].group(1, 2)))
+        and any(map(int, statistics[-1].group(3, 4)))
+    ):
+        return knowledge.finding("no-progress", statistics[-1][0])
+    if scan.hits(STARTED) or _SERVING.search(scan.head + scan.tail):
+        return knowledge.finding("no-error-found", name=scan.name, lines=scan.lines)
+    return knowledge.finding(
+        "nothing-recognised", "".join(last_lines[-1:])[:300], name=scan.name, lines=scan.lines
+    )
+
+
+# One CANN error, with its explanation and its trace, takes up to about this many lines.
+ONE_MESSAGE = 30
+
+
+def weigh(found: Sequence[Match]) -> list[Match]:
+    """The matches that stand on their own, root cause first. The others are in their `folded`."""
+    position = _positions(found)
+    standing = list(found)
+
+    def fold(follower: Match, into: Match) -> None:
+        standing[:] = [match for match in standing if match is not follower]
+        if follower.signature.id == into.signature.id:
+            into.count += follower.count
+        else:
+            into.folded += [follower, *follower.folded]
+        if follower.claim <= into.claim:
+            position[id(into)] = min(position[id(into)], position[id(follower)])
+
+    def stands(match: Match) -> bool:
+        return any(match is other for other in standing)
+
+    for match in sorted(found, key=lambda match: (match.claim, position[id(match)])):
+        for other in list(standing):
+            if stands(match) and other is not match and other.signature.id == match.signature.id:
+                fold(other, match)
+    for match in found:
+        for other in list(standing):
+            if stands(match) and other is not match and _accounts_for(match, other):
+                fold(other, match)
+
+    standing.sort(key=lambda match: (match.claim, position[id(match)]))
+    if standing and standing[0].claim is not Claim.NONE:
+        root = standing[0]
+        for other in standing[1:]:
+            # After one kernel fails, every later call on that device and its peers fails in its own way.
+            if other.claim is not Claim.NONE and (other.claim > Claim.FAULT or other.signature.asynchronous):
+                fold(other, root)
+    return standing
+
+
+def _accounts_for(match: Match, other: Match) -> bool:
+    if match.claim > other.claim:
+        return False
+    if other.signature.id in match.signature.explains:
+        return match.scan is not other.scan or match.is_near(other, 10 * NEAR) or other.claim is Claim.NONE
+    if other.bare_code and not match.bare_code:
+        return match.is_near(other, ONE_MESSAGE)
+    return match.scan is other.scan and other.hits[0] in match.hits and other.claim is not Claim.NONE
+
+
+def _positions(found: Sequence[Match]) -> dict[int, tuple[int, int]]:
+    """Within a file by line. Files go by the time of their first error where all give one, else as given."""
+    firsts: dict[int, Match] = {}
+    for match in found:
+        first = firsts.setdefault(id(match.scan), match)
+        if (match.claim, match.line) < (first.claim, first.line):
+            firsts[id(match.scan)] = match
+    failing = [scan for scan, first in firsts.items() if first.claim is not Claim.NONE]
+    times = {scan: time for scan in failing if (time := written_at(firsts[scan].hits[0].text))}
+    if len(times) == len(failing):
+        failing.sort(key=times.__getitem__)
+    rank = {scan: number for number, scan in enumerate(dict.fromkeys([*failing, *firsts]))}
+    return {id(match): (rank[id(match.scan)], match.line) for match in found}
+
+
+_MOST_EVIDENCE = 8
+_LONGEST_QUOTE = 420
+
+
+def explain(log_path: str | Path, language: Language | None = None) -> list[Finding]:
+    """What an engine's log says went wrong, root cause first; harmless lines come last, as `info`.
+
+    For a caller that is already reporting a failure, so it raises nothing: an unreadable log has no findings.
+    """
+    language = language or choose_language()
+    problems = []
+    try:
+        knowledge = knowledge_files.load(language)
+    except UsageError as error:
+        knowledge = knowledge_files.bundled(language)
+        problems.append(knowledge.skipped("own-knowledge", "because", reason=error.message))
+    try:
+        scan = matching.scanner_for(knowledge).scan(str(log_path), read_blocks(log_path))
+    except UsageError:
+        return []
+    return [*log_findings([scan], knowledge), *problems]
+
+
+def explain_output(text: str, knowledge: Knowledge) -> list[Finding]:
+    """The errors with a known cause in what a probe printed."""
+    scan = matching.scanner_for(knowledge).scan("output", [text.encode() + b"\n"])
+    found = log_findings([scan], knowledge)
+    return [f for f in found if f.severity is Severity.ERROR and f.id != "unknown-failure"]
+
+
+def log_findings(
+    scans: Sequence[Scan], knowledge: Knowledge, family: Family | None = None, release: Version | None = None
+) -> list[Finding]:
+    """Several logs are read as parts of one failure."""
+    standing = weigh(
+        [match for scan in scans for match in matching.matches(scan, knowledge, family, release)]
+    )
+    root = standing[0] if standing and standing[0].claim is not Claim.NONE else None
+    named = len(scans) > 1
+    findings = [_known(match, knowledge, named) for match in standing]
+    if unknown := first_unexplained(scans, root, knowledge):
+        first = root is None or unknown.before_known
+        findings.insert(0 if first else len(findings), _unknown(unknown, knowledge, named))
+    findings = by_severity(findings)
+    if findings and findings[0].severity is Severity.ERROR:
+        echoes = [*findings[0].knock_on, *_echoes(scans, knowledge, findings[0].evidence)]
+        findings[0] = replace(findings[0], knock_on=tuple(dict.fromkeys(echoes))[:_MOST_EVIDENCE])
+    return findings
+
+
+def _known(match: Match, knowledge: Knowledge, named: bool) -> Finding:
+    followers = [other for other in match.folded if other.claim is not Claim.NONE]
+    operator = matching.nearest(match.scan, matching.OPERATOR, match.line)
+    quoted = [(match.scan, hit) for hit in match.hits[: _MOST_EVIDENCE // 2]]
+    quoted += [(match.scan, operator[1])] if operator else []
+    quoted += [(other.scan, other.hits[0]) for other in followers]
+    needles = [parse_pattern(p).needle for other in (match, *followers) for p in other.signature.patterns]
+    evidence = _evidence(quoted, named, needles)
+    finding = knowledge.finding(match.signature, evidence, severity=match.severity, **match.values)
+    if match.signature.asynchronous:
+        models = [values_in(*pair).get("model") for pair in match.scan.hits(matching.MODEL)]
+        name = values_in(*operator).get("operator") if operator else None
+        bisect = knowledge.phrase("bisect", model=shlex.quote(next(filter(None, models), "MODEL")))
+        cause = f"{finding.cause} {knowledge.phrase('asynchronous', operator=name)}"
+        finding = replace(finding, cause=cause, fix=f"{finding.fix} {bisect}".strip())
+    later = (other for other in followers if other.claim < Claim.VAGUE and other.hits[0] not in match.hits)
+    titles = (knowledge.finding(other.signature, "", None, **other.values).title for other in later)
+    return replace(finding, count=match.count, knock_on=tuple(dict.fromkeys(titles)))
+
+
+def _unknown(unknown: Unexplained, knowledge: Knowledge, named: bool) -> Finding:
+    tagged = matching.nearest(unknown.scan, matching.TORCH_NPU_CLASS, unknown.hit.line)
+    kind = torch_npu_class(tagged[1].text, knowledge.language) if tagged else None
+    hits = [unknown.hit, tagged[1]] if tagged and kind else [unknown.hit]
+    return knowledge.finding(
+        "unknown-failure" if unknown.severity is Severity.ERROR else "unknown-error-survived",
+        _evidence([(unknown.scan, hit) for hit in hits], named, ()),
+        error=_shortened(message(unknown.hit.text), (), 160),
+        kind=kind,
+    )
+
+
+def _echoes(scans: Sequence[Scan], knowledge: Knowledge, evidence: str) -> list[str]:
+    seen = [pattern for pattern in knowledge.knock_on if any(pattern in scan.seen for scan in scans)]
+    return [pattern for pattern in seen if "{" not in pattern and pattern not in evidence]
+
+
+def _evidence(quoted: Iterable[tuple[Scan, Hit]], named: bool, needles: Sequence[str]) -> str:
+    lines = (
+        f"{f'{scan.name}:' if named else 'line '}{hit.line}: {_shortened(hit.text, needles, _LONGEST_QUOTE)}"
+        for scan, hit in quoted
+    )
+    return "\n".join(list(dict.fromkeys(lines))[:_MOST_EVIDENCE])
+
+
+def _shortened(text: str, needles: Sequence[str], longest: int) -> str:
+    """Cut so that the words that matched stay. Secrets go first: half of one would not be recognised."""
+    text = redact(text)
+    if len(text) <= longest:
+        return text
+    at = next((text.find(needle) for needle in needles if needle in text), 0)
+    if at < longest * 2 // 3:
+        return f"{text[:longest]} ..."
+    start, stop = at - longest // 4, at + longest // 2
+    return f"{text[: longest // 4]} ... {text[start:stop]}{' ...' if stop < len(text) else ''}"

@@ -1,0 +1,195 @@
+"""One pass over a log, in constant memory: which patterns it holds, and where.
+
+An automaton searches the raw bytes for every pattern's needle at once. Only lines with a needle are decoded,
+and a line that differs from an earlier one in its digits alone reuses that one's result.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation
+
+from ascend_cli.base.text import clean, decode
+from ascend_cli.knowledge.schema import Pattern, parse_pattern
+from ascend_cli.logs import lines
+from ascend_cli.logs.lines import Alarm
+
+_KEPT = 16
+_MOST_SHAPES = 4096
+# Of a longer line, only its start and this much on each side of a needle are read.
+_REACH = 1500
+_LINE_START = 200
+_MOST_REPORT_BYTES = 2 * 2**20
+_EDGE_BYTES = 2**15
+_DIGITS = b"0123456789"
+_REPORT_NEEDLES = (
+    *("PyTorch version:", "vLLM Version", "vLLM Ascend Version", "[pip3] ", "Bus-Id"),
+    *(f"vllm{dash}ascend{after}" for dash in "-_" for after in ("  ", "==")),
+)
+
+
+@dataclass(frozen=True)
+class Hit:
+    line: int
+    raw: bytes
+
+    @property
+    def text(self) -> str:
+        """Made only for the hits that are used."""
+        return _readable(self.raw)
+
+
+@dataclass
+class Sightings:
+    """The first and the last few of many hits."""
+
+    count: int = 0
+    first: list[Hit] = field(default_factory=list)
+    last: deque[tuple[int, bytes]] = field(default_factory=lambda: deque(maxlen=_KEPT))
+
+    def add(self, line: int, raw: bytes) -> None:
+        self.count += 1
+        if self.count <= _KEPT:
+            self.first.append(Hit(line, raw))
+        else:
+            self.last.append((line, raw))
+
+    @property
+    def hits(self) -> list[Hit]:
+        return [*self.first, *(Hit(line, raw) for line, raw in self.last)]
+
+
+@dataclass
+class Scan:
+    name: str
+    lines: int = 0
+    seen: dict[str, Sightings] = field(default_factory=dict)
+    """By pattern."""
+    alarms: dict[Alarm, Sightings] = field(default_factory=dict)
+    """Lines that report an error and match no pattern of an error."""
+    report: bytes = b""
+    """The parts that look like a description of the environment."""
+    head: bytes = b""
+    tail: bytes = b""
+
+    def hits(self, patterns: Iterable[str]) -> list[tuple[str, Hit]]:
+        found = [
+            (pattern, hit) for pattern in patterns if pattern in self.seen for hit in self.seen[pattern].hits
+        ]
+        return sorted(found, key=lambda pair: pair[1].line)
+
+
+class Scanner:
+    def __init__(self, errors: Iterable[str], harmless: Iterable[str], context: Iterable[str]) -> None:
+        """A `harmless` pattern silences the others on its line. A `context` one explains no error."""
+        self._errors = set(errors)
+        self._harmless = set(harmless)
+        self._by_needle: dict[bytes, list[Pattern]] = {
+            needle.encode(): [] for needle in (*lines.ALARM_NEEDLES, *_REPORT_NEEDLES)
+        }
+        for pattern in map(parse_pattern, sorted({*self._errors, *self._harmless, *context})):
+            for encoding in ("utf-8", "gb18030"):
+                patterns = self._by_needle.setdefault(pattern.needle.encode(encoding), [])
+                patterns += [] if pattern in patterns else [pattern]
+        self._needles = list(self._by_needle)
+        self._report_needles = {self._needles.index(needle.encode()) for needle in _REPORT_NEEDLES}
+        self._automaton = BytesAhoCorasick(self._needles, implementation=Implementation.DFA)
+
+    def scan(self, name: str, blocks: Iterable[bytes]) -> Scan:
+        scan = Scan(name)
+        shapes: dict[tuple[bytes, tuple[int, ...]], list[Sightings]] = {}
+        carried = b""
+        report_goes_on = False
+        for whole in blocks:
+            # Where a line was too long for one block, a needle may lie across the cut.
+            block = carried + whole
+            carried = block[-_LINE_START:].rpartition(b"\n")[2]
+            has_report = False
+            counted = 0
+            for start, raw, needles in self._lines_with_needles(block):
+                scan.lines += block.count(b"\n", counted, start)
+                counted = start
+                shape = (raw.translate(None, _DIGITS), needles)
+                if (targets := shapes.get(shape)) is None:
+                    if len(shapes) >= _MOST_SHAPES:
+                        shapes.clear()
+                    targets = shapes[shape] = self._classify(raw, scan)
+                    has_report = has_report or not self._report_needles.isdisjoint(needles)
+                for sightings in targets:
+                    sightings.add(scan.lines + 1, raw)
+            scan.lines += _newlines(block[counted:])
+            if (has_report or report_goes_on) and len(scan.report) < _MOST_REPORT_BYTES:
+                scan.report += whole
+            report_goes_on = has_report
+            scan.head = scan.head or whole[:_EDGE_BYTES]
+            scan.tail = (scan.tail + whole[-_EDGE_BYTES:])[-_EDGE_BYTES:]
+        scan.lines += bool(carried)
+        return scan
+
+    def _lines_with_needles(self, block: bytes) -> Iterator[tuple[int, bytes, tuple[int, ...]]]:
+        """Each line's offset, its bytes and the needles in it. A progress bar's returns end lines too."""
+        has_returns = b"\r" in block
+        start = covered = 0
+        raw = b""
+        needles: list[int] = []
+        for needle, at, after in self._automaton.find_matches_as_indexes(block, overlapping=True):
+            if at >= covered:
+                if needles:
+                    yield start, raw, tuple(needles)
+                    needles = []
+                start = block.rfind(b"\n", 0, at) + 1
+                end = block.find(b"\n", after)
+                end = len(block) if end < 0 else end
+                if has_returns:
+                    start = block.rfind(b"\r", start, at) + 1 or start
+                    end = end if (found := block.find(b"\r", after, end)) < 0 else found
+                if end - start <= 2 * _REACH:
+                    raw, covered = block[start:end], end
+                else:
+                    raw, covered = _window(block, start, at, end)
+            if needle not in needles:
+                needles.append(needle)
+        if needles:
+            yield start, raw, tuple(needles)
+
+    def _classify(self, raw: bytes, scan: Scan) -> list[Sightings]:
+        text = _readable(raw)
+        if lines.is_request(text):
+            return []
+        # Again, since a colour or an escape may have hidden a needle.
+        needles = {
+            found[0] for found in self._automaton.find_matches_as_indexes(text.encode(), overlapping=True)
+        }
+        candidates = (pattern for needle in needles for pattern in self._by_needle[self._needles[needle]])
+        matched = {pattern.text for pattern in candidates if pattern.search(text)}
+        matched = matched & self._harmless or matched
+        targets = [scan.seen.setdefault(pattern, Sightings()) for pattern in matched]
+        if not matched & self._errors and not matched & self._harmless and (alarm := lines.alarm(text)):
+            targets.append(scan.alarms.setdefault(alarm, Sightings()))
+        return targets
+
+
+def values_in(pattern: str, hit: Hit) -> Mapping[str, str]:
+    found = parse_pattern(pattern).search(hit.text)
+    return {name: value.rstrip(".") for name, value in found.groupdict().items() if value} if found else {}
+
+
+def _newlines(data: bytes) -> int:
+    # `replace` finds them with memchr, which is several times faster than the loop in `count`.
+    return len(data) - len(data.replace(b"\n", b""))
+
+
+def _window(block: bytes, start: int, at: int, end: int) -> tuple[bytes, int]:
+    """The part of a long line around `at`, and the offset up to which needles are well inside it."""
+    stop = min(end, at + _REACH)
+    covered = stop if stop == end else at + _REACH // 2
+    if at - start <= _REACH:
+        return block[start:stop], covered
+    return block[start : start + _LINE_START] + b" ... " + block[at - _REACH // 2 : stop], covered
+
+
+def _readable(raw: bytes) -> str:
+    # A line in Docker's JSON holds its colours as escapes, so it is cleaned again once unwrapped.
+    text = clean(lines.unwrap(clean(decode(raw)).strip()))
+    return text.replace("\\n", " ").replace("\\'", "'").replace("\n", " ").strip()

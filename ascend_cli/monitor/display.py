@@ -1,0 +1,231 @@
+"""Progress on stderr: a live display on a terminal, and plain lines in a pipe."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from ascend_cli.base import output
+from ascend_cli.base.durations import format_duration
+from ascend_cli.launch import virtual_engine
+from ascend_cli.launch.display import show_findings
+from ascend_cli.launch.launch import Launch
+from ascend_cli.monitor.activity import Observer, Status
+from ascend_cli.monitor.handle import Engine
+from ascend_cli.monitor.log import StartupStage
+from ascend_cli.monitor.watchdog import ServerState
+from ascend_cli.report.terminal import plain
+
+# In a pipe, a line for each new stage, and otherwise one this often.
+_PLAIN_INTERVAL = 15.0
+
+
+@contextlib.contextmanager
+def progress(title: str, plain: bool = False) -> Iterator[Callable[[object], None]]:
+    """Gives a function to call, as often as one likes, with the present stage."""
+    started = time.monotonic()
+    shown_at, shown = 0.0, None
+
+    def line(stage: object) -> str:
+        return f"{title}: {stage} ({time.monotonic() - started:.0f} s)"
+
+    def print_line(stage: object) -> None:
+        nonlocal shown_at, shown
+        name = getattr(stage, "name", "")
+        if name != shown or time.monotonic() - shown_at > _PLAIN_INTERVAL:
+            shown_at, shown = time.monotonic(), name
+            output.note(line(stage))
+
+    if plain or not output.err.is_terminal:
+        yield print_line
+        return
+    spinner = Spinner("dots", Text(title))
+    with Live(spinner, console=output.err, transient=True, refresh_per_second=4, redirect_stdout=False):
+        yield lambda stage: spinner.update(text=Text(line(stage), no_wrap=True, overflow="ellipsis"))
+
+
+@contextlib.contextmanager
+def activity(title: str) -> Iterator[Callable[[str], None]]:
+    """The same for stages that are only words."""
+    with progress(title) as show:
+        yield lambda doing: show(StartupStage(doing))
+
+
+def prepare(launch: Launch) -> None:
+    """Before the first start: says what will run, and builds a virtual engine that is not there yet."""
+    if launch.virtual:
+        output.note(
+            f"Virtual {launch.soc}, with the official vllm-ascend {launch.release}. It runs on the CPU, "
+            "and says nothing about a real NPU's speed or its kernels' own faults."
+        )
+    show_findings(launch)
+    engine = launch.target.virtual_engine
+    if engine and not engine.is_built:
+        output.note(f"The engine's environment is built once, in {engine.folder} (up to 8 GB).")
+        with progress("Building") as show:
+            virtual_engine.build(engine, show)
+
+
+def show_doubts(engine: Engine) -> None:
+    """Once it is ready: where what the workers report is not what was planned."""
+    told, effective = engine.launch.graph_mode, engine.graph_mode()
+    if effective is None and not engine.launch.is_ray_worker:
+        output.warn("No worker reported its graph mode, so the mode in effect is not known.")
+    elif effective not in (None, told):
+        output.warn(f"The graph mode in effect is {effective.name}, not the {told.name} that was requested.")
+    for problem in engine.plan_problems():
+        output.warn(problem, "On every node, ascend-npu-cli must be installed in the engine's environment.")
+    for note in dict.fromkeys(note for report in engine.reports() for note in report.notes):
+        output.warn(note)
+
+
+def announce(engine: Engine, as_json: bool) -> None:
+    """The one line on stdout that says that it serves."""
+    show_doubts(engine)
+    launch, effective = engine.launch, engine.graph_mode()
+    mode = effective.name if effective else None
+    if as_json:
+        ready = {
+            "url": None if launch.headless else engine.url,
+            "model": launch.served_model,
+            "soc": launch.soc.name,
+            "virtual": launch.virtual,
+            "engine": launch.release.version,
+            "graph_mode": {"requested": launch.requested_mode.name, "effective": mode},
+            "fallbacks": launch.fallbacks,
+            "folder": str(engine.folder),
+        }
+        output.print_json(ready)
+        return
+    where = "for another node" if launch.headless else f"at {engine.url}/v1"
+    chip = f"a virtual {launch.soc}" if launch.virtual else launch.soc.name
+    print(f"Serving {launch.served_model} {where} on {chip}, graph mode {mode or 'not known'}.", flush=True)
+
+
+def show_unused(engine: Engine) -> None:
+    """After it has served: the fallbacks that were asked for and never ran."""
+    reports = engine.reports()
+    if any(report.steps for report in reports):
+        for message in engine.launch.resolution.unused(reports):
+            output.warn(message)
+
+
+_REDRAW, _LINE_EVERY = 0.45, 5.0
+_BARS = " ▁▂▃▄▅▆▇█"
+_STATES = {
+    ServerState.IDLE: ("idle", "dim"),
+    ServerState.GENERATING: ("generating", "green"),
+    ServerState.QUEUED: ("queued; the server is working", "cyan"),
+    ServerState.WORKING: ("working, no token yet", "cyan"),
+    ServerState.COMPILING: ("compiling", "cyan"),
+    ServerState.SILENT: ("silent", "yellow"),
+    ServerState.HUNG: ("silent", "bold red"),
+}
+
+
+class Display(Observer):
+    """`with Display() as observer:`"""
+
+    def __init__(self, on_ready: Callable[[Engine], None] = show_doubts, plain_lines: bool = False) -> None:
+        self._on_ready = on_ready
+        self._fancy = output.err.is_terminal and not output.err.is_dumb_terminal and not plain_lines
+        self._open = contextlib.ExitStack()
+        self._show_stage: Callable[[object], None] | None = None
+        self._live: Live | None = None
+        self._shown, self._subject = 0.0, ""
+
+    def __enter__(self) -> "Display":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._clear()
+
+    def starting(self, stage: StartupStage) -> None:
+        if self._show_stage is None:
+            self._clear()
+            self._show_stage = self._open.enter_context(progress("Starting", plain=not self._fancy))
+        self._show_stage(stage)
+
+    def ready(self, engine: Engine) -> None:
+        self._clear()
+        self._on_ready(engine)
+
+    def note(self, message: str) -> None:
+        self._clear()
+        output.err.print(plain(message), soft_wrap=True)
+
+    def status(self, status: Status) -> None:
+        activity = status.state.activity
+        troubled = activity in (ServerState.SILENT, ServerState.COMPILING) and status.state.without_token > 2
+        if not self._due(activity.value if troubled else "load"):
+            return
+        if self._fancy:
+            self._live = self._live or self._open.enter_context(
+                Live(console=output.err, auto_refresh=False, transient=True, redirect_stdout=False)
+            )
+            self._live.update(_panel(status), refresh=True)
+        elif status.stats.duration:
+            rate = [rate for _, rate in status.stats.chunk_rates()[-25:]]
+            self.note(
+                f"[{status.stats.duration:5.0f} s] {_counts(status)};"
+                f" {sum(rate) / max(len(rate), 1):,.0f} chunks/s; {status.wave}; {_state(status).plain}"
+            )
+
+    def _clear(self) -> None:
+        self._open.close()
+        self._show_stage = self._live = None
+
+    def _due(self, subject: str) -> bool:
+        now = time.monotonic()
+        if subject == self._subject and now - self._shown < (_REDRAW if self._fancy else _LINE_EVERY):
+            return False
+        self._shown, self._subject = now, subject
+        return True
+
+
+def _panel(status: Status) -> RenderableType:
+    stats, workload = status.stats, status.workload
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True, min_width=8)
+    grid.add_column(no_wrap=True, overflow="ellipsis", ratio=1)
+    grid.expand = True
+    grid.add_row("Server", _state(status))
+    grid.add_row("Wave", plain(f"{status.wave}, at {format_duration(stats.duration)}"))
+    shares = [stats.duration / workload.duration] if workload.duration else []
+    shares += [(stats.completed + stats.failed + stats.refused) / workload.total] if workload.total else []
+    if shares:
+        grid.add_row("Progress", ProgressBar(total=1, completed=max(shares), width=40))
+    grid.add_row("Requests", Text(_counts(status), "red" if stats.failed else ""))
+    if rates := [rate for _, rate in stats.chunk_rates()[-40:]]:
+        spark = "".join(_BARS[math.ceil(rate / (max(rates) or 1) * 8)] for rate in rates)
+        grid.add_row("Chunks/s", Text.assemble((f"{spark:<40}", "blue"), f" {rates[-1]:,.0f}"))
+    for name in ("ttft", "itl"):
+        if (histogram := stats.latencies[name]).count:
+            line = f"median {histogram.percentile_ms(50):,.1f} ms, p99 {histogram.percentile_ms(99):,.1f} ms"
+            grid.add_row(name.upper(), Text(line))
+    if status.in_flight:
+        oldest = min(status.in_flight, key=lambda reply: reply.sent).request
+        words = " ".join(oldest.text[:200].split())
+        grid.add_row("Oldest", Text.assemble(" ".join(oldest.kinds), "  ", plain(words, "dim")))
+    return Group(grid, Text("Ctrl-C stops, and keeps the result so far.", "dim"))
+
+
+def _state(status: Status) -> Text:
+    state = status.state
+    words, style = _STATES[state.activity]
+    if state.activity in (ServerState.SILENT, ServerState.HUNG):
+        words += f" for {format_duration(state.silent)}; a hang at {format_duration(state.limit)}"
+    return Text(words, style)
+
+
+def _counts(status: Status) -> str:
+    queue = f" ({status.metrics.waiting} queued)" if status.metrics and status.metrics.waiting else ""
+    stats = status.stats
+    return f"{stats.completed} completed, {stats.failed} failed, {len(status.in_flight)} in flight{queue}"

@@ -1,0 +1,78 @@
+"""The log of an engine or a command, without secrets, and how far a start has come according to it."""
+
+import contextlib
+import re
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ascend_cli.base.secrets import redactor
+from ascend_runtime.reports import keep_logged_report
+
+# In the order in which they happen. A line of an earlier stage, from a slower rank, changes nothing.
+_STAGES = {
+    "importing the engine": None,
+    "reading the model's config": r"non-default args|Resolved architecture",
+    "starting the workers": r"Initializing a V1 LLM engine",
+    "loading weights": r"Starting to load model|Loading (?:model from|\w+ checkpoint shards|weights took)",
+    "compiling and measuring memory": r"Loading model weights took|Model loading took|Dynamo bytecode",
+    "allocating the KV cache": r"Available KV cache memory|KV cache size",
+    "capturing graphs": r"Capturing (?:CUDA|ACL) graphs",
+    "starting the server": r"init engine \(profile|Starting vLLM (?:API )?server|Supported tasks",
+}
+_NAMES = list(_STAGES)
+_SIGNS = [(index, re.compile(sign)) for index, sign in enumerate(_STAGES.values()) if sign]
+_BAR = re.compile(r"(?:Completed \||\|) ([0-9]{1,9})/([0-9]{1,9}) \[")
+
+
+@dataclass(frozen=True)
+class StartupStage:
+    name: str = _NAMES[0]
+    done: int | None = None
+    total: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.done}/{self.total}" if self.total else self.name
+
+    def after(self, line: str) -> "StartupStage":
+        for index, sign in _SIGNS:
+            if index >= _NAMES.index(self.name) and sign.search(line):
+                bar = _BAR.search(line)
+                return StartupStage(_NAMES[index], *(map(int, bar.groups()) if bar else ()))
+        return self
+
+
+# A server runs for months. Past this size the log moves to `engine.log.1`, in place of the one before.
+_MOST_BYTES = 256 * 2**20
+
+
+class EngineLog:
+    def __init__(
+        self, path: Path, reports: Path, secrets: Iterable[str], echo: Callable[[str], None] | None = None
+    ) -> None:
+        self.path = path
+        self.stage = StartupStage()
+        self.last_line_at = time.monotonic()
+        self._reports = reports
+        self._redact = redactor(secrets)
+        self._echo = echo
+        self._file = path.open("ab", buffering=0)
+
+    def write(self, line: str) -> None:
+        # A full disk or a closed terminal must not stop the reading, or the engine would block on its output.
+        with contextlib.suppress(OSError, ValueError):
+            if keep_logged_report(line, self._reports):
+                return
+            self.stage, self.last_line_at = self.stage.after(line), time.monotonic()
+            line = self._redact(line)
+            if self._file.tell() > _MOST_BYTES:
+                self.path.replace(f"{self.path}.1")
+                self._file.close()
+                self._file = self.path.open("ab", buffering=0)
+            self._file.write(f"{line}\n".encode())
+            if self._echo:
+                self._echo(line)
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,156 @@
+"""What a trial found."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+
+from ascend_cli.base.errors import Exit
+from ascend_cli.base.findings import Finding
+from ascend_cli.client.request import KINDS, Reply, Request
+from ascend_cli.client.stats import Stats
+from ascend_cli.client.workload import Workload
+from ascend_runtime.recorder.suspects import RankState, suspects
+from ascend_runtime.reports import Report
+
+
+class Verdict(str, Enum):
+    PASS = "pass"
+    HANG = "hang"
+    CRASH = "crash"
+    ERRORS = "errors"
+    GARBLED = "garbled"
+
+
+class Phase(str, Enum):
+    STARTUP = "startup"
+    LOAD = "load"
+
+
+@dataclass(frozen=True)
+class Failure:
+    verdict: Verdict
+    cause: str
+    """Such as `no_progress`, `stuck_stream`, `http_500`, `nan_logprobs`, or the id of the log's diagnosis."""
+    summary: str
+    stage: Phase = Phase.LOAD
+    after: float = 0
+    """Seconds from the stage's start to the failure's onset, for a hang the last sign of progress."""
+
+    @property
+    def signature(self) -> str:
+        """Equal for two failures of one sort. One stall can show as any hang, so all are one sort."""
+        cause = "" if self.verdict is Verdict.HANG else f":{self.cause}"
+        return f"{self.stage.value}:{self.verdict.value}{cause}"
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Texts are free of keys, and cut to what a report can show. The run's folder has them whole."""
+
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """Versions, chip and graph mode."""
+    virtual: bool = False
+    target: tuple[str, ...] = ()
+    """The arguments of `ascend` that name the same launch or server."""
+    command: str = ""
+    """The engine's launch, for a shell."""
+    npu_smi: str = ""
+    ranks: tuple[RankState, ...] = ()
+    """The likeliest to be at fault first."""
+    stacks: Mapping[str, str] = field(default_factory=dict)
+    log_tail: str = ""
+    plog: str = ""
+    findings: tuple[Finding, ...] = ()
+    missing: tuple[str, ...] = ()
+    """What could not be collected, and why."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    failure: Failure | None = None
+    interrupted: bool = False
+    void: tuple[str, ...] = ()
+    """Why the launch's fallbacks cannot be trusted to have been in effect."""
+    workload: Workload | None = None
+    """With its shape filled in, so that it gives the same requests again."""
+    model: str = ""
+    stats: Stats = field(default_factory=Stats)
+    in_flight: tuple[Reply, ...] = ()
+    """Unanswered when the run ended; for a stuck stream, just those that were stuck."""
+    failed: tuple[Reply, ...] = ()
+    """The first that failed, or those that were garbled."""
+    passed: tuple[Request, ...] = ()
+    """The latest that passed, oldest first."""
+    passed_kinds: Mapping[str, int] = field(default_factory=dict)
+    refused_kinds: Mapping[str, str] = field(default_factory=dict)
+    """With the server's reason."""
+    passed_waves: tuple[str, ...] = ()
+    wave: str = ""
+    """The one under way at the end."""
+    notes: tuple[str, ...] = ()
+    ended_at: float = 0
+    """On the clock of the replies' times."""
+    reports: tuple[Report, ...] = ()
+    """What the engine's processes had reported by the end."""
+    evidence: Evidence = field(default_factory=Evidence)
+    folder: Path | None = None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None if it was interrupted before anything could be said."""
+        if self.failure:
+            return self.failure.verdict
+        return Verdict.PASS if self.stats.completed else None
+
+    @property
+    def status(self) -> Exit:
+        if self.failure:
+            return Exit.PROBLEM
+        return Exit.UNKNOWN if self.interrupted or self.void or not self.verdict else Exit.OK
+
+    @property
+    def suspects(self) -> list[str]:
+        """Operator names, likeliest first. `evidence.ranks` has them by rank."""
+        return suspects(self.evidence.ranks)
+
+    @property
+    def involved(self) -> tuple[Reply, ...]:
+        """The requests that met the failure, in the order sent."""
+        if not self.failure:
+            return ()
+        met = {
+            Verdict.HANG: self.in_flight,
+            Verdict.CRASH: (*self.in_flight, *(reply for reply in self.failed if reply.alarming)),
+        }
+        return tuple(sorted(met.get(self.failure.verdict, self.failed), key=lambda reply: reply.sent))
+
+    @property
+    def involved_kinds(self) -> dict[str, int]:
+        return count_kinds(reply.request for reply in self.involved)
+
+    @property
+    def suspect_kinds(self) -> list[str]:
+        """The kinds that met the failure and had never passed, on a server that had passed others."""
+        return [kind for kind in self.involved_kinds if self.passed_kinds and kind not in self.passed_kinds]
+
+    @property
+    def uncovered_kinds(self) -> list[str]:
+        return [kind for kind in KINDS if kind not in self.passed_kinds]
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM ended a trial. It is raised, so that no caller takes a part for a whole."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__()
+        self.outcome = outcome
+
+
+def count_kinds(requests: Iterable[Request]) -> dict[str, int]:
+    return in_order(Counter(kind for request in requests for kind in request.kinds))
+
+
+def in_order(counts: Mapping[str, int]) -> dict[str, int]:
+    return {kind: counts[kind] for kind in KINDS if kind in counts}

@@ -1,0 +1,377 @@
+"""An outcome in each form: for the terminal, as JSON, as HTML and as a bug report."""
+
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ascend_cli.base.durations import format_duration
+from ascend_cli.base.findings import Severity
+from ascend_cli.base.secrets import redact
+from ascend_cli.client.request import Reply, Request
+from ascend_cli.client.stats import LATENCIES
+from ascend_cli.client.workload import Workload
+from ascend_cli.monitor.outcome import Outcome, Phase, Verdict
+from ascend_cli.report.document import (
+    Block,
+    Bullets,
+    Code,
+    Document,
+    Facts,
+    Paragraph,
+    Plot,
+    Section,
+    Series,
+    Table,
+    Tone,
+)
+from ascend_cli.report.files import BUG_REPORT, HTML_REPORT, write_results
+from ascend_cli.report.markdown import render_bug_report
+from ascend_cli.report.privacy import Scrubber
+from ascend_runtime.recorder.ring import Entry
+
+_MOST_SUSPECTS, _MOST_RANKS, _RECORDER_TAIL = 8, 4, 25
+_COLUMNS = ("mean", "median", "p90", "p99", "max")
+_CURVE = (*range(0, 90, 2), *range(90, 100), 99.5, 99.9, 100)
+
+
+def _failure(outcome: Outcome, most: int = 16, public: bool = False) -> Section:
+    """With `public`, nothing of users' own prompts is shown."""
+    found, facts = outcome.failure, {}
+    if not found:
+        return Section("Failure", ())
+    during = "start-up" if found.stage is Phase.STARTUP else "the load" if outcome.workload else "serving"
+    wave = f', in the wave "{outcome.wave}"' if outcome.wave and found.verdict is not Verdict.ERRORS else ""
+    facts["When"] = f"{format_duration(found.after)} into {during}{wave}"
+    if suspects := outcome.suspects:
+        more = f", and {len(suspects) - _MOST_SUSPECTS} more" if len(suspects) > _MOST_SUSPECTS else ""
+        facts["Suspects"] = ", ".join(suspects[:_MOST_SUSPECTS]) + more
+    if ranks := outcome.evidence.ranks:
+        facts["Recorder"] = "; ".join(str(rank)[:200] for rank in ranks[:_MOST_RANKS])
+    if outcome.involved:
+        facts["In flight" if found.verdict in (Verdict.HANG, Verdict.CRASH) else "Failed"] = _kinds(
+            outcome.involved_kinds
+        )
+    if outcome.workload:
+        facts["Had passed"] = _kinds(outcome.passed_kinds) or "nothing"
+    if outcome.suspect_kinds:
+        facts["Never passed"] = ", ".join(outcome.suspect_kinds)
+    blocks: list[Block] = [Facts(facts)]
+    if outcome.involved:
+        rows = [_request_row(reply, outcome.ended_at, public) for reply in outcome.involved[:most]]
+        blocks.append(Table(("Request", "Kinds", "Chunks", "State", "Prompt"), rows, numbers=(2,)))
+        if len(outcome.involved) > most:
+            blocks.append(Paragraph(f"All {len(outcome.involved)} are in failure.json."))
+    return Section("Failure", blocks)
+
+
+def _example_request(outcome: Outcome) -> Section:
+    """A generated request that met the failure, whole, for a reader who does not have `ascend`."""
+    ours = [reply.request for reply in outcome.involved if not reply.request.private]
+    if not ours:
+        return Section("Request", ())
+    request = min(ours, key=lambda request: request.size)
+    path = "/v1/chat/completions" if request.chat else "/v1/completions"
+    # Its key is spaced, as the scrubber takes `"prompt": ...` for a user's own.
+    body = json.dumps(
+        {"model": outcome.model, **request.body, "stream": True}, ensure_ascii=False, separators=(", ", " : ")
+    )
+    return Section(
+        "Request", [Paragraph(f"One of the requests involved, sent to {path}:"), Code(body, "json")]
+    )
+
+
+def _diagnosis(outcome: Outcome) -> Section:
+    errors = [finding for finding in outcome.evidence.findings if finding.severity is Severity.ERROR]
+    facts = (
+        {
+            "Found": found.title,
+            "Evidence": found.evidence,
+            "Cause": found.cause,
+            "Fix": found.fix,
+            "Source": found.source,
+        }
+        for found in errors[:2]
+    )
+    return Section(
+        "What the log says", [Facts({name: text for name, text in each.items() if text}) for each in facts]
+    )
+
+
+def _coverage(outcome: Outcome) -> Section:
+    if outcome.failure or not outcome.stats.completed:
+        return Section("Covered", ())
+    facts = {"Kinds": _kinds(outcome.passed_kinds), "Waves": ", ".join(outcome.passed_waves)}
+    facts["At once"] = f"up to {outcome.stats.most_in_flight} requests"
+    uncovered = outcome.uncovered_kinds
+    if "over-subscription" not in outcome.passed_waves or "after idle" not in outcome.passed_waves:
+        uncovered.append("a whole round of the mix's waves")
+    facts["Not covered"] = ", ".join(
+        [*uncovered, "images", "whether answers are right (see ascend accuracy)"]
+    )
+    return Section("Covered", [Facts({name: text for name, text in facts.items() if text})])
+
+
+def _latencies(outcome: Outcome) -> Section:
+    measured = outcome.stats
+    if not measured.completed:
+        return Section("Figures", ())
+    named = measured.named_as_vllm()
+    counts = f"{measured.completed} completed"
+    counts += f" ({measured.cancelled} of them cancelled by us)" if measured.cancelled else ""
+    counts += f", {measured.failed} failed" + (f", {measured.refused} refused" if measured.refused else "")
+    facts = {
+        "Requests": f"{counts}, in {format_duration(measured.duration)}",
+        "Throughput": f"{named['output_throughput']:,.1f} output tokens/s,"
+        f" {named['total_token_throughput']:,.1f} total tokens/s,"
+        f" {named['request_throughput']:,.2f} requests/s",
+    }
+    if rates := named.get("spec_decode_per_position_acceptance_rates"):
+        facts["Speculation"] = (
+            f"acceptance rate {named['spec_decode_acceptance_rate']:.1f}%, mean acceptance length"
+            f" {named['spec_decode_acceptance_length']:.2f}; by draft position "
+            + ", ".join(f"{rate:.1%}" for rate in rates)
+        )
+    rows, plots = [], []
+    for name, histogram in measured.latencies.items():
+        if summary := histogram.summary_ms():
+            rows.append([name.upper(), *(f"{summary[column]:,.1f}" for column in _COLUMNS)])
+            curve = Series(name, [(percent, histogram.percentile_ms(percent)) for percent in _CURVE])
+            plots.append(Plot(f"{LATENCIES[name]} ({name.upper()}), ms", "percentile", [curve]))
+    return Section("Figures", [Facts(facts), Table(("ms", *_COLUMNS), rows, numbers=range(1, 6)), *plots])
+
+
+def _timeline(outcome: Outcome) -> Section:
+    points = outcome.stats.timeline
+    if len(points) < 2:
+        return Section("Timeline", ())
+    found = outcome.failure
+    stopped = found and found.verdict in (Verdict.HANG, Verdict.CRASH)
+    shaded = (found.after, points[-1].at, found.verdict.value) if found and stopped else None
+    rates = outcome.stats.chunk_rates()
+    requests = [Series("in flight", [(point.at, point.in_flight) for point in points])]
+    if queue := [(point.at, point.waiting) for point in points if point.waiting is not None]:
+        requests.append(Series("in the server's queue", queue))
+    silence = [
+        Series("without progress", [(point.at, point.silent) for point in points]),
+        Series("stall limit", [(point.at, point.limit) for point in points], dashed=True),
+    ]
+    plots = {"Chunks a second": [Series("chunks", rates)], "Requests": requests, "Watchdog, seconds": silence}
+    return Section(
+        "Timeline", [Plot(title, "seconds", series, shaded, wide=True) for title, series in plots.items()]
+    )
+
+
+def _notes(outcome: Outcome) -> Section:
+    return Section("Notes", [Bullets(outcome.notes)] if outcome.notes else ())
+
+
+def _evidence(outcome: Outcome) -> Section:
+    held = outcome.evidence
+    texts = {}
+    for state in held.ranks[:_MOST_RANKS]:
+        who = f"pid {state.report.pid}" if state.report.rank is None else f"rank {state.report.rank}"
+        last = state.tail[-1].time if state.tail else 0
+        lines = [
+            _entry_line(entry, last, entry.sequence == getattr(state.entry, "sequence", 0))
+            for entry in state.tail
+        ]
+        marked = next((at for at, line in enumerate(lines) if line.startswith(">")), len(lines))
+        start = max(min(marked - 5, len(lines) - _RECORDER_TAIL), 0)
+        texts[f"Recorder of {who}: {state.state.value}"] = "\n".join(lines[start : start + _RECORDER_TAIL])
+    texts |= {f"Python stacks of {who}": text for who, text in held.stacks.items()}
+    texts |= {"End of the engine's log": held.log_tail, "CANN's log (plog)": held.plog}
+    blocks: list[Block] = [Code(text, title=title) for title, text in texts.items() if text]
+    return Section("Evidence", [*blocks, Bullets(held.missing)] if held.missing else blocks)
+
+
+def _environment(outcome: Outcome) -> Section:
+    held = outcome.evidence
+    texts = {"The launch": held.command, "npu-smi info": held.npu_smi}
+    blocks = [Code(text, title=title) for title, text in texts.items() if text]
+    return Section("Environment", [Facts(held.facts), *blocks] if held.facts else blocks)
+
+
+def _kinds(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{kind} {count}" for kind, count in counts.items())
+
+
+def _request_row(reply: Reply, now: float, public: bool) -> list[str]:
+    request, words = reply.request, " ".join(reply.request.text[:400].split())
+    prompt = words if len(words) <= 60 else f"{words[:59]}…"
+    if public and request.private:
+        prompt = f"(the user's, {len(request.text)} characters)"
+    state = reply.cause or (
+        "garbled" if reply.finish_reason else f"silent {format_duration(now - reply.last_heard)}"
+    )
+    return [request.name, " ".join(request.kinds), str(len(reply.times)), state, prompt]
+
+
+def _entry_line(entry: Entry, last: float, marked: bool) -> str:
+    state = (
+        "raised"
+        if entry.raised
+        else "captured"
+        if entry.captured
+        else ""
+        if entry.returned
+        else "not returned"
+    )
+    note = f"  <- {state}" if state else ""
+    when = f"{'>' if marked else ' '} {entry.time - last:+8.3f} s"
+    return f"{when}  stream {entry.stream}  {str(entry.call)[:160]}{note}"
+
+
+VIRTUAL_CAVEAT = "This ran on ascend's virtual NPU, and says nothing about a real one's speed or kernels."
+
+
+def headline(outcome: Outcome, command: str, parts: Sequence[Section]) -> Document:
+    stats = outcome.stats
+    tone, verdict = Tone.GOOD, outcome.verdict.value if outcome.verdict else "no verdict"
+    summary = f"{stats.completed} requests in {format_duration(stats.duration)}, and none failed."
+    if outcome.failure:
+        tone, summary = Tone.BAD, outcome.failure.summary
+    elif outcome.interrupted or not outcome.verdict:
+        tone, verdict = Tone.UNSURE, "interrupted" if outcome.interrupted else verdict
+        summary = f"So far: {summary}" if stats.completed else "No request had been answered."
+    return Document(
+        command, verdict, tone, summary, parts, VIRTUAL_CAVEAT if outcome.evidence.virtual else ""
+    )
+
+
+def for_terminal(outcome: Outcome, command: str) -> Document:
+    parts = [
+        _failure(outcome, most=4),
+        _diagnosis(outcome),
+        _coverage(outcome),
+        _latencies(outcome),
+        _notes(outcome),
+        _next_steps(outcome),
+    ]
+    if outcome.folder:
+        names = (HTML_REPORT, BUG_REPORT) if outcome.failure else (HTML_REPORT,)
+        parts.append(Section("Reports", [Code("\n".join(str(outcome.folder / name) for name in names))]))
+    return headline(outcome, command, parts)
+
+
+def as_json(outcome: Outcome) -> dict[str, Any]:
+    stats, failure, folder = outcome.stats, outcome.failure, outcome.folder
+    counts = ("completed", "failed", "cancelled", "refused")
+    return {
+        "verdict": outcome.verdict,
+        "interrupted": outcome.interrupted,
+        "failure": failure
+        and {**asdict(failure), "summary": redact(failure.summary), "signature": failure.signature},
+        "requests": {
+            **{name: getattr(stats, name) for name in counts},
+            "in_flight": len(outcome.in_flight),
+        },
+        **{f"{name}_ms": histogram.summary_ms() for name, histogram in stats.latencies.items()},
+        "tokens_per_s": stats.per_second(stats.output_tokens),
+        "figures": stats.named_as_vllm(),
+        "suspects": outcome.suspects,
+        "ranks": [
+            {
+                "rank": state.report.rank,
+                "pid": state.report.pid,
+                "state": state.state,
+                "suspects": state.operators,
+            }
+            for state in outcome.evidence.ranks
+        ],
+        "kinds": {
+            "involved": outcome.involved_kinds,
+            "passed": outcome.passed_kinds,
+            "never_passed": outcome.suspect_kinds,
+            "refused": list(outcome.refused_kinds),
+            "not_covered": outcome.uncovered_kinds,
+        },
+        "waves": outcome.passed_waves,
+        "findings": [asdict(finding) for finding in outcome.evidence.findings],
+        "notes": [redact(note) for note in outcome.notes],
+        "model": outcome.model,
+        "seed": outcome.workload and outcome.workload.seed,
+        "virtual": outcome.evidence.virtual,
+        "folder": folder and str(folder),
+        "report": folder and str(folder / HTML_REPORT),
+        "bug_report": str(folder / BUG_REPORT) if folder and failure else None,
+    }
+
+
+def write_reports(outcome: Outcome, folder: Path, command: str) -> None:
+    parts = [
+        _failure(outcome, most=40),
+        _diagnosis(outcome),
+        _coverage(outcome),
+        _notes(outcome),
+        _next_steps(outcome),
+        _timeline(outcome),
+        _latencies(outcome),
+        _evidence(outcome),
+        _environment(outcome),
+    ]
+    posted = _bug_report(outcome, command) if outcome.failure else ""
+    write_results(folder, as_json(outcome), headline(outcome, command, parts), posted)
+
+
+def _bug_report(outcome: Outcome, command: str) -> str:
+    held = outcome.evidence
+    parts = [
+        _failure(outcome, most=8, public=True),
+        Section("Launch", [Code(held.command, "sh")] if held.command else ()),
+        _example_request(outcome),
+        _diagnosis(outcome),
+        _evidence(outcome),
+    ]
+    environment = "\n".join([*(f"{name}: {value}" for name, value in held.facts.items()), "", held.npu_smi])
+    hosts = [report.host for report in outcome.reports]
+    hosts.append(urlsplit(held.facts.get("Server", "")).hostname or "")
+    scrub = Scrubber((request.text for request in _private_requests(outcome)), hosts)
+    return render_bug_report(_title(outcome), headline(outcome, command, parts), environment, scrub)
+
+
+def _private_requests(outcome: Outcome) -> list[Request]:
+    """Those that the end of a log, or an error, may quote."""
+    sent = (*outcome.passed, *(reply.request for reply in (*outcome.in_flight, *outcome.failed)))
+    return [request for request in sent if request.private]
+
+
+def _title(outcome: Outcome) -> str:
+    failure, facts = outcome.failure, outcome.evidence.facts
+    words = {Verdict.HANG: "hangs", Verdict.CRASH: "crashes", Verdict.GARBLED: "gives garbled output"}
+    title = f"Server {words.get(failure.verdict, 'fails requests') if failure else 'fails'}"
+    if failure and failure.stage is Phase.STARTUP:
+        title += " at start-up"
+    elif outcome.suspect_kinds:
+        title += f" on {', '.join(outcome.suspect_kinds[:2])} requests"
+    if outcome.evidence.ranks and outcome.evidence.ranks[0].certain:
+        title += f" in {outcome.suspects[0]}" if outcome.suspects else ""
+    setting = [facts.get("Chip"), facts.get("vllm-ascend") and f"vllm-ascend {facts['vllm-ascend']}"]
+    return f"{title} ({', '.join(filter(None, setting))})" if any(setting) else title
+
+
+def _next_steps(outcome: Outcome) -> Section:
+    target, folder = outcome.evidence.target, outcome.folder
+    if not (outcome.failure and target and folder):
+        return Section("Next", ())
+    blocks: list[Paragraph | Code] = []
+    if outcome.involved and outcome.workload:
+        line = shlex.join(["ascend", "stress", "--replay", str(folder / "failure.json"), *target])
+        blocks += [Paragraph("Send just the requests that met it:"), Code(line, "sh")]
+    if "--url" in target:
+        blocks.append(
+            Paragraph("For stacks and the operator at fault, let ascend stress start the server itself.")
+        )
+    else:
+        # The load that provoked it, where that is not the one that bisect sends by itself.
+        own = outcome.workload and replace(outcome.workload, shape=None) != Workload()
+        load = ["--replay", str(folder / "workload.json")] if own else []
+        line = shlex.join(["ascend", "bisect", *load, *target])
+        blocks += [
+            Paragraph("Find the operator or setting at fault, and a launch that works:"),
+            Code(line, "sh"),
+        ]
+    return Section("Next", blocks)

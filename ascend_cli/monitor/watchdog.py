@@ -1,0 +1,170 @@
+"""Telling a hang from slow, queued, prefilling and compiling. The caller passes the time in."""
+
+from collections import deque
+from collections.abc import Hashable
+from dataclasses import dataclass
+from enum import Enum
+
+# Seconds, before `Timeouts.scale`.
+FLOOR = 10.0
+FIRST_USE = 30.0
+COLD = 60.0
+CEILING = 300.0
+MEMORY = 600.0
+
+_PACE_MARGIN = 5
+_PREFILL_MARGIN = 4
+_SHORT_PROMPT = 256
+# A pause with a known reason sets the pace only until this many advances have followed it.
+_EXCUSED_ADVANCES = 4
+# An engine can be busy for ever and serve nobody, so work without a token counts for this many limits only.
+_BUSY_LIMITS = 60
+# A longer gap between two looks means that we were suspended or starved, and is not held against the server.
+_LONGEST_LOOK = 1.0
+_STUCK_STARTED, _STUCK_UNSTARTED = 2, 6
+
+
+class ServerState(str, Enum):
+    IDLE = "idle"
+    GENERATING = "generating"
+    QUEUED = "queued"
+    WORKING = "working"
+    COMPILING = "compiling"
+    SILENT = "silent"
+    HUNG = "hung"
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    stall_timeout: float | None = None
+    """A fixed limit, in place of the one that follows the pace."""
+    scale: float = 1
+    """Multiplies either limit, for a launch that is known to be slower."""
+    stop_on_error: bool = False
+    """End at the first failed request, as at a hang."""
+
+
+@dataclass(frozen=True)
+class ProgressSample:
+    since: float | None
+    """When the oldest work in flight was sent. None if there is none."""
+    tokens: Hashable
+    """Changes when output arrives."""
+    work: Hashable = None
+    """Changes when the engine does anything else that we can see."""
+    queued: bool = False
+    untried: bool = False
+    """A request of a new kind waits for its first token, perhaps behind a compiler that we cannot see."""
+    prefill: int = 0
+    """The tokens in the largest prompt in flight. Even one that has started may be prefilled again."""
+
+
+@dataclass(frozen=True)
+class WatchdogState:
+    activity: ServerState = ServerState.IDLE
+    silent: float = 0
+    limit: float = FLOOR
+    without_token: float = 0
+
+    @property
+    def hung(self) -> bool:
+        return self.activity is ServerState.HUNG
+
+
+class Watchdog:
+    def __init__(self, timeouts: Timeouts, now: float, sees_compiler: bool = False) -> None:
+        self._timeouts, self._sees_compiler = timeouts, sees_compiler
+        self._looked = self._progressed = self._token_at = self._queued_at = now
+        self._sample: ProgressSample | None = None
+        self._advances = 0
+        self._warm = False
+        self._pauses: deque[tuple[float, float]] = deque()
+        self._excused = (0, 0.0)
+        self._activity = ServerState.SILENT
+        self._prompt, self._seconds_a_token = 0, 0.0
+        self.state = WatchdogState()
+
+    def look(self, now: float, sample: ProgressSample) -> WatchdogState:
+        """Call it several times a second."""
+        if (blind := now - self._looked - _LONGEST_LOOK) > 0:
+            self._progressed, self._token_at = self._progressed + blind, self._token_at + blind
+            self._queued_at = now
+        before, self._sample = self._sample or sample, sample
+        # What has ended since the last look was in flight until now, and its wait tells the pace.
+        began = now if (since := before.since or sample.since) is None else since
+        self._progressed, self._token_at = max(self._progressed, began), max(self._token_at, began)
+        self._looked = now
+        if sample.queued:
+            self._queued_at = now
+        if sample.tokens != before.tokens:
+            self._advance(now, before, ServerState.GENERATING)
+            self._token_at, self._warm = now, True
+        elif sample.work != before.work:
+            self._advance(now, before, ServerState.QUEUED if sample.queued else ServerState.WORKING)
+            if sample.queued:
+                self._token_at = now
+        limit, silent, without_token = self._limit(now, sample), now - self._progressed, now - self._token_at
+        if sample.since is None:
+            self.state = WatchdogState(ServerState.IDLE, 0, limit)
+        elif silent > limit or without_token > limit * _BUSY_LIMITS:
+            self.state = WatchdogState(ServerState.HUNG, silent, limit, without_token)
+        else:
+            fresh = silent < min(2, limit / 2) or self._activity is ServerState.COMPILING
+            self.state = WatchdogState(
+                self._activity if fresh else ServerState.SILENT, silent, limit, without_token
+            )
+        return self.state
+
+    def excuse_compiling(self, now: float) -> bool:
+        """Wait one more limit, as the engine is compiling. False once that has gone on too long."""
+        self._progressed, self._queued_at, self._activity = now, now, ServerState.COMPILING
+        return now - self._token_at <= self.state.limit * _BUSY_LIMITS
+
+    def learn_prefill(self, tokens: int, seconds: float) -> None:
+        """Large prompts tell the rate best, and the quickest of them waited least in a queue."""
+        rate = seconds / max(tokens, 1)
+        if tokens >= 2 * self._prompt:
+            self._prompt, self._seconds_a_token = max(tokens, 1), rate
+        elif tokens >= self._prompt / 2:
+            self._seconds_a_token = min(self._seconds_a_token, rate)
+
+    def stuck(self, now: float, last_heard: float, started: bool, overtaken: float) -> bool:
+        """Whether one stream has been left behind. `overtaken` is when the newest work since served was sent.
+
+        A queue excuses it: vLLM puts a running request back in the queue when the cache is full.
+        """
+        allowed = self.state.limit * (_STUCK_STARTED if started else _STUCK_UNSTARTED)
+        return overtaken > last_heard and now - max(last_heard, self._queued_at) > allowed
+
+    def _advance(self, now: float, before: ProgressSample, activity: ServerState) -> None:
+        pause = now - self._progressed
+        self._progressed, self._activity = now, activity
+        self._advances += 1
+        if not self._warm or before.untried or before.prefill > _SHORT_PROMPT:
+            if pause > self._excused_pause():
+                self._excused = (self._advances, pause)
+            return
+        # Kept in falling order, so the first is the longest that is remembered.
+        while self._pauses and self._pauses[-1][1] <= pause:
+            self._pauses.pop()
+        self._pauses.append((now, pause))
+
+    def _excused_pause(self) -> float:
+        advances, pause = self._excused
+        return pause if self._advances - advances < _EXCUSED_ADVANCES else 0
+
+    def _limit(self, now: float, sample: ProgressSample) -> float:
+        scale = self._timeouts.scale
+        if self._timeouts.stall_timeout:
+            return self._timeouts.stall_timeout * scale
+        while len(self._pauses) > 1 and self._pauses[0][0] < now - MEMORY:
+            self._pauses.popleft()
+        least = FLOOR
+        if not self._sees_compiler:
+            least = COLD if not self._warm else FIRST_USE if sample.untried else FLOOR
+        pace = _PACE_MARGIN * max(self._pauses[0][1] if self._pauses else 0, self._excused_pause())
+        prefill = 0.0
+        if sample.prefill > _SHORT_PROMPT:
+            known = self._seconds_a_token > 0
+            prefill = _PREFILL_MARGIN * sample.prefill * self._seconds_a_token if known else COLD * scale
+        return max(least * scale, pace, min(prefill, CEILING * scale))

@@ -1,0 +1,172 @@
+"""`ascend ops`: choosing the operators, and checking them in child processes that may hang or die."""
+
+import os
+import queue
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ascend_cli.base.durations import format_duration
+from ascend_cli.base.errors import CannotTell, UsageError
+from ascend_cli.base.process import Supervised
+from ascend_cli.launch import operator_names as known
+from ascend_cli.launch.installation import python_path
+from ascend_cli.launch.operators import TierOptions
+from ascend_cli.launch.options import LaunchOptions, changed
+from ascend_cli.launch.target import Target, find_target
+from ascend_cli.launch.virtual_device import device_variables, engine_variables
+from ascend_cli.launch.virtual_engine import build
+from ascend_cli.ops.listing import OperatorRow, list_operators, steps_for, with_checks
+from ascend_runtime.check.steps import Result, Step
+from ascend_runtime.graph_rules import GraphMode
+from ascend_runtime.plan import is_pattern
+
+# For importing torch and the engine's libraries, which no operator is to blame for.
+_LOADING_SECONDS = 300.0
+_POLL_SECONDS = 0.1
+
+
+def run_checks(
+    command: Sequence[str],
+    env: Mapping[str, str],
+    steps: Sequence[Step],
+    timeout: float,
+    on_step: Callable[[Step], None],
+    on_line: Callable[[str], None],
+) -> list[Step]:
+    """The steps with their results. A new child takes over wherever the last one stopped."""
+    done: list[Step] = []
+
+    def finish(step: Step) -> None:
+        done.append(step)
+        on_step(step)
+
+    while len(done) < len(steps):
+        before = len(done)
+        rest = [f"{step.operator}={step.tier.value}" for step in steps[before:]]
+        last_words = _run_child([*command, *rest], env, timeout, finish, on_line)
+        if len(done) == before:
+            if not done:
+                raise CannotTell(
+                    f"The check could not start: {last_words}", "`ascend doctor` checks this host."
+                )
+            for step in steps[before:]:
+                finish(
+                    replace(step, result=Result.SKIPPED, detail=f"the device did not come back: {last_words}")
+                )
+    return done
+
+
+def _run_child(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    timeout: float,
+    finish: Callable[[Step], None],
+    on_line: Callable[[str], None],
+) -> str:
+    lines: queue.SimpleQueue[str] = queue.SimpleQueue()
+    last_words = deque(["it gave no reason"], maxlen=1)
+    running: Step | None = None
+    deadline = time.monotonic() + _LOADING_SECONDS
+    with Supervised(argv, env, lines.put) as child:
+        while (status := child.status) is None or not lines.empty():
+            try:
+                line = lines.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                line = ""
+            if step := Step.from_line(line):
+                running = None if step.result else step
+                deadline = time.monotonic() + (timeout if running else _LOADING_SECONDS)
+                if step.result:
+                    finish(step)
+                    if step.result is Result.CRASH:  # A process whose device has failed may never exit.
+                        break
+            elif line:
+                on_line(line)
+                last_words.append(line.strip()[:300])
+            if time.monotonic() > deadline and lines.empty():
+                last_words.append(
+                    f"no answer within {format_duration(timeout if running else _LOADING_SECONDS)}"
+                )
+                break
+    if running and status is None:
+        finish(replace(running, result=Result.HANG, detail=last_words[0]))
+    elif running:
+        finish(
+            replace(running, result=Result.CRASH, detail=f"its process ended with {status}: {last_words[0]}")
+        )
+    return last_words[0]
+
+
+@dataclass(frozen=True)
+class Selection:
+    target: Target
+    rows: Sequence[OperatorRow]
+    warnings: tuple[str, ...]
+    # The whole environment of a check.
+    env: dict[str, str]
+
+
+def select_operators(options: LaunchOptions, wanted: Sequence[str], for_check: bool) -> Selection:
+    target = find_target(options, os.environ, dry_run=not for_check)
+    family = target.soc.family
+    choices = TierOptions(options.tier, options.fallbacks, options.workarounds)
+    resolution = target.resolve(GraphMode.NONE, choices)
+    rows = list_operators(
+        family, resolution, [known.full_name(name) for name in wanted if not is_pattern(name)]
+    )
+    if wanted:
+        names = {name for typed in wanted for name in _named(typed, rows)}
+        rows = [row for row in rows if row.name in names]
+    if for_check and not steps_for(rows):
+        raise UsageError(
+            "None of these operators can be checked without a running engine.",
+            "`ascend ops --check` takes the npu::, atb:: and _C_ascend:: operators, and aten::exponential_.",
+        )
+    return Selection(target, rows, resolution.warnings, _environment(target, options) if for_check else {})
+
+
+def check_operators(
+    found: Selection, timeout: float, log: Path, on_progress: Callable[[str], None]
+) -> list[OperatorRow]:
+    target = found.target
+    if target.virtual_engine:
+        build(target.virtual_engine, on_progress)
+    command = [str(target.python), "-m", "ascend_runtime.check", target.soc.family.value.lower()]
+    steps = steps_for(found.rows)
+    numbers = iter(range(1, len(steps) + 1))
+    with log.open("w", buffering=1) as file:
+        done = run_checks(
+            command,
+            found.env,
+            steps,
+            timeout,
+            lambda step: on_progress(
+                f"Checked {next(numbers)} of {len(steps)}: {step.operator}={step.tier.value}"
+            ),
+            lambda line: print(line, file=file),
+        )
+    return with_checks(found.rows, done)
+
+
+def _named(typed: str, rows: Sequence[OperatorRow]) -> list[str]:
+    if not is_pattern(typed):
+        if not known.is_known(name := known.full_name(typed)):
+            raise known.unknown(name)
+        return [name]
+    if names := known.matching(typed, [row.name for row in rows]):
+        return names
+    raise UsageError(f"{typed} matches no operator of this chip.", "`ascend ops` lists them.")
+
+
+def _environment(target: Target, options: LaunchOptions) -> dict[str, str]:
+    path = python_path(target.virtual, None if target.virtual_engine else os.environ.get("PYTHONPATH"))
+    virtual: dict[str, str | None] = {}
+    if target.virtual:
+        virtual = device_variables(target.soc, options.faults, os.environ) | engine_variables(
+            target, os.environ
+        )
+    # `-m` would otherwise import from the working folder first.
+    return changed(os.environ, {**virtual, "PYTHONPATH": path, "PYTHONSAFEPATH": "1"})

@@ -1,0 +1,19 @@
+"""What every command that judges something leaves in its run's folder."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from ascend_cli.base.folders import RESULT, write_whole
+from ascend_cli.base.output import SCHEMA
+from ascend_cli.report.document import Document
+from ascend_cli.report.html import render_html
+
+HTML_REPORT, BUG_REPORT = "report.html", "bug-report.md"
+
+
+def write_results(folder: Path, result: Mapping[str, object], page: Document, bug_report: str = "") -> None:
+    write_whole(folder / RESULT, json.dumps({"schema": SCHEMA, **result}, indent=1) + "\n")
+    write_whole(folder / HTML_REPORT, render_html(page))
+    if bug_report:
+        write_whole(folder / BUG_REPORT, bug_report)

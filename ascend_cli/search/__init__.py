@@ -1,1 +1,0 @@
-"""`ascend bisect`: a search over launches. `logic` decides; the other modules run, store and show."""

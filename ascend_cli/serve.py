@@ -1,0 +1,76 @@
+"""The watchdog of `ascend serve`: other people's traffic, evidence on a failure, and restarts."""
+
+import asyncio
+import contextlib
+import itertools
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from ascend_cli.base.durations import format_duration
+from ascend_cli.base.signals import stop_on_signals, termination_as_interrupt
+from ascend_cli.launch.launch import Launch
+from ascend_cli.monitor.activity import Observer
+from ascend_cli.monitor.monitor import Trial
+from ascend_cli.monitor.observe import keep_watch
+from ascend_cli.monitor.outcome import Failure, Outcome, Phase
+from ascend_cli.monitor.processes import EngineInside
+from ascend_cli.monitor.report import write_reports
+from ascend_cli.monitor.watchdog import Timeouts
+
+FIRST_PAUSE, LONGEST_PAUSE = 2.0, 300.0
+
+# A wrong call costs a server its users, and their prompts' sizes are unknown, so it waits longer than a test.
+_SCALE = 3
+_HEALTHY_FOR = 600.0
+_KEPT_RESTARTS = 10
+
+
+def serve_watched(
+    launch: Launch,
+    folder: Path,
+    observer: Observer,
+    on_failure: Callable[[Outcome], None],
+    restart: bool = False,
+    stall_timeout: float | None = None,
+    echo: Callable[[str], None] | None = None,
+) -> Outcome | None:
+    """Serve until Ctrl-C or SIGTERM, which gives None, or without `restart` until the first failure.
+
+    `on_failure` is called once the reports are in `outcome.folder` and the processes are gone.
+    """
+    timeouts = Timeouts(stall_timeout, scale=1 if stall_timeout else _SCALE)
+    pause = 0.0
+    with contextlib.suppress(KeyboardInterrupt), termination_as_interrupt():
+        for count in itertools.count():
+            shutil.rmtree(folder / f"restart-{count - _KEPT_RESTARTS}", ignore_errors=True)
+            place = folder / f"restart-{count}" if count else folder
+            with Trial(launch, place, timeouts, observer, echo) as trial:
+                outcome = trial.ended or _serve(trial, timeouts)
+            if outcome is None:
+                break
+            write_reports(outcome, place, "serve")
+            on_failure(outcome)
+            if not restart:
+                return outcome
+            pause = next_pause(pause, outcome.failure)
+            observer.note(f"Restarting in {format_duration(pause)}.")
+            time.sleep(pause)
+    return None
+
+
+def next_pause(pause: float, failure: Failure | None) -> float:
+    """Doubles while failures come close together."""
+    if failure and failure.stage is Phase.LOAD and failure.after > _HEALTHY_FOR:
+        return FIRST_PAUSE
+    return min(max(2 * pause, FIRST_PAUSE), LONGEST_PAUSE)
+
+
+def _serve(trial: Trial, timeouts: Timeouts) -> Outcome | None:
+    engine = trial.engine
+    with stop_on_signals() as stop:
+        server = None if engine.launch.headless else trial.server
+        outcome = asyncio.run(keep_watch(server, EngineInside(engine), timeouts, stop))
+    return outcome and trial.conclude(replace(outcome, model=engine.launch.served_model))
