@@ -36,7 +36,7 @@ START_DEADLINE = 600
 
 def _plain_environment(launch: Launch) -> dict[str, str]:
     """The virtual NPU's variables, and no plan, so that our plugin does nothing."""
-    return {name: value for name, value in launch.environment().items() if name != plan.VARIABLE}
+    return {name: value for name, value in launch.environment.items() if name != plan.VARIABLE}
 
 
 def _timed(argv: list[str], env: dict[str, str]) -> tuple[float, float]:

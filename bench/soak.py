@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ascend_cli.base.durations import format_duration, parse_duration
 from ascend_cli.client.workload import Workload
+from ascend_cli.launch import display
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.monitor import display
 from ascend_cli.monitor.display import Display
 from ascend_cli.monitor.watchdog import Timeouts
 from ascend_cli.stress import stress

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from ascend_cli.launch import virtual_engine
-from ascend_cli.launch.virtual_engine import virtual_engine
+from ascend_cli.launch.virtual_engine import build, virtual_engine
 from testkit.cli import ASCEND
 from testkit.fake_server import fake_server_process
 from testkit.tiny_model import write_tiny_model
@@ -116,7 +115,7 @@ def main():
     )
     arguments = parser.parse_args()
     if not (vllm := arguments.vllm):
-        virtual_engine.build(engine := virtual_engine(None))
+        build(engine := virtual_engine(None))
         vllm = engine.python.with_name("vllm")
     with tempfile.TemporaryDirectory() as folder:
         compare(vllm, Path(folder), arguments.requests)

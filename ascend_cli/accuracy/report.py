@@ -204,7 +204,7 @@ def _scores(run: AccuracyRun) -> list[Block]:
 
 
 def _facts(run: AccuracyRun) -> dict[str, str]:
-    job, noise, launch = run.job, run.result.noise, run.job.launch
+    job, noise, launch, config = run.job, run.result.noise, run.job.launch, run.job.config
     facts = {"model": job.model}
     if launch:
         facts["engine"] = (
@@ -213,7 +213,7 @@ def _facts(run: AccuracyRun) -> dict[str, str]:
     return facts | {
         **run.facts,
         "reference": str(job.reference),
-        "protocol": f"{len(job.config.texts)} prompts, {job.config.tokens} tokens each, seed {job.config.seed}",
+        "protocol": f"{len(config.texts)} prompts, {config.tokens} tokens each, seed {config.seed}",
         "noise floor": f"{noise.logprob:.3f} in logprob, {noise.divergence:.1e} in divergence",
     }
 

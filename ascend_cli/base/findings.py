@@ -28,15 +28,21 @@ class Finding:
     id: str
     severity: Severity
     title: str
-    evidence: str
-    cause: str
-    fix: str
-    source: str
+    evidence: str = ""
+    cause: str = ""
+    fix: str = ""
+    source: str = ""
     certainty: Certainty = Certainty.STATED
     count: int = 1
     """How many lines said it: ranks repeat each other."""
     knock_on: tuple[str, ...] = ()
     """Later errors that follow from this one."""
+    timeout: bool = False
+    """Whether it is a wait that ran out, which is how a stall ends if nobody calls it a hang first."""
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity is Severity.ERROR
 
 
 def root_cause(findings: Iterable[Finding]) -> Finding | None:
@@ -48,26 +54,16 @@ def by_severity(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
 
 
-@dataclass(frozen=True)
-class Problem:
-    # Stable, so that `ascend doctor` can use it as a finding's id.
-    id: str
-    # An error means that the launch cannot work.
-    is_error: bool
-    message: str
-    fix: str = ""
+def error(id: str, title: str, fix: str) -> Finding:
+    return Finding(id, Severity.ERROR, title, fix=fix)
 
 
-def error(id: str, message: str, fix: str) -> Problem:
-    return Problem(id, True, message, fix)
+def warning(id: str, title: str, fix: str = "") -> Finding:
+    return Finding(id, Severity.WARNING, title, fix=fix)
 
 
-def warning(id: str, message: str, fix: str = "") -> Problem:
-    return Problem(id, False, message, fix)
-
-
-def refuse_errors(problems: Iterable[Problem]) -> None:
-    """All errors in one message, so that they are not met one start at a time."""
-    if errors := [problem for problem in problems if problem.is_error]:
-        more = "".join(f"\nAlso: {problem.message}\n  {problem.fix}" for problem in errors[1:])
-        raise UsageError(errors[0].message, errors[0].fix + more)
+def refuse_errors(findings: Iterable[Finding]) -> None:
+    """Raises all errors in one message, so that they are not met one start at a time."""
+    if errors := [finding for finding in findings if finding.is_error]:
+        more = "".join(f"\nAlso: {finding.title}\n  {finding.fix}" for finding in errors[1:])
+        raise UsageError(errors[0].title, errors[0].fix + more)

@@ -1,8 +1,10 @@
 """Results go to stdout, all else to stderr. Strings are never read as Rich markup: style with `Text`."""
 
+import contextlib
 import json
 import sys
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated
 
 import typer
@@ -10,6 +12,14 @@ from rich.console import Console
 from rich.text import Text
 
 SCHEMA = 1
+# In a pipe, progress gets a line for each new stage, and otherwise one after this many seconds.
+_PLAIN_INTERVAL = 15.0
+
+Progress = Callable[[object], None]
+"""Shows the present stage of some long work, and may be called as often as one likes.
+
+A stage is words, or an object with a `name` and a text that also has a count.
+"""
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
@@ -32,6 +42,37 @@ def warn(message: str, fix: str = "") -> None:
 
 def fail(message: str, fix: str = "") -> None:
     _labelled("error", "red", message, fix)
+
+
+def no_progress(_: object) -> None:
+    """A `Progress` that shows nothing."""
+
+
+@contextlib.contextmanager
+def progress(title: str, plain: bool = False, every_stage: bool = True) -> Iterator[Progress]:
+    """A spinner on a terminal, and otherwise lines. Without `every_stage`, those come only now and then."""
+    from rich.live import Live
+    from rich.spinner import Spinner
+
+    started = time.monotonic()
+    shown_at, shown = 0.0, None
+
+    def line(stage: object) -> str:
+        return f"{title}: {stage} ({time.monotonic() - started:.0f} s)"
+
+    def print_line(stage: object) -> None:
+        nonlocal shown_at, shown
+        name = getattr(stage, "name", stage) if every_stage else ""
+        if name != shown or time.monotonic() - shown_at > _PLAIN_INTERVAL:
+            shown_at, shown = time.monotonic(), name
+            note(line(stage))
+
+    if plain or not err.is_terminal:
+        yield print_line
+        return
+    spinner = Spinner("dots", Text(title))
+    with Live(spinner, console=err, transient=True, refresh_per_second=4, redirect_stdout=False):
+        yield lambda stage: spinner.update(text=Text(line(stage), no_wrap=True, overflow="ellipsis"))
 
 
 def _labelled(label: str, colour: str, message: str, fix: str) -> None:

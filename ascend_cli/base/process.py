@@ -1,4 +1,7 @@
-"""Child processes. Each has an owner, and all that it started ends with it."""
+"""Child processes. Each has an owner, and everything that it started ends with it.
+
+`run` is the one way to run a child under a deadline. `Supervised` is for one that runs until it is stopped.
+"""
 
 import contextlib
 import json
@@ -9,59 +12,71 @@ import subprocess
 import sys
 import tempfile
 import threading
-import uuid
+import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-import psutil
-
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.text import end_of
 
-_KEEPER = Path(__file__).with_name("reaper.py")
-# Every process of the command inherits this variable, with a value that no other command has.
-_MARK = "ASCEND_CLI_OWNER"
-_KEEPER_DEADLINE = 70.0
-_READER_DEADLINE = 5.0
+_REAPER = Path(__file__).with_name("reaper.py")
+# Every process of a command inherits this variable, with a value that no other command has.
+_OWNER = "ASCEND_CLI_OWNER"
+# A process that is stuck inside a driver ignores even SIGKILL, so each wait for an end has a deadline.
+_REAP_DEADLINE, _SHORT_REAP_DEADLINE, _READER_DEADLINE = 70.0, 2.0, 5.0
 _LONGEST_LINE = 2**20
-# After this long, a line without an end is passed on as it is: a bar, or the last thing before a hang.
+# After this long, an unfinished line is passed on. It may be a progress bar, or the last words before a hang.
 _PAUSE = 0.5
+_POLL = 0.1
+_MOST_OUTPUT, _KEPT_LINES = 16 * 2**20, 50
+_RESULT_MARK = "ascend-result:"
+
+CANNOT_START = 127
+KILLED = 128 + signal.SIGKILL
+# This begins a probe's script. The libraries that it imports print too, so `say` marks its results.
+SAY = f"import json\ndef say(result): print({_RESULT_MARK!r} + json.dumps(result), flush=True)\n"
 
 
 class Supervised:
-    """Starts `argv` at once, with the variables `env`.
+    """Starts `argv` at once. Its whole tree ends with it, with the `with` block, or with our process.
 
-    Another thread calls `on_line` with each line of its output, and with each state of a progress bar.
+    `output` is either a pair of files for stdout and stderr, or a function. Another thread calls the function
+    with each line of both streams, and with each state of a progress bar.
     """
 
     def __init__(
         self,
-        argv: Sequence[str],
+        argv: Sequence[str | Path],
         env: Mapping[str, str],
-        on_line: Callable[[str], None],
+        output: Callable[[str], None] | tuple[IO[bytes], IO[bytes]],
         cwd: Path | None = None,
     ) -> None:
-        self._mark = uuid.uuid4().hex
+        self._mark = os.urandom(16).hex()
+        self._reader: threading.Thread | None = None
         theirs, ours = os.pipe()
         self._lifeline = os.fdopen(ours, "wb")
         try:
-            self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", str(_KEEPER), str(theirs), *argv],
-                env={**env, _MARK: self._mark},
+            self._reaper = subprocess.Popen(
+                [sys.executable, "-I", "-S", _REAPER, str(theirs), *argv],
+                env={**env, _OWNER: self._mark},
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
+                stdout=subprocess.PIPE if callable(output) else output[0],
+                stderr=subprocess.STDOUT if callable(output) else output[1],
                 pass_fds=[theirs],
                 # Ctrl-C reaches us alone, so that evidence can be saved before anything ends.
                 start_new_session=True,
             )
         finally:
             os.close(theirs)
-        self._reader = threading.Thread(target=_read_lines, args=(self._keeper.stdout, on_line), daemon=True)
-        self._reader.start()
+        if callable(output):
+            self._reader = threading.Thread(
+                target=_read_lines, args=(self._reaper.stdout, output), daemon=True
+            )
+            self._reader.start()
 
     def __enter__(self) -> "Supervised":
         return self
@@ -71,51 +86,56 @@ class Supervised:
 
     @property
     def status(self) -> int | None:
-        """None while it runs; 128 + N if signal N ended it."""
+        """None while it runs, and 128 + N if signal N ended it."""
         return self.wait(0)
 
     def wait(self, timeout: float) -> int | None:
         try:
-            status = self._keeper.wait(timeout)
+            status = self._reaper.wait(timeout)
         except subprocess.TimeoutExpired:
             return None
         if status < 0 and not self._lifeline.closed:
             self._lifeline.close()
             self._kill_marked()
-        # Whoever learns that it has ended will want its last words.
-        self._reader.join(_READER_DEADLINE)
+        # A caller who learns of the end will want the last lines of the output.
+        if self._reader:
+            self._reader.join(_READER_DEADLINE)
         return status if status >= 0 else 128 - status
 
     def pids(self) -> list[int]:
         """The live processes of the command, parents first."""
+        import psutil
+
         if self.status is not None:
             return []
         try:
-            return [child.pid for child in psutil.Process(self._keeper.pid).children(recursive=True)]
+            return [child.pid for child in psutil.Process(self._reaper.pid).children(recursive=True)]
         except psutil.NoSuchProcess:
             return []
 
-    def stop(self, grace: float) -> None:
-        """Sends SIGTERM, and after `grace` seconds (or an interrupt) kills what is left."""
+    def stop(self, grace: float, reap_deadline: float = _REAP_DEADLINE) -> None:
+        """Sends SIGTERM, and kills what is left after `grace` seconds or an interrupt."""
         if self._lifeline.closed:
             return
         try:
             if grace > 0 and self.status is None:
-                self._keeper.terminate()
+                self._reaper.terminate()
                 self.wait(grace)
         finally:
             self._lifeline.close()
-            self.wait(_KEEPER_DEADLINE)
-            if self._keeper.returncode is None or self._keeper.returncode < 0:
+            self.wait(reap_deadline)
+            if self._reaper.returncode is None or self._reaper.returncode < 0:
                 self._kill_marked()
 
     def _kill_marked(self) -> None:
-        """For when the keeper itself was killed or is stuck, so that its orphans are no longer below us."""
+        """If the reaper was killed or is stuck, its orphans are no longer below us and must be looked for."""
+        import psutil
+
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._keeper.pid, signal.SIGKILL)
+            os.killpg(self._reaper.pid, signal.SIGKILL)
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
-                if process.environ().get(_MARK) == self._mark:
+                if process.environ().get(_OWNER) == self._mark:
                     process.kill()
 
 
@@ -136,18 +156,16 @@ def _read_lines(output: IO[bytes], on_line: Callable[[str], None]) -> None:
                 return
 
 
-_MOST_OUTPUT = 16 * 2**20
-# A process stuck inside a driver ignores even SIGKILL, so the wait for its end has a deadline too.
-_REAP_SECONDS = 2.0
-_CANNOT_START = 127
-_RESULT_MARK = "ascend-result:"
-# Begins a probe's script. The libraries that it imports print too, so `say` marks its results.
-SAY = f"import json\ndef say(result): print({_RESULT_MARK!r} + json.dumps(result), flush=True)\n"
+def how_it_ended(status: int) -> str:
+    """Words that follow a program's name."""
+    if status - 128 in signal.valid_signals() and status - 128 < signal.SIGRTMIN:
+        return f"was ended by {signal.Signals(status - 128).name}"
+    return f"exited with status {status}"
 
 
 @dataclass(frozen=True)
 class Completed:
-    """`returncode` is None when the deadline passed, and 127 when the program could not be started."""
+    """`returncode` is None if the deadline passed, and otherwise the status that a shell would give."""
 
     returncode: int | None
     stdout: str
@@ -177,40 +195,44 @@ class Completed:
         """What went wrong, as words that follow the program's name."""
         if self.returncode is None:
             return f"did not answer within {format_duration(self.timeout)}"
-        how = (
-            f"was killed by signal {-self.returncode}"
-            if self.returncode < 0
-            else f"exited with status {self.returncode}"
-        )
+        how = how_it_ended(self.returncode)
         said = (self.stderr.strip() or self.stdout.strip()).rpartition("\n")[2].strip()
         return f"{how}: {said[:300]}" if said else how
 
 
 def run(
-    argv: Sequence[str | Path], timeout: float, env: Mapping[str, str] | None = None, cwd: Path | None = None
+    argv: Sequence[str | Path],
+    timeout: float,
+    env: Mapping[str, str],
+    cwd: Path | None = None,
+    on_line: Callable[[str], float | None] | None = None,
+    stop: threading.Event | None = None,
 ) -> Completed:
-    """Run `argv` with no input. `env` is its whole environment. The last 16 MB of each stream are kept."""
-    # Files, not pipes: a grandchild that holds a pipe open would outlast the deadline.
+    """Runs `argv` with no input, until it ends, `timeout` passes or `stop` is set.
+
+    `env` is its whole environment. The last 16 MB of each stream are kept. With `on_line`, both streams are
+    passed to that function line by line instead, and `stdout` keeps the last lines. A number that the
+    function returns starts the deadline again, with that many seconds.
+    """
+    deadline = time.monotonic() + timeout
+    last_lines: deque[str] = deque(maxlen=_KEPT_LINES)
+
+    def take(line: str) -> None:
+        nonlocal deadline, timeout
+        last_lines.append(line)
+        if on_line and (more := on_line(line)) is not None:
+            deadline, timeout = time.monotonic() + more, more
+
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         try:
-            child = subprocess.Popen(
-                argv,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                env=env,
-                cwd=cwd,
-                start_new_session=True,
-            )
+            child = Supervised(argv, env, take if on_line else (stdout, stderr), cwd)
         except OSError as error:
-            return Completed(_CANNOT_START, "", f"{argv[0]}: {error.strerror}", timeout)
-        returncode = None
+            return Completed(CANNOT_START, "", f"{argv[0]}: {error.strerror}", timeout)
         try:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                returncode = child.wait(timeout)
+            while (status := child.wait(_POLL)) is None and time.monotonic() < deadline:
+                if stop and stop.is_set():
+                    break
         finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                child.wait(_REAP_SECONDS)
-        return Completed(returncode, end_of(stdout, _MOST_OUTPUT), end_of(stderr, _MOST_OUTPUT), timeout)
+            child.stop(0, _SHORT_REAP_DEADLINE)
+        written = "\n".join(last_lines) if on_line else end_of(stdout, _MOST_OUTPUT)
+        return Completed(status, written, end_of(stderr, _MOST_OUTPUT), timeout)

@@ -16,7 +16,6 @@ import select
 import signal
 import sys
 import time
-from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
 # A process that is stuck in the driver cannot be killed. Its SIGKILL stays pending after we give up.
@@ -26,10 +25,11 @@ _CANNOT_RUN = 127
 
 def _children() -> list[int]:
     found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError, IndexError):
-            if int(stat.read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(stat.parent.name))
+    # Every child of ascend pays for this script's start, and importing pathlib would double that.
+    for pid in filter(str.isdecimal, os.listdir("/proc")):  # noqa: PTH208
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
+            if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(pid))
     return found
 
 

@@ -28,9 +28,9 @@ from ascend_cli.bisect.switches import SHELL_VARIABLES
 from ascend_cli.bisect.trials import Answer, SearchVerdict, SwitchKind, Trial, TrialResult, TrialSpec
 from ascend_cli.hardware.detect import detect, memory_in_use, wait_until_free
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
+from ascend_cli.launch import display
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.monitor import display
 from ascend_cli.report.terminal import plain
 
 # With a right suspect: the failure, the cure twice, and the control. Without the means to lengthen a trial,
@@ -47,7 +47,7 @@ class BisectDisplay:
         display.prepare(launch)
 
     def preparing_reference(self) -> contextlib.AbstractContextManager[Say]:
-        return display.activity("Before the first trial")
+        return output.progress("Before the first trial")
 
     def begin(self, job: BisectJob, folder: Path, trials: Sequence[Trial]) -> None:
         output.note(f"This run's files: {folder}")
@@ -66,7 +66,7 @@ class BisectDisplay:
             output.note(title)
             yield lambda _: None
             return
-        with display.progress(title) as show:
+        with output.progress(title) as show:
             yield show
 
     def finished(self, trials: Sequence[Trial]) -> None:

@@ -245,7 +245,7 @@ def setting_switches(launch: Launch, log: str) -> list[Switch]:
         for feature in FEATURES
         if feature.is_on(launch, log)
     )
-    return [*variable_switches(launch.environment(), launch.config.env), *_key_switches(launch), *features]
+    return [*variable_switches(launch.environment, launch.config.env), *_key_switches(launch), *features]
 
 
 def variable_switches(environment: Mapping[str, str], chosen: Iterable[str]) -> list[Switch]:
@@ -265,7 +265,7 @@ def variable_switches(environment: Mapping[str, str], chosen: Iterable[str]) -> 
 
 def _key_switches(launch: Launch) -> Iterator[Switch]:
     """Several began as variables. Where a release reads both, the key wins."""
-    known, environment = launch.target.config_schema, launch.environment()
+    known, environment = launch.target.config_schema, launch.environment
     for key in KEYS if known else ():
         assert known is not None
         variable = next(

@@ -97,7 +97,7 @@ def accuracy(
     from ascend_cli.accuracy.run import AccuracyRun
     from ascend_cli.base.folders import new_run_folder
     from ascend_cli.base.signals import termination_as_interrupt
-    from ascend_cli.monitor import display
+    from ascend_cli.launch import display
     from ascend_cli.report.terminal import print_document
 
     asked = AccuracyOptions(
@@ -130,7 +130,7 @@ def accuracy(
             if job.launch:
                 display.prepare(job.launch)
             output.note(f"This run's files: {folder}")
-            with display.activity("Accuracy") as say:
+            with output.progress("Accuracy") as say:
                 run = AccuracyRun(job, folder, say)
                 run.execute()
     except KeyboardInterrupt:

@@ -87,9 +87,9 @@ def launch_or_server(
 ) -> "Launch | Server":
     """With `--url`, MODEL is the name that requests carry. A launch is checked and announced."""
     from ascend_cli.client.http import Server
+    from ascend_cli.launch import display
     from ascend_cli.launch.options import LaunchOptions
     from ascend_cli.launch.planner import plan_launch
-    from ascend_cli.monitor import display
 
     if url is not None:
         if options != LaunchOptions(model=options.model):

@@ -54,6 +54,7 @@ def _serve(
     launch: "Launch", folder: Path, restart: bool, stall: float | None, verbose: bool, as_json: bool
 ) -> bool:
     """Whether it ended on request."""
+    from ascend_cli.launch.display import prepare
     from ascend_cli.monitor import display, report
     from ascend_cli.monitor.display import Display
     from ascend_cli.monitor.handle import Engine
@@ -72,7 +73,7 @@ def _serve(
         print_document(output.err, for_terminal(outcome, "serve"))
         output.note(f"The engine's whole log: {(outcome.folder or folder) / 'engine.log'}")
 
-    display.prepare(launch)
+    prepare(launch)
     output.note(f"This run's files: {folder}")
     with Display(on_ready, plain_lines=verbose) as observer:
         echo = output.note if verbose else None

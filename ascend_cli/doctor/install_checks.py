@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.findings import Finding, Problem, Severity
+from ascend_cli.base.findings import Finding, Severity
 from ascend_cli.doctor.drift.compare import compare
 from ascend_cli.doctor.drift.sources import Difference
 from ascend_cli.doctor.environment import Environment
@@ -178,7 +178,8 @@ def known_faults(environment: Environment, knowledge: Knowledge) -> Iterator[Fin
         for fault in faults_for(environment.family, release.version, str(vllm) if vllm else None):
             # A fault of one graph mode troubles only those who choose that mode.
             severity = Severity.WARNING if fault.fallbacks else Severity.INFO
-            evidence = f"{_listed(environment, 'vllm-ascend')}\nNPU: {environment.inventory.soc or environment.family}"
+            chip = environment.inventory.soc or environment.family
+            evidence = f"{_listed(environment, 'vllm-ascend')}\nNPU: {chip}"
             yield fault_finding(fault, evidence, severity, knowledge)
 
 
@@ -312,8 +313,7 @@ def recipe(options: LaunchOptions, knowledge: Knowledge) -> Iterator[Finding]:
     )
 
 
-def _findings(problems: Iterable[Problem], evidence: str, knowledge: Knowledge) -> Iterator[Finding]:
+def _findings(problems: Iterable[Finding], evidence: str, knowledge: Knowledge) -> Iterator[Finding]:
     for problem in problems:
         advice = knowledge.advice["launch-check"].model_copy(update={"id": problem.id})
-        severity = Severity.ERROR if problem.is_error else Severity.WARNING
-        yield knowledge.finding(advice, evidence, severity, message=problem.message, fix=problem.fix)
+        yield knowledge.finding(advice, evidence, problem.severity, message=problem.title, fix=problem.fix)

@@ -5,7 +5,7 @@ import posixpath
 import re
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.version import Version
@@ -26,9 +26,11 @@ _DEVICE_FACTOR = 6
 
 @dataclass(frozen=True)
 class Host:
-    environ: Mapping[str, str]
+    environ: Mapping[str, str] = field(repr=False)
     root: Path = Path("/")
     timeout: float = 15.0
+    cwd: Path | None = None
+    """The working folder of the programs that are started here."""
 
     @classmethod
     def current(cls) -> "Host":
@@ -37,6 +39,7 @@ class Host:
             dict(os.environ),
             Path(os.environ.get(ROOT_VARIABLE) or "/"),
             parse_duration(timeout, TIMEOUT_VARIABLE) if timeout else cls.timeout,
+            Path.cwd(),
         )
 
     @property
@@ -75,7 +78,7 @@ class Host:
         return shutil.which(program, path=os.pathsep.join(folders))
 
     def run(self, argv: Sequence[str | Path], timeout: float | None = None) -> Completed:
-        return process.run(argv, timeout or self.timeout, self.environ)
+        return process.run(argv, timeout or self.timeout, self.environ, self.cwd)
 
     def device_numbers(self) -> list[int]:
         """N of each `/dev/davinciN`."""

@@ -8,7 +8,7 @@ import errno
 from collections.abc import Iterator, Mapping
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.findings import Problem, error, warning
+from ascend_cli.base.findings import Finding, error, warning
 from ascend_cli.base.names import nearest
 from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
@@ -23,7 +23,7 @@ from ascend_cli.launch.virtual_device import VIRTUAL_MEMORY
 from ascend_runtime.graph_rules import GraphMode
 
 
-def build(launch: Launch) -> Iterator[Problem]:
+def build(launch: Launch) -> Iterator[Finding]:
     target = launch.target
     built_for = target.installation.built_for if target.installation else None
     if target.virtual or built_for in (None, target.soc.family):
@@ -38,7 +38,7 @@ def build(launch: Launch) -> Iterator[Problem]:
     )
 
 
-def release(launch: Launch) -> Iterator[Problem]:
+def release(launch: Launch) -> Iterator[Finding]:
     found, installation = launch.release, launch.target.installation
     if found.within("<0.11"):
         yield warning(
@@ -67,7 +67,7 @@ def release(launch: Launch) -> Iterator[Problem]:
         )
 
 
-def chips(launch: Launch) -> Iterator[Problem]:
+def chips(launch: Launch) -> Iterator[Finding]:
     inventory, needed = launch.target.inventory, launch.parallelism.local_ranks
     if inventory is None:
         listed = launch.config.env.get(VISIBLE_DEVICES)
@@ -88,7 +88,7 @@ def chips(launch: Launch) -> Iterator[Problem]:
             yield warning("chip-health", f"{chip.label} reports {chip.health}.", "`ascend doctor` says more.")
 
 
-def address(launch: Launch) -> Iterator[Problem]:
+def address(launch: Launch) -> Iterator[Finding]:
     if launch.headless:
         return
     if not is_loopback(launch.host) and not launch.api_key:
@@ -114,7 +114,7 @@ _DTYPES = ("auto", "half", "float16", "bfloat16", "float", "float32")
 _MOST_310P_HEAD_SIZE = 256
 
 
-def dtype(launch: Launch) -> Iterator[Problem]:
+def dtype(launch: Launch) -> Iterator[Finding]:
     chosen, capabilities, stored = (
         launch.flags.get("dtype", "auto"),
         launch.soc.capabilities,
@@ -133,7 +133,7 @@ def dtype(launch: Launch) -> Iterator[Problem]:
         yield error("kv-cache-dtype", f"{launch.soc} has no fp8 KV cache.", "Leave out --kv-cache-dtype.")
 
 
-def heads(launch: Launch) -> Iterator[Problem]:
+def heads(launch: Launch) -> Iterator[Finding]:
     facts, size = launch.model.facts, launch.parallelism.tensor
     if facts.layers and launch.parallelism.pipeline > facts.layers:
         message = (
@@ -155,13 +155,13 @@ def heads(launch: Launch) -> Iterator[Problem]:
         )
 
 
-def context(launch: Launch) -> Iterator[Problem]:
+def context(launch: Launch) -> Iterator[Finding]:
     length, most = launch.max_model_len, launch.model.facts.max_length
     if (
         length
         and most
         and length > most
-        and not is_on(launch.environment().get("VLLM_ALLOW_LONG_MAX_MODEL_LEN"))
+        and not is_on(launch.environment.get("VLLM_ALLOW_LONG_MAX_MODEL_LEN"))
     ):
         yield error(
             "context-too-long",
@@ -174,7 +174,7 @@ def context(launch: Launch) -> Iterator[Problem]:
         yield error("batch-too-small", message, "Each running request needs a token a step: raise the first.")
 
 
-def features(launch: Launch) -> Iterator[Problem]:
+def features(launch: Launch) -> Iterator[Finding]:
     facts, soc = launch.model.facts, launch.soc
     if facts.mla and not soc.capabilities.mla:
         message = f"The model uses multi-head latent attention (MLA), which {soc} has no kernels for."
@@ -193,7 +193,7 @@ def features(launch: Launch) -> Iterator[Problem]:
         yield from _v2_runner_on_310p(launch)
 
 
-def _v2_runner_on_310p(launch: Launch) -> Iterator[Problem]:
+def _v2_runner_on_310p(launch: Launch) -> Iterator[Finding]:
     """Source: `_310p/worker/v2/model_runner.py` in vllm-ascend 0.35.0rc1."""
     flags = launch.flags
     sizes = (f"{kind}-parallel-size" for kind in ("pipeline", "data", "decode-context", "prefill-context"))
@@ -214,7 +214,7 @@ _OFFLOADING = ("cpu-offload-gb", "offload-group-size", "additional-config.expert
 _VLLM_UTILISATION = 0.92
 
 
-def memory_fit(launch: Launch) -> Iterator[Problem]:
+def memory_fit(launch: Launch) -> Iterator[Finding]:
     share = _utilisation(launch)
     total = _total(launch)
     if total is None:
@@ -303,7 +303,7 @@ def _longest(launch: Launch, total: int, share: float) -> int:
     return length
 
 
-def _held(launch: Launch, share: float) -> Iterator[Problem]:
+def _held(launch: Launch, share: float) -> Iterator[Finding]:
     inventory = launch.target.inventory
     assert inventory is not None
     for chip in inventory.chips[: launch.parallelism.local_ranks]:
@@ -325,7 +325,7 @@ def _size(size: float) -> str:
 _DENSE_MODEL = "Try a dense model or a Qwen3-MoE, or plan this launch for hardware with --soc and --dry-run."
 
 
-def virtual_limits(launch: Launch) -> Iterator[Problem]:
+def virtual_limits(launch: Launch) -> Iterator[Finding]:
     for what, why, fix in _asked_for(launch) if launch.virtual else ():
         yield error("not-virtual", f"The virtual NPU cannot run {what}: {why}.", fix)
 
@@ -375,7 +375,7 @@ MOVED_VARIABLES = {
 _VLLM_KEYS = ("gdn_prefill_backend", "kda_prefill_backend")
 
 
-def recipe_fit(launch: Launch) -> Iterator[Problem]:
+def recipe_fit(launch: Launch) -> Iterator[Finding]:
     if not (recipe := launch.recipe):
         return
     if recipe.families and launch.soc.family not in recipe.families:
@@ -389,8 +389,8 @@ def recipe_fit(launch: Launch) -> Iterator[Problem]:
         yield warning("recipe-release", message)
 
 
-def graph_variables(launch: Launch) -> Iterator[Problem]:
-    env = launch.environment()
+def graph_variables(launch: Launch) -> Iterator[Finding]:
+    env = launch.environment
     if launch.graph_mode is GraphMode.NONE:
         return
     if env.get("ASCEND_LAUNCH_BLOCKING") == "1":
@@ -407,7 +407,7 @@ def graph_variables(launch: Launch) -> Iterator[Problem]:
         )
 
 
-def graph_mode(launch: Launch) -> Iterator[Problem]:
+def graph_mode(launch: Launch) -> Iterator[Finding]:
     mode, release = launch.graph_mode, launch.release
     if mode is GraphMode.FULL_AND_PIECEWISE and not release.has_full_and_piecewise:
         yield warning(
@@ -420,7 +420,7 @@ def graph_mode(launch: Launch) -> Iterator[Problem]:
         yield warning("graph-mode-rewritten", message, "Use --graph-mode full_decode_only.")
 
 
-def config_keys(launch: Launch) -> Iterator[Problem]:
+def config_keys(launch: Launch) -> Iterator[Finding]:
     config = lookup(launch.flags, "additional-config")
     if not config or not (known := launch.target.config_schema):
         return
@@ -448,8 +448,8 @@ def _key_advice(path: str, known: ConfigSchema) -> str:
     return f"Did you mean {by_last_part[near]}?" if near else "Leave it out."
 
 
-def variables(launch: Launch) -> Iterator[Problem]:
-    env = launch.environment()
+def variables(launch: Launch) -> Iterator[Finding]:
+    env = launch.environment
     # Reading the installed source takes a moment, which most launches can do without.
     known = launch.target.config_schema if any(name.startswith("VLLM_ASCEND_") for name in env) else None
     return variable_problems(env, launch.release, known)
@@ -457,7 +457,7 @@ def variables(launch: Launch) -> Iterator[Problem]:
 
 def variable_problems(
     env: Mapping[str, str], release: Release, config_schema: ConfigSchema | None
-) -> Iterator[Problem]:
+) -> Iterator[Finding]:
     """The part of these rules that needs no model."""
     if env.get("VLLM_USE_V2_MODEL_RUNNER", "1") != "1" and release.within(">=0.35"):
         message = f"vllm-ascend {release} has only the V2 model runner, and it is switched off."
@@ -497,5 +497,5 @@ _CHECKS = (
 )
 
 
-def check_launch(launch: Launch) -> list[Problem]:
+def check_launch(launch: Launch) -> list[Finding]:
     return [problem for check in _CHECKS for problem in check(launch)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.findings import Problem, warning
+from ascend_cli.base.findings import Finding, warning
 from ascend_cli.base.names import choose
 from ascend_cli.base.secrets import is_secret
 from ascend_cli.launch.flags import (
@@ -43,7 +43,7 @@ class LaunchConfig:
     # The same, without what the recipe gives to this node alone.
     common_flags: Flags
     common_env: Changes
-    problems: tuple[Problem, ...]
+    problems: tuple[Finding, ...]
 
 
 def merge_config(options: LaunchOptions, recipe: "Recipe | None") -> LaunchConfig:
@@ -120,7 +120,7 @@ def _without_sizes(flags: Flags) -> dict[str, FlagValue]:
     return {**flags, "compilation-config": {k: v for k, v in compilation.items() if k not in _SIZE_KEYS}}
 
 
-def _overridden(written: Mapping[str, str | None], typed: Changes) -> list[Problem]:
+def _overridden(written: Mapping[str, str | None], typed: Changes) -> list[Finding]:
     return [
         warning(
             "recipe-overrides-variable",

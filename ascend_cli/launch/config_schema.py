@@ -1,6 +1,6 @@
 """The `--additional-config` keys and `VLLM_ASCEND_*` variables that a release of vllm-ascend reads.
 
-They come from the installed source. For planning without it, `config_schemas.json` holds those of a few wheels:
+They come from the installed source. To plan without it, `config_schemas.json` holds those of a few wheels:
 
     python -m ascend_cli.launch.config_schema VERSION=PATH/TO/vllm_ascend ... > config_schemas.json
 """

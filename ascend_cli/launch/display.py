@@ -2,13 +2,14 @@
 
 from ascend_cli.base import output
 from ascend_cli.launch.launch import Launch
+from ascend_cli.launch.virtual_engine import build
 
 
 def show_findings(launch: Launch) -> None:
     for note in launch.notes:
         output.note(note)
     for problem in launch.warnings:
-        output.warn(problem.message, problem.fix)
+        output.warn(problem.title, problem.fix)
 
 
 def show_dry_run(launch: Launch, as_json: bool) -> None:
@@ -20,3 +21,18 @@ def show_dry_run(launch: Launch, as_json: bool) -> None:
         output.print_json(launch.to_json())
     else:
         print(launch.command_line())
+
+
+def prepare(launch: Launch) -> None:
+    """Before the first start: says what will run, and builds a virtual engine that is not there yet."""
+    if launch.virtual:
+        output.note(
+            f"Virtual {launch.soc}, with the official vllm-ascend {launch.release}. It runs on the CPU, "
+            "and says nothing about a real NPU's speed or its kernels' own faults."
+        )
+    show_findings(launch)
+    engine = launch.target.virtual_engine
+    if engine and not engine.is_built:
+        output.note(f"The engine's environment is built once, in {engine.folder} (up to 8 GB).")
+        with output.progress("Building", every_stage=False) as show:
+            build(engine, show)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.findings import Problem, error, warning
+from ascend_cli.base.findings import Finding, error, warning
 from ascend_cli.hardware.families import Family
 from ascend_cli.launch.flags import Flags, FlagValue, Parallelism, count, lookup, speculation_method
 from ascend_cli.launch.model import ModelFacts
@@ -27,7 +27,7 @@ class Captures:
     sizes: tuple[int, ...] = ()
     # False where they are the engine's own choice, which then needs no flag.
     stated: bool = False
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[Finding, ...] = ()
 
 
 def default_mode(target: Target, flags: Flags) -> GraphMode:

@@ -18,6 +18,7 @@ from ascend_cli.base.errors import AscendError, UsageError
 from ascend_cli.base.folders import cache_folder
 from ascend_cli.base.process import SAY
 from ascend_cli.hardware.families import Family, family_of
+from ascend_cli.hardware.host import Host
 from ascend_cli.knowledge.releases import Release, installed_release
 
 _PACKAGES = (
@@ -78,7 +79,7 @@ class Installation:
         return family_of(found.get("soc_version", ""))
 
 
-def read_installation(python: str | Path | None = None) -> Installation:
+def read_installation(python: str | Path | None = None, machine: Host | None = None) -> Installation:
     """That of `python`; by default ours, or that of the `vllm` on PATH where ours has no vllm-ascend."""
     if python is not None:
         return _probe(_interpreter(str(python)), os.environ.get("PYTHONPATH"))
@@ -112,7 +113,7 @@ def _interpreter_of_vllm() -> str | None:
 
 @functools.cache
 def _probe(python: Path, _pythonpath: str | None) -> Installation:
-    answer = process.run([python, "-c", _PROBE], _DEADLINE)
+    answer = process.run([python, "-c", _PROBE], _DEADLINE, os.environ)
     if not answer.results:
         raise UsageError(
             f"{python} {'is not a Python interpreter' if answer.ok else answer.failure}.",

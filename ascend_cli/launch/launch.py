@@ -1,18 +1,18 @@
 """One planned `vllm serve`: a value that can be checked, printed, started, and started again."""
 
-import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ascend_cli.base.findings import Problem
+from ascend_cli.base.findings import Finding
 from ascend_cli.base.secrets import is_secret, redact_argv, redact_env
 from ascend_cli.hardware.detect import memory_in_use
 from ascend_cli.hardware.families import Soc
+from ascend_cli.hardware.host import Host
 from ascend_cli.knowledge.releases import Release
 from ascend_cli.launch.config import LaunchConfig
-from ascend_cli.launch.flags import Flags, Parallelism, count
+from ascend_cli.launch.flags import Flags, Parallelism, count, format_flags, lookup
 from ascend_cli.launch.graphs import VLLM_MAX_NUM_SEQS
 from ascend_cli.launch.model import ModelSource
 from ascend_cli.launch.network import url_of
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Launch:
     options: LaunchOptions
+    machine: Host = field(repr=False)
+    """The environment variables and the working folder, as they were when it was planned."""
     recipe: "Recipe | None" = field(repr=False)
     config: LaunchConfig = field(repr=False)
     target: Target
@@ -49,7 +51,7 @@ class Launch:
     secret_env: Mapping[str, str] = field(repr=False)
     # A command that the user must have run once on this node, with the same variables.
     prerequisite: tuple[str, ...] = ()
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
 
     @property
@@ -78,7 +80,7 @@ class Launch:
         return self.target.virtual
 
     @property
-    def warnings(self) -> tuple[Problem, ...]:
+    def warnings(self) -> tuple[Finding, ...]:
         return tuple(problem for problem in self.problems if not problem.is_error)
 
     @property
@@ -116,7 +118,7 @@ class Launch:
     @property
     def api_key(self) -> str | None:
         keys = self.flags.get("api-key")
-        return str(keys[0]) if isinstance(keys, list) else self.environment().get(API_KEY) or None
+        return str(keys[0]) if isinstance(keys, list) else self.environment.get(API_KEY) or None
 
     @property
     def secrets(self) -> list[str]:
@@ -130,15 +132,96 @@ class Launch:
         return count(self.flags, "max-num-seqs", VLLM_MAX_NUM_SEQS)
 
     @property
+    def shutdown_timeout(self) -> int:
+        """The seconds that the server gives to requests in flight after SIGTERM."""
+        given = str(self.flags.get("shutdown-timeout", ""))
+        return int(given) if given.isdecimal() else 0
+
+    @property
+    def pooling(self) -> bool:
+        """Whether it serves embeddings or scores, and generates no tokens."""
+        return self.flags.get("runner") == "pooling"
+
+    @property
+    def speculative_tokens(self) -> int:
+        """The draft tokens of one step, which are none without speculation."""
+        speculates = "speculative-config" in self.flags
+        return count(self.flags, "speculative-config.num_speculative_tokens") if speculates else 0
+
+    @property
+    def max_num_batched_tokens(self) -> int | None:
+        """None where vLLM chooses, which it does by the device."""
+        return count(self.flags, "max-num-batched-tokens", 0) or None
+
+    @property
+    def chunked_prefill(self) -> bool:
+        return self.flags.get("enable-chunked-prefill") is not False
+
+    @property
+    def transfers_kv(self) -> bool:
+        return "kv-transfer-config" in self.flags
+
+    @property
+    def dtype(self) -> str:
+        """As torch names it, or `auto`."""
+        given = str(self.flags.get("dtype", "auto"))
+        return {"half": "float16", "float": "float32"}.get(given, given)
+
+    @property
+    def quantized(self) -> bool:
+        return bool(self.model.facts.quantization) or "quantization" in self.flags
+
+    @property
+    def revision(self) -> str | None:
+        return str(self.flags["revision"]) if self.flags.get("revision") else None
+
+    @property
+    def trust_remote_code(self) -> bool:
+        return bool(self.flags.get("trust-remote-code"))
+
+    @property
+    def hf_overrides(self) -> Mapping[str, Any]:
+        return lookup(self.flags, "hf-overrides") or {}
+
+    @property
+    def tokenizer(self) -> str:
+        """Its folder or hub id."""
+        return str(self.flags.get("tokenizer") or self.model.folder or self.model.argument)
+
+    def flag_against_logprobs(self, wanted: int) -> str | None:
+        """The flag that keeps the server from giving this many raw logprobs of a text, if there is one."""
+        most = str(self.flags.get("max-logprobs", wanted))
+        refusing = {
+            "max-logprobs": most.isdecimal() and int(most) < wanted,
+            "logprobs-mode": self.flags.get("logprobs-mode", "raw_logprobs") != "raw_logprobs",
+            "skip-tokenizer-init": bool(self.flags.get("skip-tokenizer-init")),
+        }
+        return next((flag for flag, refuses in refusing.items() if refuses), None)
+
+    def is_enabled(self, flag: str) -> bool | None:
+        """Whether the flag turns its feature on or off. None where it is left to the engine."""
+        return self.flags[flag] is not False if flag in self.flags else None
+
+    def additional_config(self, path: str) -> Any:
+        """The value of a dotted key of `--additional-config`, or None."""
+        return lookup(self.flags, f"additional-config.{path}")
+
+    def flags_changed_from(self, before: "Launch") -> tuple[list[str], list[str]]:
+        """The words of the flags that are new or differ, and the flags that are gone. The port is ignored."""
+        differing = {k: v for k, v in self.flags.items() if k != "port" and before.flags.get(k) != v}
+        return format_flags(differing), [f"--{name}" for name in before.flags if name not in self.flags]
+
+    @property
     def max_model_len(self) -> int | None:
         """None where the engine fits it to the memory, or the model's own is not known."""
         if str(self.flags.get("max-model-len")).lower() in ("auto", "-1"):
             return None
         return count(self.flags, "max-model-len", 0) or self.model.facts.max_length
 
+    @property
     def environment(self) -> dict[str, str]:
         """All of the engine's variables, the inherited ones included."""
-        return changed(os.environ, {**dict.fromkeys(self.unset), **self.env, **self.secret_env})
+        return changed(self.machine.environ, {**dict.fromkeys(self.unset), **self.env, **self.secret_env})
 
     def to_json(self) -> dict[str, object]:
         """Without keys and tokens."""
@@ -155,7 +238,7 @@ class Launch:
             "graph_mode": {"requested": self.requested_mode.name, "planned": self.graph_mode.name},
             "capture_sizes": list(self.capture_sizes),
             "fallbacks": self.fallbacks,
-            "warnings": [{"id": p.id, "message": p.message, "fix": p.fix} for p in self.warnings],
+            "warnings": [{"id": p.id, "message": p.title, "fix": p.fix} for p in self.warnings],
         }
 
     def command_line(self) -> str:

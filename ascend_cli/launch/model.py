@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.findings import Problem, error, warning
+from ascend_cli.base.findings import Finding, error, warning
 from ascend_cli.base.names import nearest
 from ascend_cli.base.secrets import redact
 from ascend_cli.base.text import read_text
@@ -178,8 +178,8 @@ class ModelSource:
     # For `vllm serve`: the name, or a cached folder that vLLM would not find by it.
     argument: str
     folder: Path | None = None
-    facts: ModelFacts = ModelFacts()  # noqa: RUF009
-    problems: tuple[Problem, ...] = ()
+    facts: ModelFacts = ModelFacts()
+    problems: tuple[Finding, ...] = ()
 
 
 def find_model(name: str, flags: Flags, env: Mapping[str, str], target: Target) -> ModelSource:

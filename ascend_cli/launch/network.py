@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.findings import Problem, error, warning
+from ascend_cli.base.findings import Finding, error, warning
 from ascend_cli.launch.flags import Flags, FlagValue, Parallelism, count
 from ascend_cli.launch.options import LaunchOptions
 
@@ -60,7 +60,7 @@ class NodePart:
     env: Mapping[str, str] = field(default_factory=dict)
     # The arguments of `ray`. A worker node runs only this; the head runs it once, before `vllm serve`.
     ray_arguments: tuple[str, ...] = ()
-    problems: tuple[Problem, ...] = ()
+    problems: tuple[Finding, ...] = ()
 
 
 def node_part(

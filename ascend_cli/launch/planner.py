@@ -1,6 +1,5 @@
 """chip + release + model + recipe + options -> Launch."""
 
-import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,6 +7,7 @@ from dataclasses import replace
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import refuse_errors, warning
 from ascend_cli.base.secrets import is_secret
+from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
 from ascend_cli.launch import defaults, graphs
 from ascend_cli.launch.checks import check_launch
@@ -39,6 +39,7 @@ _SECRET_FLAGS = {"api-key": API_KEY, "hf-token": "HF_TOKEN"}
 
 def plan_launch(
     options: LaunchOptions,
+    machine: Host | None = None,
     *,
     host: str | None = None,
     port: int | None = None,
@@ -51,14 +52,19 @@ def plan_launch(
     Port 0 is a free one. `record` is the level where the options name none. With `dry_run`, the launch may
     be for another machine, and nothing is asked of the network.
     """
-    launch = _draft(options, host, port, default_port, record, dry_run)
+    launch = _draft(options, machine or Host.current(), host, port, default_port, record, dry_run)
     refuse_errors(launch.problems)
     return launch
 
 
+def replan(launch: Launch, options: LaunchOptions) -> Launch:
+    """Another launch on the same machine, with the same environment variables and working folder."""
+    return plan_launch(options, launch.machine)
+
+
 def draft_launch(options: LaunchOptions, *, dry_run: bool = False) -> Launch:
     """As `plan_launch`, but what the checks find is left in `problems`. Bad input still raises."""
-    return _draft(options, None, None, 0, "off", dry_run)
+    return _draft(options, Host.current(), None, None, 0, "off", dry_run)
 
 
 def resolve_with(launch: Launch, fallbacks: tuple[str, ...]) -> Resolution:
@@ -70,7 +76,13 @@ def resolve_with(launch: Launch, fallbacks: tuple[str, ...]) -> Resolution:
 
 
 def _draft(
-    options: LaunchOptions, host: str | None, port: int | None, default_port: int, record: str, dry_run: bool
+    options: LaunchOptions,
+    machine: Host,
+    host: str | None,
+    port: int | None,
+    default_port: int,
+    record: str,
+    dry_run: bool,
 ) -> Launch:
     recipe = None
     if options.recipe is not None:
@@ -79,7 +91,7 @@ def _draft(
 
         recipe = load_recipe(options.recipe)
     config = merge_config(options, recipe)
-    env = changed(os.environ, config.env)
+    env = changed(machine.environ, config.env)
     target = find_target(options, env, dry_run, recipe.families[0] if recipe and recipe.families else None)
     model = find_model(config.model, config.flags, env, target)
     nodes = len(recipe.nodes) if recipe else 0
@@ -119,6 +131,7 @@ def _draft(
     prerequisite = () if options.node else ray
     launch = Launch(
         options=options,
+        machine=machine,
         recipe=recipe,
         config=config,
         target=target,
@@ -132,7 +145,7 @@ def _draft(
         flags=flags,
         argv=ray if ray and options.node else serve,
         env={k: v for k, v in changes.items() if v is not None and not is_secret(k)},
-        unset=tuple(k for k, v in changes.items() if v is None and (k in os.environ or k in config.env)),
+        unset=tuple(k for k, v in changes.items() if v is None and (k in machine.environ or k in config.env)),
         secret_env={k: v for k, v in changes.items() if v is not None and is_secret(k)},
         prerequisite=prerequisite,
         notes=(

@@ -34,6 +34,10 @@ class Target:
     notes: tuple[str, ...] = ()
 
     @property
+    def chip_name(self) -> str:
+        return f"virtual {self.soc.name}" if self.virtual else self.soc.name
+
+    @property
     def python(self) -> Path | None:
         source = self.virtual_engine or self.installation
         return source.python if source else None

@@ -3,7 +3,6 @@
 uv builds each one once, under a lock, and whole or not at all.
 """
 
-import collections
 import contextlib
 import fcntl
 import hashlib
@@ -17,10 +16,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ascend_cli.base import process
 from ascend_cli.base.errors import AscendError, UsageError
 from ascend_cli.base.folders import cache_folder
 from ascend_cli.base.names import choose
-from ascend_cli.base.process import Supervised
 from ascend_cli.base.secrets import redact
 from ascend_cli.knowledge.releases import DEFAULT_RELEASE
 
@@ -83,6 +82,7 @@ def virtual_engine(release: str | None = None) -> VirtualEngine:
 # Several gigabytes over a slow link. uv ends a stalled download by itself much sooner.
 _BUILD_DEADLINE = 4 * 3600.0
 _POLL = 0.25
+_LAST_LINES = 11
 
 
 def build(engine: VirtualEngine, on_progress: Callable[[str], None] = lambda _: None) -> None:
@@ -153,15 +153,12 @@ def _run(argv: list[str], folder: Path, on_progress: Callable[[str], None]) -> N
     env = {**os.environ, "NO_COLOR": "1"}
     if "PIP_INDEX_URL" in env and "UV_INDEX_URL" not in env:
         env.setdefault("UV_DEFAULT_INDEX", env["PIP_INDEX_URL"])
-    deadline = time.monotonic() + _BUILD_DEADLINE
-    said = collections.deque(["starting uv"], maxlen=12)
     # uv would read the settings of whatever project the user stands in.
-    with Supervised(argv, env, said.append, cwd=folder) as uv:
-        while (status := uv.wait(_POLL)) is None and time.monotonic() < deadline:
-            on_progress(redact(said[-1].strip()))
-    if status != 0:
+    done = process.run(argv, _BUILD_DEADLINE, env, folder, lambda line: on_progress(redact(line.strip())))
+    if not done.ok:
+        said = done.stdout.splitlines()[-_LAST_LINES:]
         raise AscendError(
-            "uv could not build the virtual engine:\n" + redact("\n".join(list(said)[1:])),
+            "uv could not build the virtual engine:\n" + redact("\n".join(said)),
             "It needs 10 GB free and a package index: name a mirror in UV_DEFAULT_INDEX, or a folder of "
             "wheels in UV_FIND_LINKS. UV_TORCH_BACKEND=cpu makes the download much smaller.",
         )

@@ -3,74 +3,21 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
-from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
 from ascend_cli.base import output
 from ascend_cli.base.durations import format_duration
-from ascend_cli.launch import virtual_engine
-from ascend_cli.launch.display import show_findings
-from ascend_cli.launch.launch import Launch
 from ascend_cli.monitor.activity import Observer, Status
 from ascend_cli.monitor.handle import Engine
 from ascend_cli.monitor.log import StartupStage
 from ascend_cli.monitor.watchdog import ServerState
 from ascend_cli.report.terminal import plain
-
-# In a pipe, a line for each new stage, and otherwise one this often.
-_PLAIN_INTERVAL = 15.0
-
-
-@contextlib.contextmanager
-def progress(title: str, plain: bool = False) -> Iterator[Callable[[object], None]]:
-    """Gives a function to call, as often as one likes, with the present stage."""
-    started = time.monotonic()
-    shown_at, shown = 0.0, None
-
-    def line(stage: object) -> str:
-        return f"{title}: {stage} ({time.monotonic() - started:.0f} s)"
-
-    def print_line(stage: object) -> None:
-        nonlocal shown_at, shown
-        name = getattr(stage, "name", "")
-        if name != shown or time.monotonic() - shown_at > _PLAIN_INTERVAL:
-            shown_at, shown = time.monotonic(), name
-            output.note(line(stage))
-
-    if plain or not output.err.is_terminal:
-        yield print_line
-        return
-    spinner = Spinner("dots", Text(title))
-    with Live(spinner, console=output.err, transient=True, refresh_per_second=4, redirect_stdout=False):
-        yield lambda stage: spinner.update(text=Text(line(stage), no_wrap=True, overflow="ellipsis"))
-
-
-@contextlib.contextmanager
-def activity(title: str) -> Iterator[Callable[[str], None]]:
-    """The same for stages that are only words."""
-    with progress(title) as show:
-        yield lambda doing: show(StartupStage(doing))
-
-
-def prepare(launch: Launch) -> None:
-    """Before the first start: says what will run, and builds a virtual engine that is not there yet."""
-    if launch.virtual:
-        output.note(
-            f"Virtual {launch.soc}, with the official vllm-ascend {launch.release}. It runs on the CPU, "
-            "and says nothing about a real NPU's speed or its kernels' own faults."
-        )
-    show_findings(launch)
-    engine = launch.target.virtual_engine
-    if engine and not engine.is_built:
-        output.note(f"The engine's environment is built once, in {engine.folder} (up to 8 GB).")
-        with progress("Building") as show:
-            virtual_engine.build(engine, show)
 
 
 def show_doubts(engine: Engine) -> None:
@@ -150,7 +97,7 @@ class Display(Observer):
     def starting(self, stage: StartupStage) -> None:
         if self._show_stage is None:
             self._clear()
-            self._show_stage = self._open.enter_context(progress("Starting", plain=not self._fancy))
+            self._show_stage = self._open.enter_context(output.progress("Starting", plain=not self._fancy))
         self._show_stage(stage)
 
     def ready(self, engine: Engine) -> None:

@@ -1,6 +1,7 @@
 """Collecting what explains a failure, before the engine is killed. Every step has a deadline."""
 
 import contextlib
+import os
 import platform
 import re
 import shutil
@@ -36,7 +37,7 @@ def copy_plog(engine: Engine, copy: Path) -> str:
     """Joins this engine's files into `copy`, and gives their first errors: later ones are often knock-on."""
     pids = {*engine.pids(), *(report.pid for report in engine.reports())}
     began, parts = (engine.folder / LAUNCH).stat().st_mtime, []
-    for path in sorted(_plog_root(engine.launch.environment()).rglob("*-*_*.log")):
+    for path in sorted(_plog_root(engine.launch.environment).rglob("*-*_*.log")):
         name = _PLOG_NAME.fullmatch(path.name)
         with contextlib.suppress(OSError):
             # A container's pids repeat from one run to the next.
@@ -104,7 +105,7 @@ def _process_names(engine: Engine) -> dict[int, str]:
 def _spy(program: str, pid: int, native: bool) -> Completed:
     """Native frames are not to be had on every platform."""
     argv = [program, "dump", "--pid", str(pid), "--native" if native else "--nonblocking"]
-    done = process.run(argv, _SPY_DEADLINE)
+    done = process.run(argv, _SPY_DEADLINE, os.environ)
     return _spy(program, pid, False) if native and not done.ok and not done.timed_out else done
 
 

@@ -49,7 +49,7 @@ class Engine:
         stored = {"version": LAUNCH_FILE_VERSION, **launch.to_json(), "options": launch.options.to_json()}
         (self.folder / LAUNCH).write_text(json.dumps(stored, indent=2) + "\n")
         self._log = EngineLog(self.log_path, self.reports_folder, launch.secrets, self._echo)
-        env = {**launch.environment(), reports.VARIABLE: str(self.reports_folder), "PYTHONUNBUFFERED": "1"}
+        env = {**launch.environment, reports.VARIABLE: str(self.reports_folder), "PYTHONUNBUFFERED": "1"}
         self.started_at = time.monotonic()
         self._process = Supervised(launch.argv, env, self._log.write)
         return self

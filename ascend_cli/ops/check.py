@@ -1,16 +1,13 @@
 """`ascend ops`: choosing the operators, and checking them in child processes that may hang or die."""
 
 import os
-import queue
-import time
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ascend_cli.base import process
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.errors import CannotTell, UsageError
-from ascend_cli.base.process import Supervised
 from ascend_cli.launch import operator_names as known
 from ascend_cli.launch.installation import python_path
 from ascend_cli.launch.operators import TierOptions
@@ -18,14 +15,13 @@ from ascend_cli.launch.options import LaunchOptions, changed
 from ascend_cli.launch.target import Target, find_target
 from ascend_cli.launch.virtual_device import device_variables, engine_variables
 from ascend_cli.launch.virtual_engine import build
-from ascend_cli.ops.listing import OperatorRow, list_operators, steps_for, with_checks
+from ascend_cli.ops.listing import NotReached, OperatorRow, list_operators, steps_for, with_checks
 from ascend_runtime.check.steps import Result, Step
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import is_pattern
 
 # For importing torch and the engine's libraries, which no operator is to blame for.
 _LOADING_SECONDS = 300.0
-_POLL_SECONDS = 0.1
 
 
 def run_checks(
@@ -54,7 +50,12 @@ def run_checks(
                 )
             for step in steps[before:]:
                 finish(
-                    replace(step, result=Result.SKIPPED, detail=f"the device did not come back: {last_words}")
+                    NotReached(
+                        step.operator,
+                        step.tier,
+                        Result.SKIPPED,
+                        f"the device did not come back: {last_words}",
+                    )
                 )
     return done
 
@@ -66,38 +67,36 @@ def _run_child(
     finish: Callable[[Step], None],
     on_line: Callable[[str], None],
 ) -> str:
-    lines: queue.SimpleQueue[str] = queue.SimpleQueue()
-    last_words = deque(["it gave no reason"], maxlen=1)
+    """Returns the child's last words."""
+    last_words = "it gave no reason"
     running: Step | None = None
-    deadline = time.monotonic() + _LOADING_SECONDS
-    with Supervised(argv, env, lines.put) as child:
-        while (status := child.status) is None or not lines.empty():
-            try:
-                line = lines.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
-                line = ""
-            if step := Step.from_line(line):
-                running = None if step.result else step
-                deadline = time.monotonic() + (timeout if running else _LOADING_SECONDS)
-                if step.result:
-                    finish(step)
-                    if step.result is Result.CRASH:  # A process whose device has failed may never exit.
-                        break
-            elif line:
-                on_line(line)
-                last_words.append(line.strip()[:300])
-            if time.monotonic() > deadline and lines.empty():
-                last_words.append(
-                    f"no answer within {format_duration(timeout if running else _LOADING_SECONDS)}"
-                )
-                break
-    if running and status is None:
-        finish(replace(running, result=Result.HANG, detail=last_words[0]))
+    crashed = False
+
+    def take(line: str) -> float | None:
+        nonlocal last_words, running, crashed
+        if crashed:
+            return None
+        if not (step := Step.from_line(line)):
+            on_line(line)
+            last_words = line.strip()[:300]
+            return None
+        running = None if step.result else step
+        if running:
+            return timeout
+        finish(step)
+        # A process whose device has failed may never exit, so it is given no more time.
+        crashed = step.result is Result.CRASH
+        return 0 if crashed else _LOADING_SECONDS
+
+    done = process.run(argv, _LOADING_SECONDS, env, on_line=take)
+    if done.timed_out and not crashed:
+        last_words = f"no answer within {format_duration(done.timeout)}"
+    if running and done.returncode is None:
+        finish(replace(running, result=Result.HANG, detail=last_words))
     elif running:
-        finish(
-            replace(running, result=Result.CRASH, detail=f"its process ended with {status}: {last_words[0]}")
-        )
-    return last_words[0]
+        detail = f"its process ended with {done.returncode}: {last_words}"
+        finish(replace(running, result=Result.CRASH, detail=detail))
+    return last_words
 
 
 @dataclass(frozen=True)

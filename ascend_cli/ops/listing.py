@@ -23,6 +23,10 @@ _NOISE = "aten::exponential_"
 _SUMMARIES = {_NOISE: "the sampler's noise", "aten::*": "any other aten operator that computes"}
 
 
+class NotReached(Step):
+    """A step that was skipped because the device stayed unusable after an earlier one."""
+
+
 @dataclass(frozen=True)
 class OperatorRow:
     name: str
@@ -90,7 +94,7 @@ def with_checks(rows: Sequence[OperatorRow], steps: Sequence[Step]) -> list[Oper
 def status(rows: Sequence[OperatorRow]) -> Exit:
     if any(row.result.failed for row in rows):
         return Exit.PROBLEM
-    cut_short = any("did not come back" in step.detail for row in rows for step in row.checks)
+    cut_short = any(isinstance(step, NotReached) for row in rows for step in row.checks)
     return Exit.OK if any(row.result is Result.PASS for row in rows) and not cut_short else Exit.UNKNOWN
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from ascend_cli.doctor.drift.guards import ENGINE, PLUGIN, Reach, plugin_modules
+from ascend_cli.doctor.drift.guards import Reach
 from ascend_cli.doctor.drift.signatures import misfits
-from ascend_cli.doctor.drift.sources import Difference, Module, Sources
+from ascend_cli.doctor.drift.sources import ENGINE, PLUGIN, Difference, Module, Sources, plugin_modules
 
 
 def missing_imports(sources: Sources, plugin: Mapping[Module, Reach]) -> Iterator[Difference]:

@@ -5,8 +5,8 @@ import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from ascend_cli.doctor.drift.guards import ENGINE, PLUGIN, Function, Reach, Reached
-from ascend_cli.doctor.drift.sources import Definition, Difference, Module, Sources
+from ascend_cli.doctor.drift.guards import Function, Reach, Reached
+from ascend_cli.doctor.drift.sources import ENGINE, PLUGIN, Definition, Difference, Module, Sources
 
 # Decorators that leave the parameters as they are written. Any other may add, fill or drop some.
 _TRANSPARENT = {

@@ -107,7 +107,7 @@ def test_the_engines_own_parser_accepts_every_recipe_and_default(tiny_model, rel
     parsed = subprocess.run(
         [virtual.target.python, "-c", PARSE],
         input=json.dumps(argvs),
-        env=virtual.environment(),
+        env=virtual.environment,
         capture_output=True,
         text=True,
     )

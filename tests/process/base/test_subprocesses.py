@@ -1,3 +1,5 @@
+import os
+
 import psutil
 import pytest
 
@@ -11,12 +13,12 @@ def test_output_status_and_environment():
 
 
 def test_a_missing_program_is_a_result():
-    assert run(["/no/such/program"], 30).returncode == 127
+    assert run(["/no/such/program"], 30, {}).returncode == 127
 
 
 @pytest.mark.parametrize(("then", "timeout"), [("exit 0", 60), ("wait", 2)], ids=["ends", "hangs"])
 def test_what_the_child_started_ends_with_it(then, timeout):
-    done = run(["/bin/sh", "-c", f"sleep 600 & echo $!; {then}"], timeout)
+    done = run(["/bin/sh", "-c", f"sleep 600 & echo $!; {then}"], timeout, os.environ)
     assert done.timed_out == (then == "wait")
     try:
         grandchild = psutil.Process(int(done.stdout))

@@ -54,7 +54,7 @@ def test_modelscope_is_asked_without_the_hugging_face_token(hub):
 
 def test_a_hub_that_fails_leaves_the_last_word_to_the_engine(hub):
     [warning] = plan_launch(LaunchOptions("org/absent", virtual="310p3")).warnings
-    assert "Not Found" in warning.message
+    assert "Not Found" in warning.title
 
 
 def test_a_dry_run_and_offline_mode_ask_nothing(hub):

@@ -140,5 +140,5 @@ def test_memory_goes_by_the_weight_files_where_they_are_here(draft, write_model)
         with (folder / name).open("wb") as file:
             file.truncate(30 * 2**30)
     [problem] = draft(model=str(folder)).problems
-    assert "60.0 GB for weights" in problem.message
+    assert "60.0 GB for weights" in problem.title
     assert draft("-tp", "2", model=str(folder)).problems == ()

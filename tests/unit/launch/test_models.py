@@ -42,7 +42,7 @@ def test_an_engine_without_modelscope_serves_from_its_cache_or_says_how_to_fill_
     folder = write_model(tmp_path / "ms/models/org/m")
     (folder / "model.safetensors").write_bytes(b"weights")
     launch = draft(model="org/m", virtual="310p3", env=MODELSCOPE)
-    assert (launch.model.argument, "VLLM_USE_MODELSCOPE" in launch.environment()) == (str(folder), False)
+    assert (launch.model.argument, "VLLM_USE_MODELSCOPE" in launch.environment) == (str(folder), False)
 
 
 def test_a_folder_inside_a_repository(draft, write_model, tmp_path):

@@ -96,7 +96,7 @@ def test_full_is_lowered_on_310p_unless_workarounds_are_off(draft):
         GraphMode.FULL,
         "FULL_DECODE_ONLY",
     )
-    assert "full_decode_only" in launch.warnings[0].message
+    assert "full_decode_only" in launch.warnings[0].title
     assert draft(soc="310p3", graph_mode="full", workarounds=False).graph_mode is GraphMode.FULL
 
 
@@ -161,8 +161,8 @@ def test_the_plan_and_switched_variables_reach_ray_workers(draft, monkeypatch):
 
 def test_an_inherited_variable_can_be_unset(draft, monkeypatch):
     monkeypatch.setenv("HCCL_OP_EXPANSION_MODE", "AIV")
-    assert "HCCL_OP_EXPANSION_MODE" in draft().environment()
-    assert "HCCL_OP_EXPANSION_MODE" not in draft(env={"HCCL_OP_EXPANSION_MODE": None}).environment()
+    assert "HCCL_OP_EXPANSION_MODE" in draft().environment
+    assert "HCCL_OP_EXPANSION_MODE" not in draft(env={"HCCL_OP_EXPANSION_MODE": None}).environment
 
 
 @pytest.mark.parametrize(
@@ -176,11 +176,11 @@ def test_the_virtual_npu_has_this_nodes_ranks(draft, words, devices):
 def test_only_a_virtual_launch_can_import_the_virtual_npu(draft, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", "/usr/local/Ascend/python")
     monkeypatch.setenv("ASCEND_VIRTUAL_FAULTS", '["hang=aten::mm"]')
-    virtual = draft(virtual="310p3").environment()
+    virtual = draft(virtual="310p3").environment
     assert "standins" in virtual["PYTHONPATH"]
     assert "/usr/local/Ascend" not in virtual["PYTHONPATH"]
     assert "ASCEND_VIRTUAL_FAULTS" not in virtual
-    assert draft().environment()["PYTHONPATH"] == "/usr/local/Ascend/python"
+    assert draft().environment["PYTHONPATH"] == "/usr/local/Ascend/python"
 
 
 @pytest.mark.parametrize(

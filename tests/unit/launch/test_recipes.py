@@ -62,7 +62,7 @@ def test_a_recipe_gives_flags_variables_mode_and_fallbacks(draft, mine, monkeypa
     assert launch.fallbacks == {"npu::npu_rms_norm": "torch"}
     assert "--no-enable-prefix-caching" in launch.argv
     assert (launch.env["HCCL_BUFFSIZE"], launch.env["OMP_PROC_BIND"]) == ("512", "false")
-    assert "HCCL_OP_EXPANSION_MODE" not in launch.environment()
+    assert "HCCL_OP_EXPANSION_MODE" not in launch.environment
     assert [problem.id for problem in launch.problems] == ["recipe-overrides-variable"]
 
 
