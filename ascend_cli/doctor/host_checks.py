@@ -149,7 +149,7 @@ def chip_health(environment: Environment, knowledge: Knowledge) -> Iterator[Find
             "\n".join(f"{chip.label}: {chip.health}" for chip in unwell),
             Severity.ERROR if grave else Severity.WARNING,
             count=len(unwell),
-            chip_health=", ".join(dict.fromkeys(str(chip.health) for chip in unwell)),
+            health=", ".join(dict.fromkeys(str(chip.health) for chip in unwell)),
             npu=unwell[0].npu,
             chip=unwell[0].chip,
         )

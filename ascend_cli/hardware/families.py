@@ -24,6 +24,11 @@ class Family(str, Enum):
         return self.value
 
     @property
+    def runtime_key(self) -> str:
+        """The family as `ascend_runtime` spells it, such as `310p`."""
+        return self.value.lower()
+
+    @property
     def capabilities(self) -> "Capabilities":
         return CAPABILITIES[self]
 

@@ -90,6 +90,7 @@ class Knowledge:
             fix=_fill(wording.fix, values),
             source=links(advice.source),
             certainty=advice.certainty,
+            timeout=advice.timeout,
         )
 
     def skipped(self, check: str, reason: str, /, **values: object) -> Finding:

@@ -114,6 +114,8 @@ class Advice(Strict):
     source: str
     explains: tuple[str, ...] = ()
     """Ids of findings that follow from this one."""
+    timeout: bool = False
+    """Whether the finding is about a wait that runs out. Bisect takes such a failure for a hang."""
     families: tuple[Family, ...] = ()
     releases: VersionRange = ""
     en: Wording

@@ -187,6 +187,7 @@ signatures:
     cause: 见于两台 A2 之间的 MoE 分发。报错虽然提到内存，但耗尽的是方括号中的资源。
     fix: 尚无确认的修复。请尝试关闭专家并行，并检查各节点的驱动版本和 RoCE 配置。
 - id: hccl-connect-timeout
+  timeout: true
   match: ["EI0006", "Getting socket times out"]
   role: waiting
   certainty: unresolved
@@ -201,6 +202,7 @@ signatures:
     cause: 另一个 rank 没有在建链超时（默认 120 秒）内加入。它可能已退出或过慢，也可能是节点间网络或 TLS 配置不一致。
     fix: 先查看其他 rank 的日志，再在每个节点上检查 NPU 网络和 `hccn_tool -i N -tls -g`。有一例设置 HCCL_CONNECT_TIMEOUT=900 后似乎有效。
 - id: hccl-notify-timeout
+  timeout: true
   match: ["EI0002", "code:507048", "stuck notify"]
   role: waiting
   asynchronous: true

@@ -28,6 +28,7 @@ signatures:
     cause: 算子断言失败。报错可能写着 “timeout or trap”，但并非超时。见于图模式以及 EPLB 的专家索引。
     fix: 升级 vllm-ascend。在此之前可尝试 --enforce-eager，并关闭 EPLB。
 - id: task-timeout
+  timeout: true
   match: ["code:107020"]
   unless: ["EI0002"]
   asynchronous: true
@@ -42,6 +43,7 @@ signatures:
     cause: 已确认的案例是 A3 上 AIV 集合通信与 MoE 的 MC2 combine 死锁，eager 模式下也会发生。仅凭错误码不能断定。
     fix: 若 HCCL_OP_EXPANSION_MODE 为 AIV，请执行 `unset HCCL_OP_EXPANSION_MODE`。
 - id: vector-core-timeout
+  timeout: true
   match: ["code:507034"]
   hints: ["Vector core execution timed out", "vector core timeout"]
   asynchronous: true
@@ -69,6 +71,7 @@ signatures:
     cause: HCCL 在 plog 中给出了该警告。死锁会在几分钟后以 Vector Core 超时（507034）告终。
     fix: 执行 `unset HCCL_OP_EXPANSION_MODE`，或关闭 enable_dsa_cp 或 multistream_overlap_shared_expert。
 - id: aicore-timeout
+  timeout: true
   match: ["code:507014"]
   hints: ["aicore timeout", "The aicore execution times out"]
   asynchronous: true
@@ -151,6 +154,7 @@ signatures:
     cause: 它曾与任一 rank 上的算子越界访问同时出现，因此不一定是硬件或链路故障。
     fix: 尚无确认的修复。请把所有 rank 的 plog（~/ascend/log）交给 `ascend doctor`，找出最早的设备错误。
 - id: stream-sync-timeout
+  timeout: true
   match: ["code:507046", "EE1002"]
   hints: ["stream sync timeout"]
   role: waiting

@@ -44,6 +44,7 @@ code_groups:
   en: {title: *title, cause: "The code says how work on the device ended, not why.", fix: "Look for \"fault kernel_name\" in ~/ascend/log/debug/plog, or rerun with --enforce-eager and ASCEND_LAUNCH_BLOCKING=1."}
   zh: {title: *title_zh, cause: "错误码只说明设备上的任务如何结束，不说明原因。", fix: "在 ~/ascend/log/debug/plog 中查找 “fault kernel_name”，或加上 --enforce-eager 和 ASCEND_LAUNCH_BLOCKING=1 重跑。"}
 - id: timeout
+  timeout: true
   role: waiting
   asynchronous: true
   certainty: unresolved

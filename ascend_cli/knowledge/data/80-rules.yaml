@@ -126,6 +126,7 @@ rules:
   en: {title: HCCL_OP_EXPANSION_MODE=AIV is set, cause: "The tutorials recommend it, but it has deadlocked with MoE's MC2 and with collectives on several streams.", fix: "If the server hangs, try first without it."}
   zh: {title: 设置了 HCCL_OP_EXPANSION_MODE=AIV, cause: "教程推荐该设置，但它曾与 MoE 的 MC2 及多 stream 集合通信发生死锁。", fix: "如果服务卡死，请先去掉它再试。"}
 - id: execute-timeout-overridden
+  timeout: true
   severity: warning
   releases: ">=0.23"
   variables: {VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS: "[0-9]{1,3}|1[0-7][0-9]{2}|18[0-2][0-9]|183[0-5]"}

@@ -79,3 +79,13 @@ def test_every_spelling_of_a_code(spelling, findings_in):
 )
 def test_lines_that_only_look_like_errors(line, findings_in):
     assert findings_in(f"{line}\n") == []
+
+
+def test_timeouts_are_marked(knowledge, findings_in):
+    tables = (knowledge.signatures, knowledge.rules, knowledge.advice, knowledge.code_groups)
+    assert {entry.id for table in tables for entry in table.values() if entry.timeout} == {
+        *("hccl-connect-timeout", "hccl-notify-timeout", "task-timeout", "vector-core-timeout"),
+        *("aicore-timeout", "stream-sync-timeout", "timeout", "execute-timeout-overridden"),
+    }
+    assert findings_in(f"{SAMPLES['task-timeout'][0]}\n")[0].timeout
+    assert not findings_in(f"{SAMPLES['triton-on-310p'][0]}\n")[0].timeout
