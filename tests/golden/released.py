@@ -6,14 +6,18 @@ import io
 import json
 import os
 import sys
+import tarfile
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
+
+import typer.main
 
 from ascend_cli.app import main
 
 DATA = Path(__file__).with_name("data")
 REPOSITORY = Path(__file__).parents[2]
+CASES = REPOSITORY / "tests" / "cases"
 RECORDING = bool(os.environ.get("GOLDEN_RECORD"))
 
 # This is the shape of Qwen3-8B.
@@ -44,12 +48,17 @@ class Result:
         return json.loads(self.stdout)
 
 
+# Typer would build all the commands anew for each call, which takes half of the call's time.
+_get_command = functools.cache(typer.main.get_command)
+
+
 def ascend(*args, env=None):
     """Run the command in this process, which is much quicker than starting another."""
     stdout, stderr, status = io.StringIO(), io.StringIO(), 0
     with (
         mock.patch.object(sys, "argv", ["ascend", *map(str, args)]),
         mock.patch.object(sys, "excepthook", sys.excepthook),
+        mock.patch.object(typer.main, "get_command", _get_command),
         mock.patch.dict(os.environ, env or {}),
         contextlib.redirect_stdout(stdout),
         contextlib.redirect_stderr(stderr),
@@ -64,6 +73,29 @@ def ascend(*args, env=None):
 def write_model(folder, **changes):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(MODEL_CONFIG | changes))
+    return folder
+
+
+def _filled(content, root):
+    for placeholder, path in (("@ROOT@", root), ("@PYTHON@", sys.executable), ("@REPOSITORY@", REPOSITORY)):
+        content = content.replace(placeholder.encode(), os.fsencode(path))
+    return content
+
+
+def stored_file(name, root):
+    """Copy a file that the release wrote into `root`, with its placeholders filled in."""
+    (root / name).write_bytes(_filled((DATA / "files" / name).read_bytes(), root))
+    return root / name
+
+
+def stored_run(name, root):
+    """Unpack a run folder that the release wrote as `root/runs/name`, with its placeholders filled in."""
+    folder = root / "runs" / name
+    with tarfile.open(DATA / "runs" / f"{name}.tar.xz") as archive:
+        for member in archive:
+            path, content = folder / member.name, archive.extractfile(member).read()
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content if path.suffix == ".ring" else _filled(content, root))
     return folder
 
 
@@ -83,7 +115,7 @@ def released(name, key, today):
 
 
 # The keys of these objects are names of variables, operators and the like, which vary from run to run.
-_MAPPINGS = {"env", "fallbacks", "variables", "versions", "flags", "by_kind", "kinds", "idle_memory"}
+_MAPPINGS = {"env", "fallbacks", "variables", "versions", "flags", "involved", "passed", "skipped"}
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
 
 
@@ -129,3 +161,14 @@ def assert_released_answer(name, result, status):
     assert result.status == status, result.stderr + result.stdout
     assert result.json["schema"] == 1
     assert_released_keys(name, result.json, same_run=True)
+
+
+def assert_released_findings(name, result):
+    """Assert that the doctor gives the released status, and the released ids with their severities."""
+    found = [f"{finding['severity']} {finding['id']}" for finding in result.json["findings"]]
+    today = {"status": result.status, "findings": found}
+    old = released("findings", name, today)
+    assert result.status == old["status"]
+    assert [finding for finding in old["findings"] if finding not in found] == [], found
+    if old["status"] == 1:
+        assert found[0] == old["findings"][0], "The root cause must still come first."

@@ -63,7 +63,7 @@ def planned(words, folder):
     text = result.stdout.replace(os.environ["PATH"], "@PATH@").replace(str(folder), "@ROOT@")
     text = re.sub(r"-py3\.\d+-[0-9a-f]{8}|(?<=/runtimes)/[0-9a-f]{8}", "", text)
     plan = json.loads(text.replace(str(REPOSITORY), "@REPOSITORY@"))
-    return plan | {"status": 0, "warnings": sorted(warning["id"] for warning in plan["warnings"])}
+    return plan | {"status": 0, "warnings": sorted({warning["id"] for warning in plan["warnings"]})}
 
 
 def assert_planned_as_released(name, today):
