@@ -1,21 +1,21 @@
-"""A server's answers, kept with the protocol that gave them."""
+"""A baseline is a file of a server's answers, kept with the protocol that gave them."""
 
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ascend_cli.accuracy.comparison import TOP_K, Noise, Prompt, Trace, compare_by_prompt
 from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult
 from ascend_cli.base.errors import UsageError
+from ascend_cli.base.files import FileFormat
 from ascend_cli.base.folders import write_whole
 from ascend_cli.base.names import fold
 from ascend_cli.base.secrets import redact
-from ascend_cli.base.text import read_text
 
 KIND = "ascend accuracy baseline"
 VERSION = 1
@@ -40,7 +40,7 @@ class BaselineProtocol(_BaselinePart):
 
 class Baseline(_BaselinePart):
     origin: str
-    """The server that gave it, for people to read."""
+    """This describes the server that gave the answers, for people to read."""
     protocol: BaselineProtocol
     noise: Noise
     traces: tuple[Trace, ...]
@@ -82,6 +82,9 @@ class Baseline(_BaselinePart):
             )
 
 
+BASELINE = FileFormat("baseline", VERSION, Baseline, _AGAIN, kind=KIND, most_bytes=LARGEST_FILE)
+
+
 def require_same_tokens(ours: Sequence[Prompt], theirs: Sequence[Prompt], other: str) -> None:
     for one in ours:
         if one not in theirs:
@@ -93,13 +96,13 @@ def require_same_tokens(ours: Sequence[Prompt], theirs: Sequence[Prompt], other:
 
 def _short_name(model: str) -> str:
     parts = PurePosixPath(model).parts or ("",)
-    # The Hugging Face cache: models--OWNER--NAME/snapshots/COMMIT. ModelScope's writes a dot as ___.
+    # Hugging Face's cache has models--OWNER--NAME/snapshots/COMMIT. ModelScope's cache writes a dot as ___.
     name = parts[-3].rpartition("--")[2] if parts[-2:-1] == ("snapshots",) and len(parts) > 2 else parts[-1]
     return fold(name.replace("___", "."))
 
 
 def require_writable(path: Path) -> None:
-    """Before the run, so that its result is not lost at the end."""
+    """Check `--save` before the run, so that the run's result is not lost at the end."""
     if os.path.lexists(path):
         raise UsageError(
             f"{path} exists, and --save overwrites nothing.", "Give a new name, or remove it first."
@@ -111,25 +114,15 @@ def require_writable(path: Path) -> None:
 def save_baseline(baseline: Baseline, path: Path) -> None:
     content = baseline.model_dump(mode="json")
     stored = {"kind": KIND, "version": VERSION, "sha256": _digest(baseline), **content}
-    # ASCII, so that no editor's or reader's idea of encodings and control characters can change it.
+    # The file is all ASCII, so that an editor's choice of encoding cannot change it.
     write_whole(path, json.dumps(stored, indent=1) + "\n")
 
 
 def load_baseline(path: Path) -> Baseline:
-    stored = _read_json(path)
-    if not isinstance(stored, dict) or stored.pop("kind", None) != KIND:
-        raise UsageError(f"{path} is not a baseline.", "`ascend accuracy --save FILE` writes one.")
-    if (version := stored.pop("version", None)) != VERSION:
-        raise UsageError(
-            f"{path} is a baseline of version {version!r}, and this ascend reads version {VERSION}.",
-            "Use the same ascend-npu-cli on both hosts.",
-        )
-    digest = stored.pop("sha256", None)
-    try:
-        baseline = Baseline.model_validate(stored)
-    except ValidationError as error:
-        raise UsageError(f"The baseline {path} is damaged: {_describe(error.errors()[0])}.", _AGAIN) from None
-    if digest != _digest(baseline):
+    stored = BASELINE.read(path)
+    content = {key: value for key, value in stored.items() if key not in ("kind", "version", "sha256")}
+    baseline = BASELINE.validate(content, f"The baseline {path} is damaged")
+    if stored.get("sha256") != _digest(baseline):
         raise UsageError(
             f"The baseline {path} is damaged or was edited: its checksum does not match.", _AGAIN
         )
@@ -140,22 +133,6 @@ def load_baseline(path: Path) -> Baseline:
     return baseline
 
 
-def _read_json(path: Path) -> Any:
-    text = read_text(path, LARGEST_FILE)
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        if text.startswith("version https://git-lfs"):
-            raise UsageError(f"{path} is a Git LFS pointer, not a baseline.", "Run `git lfs pull`.") from None
-        what = "damaged or cut short" if KIND in text else "not a baseline"
-        raise UsageError(f"{path} is {what}: it is not JSON ({error}).", _AGAIN) from None
-
-
 def _digest(baseline: Baseline) -> str:
-    """Of the values, not the text, so that a file may be indented or have its line ends changed."""
+    """Hash the values and not the text, so that a file may be indented or have its line ends changed."""
     return hashlib.sha256(json.dumps(baseline.model_dump(mode="json"), sort_keys=True).encode()).hexdigest()
-
-
-def _describe(fault: Mapping[str, Any]) -> str:
-    where, what = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
-    return f"{where}: {what}" if where else what

@@ -54,7 +54,12 @@ def source_name(source: str | Path) -> str:
 
 
 def read_text(source: str | Path, limit: int = 16 * 2**20) -> str:
-    """A file, or standard input for `-`, cleaned. Refuses more than `limit` bytes, counted unpacked."""
+    """A file, or standard input for `-`, cleaned."""
+    return clean(read_verbatim(source, limit))
+
+
+def read_verbatim(source: str | Path, limit: int = 16 * 2**20) -> str:
+    """Read a user's data with no character changed. `limit` counts unpacked bytes."""
     data = bytearray()
     for block in read_blocks(source):
         data += block
@@ -64,7 +69,22 @@ def read_text(source: str | Path, limit: int = 16 * 2**20) -> str:
                 f"{source_name(source)} is larger than the limit of {size}.",
                 "Check that it is the right file, or cut it to the part that matters.",
             )
-    return clean(decode(bytes(data)))
+    return decode(bytes(data))
+
+
+def without_colours(text: str) -> str:
+    """Remove a terminal's escape sequences, which neither JSON nor YAML allows in a value."""
+    return re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]", "", text)
+
+
+def repair_json(text: str) -> str:
+    """Undo what a paste does to the layout of JSON. Nothing inside a string changes."""
+    text = without_colours(text)
+    if "```" in text:
+        text = re.sub(r"(?m)^[ \t]*```\w*[ \t\r]*$", "", text)
+    if text.isascii():
+        return text
+    return re.sub(r'("[^"\\\n]*(?:\\.[^"\\\n]*)*"?)|[\xa0\u200b\ufeff]', lambda found: found[1] or " ", text)
 
 
 def read_blocks(source: str | Path) -> Iterator[bytes]:

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Final, Literal
 
 import yaml
 from packaging.specifiers import SpecifierSet
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.files import read_mapping
+from ascend_cli.base.files import FileFormat
 from ascend_cli.base.folders import config_folder, write_whole
-from ascend_cli.base.names import choose, nearest
+from ascend_cli.base.names import choose
 from ascend_cli.base.secrets import is_secret
 from ascend_cli.hardware.families import Family
 from ascend_cli.launch.flags import normalise_flags
@@ -21,6 +21,12 @@ from ascend_cli.launch.options import NAME
 from ascend_runtime.graph_rules import GRAPH_MODES, GraphMode
 
 VERSION: Final = 1
+
+_PACKAGE = Path(__file__).parents[1]
+# The bundled recipes are inside the package in a wheel, and beside it in a checkout.
+BUNDLED = next(p for p in (_PACKAGE / "bundled_recipes", _PACKAGE.parent / "recipes") if p.is_dir())
+
+_SUFFIXES = (".yaml", ".yml")
 
 
 def _named(choices: dict[str, Any], what: str) -> BeforeValidator:
@@ -71,7 +77,7 @@ class TaskBaseline(_RecipePart):
     fewshot: int | None = None
     chat_template: bool = False
     fewshot_as_multiturn: bool = False
-    # For models whose chat template can switch reasoning off. None: as the template has it.
+    # Some chat templates can switch reasoning off. None keeps the template's default.
     thinking: bool | None = None
 
 
@@ -80,11 +86,11 @@ class Recipe(_RecipePart):
     name: str = ""
     description: str = ""
     source: str = ""
-    # Empty: any.
+    # A recipe that names no family or release applies to all of them.
     families: tuple[Annotated[Family, _named({f.value: f for f in Family}, "chip family")], ...] = ()
     releases: Annotated[str, AfterValidator(_specifier)] = ""
     model: str | None = None
-    # Where `model` comes from. It does not apply to another MODEL given on the command line.
+    # `model` is fetched from this hub. The hub does not apply to another MODEL given on the command line.
     hub: Annotated[Hub, _named({hub.value: hub for hub in Hub}, "hub")] | None = None
     graph_mode: Annotated[GraphMode, _named(dict(GRAPH_MODES), "graph mode")] | None = None
     tier: str | None = None
@@ -97,17 +103,18 @@ class Recipe(_RecipePart):
     notes: tuple[str, ...] = ()
 
 
-_PACKAGE = Path(__file__).parents[1]
-# The wheel holds them inside the package; a checkout, beside it.
-BUNDLED = next(p for p in (_PACKAGE / "bundled_recipes", _PACKAGE.parent / "recipes") if p.is_dir())
-
-_SUFFIXES = (".yaml", ".yml")
-_PARTS: dict[object, type[Node | TaskBaseline]] = {"nodes": Node, "baselines": TaskBaseline}
-_MOST_LISTED = 5
+RECIPE = FileFormat(
+    "recipe",
+    VERSION,
+    Recipe,
+    "`ascend recipes NAME` shows a recipe to go by.",
+    syntax="yaml",
+    most_bytes=2**18,
+)
 
 
 def recipe_paths() -> dict[str, Path]:
-    """By name. The user's own take the place of ours."""
+    """Return the recipes' files by name. A user's recipe replaces a bundled one of the same name."""
     folders = (BUNDLED, config_folder() / "recipes")
     return {p.stem: p for folder in folders for p in sorted(folder.glob("*")) if p.suffix in _SUFFIXES}
 
@@ -121,35 +128,10 @@ def find_recipe(name_or_file: str) -> Path:
 
 def load_recipe(name_or_file: str | Path) -> Recipe:
     path = find_recipe(str(name_or_file))
-    written = read_mapping(path, "recipe")
-    if "version" not in written:
-        raise UsageError(
-            f"{path} has no `version`.", f"If it is a recipe, begin it with `version: {VERSION}`."
-        )
-    if str(written["version"]) != str(VERSION):
-        raise UsageError(
-            f"{path} is a recipe of version {written['version']}, and this ascend reads version {VERSION}.",
-            "Upgrade ascend-npu-cli.",
-        )
+    written = RECIPE.read(path)
     # A key with nothing under it, as when its lines are commented out, is the same as no key.
     stated = {k: v for k, v in written.items() if v is not None or k not in Recipe.model_fields}
-    try:
-        return Recipe.model_validate({"name": path.stem, **stated, "version": VERSION})
-    except ValidationError as error:
-        faults = " ".join(map(_describe, error.errors()[:_MOST_LISTED]))
-        raise UsageError(f"{path}: {faults}", "`ascend recipes NAME` shows a recipe to go by.") from None
-
-
-def _describe(fault: Any) -> str:
-    where = ".".join(map(str, fault["loc"]))
-    if fault["type"] == "extra_forbidden":
-        part = _PARTS.get(fault["loc"][0], Recipe)
-        near = nearest(str(fault["loc"][-1]), part.model_fields)
-        return f"Unknown key `{where}`." + (f" Did you mean `{near}`?" if near else "")
-    if fault["type"] == "tuple_type":
-        return f"`{where}` must be a list, such as [a, b]."
-    message = fault["msg"].removeprefix("Value error, ")
-    return f"`{where}`: {message}{'' if message[-1] in '.?' else '.'}"
+    return RECIPE.validate({"name": path.stem, **stated}, str(path))
 
 
 def recipe_of(launch: Launch, name: str, description: str = "", source: str = "") -> Recipe:
@@ -177,7 +159,7 @@ def recipe_of(launch: Launch, name: str, description: str = "", source: str = ""
 
 
 def public_recipe(recipe: Recipe) -> Recipe:
-    """The same without keys and tokens."""
+    """Return the recipe without its secrets."""
 
     def tables(part: Recipe | Node) -> dict[str, Any]:
         return {

@@ -80,7 +80,7 @@ def test_a_baseline_survives_being_saved_another_way(saved, resave):
     [
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: text.replace(": -2.", ": -3.", 1), "checksum"),
-        (lambda text: text.replace('"steps"', '"step"', 1), r"damaged: traces\.0\.step"),
+        (lambda text: text.replace('"steps"', '"step"', 1), r"damaged: Unknown key `traces\.0\.step`"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "version 2"),
         (lambda _: '{"verdict": "pass"}', "not a baseline"),
         (lambda _: "[" * 100_000, "not a baseline"),
