@@ -15,7 +15,7 @@ import functools
 import json
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, get_args, get_type_hints
@@ -24,7 +24,7 @@ import yaml
 
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.names import nearest
-from ascend_cli.base.text import read_verbatim, repair_json, source_name, without_colours
+from ascend_cli.base.text import plain_line_ends, read_verbatim, repair_json, source_name, without_colours
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter, ValidationError
@@ -33,7 +33,7 @@ T = TypeVar("T")
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 _MOST_BYTES = 2**18
-_MOST_VALUES = 20_000
+_MOST_FROM_ALIASES = 2**17
 _MOST_ERRORS_LISTED = 5
 _FENCED = re.compile(r"^[ \t]*```[\w ]*\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
 _INDENTATION = re.compile(r"^[ \xa0\u200b\ufeff]+", re.MULTILINE)
@@ -207,11 +207,10 @@ class _StrictLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ign
 def read_mapping(source: str | Path, what: str, most_bytes: int = _MOST_BYTES) -> dict[str, Any]:
     """Read a YAML file of `key: value` lines. `what` is the name that messages give to such a file."""
     text, name = read_verbatim(source, most_bytes), source_name(source)
-    # Without aliases, a file cannot hold more values than characters.
-    most_values = max(_MOST_VALUES, len(text))
+    most_size = 2 * len(text) + _MOST_FROM_ALIASES
     try:
-        content = yaml.load(_repair_yaml(text), _StrictLoader)
-        too_many = _count_values(content, most_values) > most_values
+        content = _parse_yaml(text)
+        too_large = _size(content, most_size) > most_size
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UsageError(
@@ -222,8 +221,8 @@ def read_mapping(source: str | Path, what: str, most_bytes: int = _MOST_BYTES) -
         raise UsageError(
             f"{name} cannot be read as YAML.", f"Check that it is the {what} you meant."
         ) from None
-    if too_many:
-        raise UsageError(f"{name} expands to more than {most_values} values.", "Use fewer YAML aliases.")
+    if too_large:
+        raise UsageError(f"{name} expands to more than {most_size} characters.", "Use fewer YAML aliases.")
     if not isinstance(content, dict):
         raise UsageError(
             f"{name} is no {what}: it has no `key: value` lines.", "Check that it is the right file."
@@ -231,22 +230,33 @@ def read_mapping(source: str | Path, what: str, most_bytes: int = _MOST_BYTES) -
     return {str(key): value for key, value in content.items()}
 
 
-def _repair_yaml(text: str) -> str:
-    """Undo what a paste does to the layout: colours, a code fence, indentation and no-break spaces."""
-    text = _plain_indentation(re.sub(r"\r+\n?", "\n", without_colours(text)))
-    # A fence that follows `key: |` is part of that value, such as an example in a description.
-    if (fenced := _FENCED.search(text)) and not re.search(r": +[|>][+-]?$", text[: fenced.start()], re.M):
-        text = "\n" * text.count("\n", 0, fenced.start(1)) + fenced[1]
-    text = textwrap.dedent(text)
-    return _plain_spaces_between_values(text) if "\xa0" in text else text
+def _parse_yaml(text: str) -> Any:
+    """Parse a file or a paste. A code fence is looked into only if the whole text is not YAML."""
+    text = _INDENTATION.sub(
+        lambda found: found[0].translate(_AS_INDENTATION), plain_line_ends(without_colours(text))
+    )
+    try:
+        return yaml.load(_plain_spaces_between_values(textwrap.dedent(text)), _StrictLoader)
+    except (yaml.scanner.ScannerError, yaml.parser.ParserError) as error:
+        fenced = _FENCED.search(text)
+        if not fenced or _is_inside_a_value(fenced, error):
+            raise
+    # Blank lines keep the line numbers of errors true.
+    inside = "\n" * text.count("\n", 0, fenced.start(1)) + textwrap.dedent(fenced[1])
+    return yaml.load(_plain_spaces_between_values(inside), _StrictLoader)
 
 
-def _plain_indentation(text: str) -> str:
-    return _INDENTATION.sub(lambda found: found[0].translate(_AS_INDENTATION), text)
+def _is_inside_a_value(fenced: re.Match[str], error: yaml.MarkedYAMLError) -> bool:
+    """A fence that follows `key: |` is an example in a value, if the parser got past it."""
+    before = fenced.string[: fenced.start()]
+    passed = error.problem_mark is not None and error.problem_mark.line > before.count("\n")
+    return passed and bool(re.search(r" [|>][+-]?$", before, re.MULTILINE))
 
 
 def _plain_spaces_between_values(text: str) -> str:
     """Replace the no-break spaces that stand outside keys and values, where YAML needs plain ones."""
+    if "\xa0" not in text:
+        return text
     spaced = text.replace("\xa0", " ")
     characters = list(spaced)
     for token in yaml.scan(spaced, yaml.SafeLoader):
@@ -256,14 +266,12 @@ def _plain_spaces_between_values(text: str) -> str:
     return "".join(characters)
 
 
-def _count_values(value: object, most: int) -> int:
-    """Count the values in a tree, and stop soon after `most`."""
-    items: Iterable[object] = ()
-    if isinstance(value, dict | list):
-        items = value.values() if isinstance(value, dict) else value
-    total = 1
-    for item in items:
-        if total > most:
-            break
-        total += _count_values(item, most - total)
+def _size(value: object, most: int) -> int:
+    """Count a tree's values and their characters, as if every alias were written out, until past `most`."""
+    total = 1 + len(value) if isinstance(value, str) else 1
+    if isinstance(value, dict | list | tuple):
+        for item in value.items() if isinstance(value, dict) else value:
+            if total > most:
+                break
+            total += _size(item, most - total)
     return total

@@ -23,13 +23,13 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def did_you_mean(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """To stand before further advice. Empty if nothing is near."""
+    """Return a suggestion to put before further advice, or an empty string if no name is near."""
     near = nearest(name, known, cutoff)
     return f"Did you mean {near}? " if near else ""
 
 
 def choose(name: str, choices: Mapping[str, T], what: str) -> T:
-    """The value that `name` stands for, or an error with a "did you mean"."""
+    """Return the value that `name` stands for, or raise an error with a "did you mean"."""
     for candidate, value in choices.items():
         if fold(candidate) == fold(name):
             return value

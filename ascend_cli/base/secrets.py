@@ -32,12 +32,12 @@ _SHORTEST = 6
 
 
 def is_secret(name: str) -> bool:
-    """Whether a variable or flag of this name holds a key, token or password."""
+    """Tell whether an environment variable or flag of this name holds a key, token or password."""
     return bool(_SECRET_NAME.search(name))
 
 
 def redactor(known: Iterable[str] = ()) -> Callable[[str], str]:
-    """`redact` for many texts, such as the lines of a log."""
+    """Return a function that does `redact` for many texts, such as the lines of a log."""
     values = {*known, *(value for name, value in os.environ.items() if is_secret(name))}
     longest_first = sorted((value for value in values if len(value) >= _SHORTEST), key=len, reverse=True)
 
@@ -55,7 +55,7 @@ def redactor(known: Iterable[str] = ()) -> Callable[[str], str]:
 
 
 def redact(text: str, known: Iterable[str] = ()) -> str:
-    """`text` without the `known` values, our environment's secrets, and whatever looks like a key."""
+    """Return `text` without the `known` values, our environment's secrets, and whatever looks like a key."""
     return redactor(known)(text)
 
 

@@ -1,17 +1,28 @@
-"""Users' files as they save and paste them: compressed, in any usual encoding, with colours and CRLF."""
+"""Turning users' files into text, however they were saved: compressed, in any usual encoding, or pasted.
+
+There are two kinds of input, and each has its own functions:
+
+- Data (prompts, recipes, workloads, baselines, model configs) must arrive character for character. Read it
+  with `read_verbatim`. `repair_json` mends the layout of pasted JSON and leaves its strings alone.
+- Logs and pasted reports are only searched and quoted, so colours and control characters are dropped. Read
+  them with `read_cleaned`, or stream them with `read_blocks` and `clean` the parts that matter.
+
+The logs that ascend writes itself are UTF-8, and are read with `tail` and `end_of`.
+"""
 
 import bz2
 import codecs
 import contextlib
 import gzip
 import io
+import itertools
 import lzma
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, BinaryIO, cast
+from typing import IO, Any, cast
 
 from ascend_cli.base.errors import UsageError
 
@@ -19,7 +30,14 @@ STDIN = "-"
 BLOCK_BYTES = 2**18
 LONGEST_LINE = 2000
 
+_MOST_BYTES = 16 * 2**20
 _SAMPLE_BYTES = 8192
+_SAMPLE_WORDS = 200
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+}
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Office document",
     b"%PDF-": "a PDF",
@@ -28,6 +46,8 @@ _NOT_TEXT = {
     b"\x7fELF": "a program",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
 }
+_CONTROL_BYTES = bytes([*range(7), *range(16, 26), *range(28, 32)])
+
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _WIDE_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -36,13 +56,23 @@ _WIDE_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _GB18030_MARK = "\ufeff".encode("gb18030")
-_CONTROL_BYTES = bytes([*range(7), *range(16, 26), *range(28, 32)])
+_WIDE_ENCODINGS = ["utf_16_le", "utf_16_be"]
+_WINDOWS_ENCODINGS = ["gb18030", "cp1252"]
+_ALPHABETS = [f"cp{number}" for number in range(1250, 1259)]
+_NON_ASCII_WORD = re.compile(rb"[A-Za-z]{0,12}[\x80-\xff][!-\xff]*")
+# Text in another encoding seldom forms these characters by chance when it is read as UTF-8.
+_SIGNS_OF_UTF8 = re.compile(r"(?<!\ufffd)[\xa0-\xff\u0410-\u044f\u0800-\ufffc\U00010000-\U0001ffff]+")
+
+_COLOUR = re.compile(r"\x1b\[[0-?]{0,64}[ -/]{0,4}[@-~]")
 _ESCAPES = re.compile(
     r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|[()][0-9A-B]|[=>78M])"
-    # A colour whose escape character was spelled out, or replaced, on the way through a browser.
+    # A browser may spell out or replace the escape character of a colour.
     r"|(?:\^\[|\ufffd|\u241b|#033)\[[0-9;]{0,24}m"
     r"|[\x00-\x08\x0e-\x1f\x7f\ufeff\u200b]"
 )
+_FENCE_LINE = re.compile(r"^[ \t]*```\w*[ \t]*$", re.MULTILINE)
+_ODD_SPACES = "\xa0\u200b\ufeff"
+_JSON_STRING_OR_ODD_SPACE = re.compile(rf'("[^"\\\n]*(?:\\.[^"\\\n]*)*"?)|[{_ODD_SPACES}]')
 
 
 class EmptyFile(UsageError):
@@ -53,45 +83,151 @@ def source_name(source: str | Path) -> str:
     return "standard input" if str(source) == STDIN else str(source)
 
 
-def read_text(source: str | Path, limit: int = 16 * 2**20) -> str:
-    """A file, or standard input for `-`, cleaned."""
-    return clean(read_verbatim(source, limit))
+def read_verbatim(source: str | Path, limit: int = _MOST_BYTES) -> str:
+    """Read data from a file, or from standard input for `-`, with no character changed.
+
+    `limit` counts unpacked bytes. Valid UTF-8 is always read as UTF-8, and damaged text is refused.
+    """
+    data = b"".join(_limited(_raw_blocks(source), limit, source))
+    with contextlib.suppress(UnicodeDecodeError):
+        return data.decode()
+    try:
+        return data.decode(_encoding_of(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(
+            f"{source_name(source)}, line {line}, has damaged text: the byte 0x{data[error.start]:02x}.",
+            "Correct that line, and save the file as UTF-8.",
+        ) from None
 
 
-def read_verbatim(source: str | Path, limit: int = 16 * 2**20) -> str:
-    """Read a user's data with no character changed. `limit` counts unpacked bytes."""
-    data = bytearray()
-    for block in read_blocks(source):
-        data += block
-        if len(data) > limit:
+def read_cleaned(source: str | Path, limit: int = _MOST_BYTES) -> str:
+    """Read a log or a pasted report, and `clean` it. `limit` counts unpacked bytes."""
+    return clean(b"".join(_limited(read_blocks(source), limit, source)).decode(errors="replace"))
+
+
+# New code names the kind of input that it reads, with `read_cleaned` or `read_verbatim`.
+read_text = read_cleaned
+
+
+def read_blocks(source: str | Path) -> Iterator[bytes]:
+    """Stream a log as blocks of UTF-8, cut at line ends where there are any. Damaged bytes are passed on."""
+    for block in _raw_blocks(source):
+        encoding = _encoding_of(block)
+        yield block if encoding == "utf-8" else block.decode(encoding, "replace").encode()
+
+
+def tail(path: Path, most_bytes: int, lines: int | None = None) -> str:
+    """Return the end of one of our logs, or its last `lines` lines cut short. An unreadable log is empty."""
+    try:
+        with path.open("rb") as file:
+            text = end_of(file, most_bytes)
+    except OSError:
+        return ""
+    return "\n".join(line[:LONGEST_LINE] for line in text.splitlines()[-lines:]) if lines else text
+
+
+def end_of(file: IO[bytes], most_bytes: int) -> str:
+    file.seek(max(0, file.seek(0, io.SEEK_END) - most_bytes))
+    return clean(file.read(most_bytes).decode(errors="replace"))
+
+
+def decode(data: bytes) -> str:
+    """Turn a part of a log into text. Damaged bytes become U+FFFD."""
+    return data.decode(_encoding_of(data), "replace")
+
+
+def clean(text: str) -> str:
+    """Remove colours and control characters, and make no-break spaces and line ends plain ones."""
+    return plain_line_ends(_ESCAPES.sub("", text).replace("\xa0", " "))
+
+
+def plain_line_ends(text: str) -> str:
+    if "\r" not in text:
+        return text
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def without_colours(text: str) -> str:
+    """Remove a terminal's colours. That loses no data, since JSON and YAML forbid a raw escape character."""
+    return _COLOUR.sub("", text)
+
+
+def repair_json(text: str) -> str:
+    """Undo what a paste does to the layout of JSON. No string changes, and no line moves."""
+    text = plain_line_ends(without_colours(text))
+    if any(space in text for space in _ODD_SPACES):
+        text = _JSON_STRING_OR_ODD_SPACE.sub(lambda found: found[1] or " ", text)
+    return _FENCE_LINE.sub("", text) if "```" in text else text
+
+
+def _encoding_of(data: bytes) -> str:
+    """Name the encoding of bytes in which ASCII is ASCII."""
+    if _is_utf8(data):
+        return "utf-8"
+    # GB18030 would read a no-break space, and the byte after it, as one rare character.
+    if data.replace(b"\xa0", b"").isascii():
+        return "cp1252"
+    # Only the words that are not ASCII are shown to the library, or the English around them would decide.
+    words = [word[0] for word in itertools.islice(_NON_ASCII_WORD.finditer(data), _SAMPLE_WORDS)]
+    if len(words) > 1 and data.endswith(words[-1]):
+        words.pop()  # It may be cut inside a character.
+    return _detect(b" ".join(words), _WINDOWS_ENCODINGS) or "utf-8"
+
+
+def _detect(sample: bytes, encodings: list[str]) -> str | None:
+    from charset_normalizer import from_bytes
+
+    # Logs are untidy, so no amount of mess rules an encoding out. The tidiest reading wins.
+    best = from_bytes(sample, cp_isolation=encodings, threshold=100, preemptive_behaviour=False).best()
+    return best.encoding if best else None
+
+
+def _is_utf8(data: bytes) -> bool:
+    """Decide what charset_normalizer cannot: it rejects UTF-8 for one bad byte, and accepts it by chance."""
+    if data.isascii():
+        return True
+    # A sound sample spares a large log from being decoded whole.
+    with contextlib.suppress(UnicodeDecodeError):
+        first_word = re.split(r"[\0-\x7f]", _from_first_non_ascii(data).decode(), maxsplit=1)[0]
+        return not _is_misread_chinese(first_word)
+    text = data.decode(errors="replace")
+    damaged = text.count("\ufffd") - data.count("\ufffd".encode())
+    return not damaged or len("".join(_SIGNS_OF_UTF8.findall(text)).encode()) > damaged
+
+
+def _from_first_non_ascii(data: bytes) -> bytes:
+    """Return a few lines that begin at the first byte that is not ASCII. The codec finds it fastest."""
+    try:
+        data.decode("ascii")
+    except UnicodeDecodeError as first:
+        sample = data[first.start : first.start + _SAMPLE_BYTES]
+        return sample.rpartition(b"\n")[0] or sample
+    return b""
+
+
+def _is_misread_chinese(word: str) -> bool:
+    """Some words in GB18030 are valid UTF-8 too, but then spell a word of no alphabet: 目录 gives Ŀ¼."""
+    return bool(re.fullmatch(rb"(?:[\xc2-\xdf][\xa1-\xbf]){2,}", word.encode())) and not any(
+        len(word.encode(alphabet, "ignore")) == len(word) for alphabet in _ALPHABETS
+    )
+
+
+def _limited(blocks: Iterator[bytes], limit: int, source: str | Path) -> Iterator[bytes]:
+    total = 0
+    for block in blocks:
+        total += len(block)
+        if total > limit:
             size = f"{limit / 2**20:g} MB" if limit >= 2**20 else f"{limit} bytes"
             raise UsageError(
                 f"{source_name(source)} is larger than the limit of {size}.",
                 "Check that it is the right file, or cut it to the part that matters.",
             )
-    return decode(bytes(data))
+        yield block
 
 
-def without_colours(text: str) -> str:
-    """Remove a terminal's escape sequences, which neither JSON nor YAML allows in a value."""
-    return re.sub(r"\x1b\[[0-?]*[ -/]*[@-~]", "", text)
-
-
-def repair_json(text: str) -> str:
-    """Undo what a paste does to the layout of JSON. Nothing inside a string changes."""
-    text = without_colours(text)
-    if "```" in text:
-        text = re.sub(r"(?m)^[ \t]*```\w*[ \t\r]*$", "", text)
-    if text.isascii():
-        return text
-    return re.sub(r'("[^"\\\n]*(?:\\.[^"\\\n]*)*"?)|[\xa0\u200b\ufeff]', lambda found: found[1] or " ", text)
-
-
-def read_blocks(source: str | Path) -> Iterator[bytes]:
-    """For searching at speed: unpacked bytes in which ASCII is ASCII, cut at line ends where there are any.
-
-    Pass the parts that matter through `decode` and `clean`.
-    """
+def _raw_blocks(source: str | Path) -> Iterator[bytes]:
+    """Yield unpacked bytes in which ASCII is ASCII, cut at line ends where there are any."""
     rest = b""
     blank = True
     for piece in _pieces(source):
@@ -114,51 +250,12 @@ def read_blocks(source: str | Path) -> Iterator[bytes]:
         yield rest
 
 
-def tail(path: Path, most_bytes: int, lines: int | None = None) -> str:
-    """The end of a log of ours, or with `lines` that many, each cut short. Empty if it cannot be read."""
-    try:
-        with path.open("rb") as file:
-            text = end_of(file, most_bytes)
-    except OSError:
-        return ""
-    return "\n".join(line[:LONGEST_LINE] for line in text.splitlines()[-lines:]) if lines else text
-
-
-def end_of(file: IO[bytes], most_bytes: int) -> str:
-    file.seek(max(0, file.seek(0, io.SEEK_END) - most_bytes))
-    return clean(decode(file.read(most_bytes)))
-
-
-def decode(data: bytes) -> str:
-    """UTF-8, else GB18030 (Chinese Windows), else Windows-1252. A little damage is still UTF-8."""
-    text = data.decode("utf-8", "replace")
-    damaged = text.count("\ufffd")
-    if not damaged:
-        return text
-    intact = len(text) - len(text.encode("ascii", "ignore")) - damaged
-    if intact >= damaged or damaged == data.count("\ufffd".encode()):
-        return text
-    # GB18030 would read a no-break space, and the letter after it, as one rare character.
-    if not data.replace(b"\xa0", b"").isascii():
-        with contextlib.suppress(UnicodeDecodeError):
-            return codecs.getincrementaldecoder("gb18030")().decode(data)
-    return data.decode("cp1252", "replace")
-
-
-def clean(text: str) -> str:
-    """Without colours, control characters and no-break spaces, and with every line end a newline."""
-    text = _ESCAPES.sub("", text).replace("\xa0", " ")
-    if "\r" in text:
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    return text
-
-
 def _pieces(source: str | Path) -> Iterator[bytes]:
     name = source_name(source)
     try:
         with contextlib.ExitStack() as stack:
             raw = sys.stdin.buffer if str(source) == STDIN else stack.enter_context(Path(source).open("rb"))
-            yield from _narrowed(_unpacked(raw), name)
+            yield from _narrowed(_unpacked(cast(io.BufferedReader, raw)), name)
     except FileNotFoundError as error:
         raise UsageError(f"There is no file {name}.", "Check the path, or give - to read a pipe.") from error
     except IsADirectoryError as error:
@@ -171,73 +268,50 @@ def _pieces(source: str | Path) -> Iterator[bytes]:
         raise UsageError(f"Cannot read {name}: {error.strerror or error}.") from error
 
 
-class _Rewound(io.RawIOBase):
-    """A stream with the bytes that were already taken from it put back: a pipe cannot seek."""
-
-    def __init__(self, head: bytes, stream: BinaryIO) -> None:
-        self._head = io.BytesIO(head)
-        self._stream = stream
-
-    def read(self, size: int = -1, /) -> bytes:
-        head = self._head.read(size)
-        return head + self._stream.read(size if size < 0 else size - len(head))
+def _unpacked(raw: io.BufferedReader) -> IO[bytes]:
+    head = raw.peek()
+    return next((unpack(raw) for start, unpack in _DECOMPRESSORS.items() if re.match(start, head)), raw)
 
 
-def _unpacked(raw: BinaryIO) -> BinaryIO:
-    head = raw.read(10)
-    stream = cast(BinaryIO, _Rewound(head, raw))
-    if head.startswith(b"\x1f\x8b"):
-        return cast(BinaryIO, gzip.GzipFile(fileobj=stream, mode="rb"))
-    if head.startswith(b"\xfd7zXZ\x00"):
-        return cast(BinaryIO, lzma.LZMAFile(stream))
-    if head.startswith(b"BZh") and head.endswith(b"1AY&SY"):
-        return cast(BinaryIO, bz2.BZ2File(stream))
-    return stream
-
-
-def _narrowed(stream: BinaryIO, name: str) -> Iterator[bytes]:
-    piece = stream.read(BLOCK_BYTES)
+def _narrowed(stream: IO[bytes], name: str) -> Iterator[bytes]:
+    """Yield a stream's bytes without a byte order mark, and with UTF-16 or UTF-32 turned into UTF-8."""
+    first = stream.read(BLOCK_BYTES)
     # A log that was rotated by truncation begins with a hole.
-    if piece.startswith(bytes(8)):
-        while piece and not (piece := piece.lstrip(b"\0")):
-            piece = stream.read(BLOCK_BYTES)
-        if not piece:
+    if first.startswith(bytes(8)):
+        while first and not (first := first.lstrip(b"\0")):
+            first = stream.read(BLOCK_BYTES)
+        if not first:
             raise _not_text(name, "a binary file")
-    encoding = _wide_encoding(piece[:_SAMPLE_BYTES])
-    if encoding is None:
-        piece = piece.removeprefix(codecs.BOM_UTF8).removeprefix(_GB18030_MARK)
-        _refuse_binary(piece[:_SAMPLE_BYTES], name)
-        while piece:
-            yield piece
-            piece = stream.read(BLOCK_BYTES)
-        return
-    _refuse_binary(piece[:_SAMPLE_BYTES].decode(encoding, "replace").encode(), name)
-    decoder = codecs.getincrementaldecoder(encoding)("replace")
-    while piece:
-        yield decoder.decode(piece).encode()
-        piece = stream.read(BLOCK_BYTES)
+    first = first.removeprefix(codecs.BOM_UTF8).removeprefix(_GB18030_MARK)
+    pieces = itertools.chain([first], iter(lambda: stream.read(BLOCK_BYTES), b""))
+    if encoding := _wide_encoding(first[:_SAMPLE_BYTES], name):
+        return (text.encode() for text in codecs.iterdecode(pieces, encoding, "replace"))
+    return pieces
 
 
-def _wide_encoding(sample: bytes) -> str | None:
-    for mark, encoding in _WIDE_MARKS.items():
-        if sample.startswith(mark):
-            return encoding
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) / 4 and min(even, odd) <= len(sample) / 50:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
-
-
-def _refuse_binary(sample: bytes, name: str) -> None:
-    for magic, kind in _NOT_TEXT.items():
-        if sample.startswith(magic):
+def _wide_encoding(sample: bytes, name: str) -> str | None:
+    """Name the encoding of UTF-16 or UTF-32 text. Return None for other text, and refuse what is not text."""
+    for start, kind in _NOT_TEXT.items():
+        if sample.startswith(start):
             raise _not_text(name, kind)
     if sample[257:262] == b"ustar":
         raise _not_text(name, "a tar archive")
+    marked = next((encoding for mark, encoding in _WIDE_MARKS.items() if sample.startswith(mark)), None)
+    if not marked and not _is_binary(sample):
+        return None
+    # The library would count each colour's escape character against the right encoding.
+    encoding = marked or _detect(sample[: len(sample) // 2 * 2].replace(b"\x1b", b" "), _WIDE_ENCODINGS)
+    text = sample.decode(encoding, "replace") if encoding else ""
+    # Almost any bytes are valid UTF-16, so text without a byte order mark must have some ASCII in it.
+    if not (marked or re.search(r"[ -~\r\n]{4}", text)) or _is_binary(text.encode()):
+        raise _not_text(name, "a binary file")
+    return encoding
+
+
+def _is_binary(sample: bytes) -> bool:
     # Long runs of zeros are holes, which a crash leaves in a log.
     sample = re.sub(rb"\0{256,}", b"", sample)
-    if len(sample) - len(sample.translate(None, _CONTROL_BYTES)) > len(sample) / 40:
-        raise _not_text(name, "a binary file")
+    return len(sample) - len(sample.translate(None, _CONTROL_BYTES)) > len(sample) / 40
 
 
 def _not_text(name: str, kind: str) -> UsageError:

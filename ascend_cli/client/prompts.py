@@ -1,4 +1,4 @@
-"""Users' own prompts: text with one a line, or JSON Lines."""
+"""Reading users' own prompts, from text with one a line or from JSON Lines. No prompt is ever changed."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.names import nearest
-from ascend_cli.base.text import read_text, source_name
+from ascend_cli.base.text import plain_line_ends, read_verbatim, repair_json, source_name
 from ascend_cli.client.request import Request
 
 LARGEST_FILE = 64 << 20
@@ -15,7 +15,7 @@ DEFAULT_TOKENS = 128
 
 _PROMPT_KEYS = ("prompt", "messages", "text", "question", "input", "instruction", "conversations")
 _LENGTH_KEYS = ("max_tokens", "max_completion_tokens", "output_tokens", "output_len")
-# Data sets carry ids, answers and labels too. Those are not sent, unless the line is a request's body.
+# Data sets carry ids, answers and labels too. Only these other keys are sent.
 _SAMPLING_KEYS = (
     *("temperature", "top_p", "top_k", "min_p", "seed", "stop", "stop_token_ids", "min_tokens", "ignore_eos"),
     *(
@@ -31,21 +31,20 @@ _SAMPLING_KEYS = (
 )
 _WHOLE = ("max_tokens", "min_tokens", "top_k", "seed", "logprobs", "top_logprobs", "n")
 _ROLES = {"human": "user", "gpt": "assistant"}
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _LOOKS_LIKE_JSON = re.compile(r'^\s*(?:\[\s*)?\{\s*["\'“]|\A\s*\[\s*(?:"|\{\s*$|$)|\A\s*\{\s*$', re.MULTILINE)
-_FENCE = re.compile(r"^[ \t]*```\w*[ \t]*$", re.MULTILINE)
 _BETWEEN = re.compile(r"[\s,]*")
 _FORMS = 'Give one prompt a line, or JSON Lines such as {"prompt": "..."} or {"messages": [...]}.'
 
 
 def read_prompts(source: str) -> tuple[Request, ...]:
-    text, name = read_text(source, LARGEST_FILE), source_name(source)
-    head = "\n".join(_FENCE.sub("", text[:65536]).strip().split("\n")[:5])
-    if source.lower().removesuffix(".gz").endswith((".json", ".jsonl", ".ndjson")) or _LOOKS_LIKE_JSON.search(
-        head
-    ):
-        records = _json_records(_FENCE.sub("", text), name)
+    text, name = read_verbatim(source, LARGEST_FILE), source_name(source)
+    head = "\n".join(repair_json(text[:65536]).strip().split("\n")[:5])
+    if source.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES) or _LOOKS_LIKE_JSON.search(head):
+        records = _json_records(repair_json(text), name)
     else:
-        records = ((number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+        lines = plain_line_ends(text).split("\n")
+        records = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     requests: list[Request] = []
     for line, record in records:
         try:
@@ -58,9 +57,9 @@ def read_prompts(source: str) -> tuple[Request, ...]:
 
 
 def _json_records(text: str, name: str) -> Iterator[tuple[int, Any]]:
-    """Values one after another, each on one line or several. An array stands for its items."""
+    """Yield each JSON value with its line. A value may span lines. An array stands for its items."""
     decoder, at, line = json.JSONDecoder(parse_constant=_no_constant), 0, 1
-    while (start := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]  # It matches nothing too.
+    while (start := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]  # It always matches.
         line += text.count("\n", at, start)
         try:
             value, at = decoder.raw_decode(text, start)
@@ -81,7 +80,8 @@ def _body(record: Any) -> dict[str, Any]:
         record = {"prompt": record}
     if not isinstance(record, dict):
         raise ValueError("it is neither an object nor a string")
-    if isinstance(record.get("body"), dict):  # OpenAI's batch format, and our own files of requests.
+    # OpenAI's batch format and our own files of requests keep the request under "body".
+    if isinstance(record.get("body"), dict):
         record = record["body"]
     key = next((key for key in _PROMPT_KEYS if record.get(key)), None)
     if key is None:
@@ -101,7 +101,7 @@ def _body(record: Any) -> dict[str, Any]:
     body["max_tokens"] = next(
         (record[key] for key in _LENGTH_KEYS if record.get(key) is not None), DEFAULT_TOKENS
     )
-    # pandas writes whole numbers so in a column with gaps.
+    # pandas writes 5 as 5.0 in a column with gaps.
     body |= {
         key: int(value)
         for key, value in body.items()

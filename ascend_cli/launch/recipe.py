@@ -135,7 +135,7 @@ def load_recipe(name_or_file: str | Path) -> Recipe:
 
 
 def recipe_of(launch: Launch, name: str, description: str = "", source: str = "") -> Recipe:
-    """A recipe that gives this launch again, wherever it is started. It holds no key, address or fault."""
+    """Return a recipe that gives this launch again anywhere. It holds no secret, address or fault."""
     config = launch.config
     base = launch.recipe or Recipe(version=VERSION)
     local = launch.model.folder is not None and Path(config.model).expanduser().is_dir()

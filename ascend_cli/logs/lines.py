@@ -28,7 +28,7 @@ _EXCEPTION = re.compile(
     r"|^(?:[\w ./+-]{1,40}: )?(?:[Ff]atal )?[Ee]rror: \S|Error response from daemon|^what\(\): "
 )
 _PYTHON_WARNING = re.compile(r"\b[A-Z]\w*Warning: ")
-_TRACEBACK = re.compile(r'Traceback \(most recent call last\)|terminate called|HTTP/1\.[01]" 5\d\d')
+_TRACEBACK = re.compile(r'Traceback \(most recent call last\)|terminate called|HTTP/1\.[01]" 50\d')
 _FRAME = re.compile(r'File "|raise |except |frame #\d|The above exception|During handling of')
 # vLLM puts its prefix before each line of a traceback, the quoted source too.
 _QUOTED_SOURCE = re.compile(r"\.py:\d+\] {5}")
@@ -36,7 +36,8 @@ _TIME = re.compile(
     r"(\d\d)-(\d\d)[- T](\d\d:\d\d:\d\d(?:[.,]\d+)*)|\[[IWEF](\d\d?)(\d\d) (\d\d:\d\d:\d\d[.\d]*)"
 )
 
-# Every line that `alarm` accepts holds one of these.
+# Every line that `alarm` accepts holds one of these. The scanner reuses a result for lines that differ only
+# in digits, so any digit that `alarm` depends on must be part of a needle.
 ALARM_NEEDLES = (
     *(
         "Error",
@@ -49,7 +50,16 @@ ALARM_NEEDLES = (
         "terminate called",
         "what(): ",
     ),
-    *("Segmentation fault", "Segfault encountered", "core dumped", "Killed", '.1" 50', ":[E", ":[F"),
+    *(
+        "Segmentation fault",
+        "Segfault encountered",
+        "core dumped",
+        "Killed",
+        '.0" 50',
+        '.1" 50',
+        ":[E",
+        ":[F",
+    ),
 )
 
 
@@ -63,9 +73,9 @@ class Alarm(IntEnum):
 
 
 def unwrap(line: str) -> str:
-    """The line as its program wrote it, without what Docker, Kubernetes, journald or a web page added."""
+    """Return the line as its program wrote it, without what Docker, journald or a web page added."""
     if line.startswith('{"log":'):
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(ValueError, RecursionError):
             line = str(json.loads(line)["log"])
     if "&" in line:
         line = re.sub(r"&(?:quot|amp|lt|gt|#39|#x27);", lambda entity: html.unescape(entity[0]), line)
@@ -73,7 +83,7 @@ def unwrap(line: str) -> str:
 
 
 def message(line: str) -> str:
-    """Without the process, level, time and source file that vLLM puts in front."""
+    """Return the line without the process, level, time and source file that vLLM puts in front."""
     return _without(_ORIGIN, line)
 
 
@@ -83,7 +93,7 @@ def is_request(line: str) -> bool:
 
 
 def is_mild(line: str) -> bool:
-    """Whether it was logged as a warning, or below."""
+    """Tell whether the line was logged as a warning, or at a lower level."""
     return _level(line).startswith(("D", "I", "W", "EV")) or bool(_PYTHON_WARNING.search(line))
 
 
@@ -104,7 +114,7 @@ def _level(line: str) -> str:
 
 
 def written_at(line: str) -> tuple[int, int, str] | None:
-    """Month, day and time: vLLM's lines carry no year."""
+    """Return the month, day and time. vLLM's lines carry no year."""
     if not (found := _TIME.search(line[:300])):
         return None
     month, day, time = found.groups()[:3] if found[1] else found.groups()[3:]

@@ -1,16 +1,18 @@
-"""One pass over a log, in constant memory: which patterns it holds, and where.
+"""The scanner finds which patterns a log holds, and where, in one pass and in constant memory.
 
-An automaton searches the raw bytes for every pattern's needle at once. Only lines with a needle are decoded,
-and a line that differs from an earlier one in its digits alone reuses that one's result.
+An automaton searches the log's UTF-8 bytes for every pattern's needle at once, and only lines with a needle
+are decoded. A line that differs from an earlier one in its digits alone reuses that line's result. Where a
+pattern that could match it depends on digits, only the line's time may differ.
 """
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
-from ascend_cli.base.text import clean, decode
+from ascend_cli.base.text import clean
 from ascend_cli.knowledge.schema import Pattern, parse_pattern
 from ascend_cli.logs import lines
 from ascend_cli.logs.lines import Alarm
@@ -22,7 +24,10 @@ _REACH = 1500
 _LINE_START = 200
 _MOST_REPORT_BYTES = 2 * 2**20
 _EDGE_BYTES = 2**15
-_DIGITS = b"0123456789"
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+# A pattern can tell one digit from another if it holds a digit, or a regular expression of its own.
+_READS_DIGITS = re.compile(r"[0-9]|\{[a-z_]+:")
+_MINUTES_AND_SECONDS = re.compile(rb":\d\d:\d\d[.,\d]*")
 _REPORT_NEEDLES = (
     *("PyTorch version:", "vLLM Version", "vLLM Ascend Version", "[pip3] ", "Bus-Id"),
     *(f"vllm{dash}ascend{after}" for dash in "-_" for after in ("  ", "==")),
@@ -36,13 +41,13 @@ class Hit:
 
     @property
     def text(self) -> str:
-        """Made only for the hits that are used."""
+        """The line is decoded late, since few hits are ever shown."""
         return _readable(self.raw)
 
 
 @dataclass
 class Sightings:
-    """The first and the last few of many hits."""
+    """This counts hits, and keeps only the first few and the last few."""
 
     count: int = 0
     first: list[Hit] = field(default_factory=list)
@@ -65,11 +70,11 @@ class Scan:
     name: str
     lines: int = 0
     seen: dict[str, Sightings] = field(default_factory=dict)
-    """By pattern."""
+    """The keys are the patterns that matched."""
     alarms: dict[Alarm, Sightings] = field(default_factory=dict)
-    """Lines that report an error and match no pattern of an error."""
+    """These lines report an error, and match no pattern of an error."""
     report: bytes = b""
-    """The parts that look like a description of the environment."""
+    """These parts of the log look like a description of the environment."""
     head: bytes = b""
     tail: bytes = b""
 
@@ -89,14 +94,18 @@ class Scanner:
             needle.encode(): [] for needle in (*lines.ALARM_NEEDLES, *_REPORT_NEEDLES)
         }
         for pattern in map(parse_pattern, sorted({*self._errors, *self._harmless, *context})):
-            for encoding in ("utf-8", "gb18030"):
-                patterns = self._by_needle.setdefault(pattern.needle.encode(encoding), [])
-                patterns += [] if pattern in patterns else [pattern]
+            self._by_needle.setdefault(pattern.needle.encode(), []).append(pattern)
         self._needles = list(self._by_needle)
         self._report_needles = {self._needles.index(needle.encode()) for needle in _REPORT_NEEDLES}
+        self._digit_needles = self._report_needles | {
+            index
+            for index, patterns in enumerate(self._by_needle.values())
+            if any(_READS_DIGITS.search(pattern.text) for pattern in patterns)
+        }
         self._automaton = BytesAhoCorasick(self._needles, implementation=Implementation.DFA)
 
     def scan(self, name: str, blocks: Iterable[bytes]) -> Scan:
+        """Scan blocks of UTF-8, such as those of `read_blocks`."""
         scan = Scan(name)
         shapes: dict[tuple[bytes, tuple[int, ...]], list[Sightings]] = {}
         carried = b""
@@ -110,7 +119,10 @@ class Scanner:
             for start, raw, needles in self._lines_with_needles(block):
                 scan.lines += block.count(b"\n", counted, start)
                 counted = start
-                shape = (raw.translate(None, _DIGITS), needles)
+                if self._digit_needles.isdisjoint(needles):
+                    shape = (raw.translate(_DIGITS_TO_ZERO), needles)
+                else:
+                    shape = (_MINUTES_AND_SECONDS.sub(b"::", raw), needles)
                 if (targets := shapes.get(shape)) is None:
                     if len(shapes) >= _MOST_SHAPES:
                         shapes.clear()
@@ -128,7 +140,7 @@ class Scanner:
         return scan
 
     def _lines_with_needles(self, block: bytes) -> Iterator[tuple[int, bytes, tuple[int, ...]]]:
-        """Each line's offset, its bytes and the needles in it. A progress bar's returns end lines too."""
+        """Yield each line's offset, bytes and needles. A progress bar's carriage returns end lines too."""
         has_returns = b"\r" in block
         start = covered = 0
         raw = b""
@@ -157,7 +169,7 @@ class Scanner:
         text = _readable(raw)
         if lines.is_request(text):
             return []
-        # Again, since a colour or an escape may have hidden a needle.
+        # The cleaned line is searched again, since a colour or an escape may have hidden a needle.
         needles = {
             found[0] for found in self._automaton.find_matches_as_indexes(text.encode(), overlapping=True)
         }
@@ -181,7 +193,7 @@ def _newlines(data: bytes) -> int:
 
 
 def _window(block: bytes, start: int, at: int, end: int) -> tuple[bytes, int]:
-    """The part of a long line around `at`, and the offset up to which needles are well inside it."""
+    """Return the part of a long line around `at`, and the offset up to which needles are well inside it."""
     stop = min(end, at + _REACH)
     covered = stop if stop == end else at + _REACH // 2
     if at - start <= _REACH:
@@ -191,5 +203,5 @@ def _window(block: bytes, start: int, at: int, end: int) -> tuple[bytes, int]:
 
 def _readable(raw: bytes) -> str:
     # A line in Docker's JSON holds its colours as escapes, so it is cleaned again once unwrapped.
-    text = clean(lines.unwrap(clean(decode(raw)).strip()))
+    text = clean(lines.unwrap(clean(raw.decode(errors="replace")).strip()))
     return text.replace("\\n", " ").replace("\\'", "'").replace("\n", " ").strip()

@@ -31,7 +31,7 @@ class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
     numbers: Sequence[int] = ()
-    """The columns that are set to the right."""
+    """The columns with these indexes are aligned to the right."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Code:
     text: str
     language: str = "text"
     title: str = ""
-    """With a title it is folded away until clicked."""
+    """Code with a title is folded away until it is clicked."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Series:
 
 @dataclass(frozen=True)
 class Plot:
-    """Drawn in HTML only."""
+    """A plot is drawn only in the HTML report."""
 
     title: str
     x_label: str
     series: Sequence[Series]
     shaded: tuple[float, float, str] | None = None
-    """From, to and a label."""
+    """A shaded band has a start, an end and a label."""
     wide: bool = False
 
 
@@ -74,10 +74,10 @@ class Section:
 @dataclass(frozen=True)
 class Document:
     command: str
-    """Such as `stress`."""
+    """This names the command that wrote the report, such as `stress`."""
     verdict: str
     tone: Tone
     summary: str
     sections: Sequence[Section]
-    """Those without blocks are left out."""
+    """A section without blocks is left out."""
     caveat: str = ""

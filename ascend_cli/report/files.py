@@ -1,4 +1,4 @@
-"""What every command that judges something leaves in its run's folder."""
+"""Writing the result, the HTML report and the bug report into a run's folder."""
 
 import json
 from collections.abc import Mapping

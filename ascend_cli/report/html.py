@@ -19,7 +19,7 @@ class Drawing:
     width: int
     height: int
     box: tuple[int, int, int, int]
-    """Left, top, right and bottom."""
+    """The edges are in the order left, top, right, bottom."""
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     lines: list[tuple[Series, list[tuple[float, float]]]]
@@ -55,7 +55,7 @@ def draw(plot: Plot) -> Drawing:
 
 
 def _ticks(low: float, high: float, count: int) -> list[float]:
-    """Round numbers that take in both ends."""
+    """Return about `count` round numbers that span `low` to `high`."""
     high = high if high > low else low + 1
     rough = (high - low) / count
     unit = 10.0 ** math.floor(math.log10(rough))

@@ -21,7 +21,7 @@ _PUBLIC = (
     *("vllm.ai", "pytorch.org", "hiascend.com", "python.org"),
 )
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'?|"(?:[^"\\\n]|\\.)*"?"""
-# What vLLM logs of a request, and what a validation error quotes of one.
+# vLLM logs a request in this form, and a validation error quotes one in it.
 _LOGGED_PROMPT = re.compile(
     rf"""(\b(?:prompt|prompt_text|content|input|output|(?:prompt|output|new|all)_token_ids)['"]?(?:: ?|=))"""
     rf"(?:{_QUOTED}|\[[\d, \[\]]*\d\]*)"
@@ -42,12 +42,12 @@ class Scrubber:
     """One address keeps one number throughout, so that a log of several nodes can still be followed."""
 
     def __init__(self, prompts: Iterable[str] = (), hosts: Iterable[str] = ()) -> None:
-        # A log may hold a prompt as it is, as Python's repr, or as JSON.
+        # A log may hold a prompt as it is, as Python's repr, or as JSON. Logs are cleaned before the search.
         self._prompts = {
-            form
+            clean(form).strip()
             for prompt in prompts
             for form in (prompt, repr(prompt)[1:-1], json.dumps(prompt)[1:-1], " ".join(prompt.split()))
-            if len(prompt) >= _SHORTEST_PROMPT
+            if len(clean(prompt).strip()) >= _SHORTEST_PROMPT
         }
         self._hosts = {socket.gethostname(), socket.gethostname().partition(".")[0], *hosts} - {"", *_LOCAL}
         self._user = ""
@@ -75,7 +75,7 @@ class Scrubber:
             if len(prompt) < _PIECE:
                 spans = [match.span() for match in _word(prompt).finditer(text)]
             else:
-                # Aligned pieces find any stretch of twice their length, and the last a prompt's end.
+                # Aligned pieces find any stretch of twice their length, and the last piece finds the end.
                 starts = (*range(0, len(prompt) - _PIECE, _PIECE), len(prompt) - _PIECE) if places else ()
                 found = (
                     (at, start) for start in starts for at in places.get(prompt[start : start + _PIECE], ())
@@ -115,7 +115,7 @@ def _word(text: str) -> re.Pattern[str]:
 
 
 def _common_stretch(text: str, at: int, prompt: str, start: int) -> tuple[int, int]:
-    """The piece at `at`, widened by up to a piece on each side for as long as it still matches."""
+    """Return the span of the piece at `at`, widened by up to a piece on each side while it matches."""
     before = after = 0
     while before < min(at, start, _PIECE) and text[at - before - 1] == prompt[start - before - 1]:
         before += 1

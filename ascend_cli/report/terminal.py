@@ -15,7 +15,7 @@ _COLOURS = {Tone.GOOD: "green", Tone.BAD: "red", Tone.UNSURE: "yellow"}
 
 
 def print_document(console: Console, document: Document) -> None:
-    """Plots and folded code are for the HTML report."""
+    """Print a report, without its plots and folded code."""
     console.print()
     verdict = Text(f"{document.verdict.upper()}  ", f"bold {_COLOURS[document.tone]}")
     console.print(Text.assemble(verdict, plain(document.summary)), soft_wrap=not console.is_terminal)
@@ -27,7 +27,7 @@ def print_document(console: Console, document: Document) -> None:
             console.print(plain(f"\n{section.title}", "bold"))
         for block in shown:
             if isinstance(block, Code):
-                # Left unwrapped, so that a command or a path can be copied.
+                # Code is not wrapped, so that a command or a path can be copied.
                 console.print(
                     plain("\n".join(f"  {line}" for line in block.text.split("\n"))), soft_wrap=True
                 )
@@ -36,7 +36,7 @@ def print_document(console: Console, document: Document) -> None:
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Text from a user or a server, with nothing in it that a terminal would obey."""
+    """Make text from a user or a server safe to print: no secret, and nothing that a terminal obeys."""
     printable = redact(clean(text)).encode(errors="replace").decode()
     return Text("".join(letter for letter in printable if not "\x80" <= letter <= "\x9f"), style)
 

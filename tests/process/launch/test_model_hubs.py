@@ -1,12 +1,14 @@
 import json
 import os
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.launch.hubs import Hub, fetch_config
+from ascend_cli.launch.hubs import Hub, cached_folder, fetch_config
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
 
@@ -61,3 +63,38 @@ def test_a_dry_run_and_offline_mode_ask_nothing(hub):
     assert plan_launch(LaunchOptions("org/a", virtual="310p3"), dry_run=True).warnings[0].id == "model-unread"
     assert plan_launch(LaunchOptions("org/b", virtual="310p3", env={"HF_HUB_OFFLINE": "1"})).warnings
     assert hub == []
+
+
+def test_the_token_and_offline_mode_are_the_launchs_and_not_the_processs(hub, tmp_path, monkeypatch):
+    env = {name: value for name, value in os.environ.items() if "TOKEN" not in name}
+    (tmp_path / "token").write_text("stored\n")
+    monkeypatch.setenv("HF_TOKEN", "of-the-process")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    fetch_config(Hub.HUGGING_FACE, "org/m", "refs/pr/1", {**env, "HF_HOME": str(tmp_path)})
+    assert hub == [("/org/m/resolve/refs%2Fpr%2F1/config.json", "Bearer stored")]
+
+
+@pytest.mark.parametrize(
+    ("variables", "cache", "revision"),
+    [
+        ({}, ".cache/huggingface/hub", "main"),
+        ({"XDG_CACHE_HOME": "~/x"}, "x/huggingface/hub", "v1"),
+        ({"XDG_CACHE_HOME": "~/x", "HF_HOME": "$HOME/h"}, "h/hub", "c" * 40),
+        ({"HF_HOME": "~/h", "HUGGINGFACE_HUB_CACHE": "~/old"}, "old", "main"),
+        ({"HUGGINGFACE_HUB_CACHE": "~/old", "HF_HUB_CACHE": "~/new"}, "new", "main"),
+    ],
+)
+def test_the_cache_lookup_gives_the_librarys_answer(tmp_path, variables, cache, revision):
+    repository = tmp_path / cache / "models--org--m.1"
+    (repository / "snapshots" / ("c" * 40)).mkdir(parents=True)
+    (repository / "snapshots" / ("c" * 40) / "config.json").touch()
+    (repository / "refs").mkdir()
+    for name in ("main", "v1"):
+        (repository / "refs" / name).write_text("c" * 40)
+    env = {"HOME": str(tmp_path), **variables}
+    script = (
+        "from huggingface_hub import try_to_load_from_cache as find\n"
+        f"print(find('org/m.1', 'config.json', revision={revision!r}))"
+    )
+    theirs = subprocess.check_output([sys.executable, "-c", script], env=env, text=True).strip()
+    assert str(cached_folder(Hub.HUGGING_FACE, "org/m.1", revision, env) / "config.json") == theirs

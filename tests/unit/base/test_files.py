@@ -102,3 +102,13 @@ def test_yaml_keeps_what_an_engine_would_read_as_text(saved):
 def test_a_repeated_key_is_an_error(saved):
     with pytest.raises(UsageError, match=r"line 3.*`b` is given twice"):
         read_mapping(saved("a:\n  b: 1\n  b: 2\n"), "file")
+
+
+def test_a_mistake_after_a_fence_in_a_value_is_reported(saved):
+    with pytest.raises(UsageError, match="not valid YAML"):
+        read_mapping(saved("fix: |\n  ```\n  a: 1\n  ```\nflags: [\n"), "file")
+
+
+def test_aliases_of_a_long_string_are_refused(saved):
+    with pytest.raises(UsageError, match="expands to more than"):
+        read_mapping(saved(f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 15_000}]"), "file")

@@ -1,5 +1,6 @@
 """Which error comes first, what is folded into it, and what is said when no signature fits."""
 
+import gc
 import json
 import tracemalloc
 
@@ -7,10 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ascend_cli.base.text import BLOCK_BYTES
+from ascend_cli.base.text import BLOCK_BYTES, read_blocks
 from ascend_cli.doctor.files import examine_files
 from ascend_cli.logs.explain import explain, log_findings
 from ascend_cli.logs.matching import scanner_for
+from ascend_cli.logs.scan import Scanner
 
 STARTED = "INFO:     Application startup complete.\n"
 SERVED = 'INFO:     127.0.0.1:5011 - "POST /v1/completions HTTP/1.1" 200 OK\n'
@@ -150,6 +152,33 @@ def test_an_error_behind_a_progress_bar_is_quoted_without_it(examine):
     assert examine("Capturing:  61%|###|\r" * 500 + OOM).findings[0].evidence == f"line 1: {OOM.strip()}"
 
 
+@pytest.mark.parametrize(
+    ("pattern", "match", "other"),
+    [
+        ("hcclRet -> 4", "hcclRet -> 4", "hcclRet -> 6"),
+        ("code:507015", "error code:507015 pid 123456", "error code:123456 pid 507015"),
+        ("exit status {status:1[0-9]}", "exit status 11", "exit status 21"),
+        ("worker {name} died", "worker 3 died", "worker  died"),
+    ],
+)
+def test_lines_that_differ_only_in_digits_are_told_apart(pattern, match, other):
+    for first, second, line in ((match, other, 1), (other, match, 2)):
+        scan = Scanner([pattern], [], []).scan("log", [f"{first}\n{second}\n".encode()])
+        assert [hit.line for _, hit in scan.hits([pattern])] == [line]
+
+
+def test_each_hccl_code_is_counted_as_itself(examine):
+    text = "RuntimeError: hcclRet -> 4\n" + SERVED * 300 + "RuntimeError: hcclRet -> 6\n"
+    first = examine(text).findings[0]
+    assert (first.id, first.count) == ("hccl-error-4", 1)
+
+
+def test_a_chinese_pattern_is_found_in_a_gb18030_log(tmp_path):
+    (tmp_path / "log").write_bytes((SERVED * 9000 + "ERROR 状态 507\n").encode("gb18030"))
+    scan = Scanner(["状态"], [], []).scan("log", read_blocks(tmp_path / "log"))
+    assert [hit.text for _, hit in scan.hits(["状态"])] == ["ERROR 状态 507"]
+
+
 def test_memory_does_not_grow_with_the_number_of_errors(knowledge):
     scanner = scanner_for(knowledge)
 
@@ -159,6 +188,9 @@ def test_memory_does_not_grow_with_the_number_of_errors(knowledge):
             b"".join(f"INFO error {next(words)}\n".encode() for _ in range(500)) + OOM.encode()
             for _ in range(blocks)
         )
+        # tracemalloc does not see the tuples that Python reuses from its free lists. A collection empties
+        # those lists, so that the second run does not get 200 KB for free from the first.
+        gc.collect()
         tracemalloc.start()
         scanner.scan("log", lines)
         most = tracemalloc.get_traced_memory()[1]
