@@ -34,11 +34,13 @@ class Finding:
     source: str = ""
     certainty: Certainty = Certainty.STATED
     count: int = 1
-    """How many lines said it: ranks repeat each other."""
+    """The number of log lines that report it, since ranks repeat each other."""
     knock_on: tuple[str, ...] = ()
     """Later errors that follow from this one."""
     timeout: bool = False
     """Whether it is a wait that ran out, which is how a stall ends if nobody calls it a hang first."""
+    aliases: tuple[str, ...] = ()
+    """The other ids of the same known fault."""
 
     @property
     def is_error(self) -> bool:
@@ -50,7 +52,7 @@ def root_cause(findings: Iterable[Finding]) -> Finding | None:
 
 
 def by_severity(findings: Iterable[Finding]) -> list[Finding]:
-    """Errors first. Within a severity the order stays."""
+    """Put errors first, and keep the order within each severity."""
     return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
 
 

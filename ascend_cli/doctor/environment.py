@@ -24,16 +24,29 @@ _RELEVANT = re.compile(
     r"(?!ASCEND_CLI_)(?:ASCEND|ATB|ACL|HCCL|LCCL|VLLM|GLOO|PYTORCH_NPU|TRITON)_.*"
     r"|TASK_QUEUE_ENABLE|SOC_VERSION|TP_SOCKET_IFNAME|OMP_NUM_THREADS|OMP_PROC_BIND"
 )
+_LONGEST_LINE = 8000
+_LABELS = {
+    "pytorch version": "torch",
+    "python version": "python",
+    "vllm version": "vllm",
+    "vllm ascend version": "vllm-ascend",
+}
+_LABELLED = re.compile(rf"(?i)({'|'.join(_LABELS)}) *: *v?(\d[\w.+!-]*)")
+_PACKAGE = re.compile(
+    r"(?:\[(?:pip3?|conda|uv)\] +)?([A-Za-z][\w.-]*)(?:==| +)(\d+\.[\w.+!-]+)(?: +[/\w].*)?"
+)
+_VARIABLE = re.compile(r"([A-Z][A-Z0-9_]+)=(.*)")
+_ARCHITECTURE = re.compile(r"(?:Architecture: +|OS *: .*\()(aarch64|x86_64)\)?")
 
 
 @dataclass(frozen=True)
 class Environment:
     name: str
     versions: Mapping[str, str]
-    """By package name, and of `python`, `driver`, `firmware`, `cann` and `nnal`."""
+    """The version of each package, and of `python`, `driver`, `firmware`, `cann` and `nnal`."""
     inventory: Inventory = field(default_factory=Inventory)
     variables: Mapping[str, str] | None = None
-    """None where they are not known."""
+    """The environment variables, or None where they are not known."""
     built_for: Family | None = None
     architecture: str | None = None
 
@@ -42,7 +55,7 @@ class Environment:
         return self.inventory.family
 
     def version(self, name: str) -> Version | None:
-        """Without a local part such as `+empty`. None where it is absent or unreadable."""
+        """A version without its local part, such as `+empty`, or None if it is absent or unreadable."""
         text = self.versions.get(name, "")
         try:
             return huawei_version(text) if name in _HUAWEI else Version(Version(text).public)
@@ -65,23 +78,8 @@ class Environment:
         }
 
 
-_LONGEST_LINE = 8000
-_LABELS = {
-    "pytorch version": "torch",
-    "python version": "python",
-    "vllm version": "vllm",
-    "vllm ascend version": "vllm-ascend",
-}
-_LABELLED = re.compile(rf"(?i)({'|'.join(_LABELS)}) *: *v?(\d[\w.+!-]*)")
-_PACKAGE = re.compile(
-    r"(?:\[(?:pip3?|conda|uv)\] +)?([A-Za-z][\w.-]*)(?:==| +)(\d+\.[\w.+!-]+)(?: +[/\w].*)?"
-)
-_VARIABLE = re.compile(r"([A-Z][A-Z0-9_]+)=(.*)")
-_ARCHITECTURE = re.compile(r"(?:Architecture: +|OS *: .*\()(aarch64|x86_64)\)?")
-
-
 def read_report(name: str, text: str) -> Environment | None:
-    """None where the text names no version and no chip."""
+    """Read a pasted report. The result is None if the text names no version and no chip."""
     lines = [unwrap(line.strip()).strip() for line in text.split("\n") if len(line) <= _LONGEST_LINE]
     versions: dict[str, str] = {}
     variables: dict[str, str] | None = None

@@ -16,7 +16,7 @@ from ascend_cli.base.text import STDIN, EmptyFile, clean, decode, read_blocks, r
 from ascend_cli.doctor import install_checks
 from ascend_cli.doctor.environment import Environment, read_report
 from ascend_cli.doctor.host_checks import chip_health, chip_memory, chip_support, sourced_in_report
-from ascend_cli.doctor.install_checks import fault_finding, known_faults
+from ascend_cli.doctor.install_checks import known_faults
 from ascend_cli.doctor.nodes import Description, SavedNode, compare_nodes, take_saved
 from ascend_cli.doctor.report import DoctorReport, run_checks
 from ascend_cli.hardware.families import family_of
@@ -27,6 +27,12 @@ from ascend_cli.logs.matching import scanner_for
 from ascend_cli.logs.scan import Scan, Scanner
 
 _FAILED_VERDICTS = ("hang", "crash", "errors", "garbled")
+MOST_FILES = 5000
+_MOST_ENTRIES = 20 * MOST_FILES
+_LOG_NAME = re.compile(r"\.(log|out|err)\b|^plog")
+_OTHER_NAME = re.compile(r"\.(txt|md|json)(\.gz)?$")
+# A saved result is looked for in this many blocks at the start of a file.
+_SAVED_BLOCKS = 4
 
 
 def run_findings(folder: Path, knowledge: Knowledge) -> Iterator[Finding]:
@@ -36,11 +42,11 @@ def run_findings(folder: Path, knowledge: Knowledge) -> Iterator[Finding]:
         return
     suspects = [str(name) for name in result.get("suspects") or ()]
     soc, release = str(launch.get("soc")), str(launch.get("engine"))
-    for fault in faults_for(family_of(soc), release):
-        # One that was worked around is not what failed.
+    for fault in faults_for(family_of(soc), release, among=knowledge.faults):
+        # A fault that was worked around is not what failed.
         if suspects and suspects[0] in fault.fallbacks and suspects[0] not in (launch.get("fallbacks") or ()):
             evidence = f"{folder}: {verdict} in {suspects[0]}, on {soc} with vllm-ascend {release}"
-            yield fault_finding(fault, evidence, Severity.ERROR, knowledge)
+            yield knowledge.fault_finding(fault, evidence, Severity.ERROR)
     evidence = f"{folder / RESULT}: {verdict}"
     yield knowledge.finding("run-failed", evidence, verdict=verdict, suspects=", ".join(suspects))
 
@@ -51,15 +57,6 @@ def _stored(path: Path) -> dict[str, Any]:
     except (UsageError, ValueError):
         return {}
     return stored if isinstance(stored, dict) else {}
-
-
-MOST_FILES = 5000
-
-_MOST_ENTRIES = 20 * MOST_FILES
-_LOG_NAME = re.compile(r"\.(log|out|err)\b|^plog")
-_OTHER_NAME = re.compile(r"\.(txt|md|json)(\.gz)?$")
-# A saved result is looked for in this many blocks at the start of a file.
-_SAVED_BLOCKS = 4
 
 
 def examine_files(sources: Sequence[str], knowledge: Knowledge) -> DoctorReport:
@@ -122,7 +119,7 @@ def _read(source: str | Path, scanner: Scanner) -> tuple[list[SavedNode], Scan]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    """Its logs, at any depth; failing those, its reports and saved results."""
+    """The logs in a folder, at any depth. If it has none, its reports and saved results."""
     entries = list(itertools.islice(folder.rglob("*"), _MOST_ENTRIES + 1))
     logs = [path for path in entries if _LOG_NAME.search(path.name) and path.is_file()]
     found = logs or [path for path in entries if _OTHER_NAME.search(path.name) and path.is_file()]

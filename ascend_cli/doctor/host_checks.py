@@ -9,13 +9,13 @@ from ascend_cli.base import process
 from ascend_cli.base.findings import Finding, Severity
 from ascend_cli.base.process import SAY
 from ascend_cli.doctor.environment import Environment
-from ascend_cli.doctor.install_checks import release_of
+from ascend_cli.doctor.install_checks import release_of, worded
 from ascend_cli.hardware.detect import find_npu_smi
 from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.host import ROOT, Host, Software
-from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Chip
 from ascend_cli.knowledge.load import Knowledge
 from ascend_cli.knowledge.releases import DEFAULT_RELEASE
+from ascend_cli.launch import shared_checks
 from ascend_cli.logs.explain import explain_output
 
 _MANAGER = "/dev/davinci_manager"
@@ -26,6 +26,19 @@ _MOUNTS = (
 )
 _LEAST_SHARED_KB = 2**20
 _KB = {"": 1 / 1024, "k": 1, "m": 2**10, "g": 2**20}
+# Every product and sum is a small whole number, which float16 holds exactly, so any difference is a fault.
+_SCRIPT = f"""{SAY}
+import torch, torch_npu
+a, b = torch.randint(-3, 4, (2, 64, 64), generator=torch.Generator().manual_seed(0)).float()
+expected = a @ b + a
+for device in range(torch_npu.npu.device_count()):
+    say(["began", device])
+    torch_npu.npu.set_device(device)
+    x, y = a.half().to(f"npu:{{device}}"), b.half().to(f"npu:{{device}}")
+    say(["right" if torch.equal((x @ y + x).cpu().float(), expected) else "wrong", device])
+"""
+_COMPILER = "bishengir-compile"
+_TARGET = re.compile(r"^\s+=(Ascend\S+)", re.MULTILINE)
 
 
 def has_npu(environment: Environment) -> bool:
@@ -50,7 +63,9 @@ def device_nodes(host: Host, environment: Environment, knowledge: Knowledge) -> 
     own = [f"/dev/davinci{number}" for number in host.device_numbers()]
     # The Atlas 200I Pro has a manager of another name, and none of the other shared nodes.
     shared = () if host.exists("/dev/ascend_manager") else _SHARED_NODES
-    missing = [node for node in shared if not host.exists(node)] + ["/dev/davinciN"] * (not own)
+    missing = [node for node in shared if not host.exists(node)]
+    if not own:
+        missing.append("/dev/davinciN")
     if environment.family is Family.A5 and own and _MANAGER not in missing:
         missing = []
     if missing:
@@ -119,11 +134,6 @@ def _without_partner(numbers: list[int], family: Family) -> str:
     return ", ".join(f"/dev/davinci{n ^ 1}" for n in numbers if pairs and n ^ 1 not in numbers)
 
 
-# An idle chip shows up to about 5 GB in use, on the largest.
-_IDLE_MB = 4096
-_IDLE_SHARE = 0.1
-
-
 def chip_support(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
     found = environment.inventory
     name = found.soc or next((chip.name for chip in found.chips if chip.name), found.family)
@@ -133,64 +143,23 @@ def chip_support(environment: Environment, knowledge: Knowledge) -> Iterator[Fin
         yield knowledge.finding("chip-not-known", f"npu-smi: {name}", name=name)
     elif found.supported is None:
         yield knowledge.skipped("chip-support", "no_family")
-    if wrong := [sentence for sentence in found.missing if sentence.startswith(VISIBLE_DEVICES)]:
+    if wrong := found.visible_devices_error:
         severity = Severity.WARNING if found.chips else Severity.ERROR
-        yield knowledge.finding("visible-devices-wrong", wrong[0], severity, count=len(found.chips))
+        yield knowledge.finding("visible-devices-wrong", wrong, severity, count=len(found.chips))
 
 
 def chip_health(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
     chips = environment.inventory.chips
     if not any(chip.health for chip in chips):
         yield knowledge.skipped("chip-health", "no_table")
-    if unwell := [chip for chip in chips if chip.health and chip.health.upper() != "OK"]:
-        grave = any(chip.health in ("Alarm", "Critical") for chip in unwell)
-        yield knowledge.finding(
-            "chip-health",
-            "\n".join(f"{chip.label}: {chip.health}" for chip in unwell),
-            Severity.ERROR if grave else Severity.WARNING,
-            count=len(unwell),
-            health=", ".join(dict.fromkeys(str(chip.health) for chip in unwell)),
-            npu=unwell[0].npu,
-            chip=unwell[0].chip,
-        )
+    yield from worded(shared_checks.unhealthy_chips(chips), knowledge)
 
 
 def chip_memory(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
     chips = environment.inventory.chips
     if all(chip.memory_used_mb is None for chip in chips):
         yield knowledge.skipped("chip-memory", "no_table")
-    seen, unseen = [], []
-    for chip in chips:
-        usage = f"{chip.label}: {chip.memory_used_mb} / {chip.memory_total_mb} MB"
-        holders = environment.inventory.holders_of(chip)
-        if holders:
-            seen.append(f"{usage}; {', '.join(f'{h.name} (pid {h.pid}) {h.memory_mb} MB' for h in holders)}")
-        elif _is_used(chip):
-            unseen.append(usage)
-    if seen:
-        yield knowledge.finding("memory-held", "\n".join(seen), count=len(seen))
-    if unseen:
-        yield knowledge.finding("memory-held-elsewhere", "\n".join(unseen), count=len(unseen))
-
-
-def _is_used(chip: Chip) -> bool:
-    # A virtual slice of a chip always shows all of its memory as used.
-    if chip.memory_used_mb is None or not chip.memory_total_mb or "vir" in (chip.name or ""):
-        return False
-    return chip.memory_used_mb > max(_IDLE_MB, _IDLE_SHARE * chip.memory_total_mb)
-
-
-# Every product and sum is a small whole number, which float16 holds exactly, so any difference is a fault.
-_SCRIPT = f"""{SAY}
-import torch, torch_npu
-a, b = torch.randint(-3, 4, (2, 64, 64), generator=torch.Generator().manual_seed(0)).float()
-expected = a @ b + a
-for device in range(torch_npu.npu.device_count()):
-    say(["began", device])
-    torch_npu.npu.set_device(device)
-    x, y = a.half().to(f"npu:{{device}}"), b.half().to(f"npu:{{device}}")
-    say(["right" if torch.equal((x @ y + x).cpu().float(), expected) else "wrong", device])
-"""
+    yield from worded(shared_checks.held_memory(environment.inventory, chips), knowledge)
 
 
 def computation(
@@ -228,10 +197,6 @@ def computation(
         yield knowledge.finding("computation-right", evidence, count=len(outcomes))
 
 
-_COMPILER = "bishengir-compile"
-_TARGET = re.compile(r"^\s+=(Ascend\S+)", re.MULTILINE)
-
-
 def cann(host: Host, software: Software, knowledge: Knowledge) -> Iterator[Finding]:
     if software.cann_folder is None:
         yield knowledge.finding("cann-missing", _variables(host, "ASCEND_HOME_PATH"))
@@ -256,7 +221,7 @@ def nnal(host: Host, environment: Environment, software: Software, knowledge: Kn
 
 
 def sourced_in_report(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
-    """Only a warning: the report may come from another shell than the server's."""
+    """Warn of a toolkit that is not sourced. It is no error, as the report may come from another shell."""
     scripts = {
         "cann-env-not-set": ("ASCEND_", f"{ROOT}/ascend-toolkit/set_env.sh"),
         "nnal-env-not-set": ("ATB_", f"{ROOT}/nnal/atb/set_env.sh"),

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from ascend_cli.base.errors import UsageError
@@ -13,18 +12,27 @@ from ascend_cli.doctor.drift.compare import compare
 from ascend_cli.doctor.drift.sources import Difference
 from ascend_cli.doctor.environment import Environment
 from ascend_cli.hardware.host import huawei_version
-from ascend_cli.knowledge.faults import KnownFault, faults_for
+from ascend_cli.knowledge.faults import faults_for
 from ascend_cli.knowledge.load import Knowledge
-from ascend_cli.knowledge.releases import RELEASES, Release, installed_release, within
+from ascend_cli.knowledge.releases import Release, installed_release
 from ascend_cli.knowledge.schema import Rule
+from ascend_cli.knowledge.versions import within
+from ascend_cli.launch import shared_checks
 from ascend_cli.launch.checks import variable_problems
 from ascend_cli.launch.config_schema import read_config_schema, stored_config_schema
 from ascend_cli.launch.installation import Installation
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import draft_launch
+from ascend_cli.launch.shared_checks import Detection, same_number
 
-# Further from its tag than this, a build probably follows the main branch, which follows a newer vLLM.
-_NEAR_TAG_COMMITS = 30
+_ENGINE = ("vllm", "vllm-ascend", "torch", "torch-npu")
+_MOST_LISTED = 12
+
+
+def worded(detections: Iterable[Detection], knowledge: Knowledge, evidence: str = "") -> Iterator[Finding]:
+    """The findings for what a check that is shared with the launch has detected."""
+    for found in detections:
+        yield knowledge.finding(found.id, found.evidence or evidence, found.severity, **found.values)
 
 
 def release_of(environment: Environment) -> Release | None:
@@ -44,7 +52,7 @@ def release_of(environment: Environment) -> Release | None:
 
 def is_matching_pair(environment: Environment) -> bool:
     release, vllm = release_of(environment), environment.version("vllm")
-    return bool(release and release.vllm and vllm and _number(vllm) == _number(Version(release.vllm)))
+    return bool(release and release.vllm and vllm and same_number(vllm, Version(release.vllm)))
 
 
 def matrix(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
@@ -52,11 +60,8 @@ def matrix(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
         yield knowledge.skipped("release-matrix", "no_version", name="vllm-ascend")
         return
     yield from _vllm(environment, release, knowledge)
-    if not release.is_known:
-        known = f"{RELEASES[-1]} - {RELEASES[0]}"
-        yield knowledge.finding(
-            "release-not-known", _listed(environment, "vllm-ascend"), release=release, known=known
-        )
+    if unknown := list(shared_checks.unknown_release(release)):
+        yield from worded(unknown, knowledge, _listed(environment, "vllm-ascend"))
         return
     wanted = {"cann": release.cann, "torch": release.torch, "torch-npu": release.torch_npu}
     if environment.family and environment.family.capabilities.triton:
@@ -65,7 +70,7 @@ def matrix(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
         if text is not None:
             yield from _paired(environment, release, name, text, knowledge)
     python = environment.version("python")
-    if python and release.python and python not in SpecifierSet(release.python):
+    if python and release.python and not within(python, release.python):
         values = {"release": release, "found": python, "wanted": release.python}
         yield knowledge.finding("python-version", _listed(environment, "python"), None, **values)
 
@@ -76,24 +81,10 @@ def _vllm(environment: Environment, release: Release, knowledge: Knowledge) -> I
         yield knowledge.skipped("release-matrix", "no_version", name="vllm")
         return
     evidence = _listed(environment, "vllm", "vllm-ascend")
-    values = {
-        "release": release,
-        "found": vllm,
-        "wanted": release.vllm,
-        "plugin": plugin,
-        "commits": plugin.dev,
-    }
-    if release.vllm is None:
-        if vllm.release[:2] != plugin.release[:2] and vllm.dev is None and plugin.dev is None:
-            values["wanted"] = plugin.base_version
-            yield knowledge.finding("vllm-mismatch", evidence, Severity.WARNING, **values)
-    elif not is_matching_pair(environment):
-        sure = vllm.dev is None and (plugin.dev or 0) <= _NEAR_TAG_COMMITS
-        advice = "vllm-mismatch" if plugin.dev is None else "vllm-mismatch-dev-build"
-        yield knowledge.finding(advice, evidence, None if sure else Severity.WARNING, **values)
+    yield from worded(shared_checks.vllm_mismatch(release, plugin, vllm), knowledge, evidence)
     if (claimed := (environment.variables or {}).get("VLLM_VERSION")) is not None:
         try:
-            stale = vllm.dev is None and _number(Version(claimed)) != _number(vllm)
+            stale = vllm.dev is None and not same_number(Version(claimed), vllm)
         except InvalidVersion:
             stale = True
         if stale:
@@ -132,16 +123,12 @@ def build(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
         yield knowledge.skipped("build-family", "no_family")
     elif environment.built_for is None:
         yield knowledge.skipped("build-family", "no_build_info")
-    elif environment.built_for is not environment.family:
-        wanted = environment.family.capabilities
-        yield knowledge.finding(
-            "built-for-another-family",
-            f"vllm-ascend: {environment.built_for}\nNPU: {environment.inventory.soc or environment.family}",
-            built=environment.built_for,
-            family=environment.family,
-            tag=f"v{release_of(environment) or 'VERSION'}{wanted.image_suffix}",
-            soc=wanted.build_soc_version,
+    else:
+        found = shared_checks.wrong_build(environment.built_for, environment.family, release_of(environment))
+        evidence = (
+            f"vllm-ascend: {environment.built_for}\nNPU: {environment.inventory.soc or environment.family}"
         )
+        yield from worded(found, knowledge, evidence)
 
 
 def rules(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
@@ -149,7 +136,8 @@ def rules(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
         if _holds(rule, environment):
             variables = {name: (environment.variables or {})[name] for name in rule.variables}
             evidence = [_listed(environment, *rule.versions), *(f"{k}={v}" for k, v in variables.items())]
-            evidence += [f"NPU: {environment.inventory.soc or environment.family}"] * bool(rule.families)
+            if rule.families:
+                evidence.append(f"NPU: {environment.inventory.soc or environment.family}")
             values = {name.replace("-", "_"): version for name, version in environment.versions.items()}
             yield knowledge.finding(rule, "\n".join(filter(None, evidence)), None, **values)
 
@@ -175,31 +163,18 @@ def known_faults(environment: Environment, knowledge: Knowledge) -> Iterator[Fin
     elif release is None:
         yield knowledge.skipped("known-faults", "no_version", name="vllm-ascend")
     else:
-        for fault in faults_for(environment.family, release.version, str(vllm) if vllm else None):
+        vllm_version = str(vllm) if vllm else None
+        for fault in faults_for(environment.family, release.version, vllm_version, among=knowledge.faults):
             # A fault of one graph mode troubles only those who choose that mode.
-            severity = Severity.WARNING if fault.fallbacks else Severity.INFO
+            of_one_mode = fault.graph_modes and not (fault.fallbacks or fault.env or fault.flags)
+            severity = Severity.INFO if of_one_mode else Severity.WARNING
             chip = environment.inventory.soc or environment.family
             evidence = f"{_listed(environment, 'vllm-ascend')}\nNPU: {chip}"
-            yield fault_finding(fault, evidence, severity, knowledge)
-
-
-def fault_finding(fault: KnownFault, evidence: str, severity: Severity, knowledge: Knowledge) -> Finding:
-    cure = [f"--fallback {operator}={tier.value}" for operator, tier in fault.fallbacks.items()]
-    cure += [f"--graph-mode {mode.name.lower()}" for mode in fault.graph_modes.values()]
-    advice = knowledge.advice["known-fault"].model_copy(update={"id": fault.id, "source": fault.source})
-    return knowledge.finding(advice, evidence, severity, reason=fault.reason, cure=" ".join(cure))
-
-
-def _number(version: Version) -> tuple[int, int, int]:
-    return version.major, version.minor, version.micro
+            yield knowledge.fault_finding(fault, evidence, severity)
 
 
 def _listed(environment: Environment, *names: str) -> str:
     return "\n".join(f"{name} {environment.versions[name]}" for name in names)
-
-
-_ENGINE = ("vllm", "vllm-ascend", "torch", "torch-npu")
-_MOST_LISTED = 12
 
 
 def present(
@@ -279,9 +254,9 @@ def _listed_differences(differences: Iterable[Difference], knowledge: Knowledge)
         problem = knowledge.phrase(why[0], arguments=why[1])
         lines.setdefault(difference.name, f"{difference.name}: {problem} ({', '.join(difference.places)})")
     listed = list(lines.values())
-    return "\n".join(
-        [*listed[:_MOST_LISTED], *[f"... +{len(listed) - _MOST_LISTED}"] * (len(listed) > _MOST_LISTED)]
-    )
+    if len(listed) > _MOST_LISTED:
+        listed[_MOST_LISTED:] = [f"... +{len(listed) - _MOST_LISTED}"]
+    return "\n".join(listed)
 
 
 def variables(
@@ -316,4 +291,7 @@ def recipe(options: LaunchOptions, knowledge: Knowledge) -> Iterator[Finding]:
 def _findings(problems: Iterable[Finding], evidence: str, knowledge: Knowledge) -> Iterator[Finding]:
     for problem in problems:
         advice = knowledge.advice["launch-check"].model_copy(update={"id": problem.id})
-        yield knowledge.finding(advice, evidence, problem.severity, message=problem.title, fix=problem.fix)
+        finding = knowledge.finding(
+            advice, evidence, problem.severity, message=problem.title, fix=problem.fix
+        )
+        yield replace(finding, aliases=problem.aliases)

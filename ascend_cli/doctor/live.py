@@ -103,6 +103,7 @@ def examine_host(
         launch = run_checks(
             {"recipe": partial(install_checks.recipe, options, knowledge)}, knowledge, on_start
         )
+        # The launch shares checks with the doctor, and one problem is reported once.
         said = {(finding.id, finding.severity) for finding in result.findings}
         result.findings += [
             finding for finding in launch.findings if (finding.id, finding.severity) not in said

@@ -5,20 +5,31 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from ascend_cli.base import output
 from ascend_cli.base.errors import UsageError
+from ascend_cli.base.files import FileFormat
 from ascend_cli.base.findings import Finding, Severity
 from ascend_cli.knowledge.load import Knowledge
 
 # pdsh and clush put the node's name before its line.
 _OBJECT = re.compile(r'^(?:[\w.-]+: )?(\{)\s*"', re.MULTILINE)
 _OURS = re.compile(r'"(?:findings|supported)"\s*:')
+_SAVE_AGAIN = "Save it again with `ascend doctor --json > node.json`."
+_MUST_MATCH = (
+    *("family", "built_for", "architecture"),
+    *("cann", "torch", "torch-npu", "vllm", "vllm-ascend", "ray"),
+    *("HCCL_OP_EXPANSION_MODE", "HCCL_BUFFSIZE", "HCCL_ALGO", "HCCL_DETERMINISTIC"),
+)
+_ADDRESSES = ("HCCL_IF_IP", "VLLM_HOST_IP")
+# These variables differ between nodes by design, so only whether they are set is compared.
+_PER_NODE = re.compile(r"HCCL_IF_IP|VLLM_HOST_IP|.*_SOCKET_IFNAME|.*VISIBLE_DEVICES|.*_RANK(_LOCAL)?")
+_ABSENT = "-"
 
 
 class Description(BaseModel):
-    """`Stack.to_json`, read back. Keys that a later version adds are ignored."""
+    """What `Environment.to_json` wrote. Keys that a later version adds are ignored."""
 
     name: str = ""
     architecture: str | None = None
@@ -36,6 +47,10 @@ class _Saved(BaseModel):
     findings: list[Finding] = []
 
 
+_DOCTOR_RESULT = FileFormat("saved result", output.SCHEMA, _Saved, _SAVE_AGAIN, version_key="schema")
+_SOC_RESULT = FileFormat("saved result", output.SCHEMA, Description, _SAVE_AGAIN, version_key="schema")
+
+
 @dataclass(frozen=True)
 class SavedNode:
     source: str
@@ -51,7 +66,8 @@ def take_saved(source: str, text: str) -> tuple[list[SavedNode], str]:
             data, end = json.JSONDecoder().raw_decode(text, found.start(1))
         except (ValueError, RecursionError):
             if re.match(r'\{\s*"schema"', text[found.start(1) :]) and _OURS.search(text, found.end()):
-                raise _unusable(source, "its JSON is cut short or damaged") from None
+                message = f"Cannot use {source}: its JSON is cut short or damaged."
+                raise UsageError(message, _SAVE_AGAIN) from None
             data, end = {}, found.end()
         ours = "schema" in data and data.keys() & {"findings", "supported"}
         nodes += _nodes(source, data) if ours else []
@@ -61,40 +77,17 @@ def take_saved(source: str, text: str) -> tuple[list[SavedNode], str]:
 
 
 def _nodes(source: str, data: Mapping[str, object]) -> list[SavedNode]:
-    if data["schema"] != output.SCHEMA:
-        raise _unusable(source, f"it has schema {data['schema']!r}, and this ascend reads {output.SCHEMA}")
-    try:
-        if "findings" not in data:
-            chips = data.get("chips")
-            count = len(chips) if isinstance(chips, list) else None
-            return [SavedNode(source, Description.model_validate({**data, "chips": count}))]
-        saved = _Saved.model_validate(data)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise _unusable(source, f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    if "findings" not in data:
+        chips = data.get("chips")
+        count = len(chips) if isinstance(chips, list) else None
+        return [SavedNode(source, _SOC_RESULT.parse({**data, "chips": count}, source))]
+    saved = _DOCTOR_RESULT.parse(data, source)
     first, *others = saved.hosts or [Description()]
     return [SavedNode(source, first, tuple(saved.findings)), *(SavedNode(source, other) for other in others)]
 
 
-def _unusable(source: str, why: str) -> UsageError:
-    return UsageError(
-        f"Cannot use {source}: {why}.", "Save it again with `ascend doctor --json > node.json`."
-    )
-
-
-_MUST_MATCH = (
-    *("family", "built_for", "architecture"),
-    *("cann", "torch", "torch-npu", "vllm", "vllm-ascend", "ray"),
-    *("HCCL_OP_EXPANSION_MODE", "HCCL_BUFFSIZE", "HCCL_ALGO", "HCCL_DETERMINISTIC"),
-)
-_ADDRESSES = ("HCCL_IF_IP", "VLLM_HOST_IP")
-# Their values differ by design, so only whether they are set is compared.
-_PER_NODE = re.compile(r"HCCL_IF_IP|VLLM_HOST_IP|.*_SOCKET_IFNAME|.*VISIBLE_DEVICES|.*_RANK(_LOCAL)?")
-_ABSENT = "-"
-
-
 def compare_nodes(nodes: Sequence[SavedNode], knowledge: Knowledge) -> Iterator[Finding]:
-    """Where they differ, then each node's own problems, with the nodes that share them."""
+    """Report where the nodes differ, and then each problem with the nodes that have it."""
     named = dict(zip(_labels(nodes), nodes, strict=True))
     facts = {label: _facts(node.description) for label, node in named.items()}
     if len(nodes) > 1:
@@ -116,7 +109,7 @@ def compare_nodes(nodes: Sequence[SavedNode], knowledge: Knowledge) -> Iterator[
 
 
 def _labels(nodes: Sequence[SavedNode]) -> list[str]:
-    """Files' names, since a container's own name says little; failing that, host names or numbers."""
+    """Name the nodes by file, since a container's name says little, or else by host name or number."""
     for labels in ([node.source for node in nodes], [node.description.name for node in nodes]):
         if len(set(labels) - {""}) == len(nodes):
             return labels
@@ -124,7 +117,7 @@ def _labels(nodes: Sequence[SavedNode]) -> list[str]:
 
 
 def _facts(node: Description) -> dict[str, Mapping[str, str] | None]:
-    """By kind. A kind that is None is not known for this node, and so is no difference."""
+    """Group a node's facts by kind. A kind that is not known is None, and makes no difference."""
     hardware = node.model_dump(exclude={"name", "versions", "variables"}, exclude_none=True)
     if node.chip_memory_mb:
         # The chips of one model differ by a few hundred MB.

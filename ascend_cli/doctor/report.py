@@ -14,6 +14,9 @@ from ascend_cli.knowledge.load import Knowledge
 Checks = Mapping[str, Callable[[], Iterable[Finding]]]
 
 _CANNOT_TELL = ("nothing-recognised", "no-progress")
+_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
+_MOST_SOURCES = 2
+_INDENT = "    "
 
 
 @dataclass
@@ -22,7 +25,7 @@ class DoctorReport:
     passed: list[str] = field(default_factory=list)
     """The checks that ran in full and found no problem."""
     hosts: list[Mapping[str, object]] = field(default_factory=list)
-    """What each machine runs on, as `Stack.to_json` gives it."""
+    """What each machine runs on, as `Environment.to_json` gives it."""
 
     @property
     def status(self) -> Exit:
@@ -52,11 +55,6 @@ def run_checks(
     return result
 
 
-_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
-_MOST_SOURCES = 2
-_INDENT = "    "
-
-
 def as_json(result: DoctorReport) -> dict[str, object]:
     return {
         "findings": [asdict(finding) for finding in result.findings],
@@ -66,7 +64,7 @@ def as_json(result: DoctorReport) -> dict[str, object]:
 
 
 def as_text(result: DoctorReport, knowledge: Knowledge) -> Text:
-    """Print it with `soft_wrap`, so that a command in it stays one line."""
+    """Render a report. Print the text with `soft_wrap`, so that a command in it stays one line."""
     blocks = [_finding(finding, knowledge) for finding in result.findings if finding.severity in _COLOURS]
     skipped: dict[str, list[Finding]] = {}
     for finding in result.findings:

@@ -6,7 +6,7 @@ minutes, and the next start would then fail in a way that looks new.
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,9 +17,9 @@ from ascend_cli.base.text import read_text, source_name
 from ascend_cli.hardware import npu_smi
 from ascend_cli.hardware.families import Family, family_of, soc_of
 from ascend_cli.hardware.host import Host
-from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Chip, Inventory
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Chip, Inventory, memory_in_use
 
-__all__ = ["Chip", "Inventory", "detect", "find_npu_smi", "read_saved"]
+__all__ = ["Chip", "Inventory", "detect", "find_npu_smi", "memory_in_use", "read_saved"]
 
 _MOST_SAVED_BYTES = 16 * 2**20
 _NPU_SMI_FOLDERS = ("/usr/local/bin", "/usr/local/sbin", "/usr/local/Ascend/driver/tools")
@@ -29,6 +29,9 @@ import torch, torch_npu
 devices = [torch_npu.npu.get_device_properties(i) for i in range(torch_npu.npu.device_count())]
 say([[device.name, device.total_memory // 2**20] for device in devices])
 """
+DEADLINE = 600.0
+_POLL = 2.0
+_SLACK = 0.02
 
 
 def detect(python: str | Path | None = None, host: Host | None = None) -> Inventory:
@@ -129,16 +132,6 @@ def _without_npu_smi(
         ),
         source="torch_npu",
     )
-
-
-DEADLINE = 600.0
-
-_POLL = 2.0
-_SLACK = 0.02
-
-
-def memory_in_use(chips: Iterable[Chip]) -> dict[str, int]:
-    return {chip.label: chip.memory_used_mb for chip in chips if chip.memory_used_mb is not None}
 
 
 def wait_until_free(

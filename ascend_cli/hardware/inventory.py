@@ -1,6 +1,7 @@
 """What is known of one host's chips."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ascend_cli.hardware.families import Family, Soc, typical_soc
@@ -39,9 +40,9 @@ class Holder:
 class Inventory:
     family: Family | None = None
     soc: Soc | None = None
-    """None where the source names only the family."""
+    """The chip's model, or None where the source names only the family."""
     chips: tuple[Chip, ...] = ()
-    """Those that a process started now would see, in the order of its device numbers."""
+    """The chips that a process started now would see, in the order of its device numbers."""
     hidden: tuple[Chip, ...] = ()
     holders: tuple[Holder, ...] = ()
     npu_ids: tuple[int, ...] = ()
@@ -53,6 +54,8 @@ class Inventory:
     missing: tuple[str, ...] = ()
     """One sentence for each thing that was looked for and not found."""
     notes: tuple[str, ...] = ()
+    visible_devices_error: str | None = None
+    """The sentence in `missing` that says what is wrong with ASCEND_RT_VISIBLE_DEVICES, if anything is."""
 
     @property
     def supported(self) -> bool | None:
@@ -71,7 +74,7 @@ class Inventory:
         return [holder for holder in self.holders if (holder.npu, holder.chip) == (chip.npu, chip.chip)]
 
     def restricted(self, visible_devices: str | None) -> "Inventory":
-        """As a process with this value of ASCEND_RT_VISIBLE_DEVICES sees it."""
+        """The inventory that a process sees with this value of ASCEND_RT_VISIBLE_DEVICES."""
         if visible_devices is None or not self.chips:
             return self
         wanted = [word.strip() for word in visible_devices.split(",")]
@@ -81,14 +84,19 @@ class Inventory:
         if not by_number.keys() >= set(wanted) and by_physical.keys() >= set(wanted):
             by_number = by_physical
         seen: list[Chip] = []
-        missing = list(self.missing)
+        error = None
         for word in wanted:
             if word not in by_number or by_number[word] in seen:
-                missing.append(
+                error = (
                     f"{VISIBLE_DEVICES}={visible_devices} is read only up to {word!r}: it takes distinct "
                     f"device numbers from 0 to {len(self.chips) - 1}, whatever ids npu-smi shows."
                 )
                 break
             seen.append(by_number[word])
         hidden = tuple(chip for chip in self.chips if chip not in seen)
-        return replace(self, chips=tuple(seen), hidden=hidden, missing=tuple(missing))
+        missing = (*self.missing, error) if error else self.missing
+        return replace(self, chips=tuple(seen), hidden=hidden, missing=missing, visible_devices_error=error)
+
+
+def memory_in_use(chips: Iterable[Chip]) -> dict[str, int]:
+    return {chip.label: chip.memory_used_mb for chip in chips if chip.memory_used_mb is not None}

@@ -1,109 +1,168 @@
-"""The one table of faults known for a chip and a release of vllm-ascend, each with its workaround."""
+"""Known faults as a launch needs them: where each applies, and how to work around it.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+The entries are in `data/05-faults.yaml` and in users' knowledge files; `schema.FaultEntry` gives their form.
+Every launch reads ours, so this module does that without the schema, whose pydantic models are slow to build.
+"""
 
-from packaging.specifiers import SpecifierSet
+import functools
+import json
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
+from ascend_cli.base.folders import config_folder
+from ascend_cli.base.secrets import redact_argv, redact_env
 from ascend_cli.hardware.families import Family
+from ascend_cli.knowledge.snapshot import FAULTS_FILE, read_bundled
+from ascend_cli.knowledge.versions import within
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Tier
 
-_UPSTREAM = "https://github.com/vllm-project/vllm-ascend"
-_310P = (Family.P310,)
+# The keys of an entry that list the ways in which the doctor recognises the fault.
+SYMPTOMS = ("signatures", "rules", "advice")
 
 
 @dataclass(frozen=True)
 class KnownFault:
     id: str
-    families: tuple[Family, ...]
-    # Of vllm-ascend; any one of them may match.
-    releases: tuple[str, ...]
     reason: str
+    """The English title."""
     source: str
-    # By name, or by a glob over the catalogue.
+    aliases: tuple[str, ...] = ()
+    families: tuple[Family, ...] = ()
+    releases: tuple[str, ...] = ()
+    vllm: str | None = None
+    speculation: str | None = None
     fallbacks: Mapping[str, Tier] = field(default_factory=dict)
     graph_modes: Mapping[GraphMode, GraphMode] = field(default_factory=dict)
-    # Set where the fault comes from pairing the release with a vLLM that it was not made for.
-    vllm: str | None = None
-    # Set where it takes this method of speculative decoding.
-    speculation: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    flags: Mapping[str, Any] = field(default_factory=dict)
 
-    def applies(self, family: Family | None, release: str | None, vllm: str | None) -> bool:
-        """An unknown release is taken to have the fault."""
-        if family not in self.families or (self.vllm and not (vllm and _within(vllm, self.vllm))):
-            return False
-        return release is None or any(_within(release, versions) for versions in self.releases)
+    @classmethod
+    def from_entry(cls, entry: Mapping[str, Any]) -> "KnownFault":
+        """Read an entry that is known to be valid."""
+        workaround, releases = entry.get("workaround", {}), entry.get("releases", ())
+        symptoms = (symptom.get("id", entry["id"]) for key in SYMPTOMS for symptom in entry.get(key, ()))
+        ids = dict.fromkeys([entry["id"], *entry.get("aliases", ()), *symptoms])
+        return cls(
+            id=entry["id"],
+            reason=entry["en"]["title"],
+            source=entry["source"],
+            aliases=tuple(ids)[1:],
+            families=tuple(map(Family, entry.get("families", ()))),
+            releases=(releases,) if isinstance(releases, str) else tuple(releases),
+            vllm=entry.get("vllm"),
+            speculation=entry.get("speculation"),
+            fallbacks={name: Tier(tier) for name, tier in workaround.get("fallbacks", {}).items()},
+            graph_modes={GraphMode(a): GraphMode(b) for a, b in workaround.get("graph_modes", {}).items()},
+            env=workaround.get("env", {}),
+            flags=workaround.get("flags", {}),
+        )
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        return (self.id, *self.aliases)
+
+    @property
+    def has_workaround(self) -> bool:
+        return bool(self.fallbacks or self.graph_modes or self.env or self.flags)
+
+    @property
+    def options(self) -> str:
+        """The options of `ascend serve` that equal the workaround, quoted for a shell and without secrets."""
+        words = []
+        for name, tier in self.fallbacks.items():
+            words += ["--fallback", f"{name}={tier.value}"]
+        for mode in dict.fromkeys(self.graph_modes.values()):
+            words += ["--graph-mode", mode.value]
+        for name, value in redact_env(self.env).items():
+            words += ["--env", f"{name}={value}"]
+        if self.flags:
+            words.append("--")
+            words += redact_argv([word for item in self.flags.items() for word in _flag_words(*item)])
+        return shlex.join(words)
+
+    @property
+    def scope(self) -> str:
+        """Where it applies, in words that need no translation. Empty for a fault of every launch."""
+        parts = {
+            "": "/".join(self.families),
+            "vllm-ascend": " | ".join(filter(None, self.releases)),
+            "vLLM": self.vllm,
+            "method": self.speculation,
+        }
+        return "; ".join(f"{name} {value}".strip() for name, value in parts.items() if value)
+
+    def applies(
+        self, family: Family | None, release: str | None, vllm: str | None, speculation: str | None
+    ) -> bool:
+        """An unknown release is taken to have the fault. An unknown family or vLLM is not."""
+        return (
+            (not self.families or family in self.families)
+            and (not self.vllm or (vllm is not None and within(vllm, self.vllm)))
+            and self.speculation in (None, speculation)
+            and (release is None or not self.releases or any(within(release, r) for r in self.releases))
+        )
 
 
-def _within(version: str, versions: str) -> bool:
-    return SpecifierSet(versions).contains(version, prereleases=True)
+def _flag_words(name: str, value: object) -> list[str]:
+    name = name.lstrip("-")
+    if isinstance(value, bool):
+        return [f"--{name}" if value else f"--no-{name}"]
+    values = value if isinstance(value, list) else [value]
+    return [f"--{name}", *(item if isinstance(item, str) else json.dumps(item) for item in values)]
 
 
-KNOWN_FAULTS: tuple[KnownFault, ...] = (
-    KnownFault(
-        "310p-sampling-hang",
-        _310P,
-        # 0.18.0 draws the noise on the CPU. The V2 runner of 0.35.0rc1 draws it on the device again, and the
-        # releases between 0.25 and that one have not been read.
-        ("<0.18.0.dev0", ">=0.18.0.dev0,<=0.18.0rc1", ">=0.26.dev0"),
-        "On 310P exponential_ can stall its stream, so that requests with a temperature hang",
-        f"{_UPSTREAM}/pull/8017",
-        {"aten::exponential_": Tier.HOST},
-    ),
-    KnownFault(
-        "310p-no-triton",
-        _310P,
-        (">=0.19.dev0,<0.23.dev0",),
-        "Triton cannot compile for 310P (Cannot find option named 'Ascend310P3')",
-        f"{_UPSTREAM}/issues/7423",
-        {"triton::*": Tier.TORCH, "triton::_compute_slot_mapping_kernel": Tier.TORCH},
-    ),
-    KnownFault(
-        "310p-rejection-sampler-noise",
-        _310P,
-        (">=0.18.0,<0.23.dev0",),
-        "On 310P the rejection sampler of speculative decoding still calls exponential_ on the device",
-        f"{_UPSTREAM}/pull/8017",
-        {"sampler::rejection_sample": Tier.TORCH},
-    ),
-    KnownFault(
-        "rejection-sample-signature",
-        (Family.P310, Family.A2, Family.A3, Family.A5),
-        ("<0.20.2.dev0",),
-        "This vLLM passes synthetic_mode to rejection_sample, which this vllm-ascend does not accept",
-        f"{_UPSTREAM}/pull/8899",
-        {"sampler::rejection_sample": Tier.TORCH},
-        vllm=">=0.20.dev0",
-    ),
-    KnownFault(
-        "310p-full-graphs",
-        _310P,
-        (">=0",),
-        "On 310P a full graph holds attention for decoding only, so a short prompt that replays it gives "
-        "wrong tokens",
-        "vllm-ascend 0.23.0 on the virtual NPU; see docs/tiers.md",
-        graph_modes={GraphMode.FULL: GraphMode.FULL_DECODE_ONLY},
-    ),
-    KnownFault(
-        "310p-ngram-graphs",
-        _310P,
-        # Up to 0.19.1rc1 only steps without drafts replay a graph. 0.35.0rc1 refuses the method on 310P.
-        (">=0.20.dev0",),
-        "On 310P a full graph is captured for one token a request and replayed on a request's n-gram drafts, "
-        "which gives wrong tokens; piecewise graphs fail to capture",
-        "vllm-ascend 0.23.0 on the virtual NPU; see docs/tiers.md",
-        graph_modes={mode: GraphMode.NONE for mode in GraphMode if mode is not GraphMode.NONE},
-        speculation="ngram",
-    ),
-)
+def user_files() -> tuple[Path, ...]:
+    """The knowledge files in the user's config folder."""
+    folder = config_folder() / "doctor"
+    return tuple(sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]))
+
+
+def known_faults() -> tuple[KnownFault, ...]:
+    """Our faults, then the user's, whose workarounds therefore win. A broken file raises UsageError."""
+    return _with_files(user_files())
+
+
+@functools.cache
+def bundled_faults() -> tuple[KnownFault, ...]:
+    return tuple(map(KnownFault.from_entry, read_bundled(FAULTS_FILE)["faults"]))
+
+
+@functools.cache
+def _with_files(paths: Sequence[Path]) -> tuple[KnownFault, ...]:
+    """The files are read once, so that all launches of one run get the same workarounds."""
+    if not paths:
+        return bundled_faults()
+    from ascend_cli.knowledge.schema import KNOWLEDGE_FILE
+
+    own = merge_faults(entry.known for path in paths for entry in KNOWLEDGE_FILE.load(path).faults)
+    merged = merge_faults([*own, *bundled_faults()])
+    return (*merged[len(own) :], *merged[: len(own)])
+
+
+def merge_faults(faults: Iterable[KnownFault]) -> tuple[KnownFault, ...]:
+    """A fault replaces each later one that shares an id with it, and takes over that one's ids."""
+    kept: list[KnownFault] = []
+    for fault in faults:
+        index = next((i for i, earlier in enumerate(kept) if set(earlier.ids) & set(fault.ids)), None)
+        if index is None:
+            kept.append(fault)
+        else:
+            ids = dict.fromkeys([*kept[index].ids, *fault.ids])
+            kept[index] = replace(kept[index], aliases=tuple(ids)[1:])
+    return tuple(kept)
 
 
 def faults_for(
-    family: Family | None, release: str | None, vllm: str | None = None, speculation: str | None = None
+    family: Family | None,
+    release: str | None,
+    vllm: str | None = None,
+    speculation: str | None = None,
+    among: Iterable[KnownFault] | None = None,
 ) -> list[KnownFault]:
-    return [
-        fault
-        for fault in KNOWN_FAULTS
-        if fault.applies(family, release, vllm) and fault.speculation in (None, speculation)
-    ]
+    """The faults that a launch has, of `among` or else of `known_faults()`."""
+    faults = known_faults() if among is None else among
+    return [fault for fault in faults if fault.applies(family, release, vllm, speculation)]

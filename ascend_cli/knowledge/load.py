@@ -4,45 +4,28 @@ import functools
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 from typing import TypeVar
 
-import yaml
-from pydantic import ValidationError
-
-from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import Certainty, Finding, Severity
-from ascend_cli.base.folders import config_folder
-from ascend_cli.base.names import choose, nearest
+from ascend_cli.base.names import choose
 from ascend_cli.base.secrets import redact
-from ascend_cli.base.text import read_text
-from ascend_cli.knowledge.schema import Advice, CodeGroup, KnowledgeFile, Rule, Signature
+from ascend_cli.knowledge.faults import KnownFault, merge_faults, user_files
+from ascend_cli.knowledge.schema import (
+    KNOWLEDGE_FILE,
+    Advice,
+    CodeGroup,
+    FaultEntry,
+    FaultSignature,
+    KnowledgeFile,
+    Rule,
+    Signature,
+    Wording,
+)
+from ascend_cli.knowledge.snapshot import DATA
 
-
-class Language(str, Enum):
-    EN = "en"
-    ZH = "zh"
-
-
-_NAMES = {"en": Language.EN, "zh": Language.ZH, "english": Language.EN, "chinese": Language.ZH}
-_ALSO = {"cn": Language.ZH, "中文": Language.ZH}
-
-
-def choose_language(typed: str | None = None) -> Language:
-    """The language that `--lang` names, else the locale's."""
-    if typed is not None:
-        name = re.split(r"[-_.]", typed)[0]
-        return _ALSO.get(name.lower()) or choose(name, _NAMES, "language")
-    names = (os.environ.get(variable) for variable in ("LC_ALL", "LC_MESSAGES", "LANG"))
-    return Language.ZH if next(filter(None, names), "").lower().startswith("zh") else Language.EN
-
-
-DATA = Path(__file__).with_name("data")
-
-_MOST_BYTES = 2**20
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NAME = re.compile(r"\{([a-z_]+)\}")
 _OPTIONAL = re.compile(r"\[\[(.*?)\]\]", re.DOTALL)
 # Our own files cite vllm-ascend's issues as `#N`, its pull requests as `!N`, and others' as `owner/name#N`.
@@ -55,13 +38,32 @@ _PAGES = {
     "@versions": "docs/source/community/versioning_policy.md",
 }
 _PAGES_AT = f"https://github.com/{_UPSTREAM}/blob/182b75ea84ff13ece27b57391331ef8935410aea"
+A = TypeVar("A", bound=Advice | FaultEntry)
 
-A = TypeVar("A", bound=Advice)
+
+class Language(str, Enum):
+    EN = "en"
+    ZH = "zh"
+
+
+_NAMES = {"en": Language.EN, "zh": Language.ZH, "english": Language.EN, "chinese": Language.ZH}
+_ALSO = {"cn": Language.ZH, "中文": Language.ZH}
+
+
+def choose_language(typed: str | None = None, environ: Mapping[str, str] = os.environ) -> Language:
+    """The language that `--lang` names, else the locale's."""
+    if typed is not None:
+        name = re.split(r"[-_.]", typed)[0]
+        return _ALSO.get(name.lower()) or choose(name, _NAMES, "language")
+    names = (environ.get(variable) for variable in ("LC_ALL", "LC_MESSAGES", "LANG"))
+    return Language.ZH if next(filter(None, names), "").lower().startswith("zh") else Language.EN
 
 
 @dataclass(frozen=True)
 class Knowledge:
     language: Language
+    faults: tuple[KnownFault, ...]
+    fault_entries: Mapping[str, FaultEntry]
     signatures: Mapping[str, Signature]
     rules: Mapping[str, Rule]
     knock_on: tuple[str, ...]
@@ -77,7 +79,11 @@ class Knowledge:
     ) -> Finding:
         if isinstance(advice, str):
             advice = self.advice[advice]
-        wording = (advice.zh if self.language is Language.ZH else None) or advice.en
+        wording = self._wording(advice)
+        fix = _fill(wording.fix, values)
+        fault = self._fault_with(advice.id)
+        if fault and fault.has_workaround and isinstance(advice, FaultSignature):
+            fix = f"{fix} {self.phrase('workaround', cure=fault.options, scope=fault.scope)}".strip()
         cause = _fill(wording.cause, values)
         if advice.certainty in (Certainty.INFERRED, Certainty.UNRESOLVED):
             cause = f"{cause} {self.phrase(advice.certainty.value)}".strip()
@@ -87,11 +93,31 @@ class Knowledge:
             title=_fill(wording.title, values),
             evidence=redact(evidence),
             cause=cause,
-            fix=_fill(wording.fix, values),
+            fix=fix,
             source=links(advice.source),
             certainty=advice.certainty,
             timeout=advice.timeout,
+            aliases=self.aliases(advice.id),
         )
+
+    def fault_finding(self, fault: KnownFault, evidence: str, severity: Severity) -> Finding:
+        """The finding for a machine or a run that has a known fault."""
+        entry = self.fault_entries[fault.id]
+        own = self._wording(entry)
+        facts = {"id": fault.id, "source": fault.source, "certainty": entry.certainty}
+        advice = self.advice["known-fault"].model_copy(update=facts)
+        # A title may name parts of a log line in `[[ ]]`, and there is no log line here.
+        finding = self.finding(advice, evidence, severity, reason=_fill(own.title, {}), cure=fault.options)
+        return replace(
+            finding,
+            cause=f"{_fill(own.cause, {})} {finding.cause}".strip(),
+            fix=f"{_fill(own.fix, {})} {finding.fix if fault.has_workaround else ''}".strip(),
+        )
+
+    def aliases(self, finding_id: str) -> tuple[str, ...]:
+        """The other ids of the known fault that has this id, if there is one."""
+        fault = self._fault_with(finding_id)
+        return tuple(name for name in fault.ids if name != finding_id) if fault else ()
 
     def skipped(self, check: str, reason: str, /, **values: object) -> Finding:
         """A check that could not run. `reason` names a phrase."""
@@ -103,15 +129,21 @@ class Knowledge:
         return self.phrase(f"check_{check.replace('-', '_')}")
 
     def follows_from(self, finding_id: str) -> tuple[str, ...]:
+        """The ids of the findings that this one explains, with their aliases."""
         known = self.advice.get(finding_id) or self.rules.get(finding_id) or self.signatures.get(finding_id)
-        return known.explains if known else ()
+        explained = known.explains if known else ()
+        return tuple(name for other in explained for name in (other, *self.aliases(other)))
+
+    def _fault_with(self, finding_id: str) -> KnownFault | None:
+        return next((fault for fault in self.faults if finding_id in fault.ids), None)
+
+    def _wording(self, entry: Advice | FaultEntry) -> Wording:
+        return (entry.zh if self.language is Language.ZH else None) or entry.en
 
 
 def load(language: Language, extra: Sequence[Path] = ()) -> Knowledge:
-    """`extra` files, then those in the user's `doctor` folder, then ours. The first entry with an id wins."""
-    folder = config_folder() / "doctor"
-    added = [*extra, *sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")])]
-    return _merged(language, [*map(_read, added), *_bundled()])
+    """Read the `extra` files, then the user's folder, then our files. The first entry with an id wins."""
+    return _merged(language, [*map(KNOWLEDGE_FILE.load, [*extra, *user_files()]), *_bundled()])
 
 
 def bundled(language: Language) -> Knowledge:
@@ -129,13 +161,20 @@ def links(source: str) -> str:
 
 
 def _merged(language: Language, files: Sequence[KnowledgeFile]) -> Knowledge:
+    # A fault that a user replaces keeps its signatures, rules and advice, which then lead to the user's.
+    parts: list[KnowledgeFile | FaultEntry] = []
+    for file in files:
+        parts += [file, *file.faults]
+    faults = [entry for file in files for entry in file.faults]
     return Knowledge(
         language,
-        signatures=_by_id(entry for file in files for entry in file.signatures),
-        rules=_by_id(entry for file in files for entry in file.rules),
+        faults=merge_faults(entry.known for entry in faults),
+        fault_entries=_by_id(faults),
+        signatures=_by_id(entry for part in parts for entry in part.signatures),
+        rules=_by_id(entry for part in parts for entry in part.rules),
         knock_on=tuple(pattern for file in files for pattern in file.knock_on),
         code_groups=_by_id(entry for file in files for entry in file.code_groups),
-        advice=_by_id(entry for file in files for entry in file.advice),
+        advice=_by_id(entry for part in parts for entry in part.advice),
         phrases={name: texts for file in reversed(files) for name, texts in file.phrases.items()},
     )
 
@@ -149,30 +188,7 @@ def _by_id(entries: Iterable[A]) -> dict[str, A]:
 
 @functools.cache
 def _bundled() -> tuple[KnowledgeFile, ...]:
-    return tuple(_read(path) for path in sorted(DATA.glob("*.yaml")))
-
-
-def _read(path: Path) -> KnowledgeFile:
-    fix = "The form of a knowledge file is in docs/doctor.md."
-    try:
-        return KnowledgeFile.model_validate(yaml.load(read_text(path, _MOST_BYTES), _LOADER))
-    except yaml.YAMLError as error:
-        raise UsageError(f"{path} is not valid YAML: {' '.join(str(error).split())}", fix) from None
-    except ValidationError as error:
-        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        place = ".".join(map(str, first["loc"])) or "the whole file"
-        if first["type"] != "extra_forbidden":
-            raise UsageError(f"{path}: {place}: {first['msg']}.", fix) from None
-        keys = [
-            *KnowledgeFile.model_fields,
-            *Signature.model_fields,
-            *Rule.model_fields,
-            "title",
-            "cause",
-            "fix",
-        ]
-        near = nearest(str(first["loc"][-1]), keys)
-        raise UsageError(f"{path}: unknown key {place}.", f"Did you mean {near}?" if near else fix) from None
+    return tuple(KNOWLEDGE_FILE.load(path) for path in sorted(DATA.glob("*.yaml")))
 
 
 def _fill(template: str, values: Mapping[str, object]) -> str:

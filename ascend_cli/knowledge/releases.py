@@ -1,33 +1,68 @@
-"""The releases of vllm-ascend that we know, and what each was built against.
+"""The releases of vllm-ascend, as `data/releases/releases.yaml` lists them.
 
-Sources: each wheel's METADATA, and docs/source/community/versioning_policy.md in vllm-ascend's repository.
+Code asks a release for a named feature, and never compares its version with a range of its own.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+from typing import Any
 
-from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.names import choose
+from ascend_cli.knowledge.snapshot import RELEASES_FILE, read_bundled
+from ascend_cli.knowledge.versions import parse_version, within
+
+FOLDER = RELEASES_FILE.parent
 
 
-def within(version: Version, versions: str) -> bool:
-    """By the number alone: 0.21.0rc1, and a build from its branch, are within `>=0.21`."""
-    return SpecifierSet(versions).contains(version.base_version, prereleases=True)
+class Feature(str, Enum):
+    """Something that is true of some releases, and that changes a plan or a check."""
+
+    CURRENT_FLAGS = "current_flags"
+    """The release takes the flags that ascend writes."""
+    DEFAULT_GRAPHS = "default_graphs"
+    """Its graphs work well enough to be the default."""
+    STREAM_BUDGET = "stream_budget"
+    """It limits piecewise capture sizes to the streams of the device."""
+    FULL_BECOMES_NONE = "full_becomes_none"
+    """It turns the graph mode FULL into NONE."""
+    FULL_AND_PIECEWISE = "full_and_piecewise"
+    """It keeps that graph mode, which other releases turn into PIECEWISE."""
+    QUIET_ENDPOINTS = "quiet_endpoints"
+    """Its vLLM takes --disable-access-log-for-endpoints."""
+    LOG_PATH = "log_path"
+    """It writes a log of its own, to the config key `ascend_log_path`."""
+    SOC_9363 = "soc_9363"
+    """`check_ascend_device_type` in its utils.py accepts Ascend910_9363."""
+    V2_RUNNER_ONLY = "v2_runner_only"
+    """It has only vLLM's V2 model runner."""
+    ACCEPTS_LAUNCH_BLOCKING = "accepts_launch_blocking"
+    """It does not refuse ASCEND_LAUNCH_BLOCKING=1 together with graphs."""
 
 
 @dataclass(frozen=True)
 class Release:
-    """For a release that is not in the matrix, only `version` is filled in."""
-
     version: str
+    # What it was made for. These are None for a version that has no entry.
     vllm: str | None = None
     cann: str | None = None
     torch: str | None = None
     torch_npu: str | None = None
     triton_ascend: str | None = None
     python: str | None = None
+    features: frozenset[Feature] = frozenset()
+    later_builds_add: frozenset[Feature] = frozenset()
+    """The further features of unlisted versions whose number lies between this release's and the next."""
+    config_schema: Path | None = None
+    """The generated file of its config keys and environment variables."""
+    moved_variables: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The environment variables that became keys of --additional-config in this release."""
+    virtual_pythons: tuple[str, ...] = ()
+    """The Python versions of its virtual engine, oldest first. Without any, it has no virtual engine."""
 
     @property
     def is_known(self) -> bool:
@@ -37,49 +72,37 @@ class Release:
     def number(self) -> str:
         return Version(self.version).base_version
 
+    def has(self, feature: Feature) -> bool:
+        return feature in self.features
+
     def within(self, versions: str) -> bool:
-        return within(Version(self.version), versions)
-
-    @property
-    def has_stream_budget(self) -> bool:
-        return self.within(">=0.11,<0.21")
-
-    @property
-    def has_full_and_piecewise(self) -> bool:
-        return self.within(">=0.21")
+        """For a range that a user wrote, such as a recipe's."""
+        return within(self.version, versions)
 
     def __str__(self) -> str:
         return self.version
 
 
-_PY_39_311, _PY_310_311, _PY_310_312 = ">=3.9,<3.12", ">=3.10,<3.12", ">=3.10,<3.13"
+def _release(entry: dict[str, Any]) -> Release:
+    """An unknown key or feature raises, so any test finds a mistake in the file."""
+    rest = dict(entry)
+    made_for, schema = rest.pop("made_for"), rest.pop("config_schema", None)
+    return Release(
+        features=frozenset(map(Feature, rest.pop("features"))),
+        later_builds_add=frozenset(map(Feature, rest.pop("later_builds_add", ()))),
+        config_schema=FOLDER / schema if schema else None,
+        virtual_pythons=tuple(rest.pop("virtual_pythons", ())),
+        **made_for,
+        **rest,
+    )
 
-RELEASES: tuple[Release, ...] = (
-    Release("0.35.0rc1", "0.35.0", "9.2.1", "2.13.0", "2.13.0.post1", "3.6.0", ">=3.10"),
-    Release("0.25.1rc1", "0.25.1", "9.0.1", "2.10.0", "2.10.0.post2", "3.2.1", _PY_310_312),
-    Release("0.24.0rc1", "0.24.0", "9.0.1", "2.10.0", "2.10.0.post2", "3.2.1", _PY_310_312),
-    Release("0.23.0", "0.23.0", "9.1.0", "2.10.0", "2.10.0.post4", "3.2.2", _PY_310_312),
-    Release("0.23.0rc1", "0.23.0", "9.0.1", "2.10.0", "2.10.0.post2", "3.2.1", _PY_310_312),
-    Release("0.22.1rc1", "0.22.1", "9.0.0", "2.10.0", "2.10.0", "3.2.1", _PY_310_312),
-    Release("0.21.0rc1", "0.21.0", "9.0.0", "2.10.0", "2.10.0", "3.2.1", _PY_310_312),
-    Release("0.20.2rc1", "0.20.2", "9.0.0", "2.10.0", "2.10.0", "3.2.1", _PY_310_311),
-    Release("0.19.1rc1", "0.19.1", "8.5.1", "2.9.0", "2.9.0", "3.2.0", _PY_310_311),
-    Release("0.18.0", "0.18.0", "8.5.1", "2.9.0", "2.9.0", "3.2.0", _PY_310_311),
-    Release("0.18.0rc1", "0.18.0", "8.5.1", "2.9.0", "2.9.0", "3.2.0", _PY_310_311),
-    Release("0.17.0rc1", "0.17.0", "8.5.1", "2.9.0", "2.9.0", "3.2.0", _PY_310_311),
-    Release("0.16.0rc1", "0.16.0", "8.5.1", "2.9.0", "2.9.0", "3.2.0", _PY_310_311),
-    Release("0.15.0rc1", "0.15.0", "8.5.0", "2.9.0", "2.9.0", "3.2.0", _PY_310_311),
-    Release("0.14.0rc1", "0.14.1", "8.5.0", "2.9.0", "2.9.0", "3.2.0", _PY_310_311),
-    Release("0.13.0", "0.13.0", "8.5.0", "2.8.0", "2.8.0.post2", "3.2.0", _PY_310_311),
-    Release("0.13.0rc1", "0.13.0", "8.3.RC2", "2.8.0", "2.8.0", None, _PY_310_311),
-    Release("0.12.0rc1", "0.12.0", "8.3.RC2", "2.8.0", "2.8.0", None, _PY_310_311),
-    Release("0.11.0", "0.11.0", "8.3.RC2", "2.7.1", "2.7.1.post1", None, _PY_39_311),
-    Release("0.10.2rc1", "0.10.2", "8.2.RC1", "2.7.1", "2.7.1.dev20250724", None, _PY_39_311),
-    Release("0.10.1rc1", "0.10.1", "8.2.RC1", "2.7.1", "2.7.1.dev20250724", None, _PY_39_311),
-    Release("0.10.0rc1", "0.10.0", "8.2.RC1", "2.7.1", "2.7.1.dev20250724", None, _PY_39_311),
-    Release("0.9.1", "0.9.1", "8.2.RC1", "2.5.1", "2.5.1.post1", None, _PY_39_311),
-)
-DEFAULT_RELEASE = "0.23.0"
+
+_TABLE = read_bundled(RELEASES_FILE)
+
+RELEASES = tuple(sorted(map(_release, _TABLE["releases"]), key=lambda r: Version(r.version), reverse=True))
+"""The newest release comes first."""
+DEFAULT_RELEASE: str = _TABLE["default"]
+MOVED_VARIABLES = {name: key for release in RELEASES for name, key in release.moved_variables.items()}
 
 
 def known_release(typed: str) -> Release:
@@ -88,11 +111,17 @@ def known_release(typed: str) -> Release:
 
 
 def installed_release(version: str) -> Release:
-    """The matrix's entry for an installed version, or a bare one where it has none."""
-    try:
-        parsed = Version(version)
-    except InvalidVersion:
+    """The entry of an installed version. One that has none takes the features of the release before it."""
+    if (parsed := parse_version(version)) is None:
         raise UsageError(
             f"vllm-ascend gives its version as {version!r}, which is no version.", "Reinstall vllm-ascend."
-        ) from None
-    return next((r for r in RELEASES if r.version == parsed.public), Release(str(parsed)))
+        )
+    if listed := next((r for r in RELEASES if r.version == parsed.public), None):
+        return listed
+    number = Version(parsed.base_version)
+    before = next((r for r in RELEASES if Version(r.number) <= number), None)
+    if before is None:
+        return Release(str(parsed))
+    if Version(before.number) == number:
+        return Release(str(parsed), features=before.features, config_schema=before.config_schema)
+    return Release(str(parsed), features=before.features | before.later_builds_add)

@@ -7,15 +7,19 @@ import functools
 import re
 from dataclasses import dataclass
 from enum import Enum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
 
+from ascend_cli.base.files import FileFormat
 from ascend_cli.base.findings import Certainty, Severity
 from ascend_cli.hardware.families import Family
-from ascend_cli.knowledge.releases import within
+from ascend_cli.knowledge.faults import SYMPTOMS, KnownFault
+from ascend_cli.knowledge.versions import within
+from ascend_runtime.graph_rules import GraphMode
+from ascend_runtime.plan import Tier
 
 _PART = re.compile(r"(\.\.\.|\{[a-z_]+(?::[^{}]+)?\})")
 _WORD = r"[\w.-]{1,120}"
@@ -41,7 +45,7 @@ class Pattern:
         return _compiled(self.expression).search(line)
 
 
-# Compiled on first use: most patterns never meet their needle.
+# A pattern is compiled on first use, since most never meet their needle.
 _compiled = functools.cache(re.compile)
 
 
@@ -88,9 +92,33 @@ def _usable(pattern: str) -> str:
 
 
 def _range(versions: str) -> str:
-    return str(SpecifierSet(versions))
+    SpecifierSet(versions)
+    return versions
 
 
+def _operator(name: str) -> str:
+    if not re.fullmatch(r"[^\s:]+::[^\s:]+", name):
+        raise ValueError(f"{name!r} is not the whole name of an operator, such as aten::exponential_")
+    return name
+
+
+def _variable_value(value: object) -> object:
+    """YAML reads `1` and `true` as a number and a boolean, but a variable holds text."""
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _flags(flags: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for name, value in flags.items():
+        if not re.fullmatch(r"-{0,2}[A-Za-z][\w.-]*", name):
+            raise ValueError(f"{name!r} is not the name of a flag")
+        if value is None:
+            raise ValueError(f"{name} needs a value, since a workaround never removes a user's flag")
+        if re.search(r"enforce.eager|cudagraph.mode", f"{name} {value}"):
+            raise ValueError(f"{name} chooses a graph mode, which belongs in `graph_modes`")
+    return flags
+
+
+Id = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_.-]*$")]
 Patterns = Annotated[tuple[Annotated[str, AfterValidator(_usable)], ...], BeforeValidator(_listed)]
 VersionRange = Annotated[str, AfterValidator(_range)]
 
@@ -108,7 +136,7 @@ class Wording(Strict):
 
 
 class Advice(Strict):
-    id: Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_.-]*$")]
+    id: Id
     severity: Severity = Severity.ERROR
     certainty: Certainty = Certainty.STATED
     source: str
@@ -122,14 +150,14 @@ class Advice(Strict):
     zh: Wording | None = None
 
     def applies(self, family: Family | None, release: Version | None) -> bool:
-        """What is not known rules nothing out."""
+        """A family or a release that is not known does not rule the entry out."""
         if self.families and family and family not in self.families:
             return False
         return release is None or within(release, self.releases)
 
 
 class Role(str, Enum):
-    """In order of their claim to be the root cause."""
+    """What a log line means. The roles are in order of their claim to be the root cause."""
 
     FAULT = "fault"
     WAITING = "waiting"
@@ -141,7 +169,7 @@ class Role(str, Enum):
 class Signature(Advice):
     match: Annotated[Patterns, Field(min_length=1)]
     hints: Patterns = ()
-    """Weaker than `match`: they count when the log holds nothing more definite."""
+    """Patterns that are weaker than `match`, and count only when the log holds nothing more definite."""
     near: Patterns = ()
     anywhere: Patterns = ()
     unless: Patterns = ()
@@ -151,7 +179,7 @@ class Signature(Advice):
     not_in_warnings: bool = False
     """Whether the text means nothing on a line that was logged as a warning or below."""
     survivable: bool = False
-    """Only a warning when the server came up afterwards."""
+    """Whether the finding is only a warning if the server came up afterwards."""
 
     @property
     def patterns(self) -> tuple[str, ...]:
@@ -162,9 +190,9 @@ class Rule(Advice):
     """A combination of installed versions and variables. All that it names must be known, and fit."""
 
     versions: dict[str, VersionRange] = {}
-    """By package name, or `driver`, `cann`, `nnal`, `python`."""
+    """A range for each package, or for `driver`, `cann`, `nnal`, `python`."""
     variables: dict[str, re.Pattern[str]] = {}
-    """Each is matched against the whole value."""
+    """A regular expression for each environment variable, which must match its whole value."""
 
 
 class CodeGroup(Advice):
@@ -172,8 +200,78 @@ class CodeGroup(Advice):
     asynchronous: bool = False
 
 
+class FaultSignature(Signature):
+    """A signature inside a known fault. The fix of its finding names the fault's workaround."""
+
+
+class Workaround(Strict):
+    fallbacks: dict[Annotated[str, AfterValidator(_operator)], Tier] = {}
+    """The tier for each operator, or for each glob over the catalogue."""
+    graph_modes: dict[GraphMode, GraphMode] = {}
+    """The safe mode for each faulty one."""
+    env: dict[
+        Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")],
+        Annotated[str, Field(pattern=r"^[^\x00]*$"), BeforeValidator(_variable_value)],
+    ] = {}
+    flags: Annotated[dict[str, JsonValue], AfterValidator(_flags)] = {}
+    """Flags of `vllm serve`, written as in a recipe."""
+
+
+class FaultEntry(Strict):
+    """A known fault. It applies to a launch that meets every condition that it states."""
+
+    id: Id
+    aliases: tuple[Id, ...] = ()
+    """Further ids of the fault. The ids of its signatures, rules and advice are aliases too."""
+    families: tuple[Family, ...] = ()
+    releases: Annotated[tuple[VersionRange, ...], BeforeValidator(_listed)] = ()
+    """Ranges of vllm-ascend, of which one must match."""
+    vllm: VersionRange | None = None
+    """A range of vLLM, for a fault that comes from pairing a release with the wrong vLLM."""
+    speculation: str | None = None
+    """The method of speculative decoding that the fault needs."""
+    workaround: Workaround = Workaround()
+    certainty: Certainty = Certainty.STATED
+    source: str
+    en: Wording
+    zh: Wording | None = None
+    # The doctor recognises the fault by these, whatever the conditions above say. Each takes the fault's id,
+    # certainty, source and wording unless it has its own.
+    signatures: tuple[FaultSignature, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    advice: tuple[Advice, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_symptoms(cls, entry: Any) -> Any:
+        if not isinstance(entry, dict):
+            return entry
+
+        def complete(symptom: Any) -> Any:
+            if not isinstance(symptom, dict):
+                return symptom
+            keys = ("id", "certainty", "source", *(() if "en" in symptom else ("en", "zh")))
+            return {key: entry[key] for key in keys if key in entry} | symptom
+
+        lists = (key for key in SYMPTOMS if isinstance(entry.get(key), list))
+        return entry | {key: [complete(symptom) for symptom in entry[key]] for key in lists}
+
+    @model_validator(mode="after")
+    def _distinct_symptoms(self) -> "FaultEntry":
+        for key in SYMPTOMS:
+            ids = [symptom.id for symptom in getattr(self, key)]
+            if len(set(ids)) < len(ids):
+                raise ValueError(f"Two of its {key} have one id. Give each an `id` of its own")
+        return self
+
+    @property
+    def known(self) -> KnownFault:
+        return KnownFault.from_entry(self.model_dump(mode="json"))
+
+
 class KnowledgeFile(Strict):
     version: Literal[1]
+    faults: tuple[FaultEntry, ...] = ()
     signatures: tuple[Signature, ...] = ()
     rules: tuple[Rule, ...] = ()
     knock_on: Patterns = ()
@@ -182,3 +280,13 @@ class KnowledgeFile(Strict):
     advice: tuple[Advice, ...] = ()
     """The wording of findings that checks in code raise."""
     phrases: dict[str, tuple[str, str]] = {}
+
+
+KNOWLEDGE_FILE = FileFormat(
+    "knowledge file",
+    1,
+    KnowledgeFile,
+    fix="The form of a knowledge file is in docs/doctor.md.",
+    syntax="yaml",
+    most_bytes=2**20,
+)

@@ -7,12 +7,17 @@ is never refused.
 import errno
 from collections.abc import Iterator, Mapping
 
+from packaging.version import Version
+
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import Finding, error, warning
 from ascend_cli.base.names import nearest
 from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
-from ascend_cli.knowledge.releases import Release
+from ascend_cli.knowledge.releases import MOVED_VARIABLES as MOVED_VARIABLES
+from ascend_cli.knowledge.releases import Feature, Release
+from ascend_cli.knowledge.versions import parse_version
+from ascend_cli.launch import shared_checks
 from ascend_cli.launch.config_schema import ConfigSchema
 from ascend_cli.launch.defaults import NOT_VIRTUAL
 from ascend_cli.launch.flags import count, lookup, speculation_method
@@ -22,45 +27,54 @@ from ascend_cli.launch.options import is_on
 from ascend_cli.launch.virtual_device import VIRTUAL_MEMORY
 from ascend_runtime.graph_rules import GraphMode
 
+_DTYPES = ("auto", "half", "float16", "bfloat16", "float", "float32")
+_MOST_310P_HEAD_SIZE = 256
+_MB = 2**20
+_OFFLOADING = ("cpu-offload-gb", "offload-group-size", "additional-config.expert_offload_config")
+_VLLM_UTILISATION = 0.92
+_DENSE_MODEL = "Try a dense model or a Qwen3-MoE, or plan this launch for hardware with --soc and --dry-run."
+# vLLM's own keys in --additional-config.
+_VLLM_KEYS = ("gdn_prefill_backend", "kda_prefill_backend")
+
 
 def build(launch: Launch) -> Iterator[Finding]:
     target = launch.target
     built_for = target.installation.built_for if target.installation else None
-    if target.virtual or built_for in (None, target.soc.family):
+    if target.virtual:
         return
     elsewhere = target.inventory is None and not launch.options.python
-    wanted = target.soc.capabilities
-    yield (warning if elsewhere else error)(
-        "built-for-another-family",
-        f"This vllm-ascend was built for {built_for}, and the chip is {target.soc} ({target.soc.family}).",
-        f"Use the image quay.io/ascend/vllm-ascend:v{target.release}{wanted.image_suffix}, "
-        f"or build vllm-ascend from source with SOC_VERSION={wanted.build_soc_version}.",
-    )
+    for found in shared_checks.wrong_build(built_for, target.soc.family, target.release):
+        yield (warning if elsewhere else error)(
+            found.id,
+            f"This vllm-ascend was built for {built_for}, "
+            f"and the chip is {target.soc} ({target.soc.family}).",
+            f"Use the image quay.io/ascend/vllm-ascend:{found.values['tag']}, "
+            f"or build vllm-ascend from source with SOC_VERSION={found.values['soc']}.",
+        )
 
 
 def release(launch: Launch) -> Iterator[Finding]:
-    found, installation = launch.release, launch.target.installation
-    if found.within("<0.11"):
+    chosen, installation = launch.release, launch.target.installation
+    if not chosen.has(Feature.CURRENT_FLAGS):
         yield warning(
             "release-too-old",
-            f"ascend writes the flags of vllm-ascend 0.11 and later, and {found} may reject some.",
+            f"ascend writes the flags of vllm-ascend 0.11 and later, and {chosen} may reject some.",
             "Upgrade vllm-ascend.",
         )
-    elif not found.is_known:
-        yield warning(
-            "release-not-known", f"vllm-ascend {found} is not in the release matrix of this ascend."
-        )
-    # `check_ascend_device_type` in its utils.py.
-    if launch.soc.name == "Ascend910_9363" and found.within("<=0.23"):
-        message = f"vllm-ascend {found} does not know {launch.soc}, and stops at its SoC version."
+    else:
+        for found in shared_checks.unknown_release(chosen):
+            yield warning(found.id, f"vllm-ascend {chosen} is not in the release matrix of this ascend.")
+    if launch.soc.name == "Ascend910_9363" and not chosen.has(Feature.SOC_9363):
+        message = f"vllm-ascend {chosen} does not know {launch.soc}, and stops at its SoC version."
         yield error("soc-too-new", message, "Use a later release.")
-    vllm = installation.versions.get("vllm", "").partition("+")[0] if installation else None
-    if found.vllm and vllm and vllm != found.vllm:
-        yield warning(
-            "vllm-mismatch",
-            f"vllm-ascend {found} was made for vLLM {found.vllm}, and {vllm} is installed.",
-            "`ascend doctor` shows whether their interfaces still fit.",
-        )
+    if installation and (vllm := parse_version(installation.versions.get("vllm", ""))):
+        for found in shared_checks.vllm_mismatch(chosen, Version(chosen.version), vllm):
+            yield warning(
+                found.id,
+                f"vllm-ascend {chosen} was made for vLLM {found.values['wanted']}, "
+                f"and {vllm.public} is installed.",
+                "`ascend doctor` shows whether their interfaces still fit.",
+            )
     if launch.parallelism.ray and not launch.target.has("ray"):
         yield error(
             "no-ray", "The launch uses Ray, which the engine's environment lacks.", "Install `ray` there."
@@ -84,8 +98,8 @@ def chips(launch: Launch) -> Iterator[Finding]:
             "Lower --tensor-parallel-size, give the container more devices, or use several nodes.",
         )
     for chip in inventory.chips[:needed]:
-        if chip.health not in (None, "OK"):
-            yield warning("chip-health", f"{chip.label} reports {chip.health}.", "`ascend doctor` says more.")
+        for found in shared_checks.unhealthy_chips([chip]):
+            yield warning(found.id, f"{chip.label} reports {chip.health}.", "`ascend doctor` says more.")
 
 
 def address(launch: Launch) -> Iterator[Finding]:
@@ -108,10 +122,6 @@ def address(launch: Launch) -> Iterator[Finding]:
             yield error(
                 "bad-address", message, "Give --host an address of this machine, and --port one above 1023."
             )
-
-
-_DTYPES = ("auto", "half", "float16", "bfloat16", "float", "float32")
-_MOST_310P_HEAD_SIZE = 256
 
 
 def dtype(launch: Launch) -> Iterator[Finding]:
@@ -189,7 +199,7 @@ def features(launch: Launch) -> Iterator[Finding]:
             f"Paged attention on {soc} takes heads up to {_MOST_310P_HEAD_SIZE} wide, not {facts.head_size}."
         )
         yield error("head-size", message, "Serve it on an A2, A3 or A5.")
-    if launch.release.within(">=0.35"):
+    if launch.release.has(Feature.V2_RUNNER_ONLY):
         yield from _v2_runner_on_310p(launch)
 
 
@@ -207,11 +217,6 @@ def _v2_runner_on_310p(launch: Launch) -> Iterator[Finding]:
         but = " with any method but MTP" if name == "speculative-config" else ""
         message = f"On a 310P, vllm-ascend {launch.release} refuses --{name}{but}."
         yield error("310p-v2-runner", message, f"Leave it out; --without {name} drops it from a recipe.")
-
-
-_MB = 2**20
-_OFFLOADING = ("cpu-offload-gb", "offload-group-size", "additional-config.expert_offload_config")
-_VLLM_UTILISATION = 0.92
 
 
 def memory_fit(launch: Launch) -> Iterator[Finding]:
@@ -307,9 +312,8 @@ def _held(launch: Launch, share: float) -> Iterator[Finding]:
     inventory = launch.target.inventory
     assert inventory is not None
     for chip in inventory.chips[: launch.parallelism.local_ranks]:
-        holders = inventory.holders_of(chip)
-        # The driver itself takes up to a tenth, which the engine does not count.
-        if chip.memory_total_mb and (chip.memory_used_mb or 0) > chip.memory_total_mb * (1.1 - share):
+        if any(shared_checks.held_memory(inventory, [chip], share)):
+            holders = inventory.holders_of(chip)
             by = ", ".join(f"{holder.name} (pid {holder.pid})" for holder in holders) or "another container"
             yield warning(
                 "memory-held",
@@ -320,9 +324,6 @@ def _held(launch: Launch, share: float) -> Iterator[Finding]:
 
 def _size(size: float) -> str:
     return f"{size / 2**30:.1f} GB" if size >= 2**30 else f"{size / _MB:.0f} MB"
-
-
-_DENSE_MODEL = "Try a dense model or a Qwen3-MoE, or plan this launch for hardware with --soc and --dry-run."
 
 
 def virtual_limits(launch: Launch) -> Iterator[Finding]:
@@ -338,7 +339,7 @@ def _asked_for(launch: Launch) -> Iterator[tuple[str, str, str]]:
     for name, why in _flags(launch):
         if flags.get(name):
             yield f"--{name}", why, f"Leave it out; --without {name} drops it from a recipe."
-    # Where the real chip lacks the feature too, `checks.model` says so.
+    # Where the real chip lacks the feature too, `features` says so.
     if facts.mla and chip.mla:
         yield "multi-head latent attention (MLA)", "its kernels have no portable form", _DENSE_MODEL
     if facts.hybrid:
@@ -357,22 +358,6 @@ def _flags(launch: Launch) -> Iterator[tuple[str, str]]:
         yield "enable-lora", "below --max-lora-rank 128 its kernels have no portable form"
     if family in (Family.A3, Family.A5) and parallel.tensor * parallel.data > 1:
         yield "enable-expert-parallel", f"on {family} it uses MC2, which has no portable form"
-
-
-# Variables that became keys of --additional-config in 0.23, and are no longer read in 0.35.
-MOVED_VARIABLES = {
-    "VLLM_ASCEND_ENABLE_NZ": "weight_nz_mode",
-    "VLLM_ASCEND_ENABLE_MLAPO": "enable_mlapo",
-    "VLLM_ASCEND_ENABLE_FUSED_MC2": "enable_fused_mc2",
-    "VLLM_ASCEND_ENABLE_FLASHCOMM1": "enable_flashcomm1",
-    "VLLM_ASCEND_ENABLE_MATMUL_ALLREDUCE": "enable_matmul_allreduce",
-    "VLLM_ASCEND_FLASHCOMM2_PARALLEL_SIZE": "enable_flashcomm2_parallel_size",
-    "VLLM_ASCEND_BALANCE_SCHEDULING": "enable_balance_scheduling",
-    "VLLM_ASCEND_FUSION_OP_TRANSPOSE_KV_CACHE_BY_BLOCK": "enable_transpose_kv_cache_by_block",
-    "VLLM_ASCEND_DP_ALLREDUCE_ON_NPU": "dp_allreduce_on_npu",
-}
-# vLLM's own keys in --additional-config.
-_VLLM_KEYS = ("gdn_prefill_backend", "kda_prefill_backend")
 
 
 def recipe_fit(launch: Launch) -> Iterator[Finding]:
@@ -394,8 +379,8 @@ def graph_variables(launch: Launch) -> Iterator[Finding]:
     if launch.graph_mode is GraphMode.NONE:
         return
     if env.get("ASCEND_LAUNCH_BLOCKING") == "1":
-        # 0.35 has lost the engine's own check, and what then happens on a device is not known.
-        yield (warning if launch.release.within(">=0.35") else error)(
+        # Where the engine itself does not refuse this, what happens on a device is not known.
+        yield (warning if launch.release.has(Feature.ACCEPTS_LAUNCH_BLOCKING) else error)(
             "launch-blocking-with-graphs",
             f"ASCEND_LAUNCH_BLOCKING=1 does not work with graphs ({launch.graph_mode.name}).",
             "Add --unset ASCEND_LAUNCH_BLOCKING, or debug with --graph-mode none.",
@@ -409,13 +394,13 @@ def graph_variables(launch: Launch) -> Iterator[Finding]:
 
 def graph_mode(launch: Launch) -> Iterator[Finding]:
     mode, release = launch.graph_mode, launch.release
-    if mode is GraphMode.FULL_AND_PIECEWISE and not release.has_full_and_piecewise:
+    if mode is GraphMode.FULL_AND_PIECEWISE and not release.has(Feature.FULL_AND_PIECEWISE):
         yield warning(
             "graph-mode-rewritten",
             f"vllm-ascend {release} turns FULL_AND_PIECEWISE into PIECEWISE without a word.",
             "For full graphs use --graph-mode full_decode_only, or vllm-ascend 0.21 or later.",
         )
-    if mode is GraphMode.FULL and release.within("==0.11.*"):
+    if mode is GraphMode.FULL and release.has(Feature.FULL_BECOMES_NONE):
         message = f"vllm-ascend {release} turns FULL into NONE."
         yield warning("graph-mode-rewritten", message, "Use --graph-mode full_decode_only.")
 
@@ -458,8 +443,8 @@ def variables(launch: Launch) -> Iterator[Finding]:
 def variable_problems(
     env: Mapping[str, str], release: Release, config_schema: ConfigSchema | None
 ) -> Iterator[Finding]:
-    """The part of these rules that needs no model."""
-    if env.get("VLLM_USE_V2_MODEL_RUNNER", "1") != "1" and release.within(">=0.35"):
+    """Check the environment variables. This needs no model, so the doctor calls it too."""
+    if env.get("VLLM_USE_V2_MODEL_RUNNER", "1") != "1" and release.has(Feature.V2_RUNNER_ONLY):
         message = f"vllm-ascend {release} has only the V2 model runner, and it is switched off."
         yield error("v2-runner-only", message, "Add --unset VLLM_USE_V2_MODEL_RUNNER.")
     if "VLLM_PLUGINS" in env and "ascend" not in env["VLLM_PLUGINS"].split(","):

@@ -1,8 +1,9 @@
 """The `--additional-config` keys and `VLLM_ASCEND_*` variables that a release of vllm-ascend reads.
 
-They come from the installed source. To plan without it, `config_schemas.json` holds those of a few wheels:
+They come from the installed source. To plan without it, a release's entry names a file that this writes:
 
-    python -m ascend_cli.launch.config_schema VERSION=PATH/TO/vllm_ascend ... > config_schemas.json
+    python -m ascend_cli.launch.config_schema VERSION PATH/TO/vllm_ascend \\
+        > ascend_cli/knowledge/data/releases/VERSION.json
 """
 
 import ast
@@ -12,8 +13,6 @@ import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-
-from packaging.version import Version
 
 from ascend_cli.knowledge.releases import Release
 
@@ -42,7 +41,7 @@ class ConfigSchema:
 
 @functools.cache
 def read_config_schema(package: Path) -> ConfigSchema | None:
-    """From the folder of `vllm_ascend`. None where its source cannot be read."""
+    """Read the schema from the folder of `vllm_ascend`. The result is None if its source cannot be read."""
     keys: set[str] = set()
     variables: set[str] = set()
     try:
@@ -66,10 +65,10 @@ def read_config_schema(package: Path) -> ConfigSchema | None:
 
 
 def stored_config_schema(release: Release) -> ConfigSchema | None:
-    stored = json.loads(Path(__file__).with_name("config_schemas.json").read_bytes())
-    if entry := stored.get(release.number):
-        return ConfigSchema(frozenset(entry["keys"]), frozenset(entry["variables"]), entry["strict"])
-    return None
+    if release.config_schema is None:
+        return None
+    stored = json.loads(release.config_schema.read_bytes())
+    return ConfigSchema(frozenset(stored["keys"]), frozenset(stored["variables"]), stored["strict"])
 
 
 def _fields(node: ast.ClassDef | None) -> set[str]:
@@ -98,9 +97,7 @@ def _set_aside(tree: ast.Module) -> set[str]:
 
 
 if __name__ == "__main__":
-    table = {}
-    for version, _, folder in (argument.partition("=") for argument in sys.argv[1:]):
-        found = read_config_schema(Path(folder)) or sys.exit(f"{folder} is not the folder of vllm_ascend")
-        entry = {"strict": found.strict, "keys": sorted(found.keys), "variables": sorted(found.variables)}
-        table[Version(version).base_version] = entry
-    print(json.dumps(table, indent=1))
+    wheel, folder = sys.argv[1:]
+    found = read_config_schema(Path(folder)) or sys.exit(f"{folder} is not the folder of vllm_ascend")
+    table = {"strict": found.strict, "keys": sorted(found.keys), "variables": sorted(found.variables)}
+    print(json.dumps({"wheel": wheel, **table}, indent=1))

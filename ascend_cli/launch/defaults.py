@@ -1,5 +1,6 @@
 """The flags that a chip needs where the user chose none."""
 
+from ascend_cli.knowledge.releases import Feature
 from ascend_cli.launch.flags import Flags, FlagValue, count, merge_flags
 from ascend_cli.launch.model import ModelSource
 from ascend_cli.launch.target import Target
@@ -40,14 +41,14 @@ def default_flags(target: Target, model: ModelSource, chosen: Flags) -> dict[str
             flags["max-num-batched-tokens"] = max(_VIRTUAL_BATCH, count(chosen, "max-num-seqs"))
         compiler = dict.fromkeys(NOT_VIRTUAL, False)
         flags["additional-config"] = {"enable_cpu_binding": False, "ascend_compilation_config": compiler}
-        if target.release.within(">=0.23"):
-            # Its default would leave ~/ascend on a machine that has no other use for it.
+        if target.release.has(Feature.LOG_PATH):
+            # The default log path would leave ~/ascend on a machine that has no other use for it.
             flags = merge_flags(
                 flags, {"additional-config": {"ascend_log_path": str(vllm_cache(target) / "log")}}
             )
     elif capabilities.dense_mask:
         flags["max-model-len"] = min(facts.max_length or _UNKNOWN_MODEL_CONTEXT, _DENSE_MASK_CONTEXT)
-    if target.release.within(">=0.18"):
-        # The watchdog asks for these all the time.
+    if target.release.has(Feature.QUIET_ENDPOINTS):
+        # The watchdog polls these endpoints all the time.
         flags["disable-access-log-for-endpoints"] = "/health,/metrics"
     return flags

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import Finding, error, warning
 from ascend_cli.hardware.families import Family
+from ascend_cli.knowledge.releases import Feature
 from ascend_cli.launch.flags import Flags, FlagValue, Parallelism, count, lookup, speculation_method
 from ascend_cli.launch.model import ModelFacts
 from ascend_cli.launch.target import Target
@@ -25,19 +26,21 @@ VLLM_MAX_NUM_SEQS = 256
 @dataclass(frozen=True)
 class Captures:
     sizes: tuple[int, ...] = ()
-    # False where they are the engine's own choice, which then needs no flag.
+    # False where the sizes are the engine's own choice, which then needs no flag.
     stated: bool = False
     problems: tuple[Finding, ...] = ()
 
 
 def default_mode(target: Target, flags: Flags) -> GraphMode:
-    if target.release.within("<0.11"):
+    if not target.release.has(Feature.DEFAULT_GRAPHS):
         return GraphMode.NONE
     if flags.get("runner") == "pooling":
         return GraphMode.PIECEWISE
     if target.soc.family is Family.P310 or not _compiles(flags):
         return GraphMode.FULL_DECODE_ONLY
-    return GraphMode.FULL_AND_PIECEWISE if target.release.has_full_and_piecewise else GraphMode.PIECEWISE
+    if target.release.has(Feature.FULL_AND_PIECEWISE):
+        return GraphMode.FULL_AND_PIECEWISE
+    return GraphMode.PIECEWISE
 
 
 def _compiles(flags: Flags) -> bool:
@@ -69,7 +72,7 @@ def choose_captures(
                 "Leave `mode` out, or use --graph-mode full_decode_only.",
             )
         )
-    if mode.has_piecewise_graphs and target.release.has_stream_budget and model.layers:
+    if mode.has_piecewise_graphs and target.release.has(Feature.STREAM_BUDGET) and model.layers:
         most = stream_budget(flags, env, model, parallel, splits)
         if most < 1:
             message = f"Piecewise graphs of {model.layers} layers need more streams than the device has."
@@ -141,7 +144,7 @@ def stream_budget(
 
 
 def spread(sizes: Sequence[int], most: int) -> tuple[int, ...]:
-    """At most that many, evenly spaced. The largest is always kept, and with two or more the smallest too."""
+    """Keep at most `most` sizes, evenly spaced: always the largest, and with two or more the smallest."""
     if len(sizes) <= most or most == 1:
         return tuple(sizes[-most:])
     return tuple(sizes[round(i * (len(sizes) - 1) / (most - 1))] for i in range(most))

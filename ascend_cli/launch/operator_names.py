@@ -21,7 +21,7 @@ _RANDOM = frozenset({"aten::exponential_", "aten::multinomial", "aten::uniform_"
 
 @functools.cache
 def _aten() -> dict[str, bool]:
-    """Whether each computes. A test keeps the file in step with torch."""
+    """Each ATen operator, and whether it computes. A test keeps the file in step with torch."""
     lines = Path(__file__).with_name("aten_operators.txt").read_text().splitlines()
     words = (word for line in lines if not line.startswith("#") for word in line.split())
     return {f"aten::{word.removeprefix('-')}": not word.startswith("-") for word in words}
@@ -38,7 +38,7 @@ def catalogued(family: Family | None) -> list[str]:
         for name, operator in CATALOGUE.items()
         if "." not in name
         and not is_plumbing(name)
-        and (family is None or family.value.lower() in operator.families)
+        and (family is None or family.runtime_key in operator.families)
     ]
 
 
@@ -46,16 +46,15 @@ def tiers_of(name: str, family: Family | None = None) -> tuple[Tier, ...]:
     if is_plumbing(name) or is_collective(name) or not _aten().get(name, True):
         return (Tier.VENDOR,)
     if name.startswith("triton::") and family and not family.capabilities.triton:
-        return (
-            (Tier.VENDOR, Tier.TORCH) if name in CATALOGUE else (Tier.VENDOR,)
-        )  # No Triton, no interpreter.
+        # The host tier of a Triton kernel is Triton's interpreter, which this chip does not have.
+        return (Tier.VENDOR, Tier.TORCH) if name in CATALOGUE else (Tier.VENDOR,)
     if name in CATALOGUE:
         return tuple(map(Tier, CATALOGUE[name].tiers))
     return (Tier.VENDOR,) if name.startswith(_VENDOR_NAMESPACES) else (Tier.VENDOR, Tier.HOST)
 
 
 def place_of(name: str) -> Place:
-    """What is not known to be elsewhere may be in any graph."""
+    """An operator that is not known to run elsewhere may be in any graph."""
     if name in CATALOGUE:
         return CATALOGUE[name].place
     return Place.OUTSIDE if name in _RANDOM else Place.MODEL
@@ -71,7 +70,7 @@ def is_known(name: str) -> bool:
 
 
 def full_name(typed: str) -> str:
-    """Also from the forms in tracebacks: `torch_npu.npu_swiglu`, `torch.ops.aten.add.Tensor`."""
+    """Complete a name. It may come from a traceback, like `torch.ops.aten.add.Tensor`."""
     name = _PREFIXES.sub(lambda m: f"{m[1] or m[2]}::" if m[1] or m[2] else "", typed).partition(".")[0]
     if not _FORM.fullmatch(name):
         raise UsageError(f"{typed!r} is no operator's name.", "Give a name such as aten::exponential_.")

@@ -3,14 +3,17 @@
 Known faults are applied first, then `--tier`, then each `--fallback`. The last decision for an operator wins.
 """
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ascend_cli.base.errors import UsageError
+from ascend_cli.base.findings import Finding, warning
 from ascend_cli.base.names import choose, fold
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge.faults import KnownFault, faults_for
 from ascend_cli.launch import operator_names as known
+from ascend_cli.launch.flags import Flags, FlagValue, flag_name, merge_flags, normalise_flags
 from ascend_runtime.catalogue import CATALOGUE, Place
 from ascend_runtime.graph_rules import GraphFit, GraphMode, fit_graph_mode
 from ascend_runtime.operator_kinds import is_collective, is_plumbing
@@ -18,8 +21,9 @@ from ascend_runtime.plan import Plan, RecordLevel, Tier, is_pattern
 from ascend_runtime.reports import Report, unused_switches
 
 TIERS = {tier.value: tier for tier in Tier}
-# No tier, but written as one: the operator's own kernel, with the device synchronised around it.
+# `sync` is written like a tier. It keeps the operator's own kernel, and synchronises the device around it.
 SYNC = "sync"
+_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,8 @@ class Decision:
     place: Place
     option: str | None = None
     synchronised: bool = False
+    # The known fault that this decision works around.
+    fault: KnownFault | None = None
 
 
 class PlanBuilder:
@@ -76,20 +82,27 @@ class PlanBuilder:
         self.decisions: dict[str, Decision] = {}
         self.warnings: list[str] = []
         self._family = family
-        self._key = family.value.lower() if family else ""
+        self._key = family.runtime_key if family else ""
 
     def targets(self, fault: KnownFault) -> dict[str, Tier]:
-        return {
-            name: tier
-            for target, tier in fault.fallbacks.items()
-            for name in (
-                known.matching(target, known.catalogued(self._family)) if is_pattern(target) else [target]
-            )
-        }
+        """The operators that a fault's workaround switches. A user's fault may name one that cannot be."""
+        tiers = {}
+        for target, tier in fault.fallbacks.items():
+            if is_pattern(target):
+                matched = known.matching(target, known.catalogued(self._family))
+                names = [name for name in matched if tier in known.tiers_of(name, self._family)]
+                if not names:
+                    message = f"{target} matches no operator of the catalogue with a {tier.value} tier."
+                    raise UsageError(message, "`ascend ops` lists the operators.")
+            else:
+                names = [_switchable_name(Fallback(target, tier))]
+            tiers.update({name: _tier(name, Fallback(name, tier), self._family) for name in names})
+        return tiers
 
     def work_around(self, fault: KnownFault) -> None:
+        reason = f"{fault.reason} ({fault.source})"
         for name, tier in self.targets(fault).items():
-            self._decide(name, Decision(tier, reason_for(fault), known.place_of(name)))
+            self._decide(name, Decision(tier, reason, known.place_of(name), fault=fault))
 
     def set_all(self, tier: Tier) -> None:
         self._set_matching(Fallback("*", tier), f"--tier {tier.value}")
@@ -102,11 +115,7 @@ class PlanBuilder:
                 tier = f" with a {fallback.tier.value} tier" if fallback.tier else " with a fallback"
                 raise UsageError(f"{option} matches no operator{tier}.", "`ascend ops` lists the operators.")
             return
-        name = known.full_name(fallback.target)
-        listed = name.startswith(("aten::", "sampler::")) and not is_plumbing(name)
-        # With a place, the name comes from a recorded run, perhaps of a newer torch than we know.
-        if listed and not known.is_known(name) and fallback.place is None:
-            raise known.unknown(name)
+        name = _switchable_name(fallback)
         tier = _tier(name, fallback, self._family)
         if self._key and name in CATALOGUE and self._key not in CATALOGUE[name].families:
             self.warnings.append(f"vllm-ascend is not known to call {name} on {self._family}.")
@@ -189,6 +198,15 @@ class PlanBuilder:
         ]
 
 
+def _switchable_name(fallback: Fallback) -> str:
+    name = known.full_name(fallback.target)
+    listed = name.startswith(("aten::", "sampler::")) and not is_plumbing(name)
+    # With a place, the name comes from a recorded run, perhaps of a newer torch than we know.
+    if listed and not known.is_known(name) and fallback.place is None:
+        raise known.unknown(name)
+    return name
+
+
 def _tier(name: str, fallback: Fallback, family: Family | None) -> Tier:
     tiers = known.tiers_of(name, family)
     if fallback.tier is Tier.VENDOR and not fallback.synchronised:
@@ -213,29 +231,52 @@ def _tier(name: str, fallback: Fallback, family: Family | None) -> Tier:
     return fallback.tier or tiers[1]
 
 
-def reason_for(fault: KnownFault) -> str:
-    return f"{fault.reason} ({fault.source})"
-
-
-_MOST_NAMED = 4
-
-
 @dataclass(frozen=True)
 class Resolution:
     plan: Plan
     # The mode to launch with.
     graph_mode: GraphMode
-    warnings: tuple[str, ...]
+    problems: tuple[Finding, ...]
     notes: tuple[str, ...]
     # Why each operator that was decided on has its tier.
     reasons: Mapping[str, str]
     # The plan's keys that came from each option, such as `--tier torch`. Workarounds are not among them.
     asked: Mapping[str, tuple[str, ...]]
-    # Those known for this launch, worked around or not.
+    # The faults that are known for this launch, whether or not they are worked around.
     faults: tuple[KnownFault, ...] = ()
+    # The environment variables and vLLM flags of their workarounds. `yield_to` takes out the user's own.
+    env: Mapping[str, str] = field(default_factory=dict)
+    flags: Flags = field(default_factory=dict)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(problem.title for problem in self.problems)
+
+    def yield_to(
+        self, env: Mapping[str, str | None], flags: Flags, without: Iterable[str] = ()
+    ) -> "Resolution":
+        """Let the user's own values win, and say which settings of each workaround are used or undone.
+
+        In `env`, None stands for a variable that the user unsets. `without` names the flags that they drop.
+        """
+        own = {**flags, **dict.fromkeys(map(flag_name, without))}
+        kept_env = {name: value for name, value in self.env.items() if name not in env}
+        kept_flags = _not_set_in(self.flags, own)
+        final_env = {**kept_env, **env}
+        final_flags = dict(_leaves(merge_flags(kept_flags, flags)))
+        problems, notes = list(self.problems), list(self.notes)
+        for fault in self.faults if self.env or self.flags else ():
+            wanted = [(name, value, final_env.get(name)) for name, value in fault.env.items()]
+            wanted += [(f"--{k}", v, final_flags.get(k)) for k, v in _leaves(_flags_of(fault))]
+            if used := [name for name, value, final in wanted if str(value) == str(final)]:
+                notes.append(f"{fault.reason}. Setting {_listed(used)}.")
+            if undone := [name for name, value, final in wanted if str(value) != str(final)]:
+                message = f"Your value of {_listed(undone)} undoes a workaround. {fault.reason}."
+                problems.append(_problem(message, fault))
+        return replace(self, env=kept_env, flags=kept_flags, problems=tuple(problems), notes=tuple(notes))
 
     def unused(self, reports: Iterable[Report]) -> list[str]:
-        """A warning for each option that has had no effect. A workaround that was not needed is none."""
+        """A warning for each option that has had no effect. An unneeded workaround gets no warning."""
         idle = unused_switches(self.plan, reports)
         return [
             idle[names[0]]
@@ -256,32 +297,82 @@ def resolve(
     speculation: str | None = None,
     vllm: str | None = None,
 ) -> Resolution:
-    """`dense` is of the model, `speculation` the method, and `vllm` the installed version, if known."""
+    """`dense` says that the model is dense, `speculation` is the method, and `vllm` the installed version."""
     record = choose(choices.record, {level.value: level for level in RecordLevel}, "recording level")
     faults = faults_for(family, release, vllm, speculation)
+    to_work_around = faults if choices.workarounds else []
     draft = PlanBuilder(family)
-    for fault in faults if choices.workarounds else ():
-        draft.work_around(fault)
+    env: dict[str, str] = {}
+    flags: dict[str, FlagValue] = {}
+    for fault in to_work_around:
+        try:
+            draft.work_around(fault)
+            flags = merge_flags(flags, _flags_of(fault))
+        except UsageError as error:
+            raise UsageError(
+                f"The workaround of the known fault {fault.id} cannot be used: {error.message}",
+                f"{error.fix} Correct the fault in its knowledge file, or add --no-workarounds.",
+            ) from None
+        env |= fault.env
     if choices.tier is not None:
         draft.set_all(choose(choices.tier, TIERS, "tier"))
     for text in choices.fallbacks:
         draft.set_one(parse_fallback(text), f"--fallback {text.strip()}")
-    warnings, notes = draft.warnings, []
-    for fault in faults if choices.workarounds else ():
+    problems, notes = [_problem(message) for message in draft.warnings], []
+    for fault in to_work_around:
+        if not fault.has_workaround:
+            problems.append(_problem(f"{fault.reason}. No workaround is known.", fault))
         if graph_mode in fault.graph_modes:
             safe = fault.graph_modes[graph_mode]
-            warnings.append(f"{fault.reason}. Using {safe.value}; --no-workarounds keeps {graph_mode.value}.")
+            message = f"{fault.reason}. Using {safe.value}; --no-workarounds keeps {graph_mode.value}."
+            problems.append(_problem(message, fault))
             graph_mode = safe
-        if applied := [name for name, made in draft.decisions.items() if made.reason == reason_for(fault)]:
+        if applied := [name for name, made in draft.decisions.items() if made.fault is fault]:
             tier = draft.decisions[applied[0]].tier
             notes.append(f"{fault.reason}. Using the {tier.value} tier of {_listed(applied)}.")
         elif any(draft.plan().tier_of(name) is Tier.VENDOR for name in draft.targets(fault)):
-            warnings.append(f"Your options undo a workaround. {fault.reason}.")
+            problems.append(_problem(f"Your options undo a workaround. {fault.reason}.", fault))
     fit = fit_graph_mode(graph_mode, draft.uncapturable(), can_split=dense and not speculation)
-    warnings += [*_graph_warnings(graph_mode, fit), *draft.unverified()]
-    reasons = {name: made.reason for name, made in draft.decisions.items()}
-    plan = draft.plan(fit.split, record)
-    return Resolution(plan, fit.mode, tuple(warnings), tuple(notes), reasons, draft.asked(), tuple(faults))
+    problems += map(_problem, [*_graph_warnings(graph_mode, fit), *draft.unverified()])
+    return Resolution(
+        plan=draft.plan(fit.split, record),
+        graph_mode=fit.mode,
+        problems=tuple(problems),
+        notes=tuple(notes),
+        reasons={name: made.reason for name, made in draft.decisions.items()},
+        asked=draft.asked(),
+        faults=tuple(faults),
+        env=env,
+        flags=flags,
+    )
+
+
+def _problem(message: str, fault: KnownFault | None = None) -> Finding:
+    return replace(warning("operator-plan", message), aliases=fault.ids if fault else ())
+
+
+def _flags_of(fault: KnownFault) -> Flags:
+    return merge_flags(normalise_flags(fault.flags))
+
+
+def _leaves(flags: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each value with its dotted name, down to the keys inside JSON objects."""
+    for name, value in flags.items():
+        if isinstance(value, dict):
+            yield from ((f"{name}.{key}", inner) for key, inner in _leaves(value))
+        else:
+            yield name, value
+
+
+def _not_set_in(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of `ours` for which `theirs` has no value. JSON objects are compared key by key."""
+    kept = {}
+    for name, value in ours.items():
+        if name not in theirs:
+            kept[name] = value
+        elif isinstance(value, dict) and isinstance(theirs[name], dict):
+            kept[name] = _not_set_in(value, theirs[name])
+    return {name: value for name, value in kept.items() if value != {}}
 
 
 def _graph_warnings(requested: GraphMode, fit: GraphFit) -> list[str]:

@@ -4,16 +4,14 @@ uv builds each one once, under a lock, and whole or not at all.
 """
 
 import contextlib
-import fcntl
 import hashlib
 import importlib
 import os
 import platform
 import shutil
 import sys
-import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ascend_cli.base import process
@@ -21,18 +19,20 @@ from ascend_cli.base.errors import AscendError, UsageError
 from ascend_cli.base.folders import cache_folder
 from ascend_cli.base.names import choose
 from ascend_cli.base.secrets import redact
-from ascend_cli.knowledge.releases import DEFAULT_RELEASE
+from ascend_cli.knowledge.releases import DEFAULT_RELEASE, RELEASES, known_release
 
 PINS = Path(__file__).with_name("pins")
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-# The minor versions of Python 3 for which the release has wheels.
-_PYTHON_MINORS = {"0.23.0": range(10, 13), "0.18.0rc1": range(10, 12)}
+# A build may fetch several gigabytes over a slow link. uv ends a stalled download by itself much sooner.
+_BUILD_DEADLINE = 4 * 3600.0
+_LAST_LINES = 11
 
 
 @dataclass(frozen=True)
 class VirtualEngine:
     release: str
+    environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False, compare=False)
+    """The environment variables that uv is given."""
 
     @property
     def requirements(self) -> Path:
@@ -48,14 +48,16 @@ class VirtualEngine:
 
     @property
     def python_minor(self) -> int:
-        """Ours where the release has wheels for it, else the newest that it has."""
-        minors = _PYTHON_MINORS[self.release]
+        """The minor version of our own Python if the release supports it, else the newest that it does."""
+        pythons = known_release(self.release).virtual_pythons
+        minors = [int(python.partition(".")[2]) for python in pythons]
         return sys.version_info.minor if sys.version_info.minor in minors else minors[-1]
 
     @property
     def folder(self) -> Path:
-        """Named after all that decides its contents, so that new pins get a new environment."""
-        digest = hashlib.sha256(f"{platform.machine()} {os.environ.get('UV_TORCH_BACKEND', '')}".encode())
+        """The folder is named after all that decides its contents, so new pins get a new one."""
+        backend = self.environ.get("UV_TORCH_BACKEND", "")
+        digest = hashlib.sha256(f"{platform.machine()} {backend}".encode())
         for listing in (self.requirements, self.overrides, self.excludes):
             digest.update(listing.read_bytes())
         return cache_folder() / "engines" / f"{self.release}-py3.{self.python_minor}-{digest.hexdigest()[:8]}"
@@ -66,7 +68,7 @@ class VirtualEngine:
 
     @property
     def seal(self) -> Path:
-        """Written last: an environment without it is the remains of an interrupted build."""
+        """A build writes this file last, so an environment without it was interrupted."""
         return self.folder / "complete"
 
     @property
@@ -74,15 +76,9 @@ class VirtualEngine:
         return self.seal.exists() and self.python.exists()
 
 
-def virtual_engine(release: str | None = None) -> VirtualEngine:
-    engines = {name: VirtualEngine(name) for name in _PYTHON_MINORS}
+def virtual_engine(release: str | None = None, environ: Mapping[str, str] = os.environ) -> VirtualEngine:
+    engines = {r.version: VirtualEngine(r.version, environ) for r in RELEASES if r.virtual_pythons}
     return choose((release or DEFAULT_RELEASE).removeprefix("v"), engines, "virtual engine")
-
-
-# Several gigabytes over a slow link. uv ends a stalled download by itself much sooner.
-_BUILD_DEADLINE = 4 * 3600.0
-_POLL = 0.25
-_LAST_LINES = 11
 
 
 def build(engine: VirtualEngine, on_progress: Callable[[str], None] = lambda _: None) -> None:
@@ -90,7 +86,7 @@ def build(engine: VirtualEngine, on_progress: Callable[[str], None] = lambda _: 
         return
     if sys.platform != "linux":
         raise UsageError("The virtual NPU needs Linux.", "Use a Linux container, or plan with --dry-run.")
-    uv = _find_uv()
+    uv = _find_uv(engine.environ)
     try:
         engine.folder.parent.mkdir(parents=True, exist_ok=True)
         with _alone(Path(f"{engine.folder}.lock"), on_progress):
@@ -103,10 +99,10 @@ def build(engine: VirtualEngine, on_progress: Callable[[str], None] = lambda _: 
         ) from error
 
 
-def _find_uv() -> str:
+def _find_uv(environ: Mapping[str, str]) -> str:
     with contextlib.suppress(ImportError, FileNotFoundError):
         return str(importlib.import_module("uv").find_uv_bin())
-    if found := shutil.which("uv"):
+    if found := shutil.which("uv", path=environ.get("PATH")):
         return found
     raise UsageError(
         "--virtual needs uv to build the engine's environment, and uv is not installed.",
@@ -116,17 +112,24 @@ def _find_uv() -> str:
 
 @contextlib.contextmanager
 def _alone(path: Path, on_progress: Callable[[str], None]) -> Iterator[None]:
-    deadline = time.monotonic() + _BUILD_DEADLINE
-    with path.open("w") as lock:
-        while True:
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            if time.monotonic() > deadline:
-                raise AscendError(f"Another process has held {path} for hours.", "End it, and try again.")
-            on_progress("waiting for another `ascend` that is building it")
-            time.sleep(_POLL)
+    # Imported late, since a dry run builds nothing.
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        on_progress("waiting for another `ascend` that is building it")
+        try:
+            lock.acquire(timeout=_BUILD_DEADLINE)
+        except Timeout:
+            raise AscendError(
+                f"Another process has held {path} for hours.", "End it, and try again."
+            ) from None
+    try:
         yield
+    finally:
+        lock.release()
 
 
 def _install(engine: VirtualEngine, uv: str, on_progress: Callable[[str], None]) -> None:
@@ -142,18 +145,19 @@ def _install(engine: VirtualEngine, uv: str, on_progress: Callable[[str], None])
     ]
     try:
         for argv in (create, install):
-            _run(argv, engine.folder.parent, on_progress)
+            _run(argv, engine, on_progress)
         engine.seal.touch()
     finally:
         if not engine.seal.exists():
             shutil.rmtree(engine.folder, ignore_errors=True)
 
 
-def _run(argv: list[str], folder: Path, on_progress: Callable[[str], None]) -> None:
-    env = {**os.environ, "NO_COLOR": "1"}
+def _run(argv: list[str], engine: VirtualEngine, on_progress: Callable[[str], None]) -> None:
+    env = {**engine.environ, "NO_COLOR": "1"}
     if "PIP_INDEX_URL" in env and "UV_INDEX_URL" not in env:
         env.setdefault("UV_DEFAULT_INDEX", env["PIP_INDEX_URL"])
     # uv would read the settings of whatever project the user stands in.
+    folder = engine.folder.parent
     done = process.run(argv, _BUILD_DEADLINE, env, folder, lambda line: on_progress(redact(line.strip())))
     if not done.ok:
         said = done.stdout.splitlines()[-_LAST_LINES:]

@@ -30,6 +30,10 @@ _STATISTICS = re.compile(
     r".*Avg prompt throughput: ([\d.]+) tokens/s, Avg generation throughput: ([\d.]+) tokens/s, "
     r"Running: (\d+) reqs, (?:Waiting|Pending): (\d+) reqs.*"
 )
+# One CANN error, with its explanation and its trace, takes up to about this many lines.
+ONE_MESSAGE = 30
+_MOST_EVIDENCE = 8
+_LONGEST_QUOTE = 420
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,7 @@ def _alone(scan: Scan, knowledge: Knowledge) -> list[tuple[Alarm, Unexplained]]:
 
 
 def without_error(scan: Scan, knowledge: Knowledge) -> Finding:
-    """What the absence of errors is worth: a hang writes none."""
+    """Judge a log that has no error. That alone does not mean health, since a hang writes none."""
     last_lines = [unwrap(line) for line in clean(decode(scan.tail)).split("\n") if line.strip()]
     statistics = [
         found for line in last_lines if "Avg prompt" in line and (found := _STATISTICS.fullmatch(line))
@@ -106,10 +110,6 @@ def without_error(scan: Scan, knowledge: Knowledge) -> Finding:
     return knowledge.finding(
         "nothing-recognised", "".join(last_lines[-1:])[:300], name=scan.name, lines=scan.lines
     )
-
-
-# One CANN error, with its explanation and its trace, takes up to about this many lines.
-ONE_MESSAGE = 30
 
 
 def weigh(found: Sequence[Match]) -> list[Match]:
@@ -151,7 +151,7 @@ def weigh(found: Sequence[Match]) -> list[Match]:
 def _accounts_for(match: Match, other: Match) -> bool:
     if match.claim > other.claim:
         return False
-    if other.signature.id in match.signature.explains:
+    if other.signature.id in match.explains:
         return match.scan is not other.scan or match.is_near(other, 10 * NEAR) or other.claim is Claim.NONE
     if other.bare_code and not match.bare_code:
         return match.is_near(other, ONE_MESSAGE)
@@ -159,7 +159,7 @@ def _accounts_for(match: Match, other: Match) -> bool:
 
 
 def _positions(found: Sequence[Match]) -> dict[int, tuple[int, int]]:
-    """Within a file by line. Files go by the time of their first error where all give one, else as given."""
+    """Order matches by file, then by line. Files go by the time of their first error, if all give one."""
     firsts: dict[int, Match] = {}
     for match in found:
         first = firsts.setdefault(id(match.scan), match)
@@ -173,14 +173,10 @@ def _positions(found: Sequence[Match]) -> dict[int, tuple[int, int]]:
     return {id(match): (rank[id(match.scan)], match.line) for match in found}
 
 
-_MOST_EVIDENCE = 8
-_LONGEST_QUOTE = 420
-
-
 def explain(log_path: str | Path, language: Language | None = None) -> list[Finding]:
     """What an engine's log says went wrong, root cause first; harmless lines come last, as `info`.
 
-    For a caller that is already reporting a failure, so it raises nothing: an unreadable log has no findings.
+    The caller is already reporting a failure, so this raises nothing: an unreadable log has no findings.
     """
     language = language or choose_language()
     problems = []
@@ -269,7 +265,7 @@ def _evidence(quoted: Iterable[tuple[Scan, Hit]], named: bool, needles: Sequence
 
 
 def _shortened(text: str, needles: Sequence[str], longest: int) -> str:
-    """Cut so that the words that matched stay. Secrets go first: half of one would not be recognised."""
+    """Cut a line around the words that matched. Secrets are redacted first, since half of one would stay."""
     text = redact(text)
     if len(text) <= longest:
         return text

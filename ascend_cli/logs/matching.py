@@ -11,14 +11,20 @@ from packaging.version import Version
 
 from ascend_cli.base.findings import Severity
 from ascend_cli.hardware.families import Family
-from ascend_cli.knowledge.load import DATA, Knowledge, Language
+from ascend_cli.knowledge.load import Knowledge, Language
 from ascend_cli.knowledge.schema import Role, Signature, code_pattern
+from ascend_cli.knowledge.snapshot import DATA
 from ascend_cli.logs.lines import is_mild
 from ascend_cli.logs.scan import Hit, Scan, Scanner, values_in
 
 # HCCL's codes are small numbers, told from others only by the words around them.
 _HCCL_SPELLINGS = ("HCCL function error...error code is {}", "hcclRet -> {}")
 _TORCH_NPU_CLASS = re.compile(r"\bERR(0[0-4])([0-9]{3})\b")
+NEAR = 200
+STARTED = ("Application startup complete", "Uvicorn running on")
+MODEL = ("with config: model='{model:[^']+}'", "'model_tag': '{model:[^']+}'")
+OPERATOR = ("current working operator name is {operator}", "fault kernel_name={operator:[A-Za-z0-9]+}")
+TORCH_NPU_CLASS = (" ERR0{number:[0-9]+} ",)
 
 
 @dataclass(frozen=True)
@@ -61,15 +67,8 @@ def _rows(name: str) -> list[list[str]]:
     return list(csv.reader((line for line in lines if not line.startswith("#")), delimiter="\t"))
 
 
-NEAR = 200
-STARTED = ("Application startup complete", "Uvicorn running on")
-MODEL = ("with config: model='{model:[^']+}'", "'model_tag': '{model:[^']+}'")
-OPERATOR = ("current working operator name is {operator}", "fault kernel_name={operator:[A-Za-z0-9]+}")
-TORCH_NPU_CLASS = (" ERR0{number:[0-9]+} ",)
-
-
 class Claim(IntEnum):
-    """The lower, the better a match's claim to be the root cause."""
+    """A match's claim to be the root cause. A lower value is a better claim."""
 
     FAULT = 0
     WAITING = 1
@@ -91,6 +90,8 @@ class Match:
     claim: Claim
     severity: Severity
     values: Mapping[str, object]
+    explains: tuple[str, ...] = ()
+    """The ids of the signatures whose matches follow from this one."""
     bare_code: bool = False
     folded: list["Match"] = field(default_factory=list)
 
@@ -122,16 +123,18 @@ def scanner_for(knowledge: Knowledge) -> Scanner:
 def matches(
     scan: Scan, knowledge: Knowledge, family: Family | None, release: Version | None
 ) -> Iterator[Match]:
-    """In the order of the knowledge, so the more specific first; then the codes that it leaves out."""
+    """Match the signatures in their order, which puts specific ones first, and then the other error codes."""
     covered: set[str] = set()
     for signature in knowledge.signatures.values():
         if signature.applies(family, release) and (match := _match(signature, scan)):
             covered.update(signature.match, signature.near)
+            match.explains = knowledge.follows_from(signature.id)
             yield match
     for code in codes():
         seen = scan.seen.keys() & set(code.patterns)
         if seen - covered and (match := _match(code.signature(knowledge), scan)):
             match.values = {"code": code.number, "meaning": code.meaning(knowledge.language)}
+            match.explains = match.signature.explains
             match.bare_code = True
             yield match
 

@@ -128,18 +128,6 @@ signatures:
     title: 结构化输出在 xgrammar 的 apply_token_bitmask_inplace_cpu 中失败
     cause: vllm-ascend 0.13.0rc1 调用 xgrammar 的参数与已安装的版本不符。
     fix: 换用其他版本（0.12.0rc1 不受影响），或不发送结构化输出请求。
-- id: vllm-version-mismatch
-  match: ["{function:rejection_sample}() got an unexpected keyword argument '{argument}'"]
-  certainty: verified
-  source: "!8899 !8771"
-  en:
-    title: "vLLM and vllm-ascend versions do not match: {function}() does not take {argument}"
-    cause: vLLM is newer than the plugin, and passes an argument that the plugin's replacement of {function} lacks.
-    fix: Install the vLLM version that your vllm-ascend was made for (0.20.2rc1 takes synthetic_mode, 0.19.1rc1 does not). `ascend doctor` on the host lists every such difference.
-  zh:
-    title: vLLM 与 vllm-ascend 版本不匹配：{function}() 不接受 {argument}
-    cause: vLLM 比插件新，传入了插件所替换的 {function} 没有的参数。
-    fix: 安装与 vllm-ascend 配套的 vLLM 版本（0.20.2rc1 支持 synthetic_mode，0.19.1rc1 不支持）。在主机上运行 `ascend doctor` 可列出所有此类差异。
 - id: vllm-call-drift
   not_in_warnings: true
   match:

@@ -1,17 +1,6 @@
 # Log signatures: Triton, and getting at the device.
 version: 1
 signatures:
-- id: triton-on-310p
-  match: ["Cannot find option named '{soc:Ascend310P[A-Za-z0-9]*}'"]
-  source: "#7991 #7423 #8186 triton-lang/triton-ascend#1002"
-  en:
-    title: A Triton kernel was reached on a 310P ({soc})
-    cause: triton-ascend's compiler has no 310P target, and none is planned. A repetition_penalty in one request is enough to reach such a kernel.
-    fix: Run `pip uninstall -y triton triton-ascend`, delete any triton directory left in site-packages, and use a recent -310p image.
-  zh:
-    title: 在 310P（{soc}）上调用了 Triton 算子
-    cause: triton-ascend 的编译器不支持 310P，也没有支持计划。请求中带 repetition_penalty 就可能触发。
-    fix: 执行 `pip uninstall -y triton triton-ascend`，删除 site-packages 中残留的 triton 目录，并使用较新的 -310p 镜像。
 - id: triton-target-unknown
   match: ["Cannot find option named '{soc:[Aa]scend(?!310P)[A-Za-z0-9_-]+}'"]
   certainty: inferred

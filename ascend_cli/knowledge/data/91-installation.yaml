@@ -111,12 +111,6 @@ advice:
   source: "sgl-project/sglang#16360"
   en: {title: "bishengir-compile lacks the target {soc}", cause: "Every Triton kernel will fail with \"Cannot find option named '{soc}'\".", fix: "Upgrade CANN, which ships the compiler, and triton-ascend."}
   zh: {title: "bishengir-compile 不支持目标 {soc}", cause: "所有 Triton 算子都会报 “Cannot find option named '{soc}'”。", fix: "请升级 CANN（自带该编译器）和 triton-ascend。"}
-- id: compiler-has-no-310p
-  severity: info
-  certainty: verified
-  source: "triton-lang/triton-ascend#1002"
-  en: {title: "bishengir-compile lacks the target {soc}", cause: "Triton does not support this chip. That does no harm as long as no Triton kernel is reached.", fix: "Keep triton and triton-ascend uninstalled."}
-  zh: {title: "bishengir-compile 不支持目标 {soc}", cause: "Triton 不支持该芯片。只要不调用 Triton 算子就没有影响。", fix: "请不要安装 triton 和 triton-ascend。"}
 - id: compiler-missing
   severity: warning
   source: "@install"

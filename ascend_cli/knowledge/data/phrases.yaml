@@ -9,6 +9,9 @@ phrases:
   bisect:
   - "To find the operator or setting at fault: `ascend bisect {model} -- YOUR_VLLM_FLAGS`"
   - "要找出肇事的算子或设置：`ascend bisect {model} -- 你的vLLM参数`"
+  workaround:
+  - "`ascend serve` has a workaround, `{cure}`, and applies it by default[[ where the fault is known ({scope})]]."
+  - "`ascend serve` 提供规避方法 `{cure}`，并[[在已知受影响的环境（{scope}）中]]默认启用。"
   not_checked: ["Not checked: {check}", "未检查：{check}"]
   because: ["{reason}", "{reason}"]
   check_own_knowledge: [your own knowledge files, 自定义知识文件]

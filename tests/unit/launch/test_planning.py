@@ -3,7 +3,7 @@ import json
 import pytest
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.knowledge.releases import installed_release
+from ascend_cli.knowledge.releases import Feature, installed_release
 from ascend_cli.launch.flags import lookup
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Plan, Tier
@@ -209,8 +209,8 @@ def test_a_build_from_a_branch_counts_as_its_release():
     assert installed_release("0.23.0+g12ab").cann == "9.1.0"
     unknown = installed_release("0.21.0rc2.dev7+g12ab")
     assert not unknown.is_known
-    assert unknown.has_full_and_piecewise
-    assert not unknown.has_stream_budget
+    assert unknown.has(Feature.FULL_AND_PIECEWISE)
+    assert not unknown.has(Feature.STREAM_BUDGET)
 
 
 def test_the_block_size_is_set_where_vllm_ascend_would_not(draft):

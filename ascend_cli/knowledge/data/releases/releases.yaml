@@ -1,0 +1,94 @@
+# The releases of vllm-ascend. `Release` in releases.py explains each key, and `Feature` each feature.
+# Sources: each wheel's METADATA, and docs/source/community/versioning_policy.md in vllm-ascend's repository.
+#
+# A version that is not listed takes the features of the newest entry whose number is not above its own.
+version: 1
+default: "0.23.0"
+releases:
+- version: "0.35.0rc1"
+  made_for: {vllm: "0.35.0", cann: "9.2.1", torch: "2.13.0", torch_npu: "2.13.0.post1", triton_ascend: "3.6.0", python: ">=3.10"}
+  features: [current_flags, default_graphs, quiet_endpoints, full_and_piecewise, log_path, soc_9363, v2_runner_only, accepts_launch_blocking]
+  config_schema: 0.35.0rc1.json
+- version: "0.25.1rc1"
+  made_for: {vllm: "0.25.1", cann: "9.0.1", torch: "2.10.0", torch_npu: "2.10.0.post2", triton_ascend: "3.2.1", python: ">=3.10,<3.13"}
+  features: &since_0_24 [current_flags, default_graphs, quiet_endpoints, full_and_piecewise, log_path, soc_9363]
+- version: "0.24.0rc1"
+  made_for: {vllm: "0.24.0", cann: "9.0.1", torch: "2.10.0", torch_npu: "2.10.0.post2", triton_ascend: "3.2.1", python: ">=3.10,<3.13"}
+  features: *since_0_24
+- version: "0.23.0"
+  made_for: {vllm: "0.23.0", cann: "9.1.0", torch: "2.10.0", torch_npu: "2.10.0.post4", triton_ascend: "3.2.2", python: ">=3.10,<3.13"}
+  features: &since_0_23 [current_flags, default_graphs, quiet_endpoints, full_and_piecewise, log_path]
+  later_builds_add: [soc_9363]
+  config_schema: 0.23.0.json
+  virtual_pythons: ["3.10", "3.11", "3.12"]
+  moved_variables:
+    VLLM_ASCEND_ENABLE_NZ: weight_nz_mode
+    VLLM_ASCEND_ENABLE_MLAPO: enable_mlapo
+    VLLM_ASCEND_ENABLE_FUSED_MC2: enable_fused_mc2
+    VLLM_ASCEND_ENABLE_FLASHCOMM1: enable_flashcomm1
+    VLLM_ASCEND_ENABLE_MATMUL_ALLREDUCE: enable_matmul_allreduce
+    VLLM_ASCEND_FLASHCOMM2_PARALLEL_SIZE: enable_flashcomm2_parallel_size
+    VLLM_ASCEND_BALANCE_SCHEDULING: enable_balance_scheduling
+    VLLM_ASCEND_FUSION_OP_TRANSPOSE_KV_CACHE_BY_BLOCK: enable_transpose_kv_cache_by_block
+    VLLM_ASCEND_DP_ALLREDUCE_ON_NPU: dp_allreduce_on_npu
+- version: "0.23.0rc1"
+  made_for: {vllm: "0.23.0", cann: "9.0.1", torch: "2.10.0", torch_npu: "2.10.0.post2", triton_ascend: "3.2.1", python: ">=3.10,<3.13"}
+  features: *since_0_23
+  config_schema: 0.23.0.json
+- version: "0.22.1rc1"
+  made_for: {vllm: "0.22.1", cann: "9.0.0", torch: "2.10.0", torch_npu: "2.10.0", triton_ascend: "3.2.1", python: ">=3.10,<3.13"}
+  features: &since_0_21 [current_flags, default_graphs, quiet_endpoints, full_and_piecewise]
+- version: "0.21.0rc1"
+  made_for: {vllm: "0.21.0", cann: "9.0.0", torch: "2.10.0", torch_npu: "2.10.0", triton_ascend: "3.2.1", python: ">=3.10,<3.13"}
+  features: *since_0_21
+- version: "0.20.2rc1"
+  made_for: {vllm: "0.20.2", cann: "9.0.0", torch: "2.10.0", torch_npu: "2.10.0", triton_ascend: "3.2.1", python: ">=3.10,<3.12"}
+  features: &since_0_18 [current_flags, default_graphs, stream_budget, quiet_endpoints]
+- version: "0.19.1rc1"
+  made_for: {vllm: "0.19.1", cann: "8.5.1", torch: "2.9.0", torch_npu: "2.9.0", triton_ascend: "3.2.0", python: ">=3.10,<3.12"}
+  features: *since_0_18
+- version: "0.18.0"
+  made_for: {vllm: "0.18.0", cann: "8.5.1", torch: "2.9.0", torch_npu: "2.9.0", triton_ascend: "3.2.0", python: ">=3.10,<3.12"}
+  features: *since_0_18
+  config_schema: 0.18.0rc1.json
+- version: "0.18.0rc1"
+  made_for: {vllm: "0.18.0", cann: "8.5.1", torch: "2.9.0", torch_npu: "2.9.0", triton_ascend: "3.2.0", python: ">=3.10,<3.12"}
+  features: *since_0_18
+  config_schema: 0.18.0rc1.json
+  virtual_pythons: ["3.10", "3.11"]
+- version: "0.17.0rc1"
+  made_for: {vllm: "0.17.0", cann: "8.5.1", torch: "2.9.0", torch_npu: "2.9.0", triton_ascend: "3.2.0", python: ">=3.10,<3.12"}
+  features: &since_0_12 [current_flags, default_graphs, stream_budget]
+- version: "0.16.0rc1"
+  made_for: {vllm: "0.16.0", cann: "8.5.1", torch: "2.9.0", torch_npu: "2.9.0", triton_ascend: "3.2.0", python: ">=3.10,<3.12"}
+  features: *since_0_12
+- version: "0.15.0rc1"
+  made_for: {vllm: "0.15.0", cann: "8.5.0", torch: "2.9.0", torch_npu: "2.9.0", triton_ascend: "3.2.0", python: ">=3.10,<3.12"}
+  features: *since_0_12
+- version: "0.14.0rc1"
+  made_for: {vllm: "0.14.1", cann: "8.5.0", torch: "2.9.0", torch_npu: "2.9.0", triton_ascend: "3.2.0", python: ">=3.10,<3.12"}
+  features: *since_0_12
+- version: "0.13.0"
+  made_for: {vllm: "0.13.0", cann: "8.5.0", torch: "2.8.0", torch_npu: "2.8.0.post2", triton_ascend: "3.2.0", python: ">=3.10,<3.12"}
+  features: *since_0_12
+- version: "0.13.0rc1"
+  made_for: {vllm: "0.13.0", cann: "8.3.RC2", torch: "2.8.0", torch_npu: "2.8.0", python: ">=3.10,<3.12"}
+  features: *since_0_12
+- version: "0.12.0rc1"
+  made_for: {vllm: "0.12.0", cann: "8.3.RC2", torch: "2.8.0", torch_npu: "2.8.0", python: ">=3.10,<3.12"}
+  features: *since_0_12
+- version: "0.11.0"
+  made_for: {vllm: "0.11.0", cann: "8.3.RC2", torch: "2.7.1", torch_npu: "2.7.1.post1", python: ">=3.9,<3.12"}
+  features: [current_flags, default_graphs, stream_budget, full_becomes_none]
+- version: "0.10.2rc1"
+  made_for: {vllm: "0.10.2", cann: "8.2.RC1", torch: "2.7.1", torch_npu: "2.7.1.dev20250724", python: ">=3.9,<3.12"}
+  features: []
+- version: "0.10.1rc1"
+  made_for: {vllm: "0.10.1", cann: "8.2.RC1", torch: "2.7.1", torch_npu: "2.7.1.dev20250724", python: ">=3.9,<3.12"}
+  features: []
+- version: "0.10.0rc1"
+  made_for: {vllm: "0.10.0", cann: "8.2.RC1", torch: "2.7.1", torch_npu: "2.7.1.dev20250724", python: ">=3.9,<3.12"}
+  features: []
+- version: "0.9.1"
+  made_for: {vllm: "0.9.1", cann: "8.2.RC1", torch: "2.5.1", torch_npu: "2.5.1.post1", python: ">=3.9,<3.12"}
+  features: []
