@@ -46,6 +46,7 @@ _NOT_TEXT = {
     b"\x7fELF": "a program",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
 }
+_ASCII_BYTES = bytes(range(128))
 _CONTROL_BYTES = bytes([*range(7), *range(16, 26), *range(28, 32)])
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
@@ -197,13 +198,12 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _from_first_non_ascii(data: bytes) -> bytes:
-    """Return a few lines that begin at the first byte that is not ASCII. The codec finds it fastest."""
-    try:
-        data.decode("ascii")
-    except UnicodeDecodeError as first:
-        sample = data[first.start : first.start + _SAMPLE_BYTES]
-        return sample.rpartition(b"\n")[0] or sample
-    return b""
+    """Return a few lines that begin at the first byte that is not ASCII."""
+    at = 0
+    while at < len(data) and data[at : at + _SAMPLE_BYTES].isascii():
+        at += _SAMPLE_BYTES
+    sample = data[at : at + 2 * _SAMPLE_BYTES].lstrip(_ASCII_BYTES)
+    return sample.rpartition(b"\n")[0] or sample
 
 
 def _is_misread_chinese(word: str) -> bool:
