@@ -17,16 +17,19 @@ from ascend_cli.client.http import (
     Client,
     NoModel,
     Server,
-    Silent,
     Unreachable,
-    cancel,
     key_refused,
     send_canary,
 )
 from ascend_cli.client.metrics import Metrics
 from ascend_cli.client.request import Reply
+from ascend_cli.monitor.activity import Activity, Watch
+from ascend_cli.monitor.handle import Attached
+from ascend_cli.monitor.monitor import run_once
+from ascend_cli.monitor.outcome import Failure, Verdict
+from ascend_cli.monitor.watchdog import ProgressSample, Timeouts, Watchdog
 
-_LOOK = 0.5
+_SCRAPE = 0.5
 _LOADING = re.compile(r"loading|starting|initiali[sz]ing|warming|not ready", re.IGNORECASE)
 _SERVER = re.compile(
     r"(?:^|[/ ])(?:(?:vllm|ascend|ascend_cli|vllm\.entrypoints\.cli\.main) serve|vllm\.\S*api_server)\b"
@@ -56,93 +59,101 @@ class Liveness:
 
 def probe(server: Server, timeout: float, startup_grace: float) -> Liveness:
     """Answers within `timeout`, and as soon as there is a sign of life."""
-    return asyncio.run(_probe(server, timeout, startup_grace))
+    activity = _Probe(startup_grace)
+    failure = run_once(Attached(server), activity, Timeouts(timeout)).failure
+    if failure:
+        return Liveness(
+            ProbeState.HUNG if failure.verdict is Verdict.HANG else ProbeState.DEAD, failure.summary
+        )
+    assert activity.found is not None
+    return activity.found
 
 
-async def _probe(server: Server, timeout: float, startup_grace: float) -> Liveness:
-    async with Client(server) as client:
-        look = _Look(client, timeout)
+class _Probe(Activity):
+    """Looks for one sign of life: an answer to a canary request, or progress in `/metrics`."""
+
+    tick = 0.1
+
+    def __init__(self, startup_grace: float) -> None:
+        self._startup_grace = startup_grace
+        self._waiting_for = "No answer from /health"
+        self._first: Metrics | None = None
+        self.found: Liveness | None = None
+
+    async def run(self, watch: Watch) -> None:
         try:
-            return await asyncio.wait_for(look.run(), timeout)
-        except Unreachable as error:
-            if (age := _starting_for(server)) is not None and age < startup_grace:
-                return Liveness(
-                    ProbeState.STARTING,
-                    f"Its process began {format_duration(age)} ago and does not listen yet.",
-                )
-            return Liveness(ProbeState.DEAD, error.message)
-        except (asyncio.TimeoutError, Silent):
-            return Liveness(ProbeState.HUNG, f"{look.waiting_for} in {format_duration(timeout)}.")
+            found = await self._ask(watch, watch.watchdog.state.limit)
+        except Unreachable:
+            age = _starting_for(watch.client.server)
+            if age is None or age >= self._startup_grace:
+                raise
+            reason = f"Its process began {format_duration(age)} ago and does not listen yet."
+            found = Liveness(ProbeState.STARTING, reason)
+        if found is None:
+            # The server has work, and our request said nothing about it, so /metrics must decide.
+            await asyncio.Event().wait()
+        self.found = found
 
-
-class _Look:
-    def __init__(self, client: Client, timeout: float) -> None:
-        self._client, self._timeout = client, timeout
-        self.waiting_for = "No answer from /health"
-
-    async def run(self) -> Liveness:
-        status, text = await self._client.ask("/health", self._timeout)
+    async def _ask(self, watch: Watch, timeout: float) -> Liveness | None:
+        client = watch.client
+        status, text = await client.ask("/health", None)
         if status == 503 and _LOADING.search(text):
             return Liveness(ProbeState.STARTING, "/health says that it is loading.")
         if status >= 500 and status != 501:
             return Liveness(ProbeState.DEAD, f"/health gives HTTP {status}.")
-        before = await self._client.metrics(self._timeout / 3)
-        if before and before.asleep:
+        self._first = metrics = await client.metrics(timeout / 3)
+        if metrics and metrics.asleep:
             return Liveness(ProbeState.ASLEEP, "The engine has been put to sleep.")
-        self.waiting_for = (
+        self._waiting_for = (
             "/health answers, but no token came and /metrics stood still"
-            if before
+            if metrics
             else "/health answers, but there is no /metrics to show a queue, and no token came"
         )
-        moving = asyncio.create_task(self._movement(before))
+        watch.follow(_SCRAPE, timeout)
         # A server with work is first given a moment to show progress, so that it is sent no more.
-        asking = asyncio.create_task(self._canary(2 * _LOOK if before and before.running else 0))
-        try:
-            await asyncio.wait([moving, asking], return_when=asyncio.FIRST_COMPLETED)
-            if not moving.done() and (found := self._judge(asking, before)):
-                return found
-            await moving
-            return Liveness(ProbeState.BUSY, "/metrics shows progress.")
-        finally:
-            await cancel(moving, asking)
-
-    def _judge(self, asking: asyncio.Task[Reply], metrics: Metrics | None) -> Liveness | None:
-        """None leaves it to /metrics: the server has work, and our request said nothing about it."""
+        await asyncio.sleep(2 * _SCRAPE if metrics and metrics.running else 0)
         has_work = bool(metrics and metrics.running + metrics.waiting)
-        if has_work and isinstance(asking.exception(), UsageError):
-            return None
-        reply = asking.result()
-        if not reply.fault:
-            return Liveness(
-                ProbeState.ANSWERING, f"A token came in {(reply.last_heard - reply.sent) * 1000:.0f} ms."
-            )
-        if reply.status in (429, 503):
-            return None if has_work else Liveness(ProbeState.BUSY, f"It sheds load with HTTP {reply.status}.")
-        if reply.refused:
-            return (
-                None
-                if has_work
-                else Liveness(ProbeState.IDLE, f"It has no work, and serves no completions: {reply.message}")
-            )
-        return Liveness(ProbeState.DEAD, f"/health answers, but a request fails. {reply.message}")
+        try:
+            return _judge(await _canary(client), has_work)
+        except UsageError:
+            if has_work:
+                return None
+            raise
 
-    async def _canary(self, delay: float) -> Reply:
-        await asyncio.sleep(delay)
-        # Where no model is listed, the answer to the request itself will tell more.
-        with contextlib.suppress(CannotTell, NoModel):
-            await self._client.find_model(self._timeout)
-        reply = await send_canary(self._client)
-        if reply.status in (401, 403):
-            raise key_refused(self._client.server, reply.status)
-        return reply
+    def sample(self, watch: Watch, now: float) -> ProgressSample:
+        return ProgressSample(watch.start, None)
 
-    async def _movement(self, before: Metrics | None) -> None:
-        while True:
-            await asyncio.sleep(_LOOK)
-            now = await self._client.metrics(self._timeout)
-            if now and before and now.work != before.work:
-                return
-            before = before or now
+    async def check(self, watch: Watch, now: float) -> None:
+        self._first = self._first or watch.metrics
+        if self._first and watch.metrics and watch.metrics.work != self._first.work:
+            self.found, self.finished = Liveness(ProbeState.BUSY, "/metrics shows progress."), True
+
+    async def confirm_hang(self, watch: Watch, watchdog: Watchdog) -> Failure | None:
+        summary = f"{self._waiting_for} in {format_duration(watchdog.state.limit)}."
+        return None if self.found else Failure(Verdict.HANG, "no_progress", summary)
+
+
+async def _canary(client: Client) -> Reply:
+    # Where no model is listed, the answer to the request itself will tell more.
+    with contextlib.suppress(CannotTell, NoModel):
+        await client.find_model(None)
+    reply = await send_canary(client)
+    if reply.status in (401, 403):
+        raise key_refused(client.server, reply.status)
+    return reply
+
+
+def _judge(reply: Reply, has_work: bool) -> Liveness | None:
+    if not reply.error:
+        milliseconds = (reply.last_heard - reply.sent) * 1000
+        return Liveness(ProbeState.ANSWERING, f"A token came in {milliseconds:.0f} ms.")
+    if has_work and (reply.refused or reply.status in (429, 503)):
+        return None
+    if reply.status in (429, 503):
+        return Liveness(ProbeState.BUSY, f"It sheds load with HTTP {reply.status}.")
+    if reply.refused:
+        return Liveness(ProbeState.IDLE, f"It has no work, and serves no completions: {reply.message}")
+    return Liveness(ProbeState.DEAD, f"/health answers, but a request fails. {reply.message}")
 
 
 def _starting_for(server: Server) -> float | None:

@@ -1,22 +1,21 @@
-"""The watchdog of `ascend serve`: other people's traffic, evidence on a failure, and restarts."""
+"""`ascend serve`: observing a launch under other people's traffic, and restarting it after a failure."""
 
-import asyncio
 import contextlib
 import itertools
 import shutil
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from ascend_cli.base.durations import format_duration
-from ascend_cli.base.signals import stop_on_signals, termination_as_interrupt
+from ascend_cli.base.errors import CannotTell
+from ascend_cli.base.signals import termination_as_interrupt
 from ascend_cli.launch.launch import Launch
 from ascend_cli.monitor.activity import Observer
-from ascend_cli.monitor.monitor import Trial
-from ascend_cli.monitor.observe import keep_watch
+from ascend_cli.monitor.engine import Engine
+from ascend_cli.monitor.monitor import run_once
+from ascend_cli.monitor.observe import Observe
 from ascend_cli.monitor.outcome import Failure, Outcome, Phase
-from ascend_cli.monitor.processes import EngineInside
 from ascend_cli.monitor.report import write_reports
 from ascend_cli.monitor.watchdog import Timeouts
 
@@ -47,10 +46,15 @@ def serve_watched(
         for count in itertools.count():
             shutil.rmtree(folder / f"restart-{count - _KEPT_RESTARTS}", ignore_errors=True)
             place = folder / f"restart-{count}" if count else folder
-            with Trial(launch, place, timeouts, observer, echo) as trial:
-                outcome = trial.ended or _serve(trial, timeouts)
-            if outcome is None:
-                break
+            engine = Engine(launch, place, launch.idle_memory if count else None, echo)
+            try:
+                outcome = run_once(engine, Observe(), timeouts, observer)
+            except CannotTell as error:
+                if not count:
+                    raise
+                # The chips' memory is still held. A supervisor must not give up, so it waits again.
+                observer.note(error.message)
+                continue
             write_reports(outcome, place, "serve")
             on_failure(outcome)
             if not restart:
@@ -66,11 +70,3 @@ def next_pause(pause: float, failure: Failure | None) -> float:
     if failure and failure.stage is Phase.LOAD and failure.after > _HEALTHY_FOR:
         return FIRST_PAUSE
     return min(max(2 * pause, FIRST_PAUSE), LONGEST_PAUSE)
-
-
-def _serve(trial: Trial, timeouts: Timeouts) -> Outcome | None:
-    engine = trial.engine
-    with stop_on_signals() as stop:
-        server = None if engine.launch.headless else trial.server
-        outcome = asyncio.run(keep_watch(server, EngineInside(engine), timeouts, stop))
-    return outcome and trial.conclude(replace(outcome, model=engine.launch.served_model))

@@ -111,7 +111,7 @@ def _seeds(model: str | Path, title: str, scratch: Path) -> list[bool]:
     with serving("--virtual", "310p3", model, "--", "--max-num-batched-tokens", STEP) as server:
         shape = Batching((1, 2, 4, 8, 16), 16, STEP, drafts=0)
         exams = [CheckConfig(choose_texts(seed), seed=seed) for seed in range(SEEDS)]
-        runs = [CheckSuite(Endpoint(Server(server.url)), config, shape) for config in exams]
+        runs = [CheckSuite(Endpoint.attach(Server(server.url)), config, shape) for config in exams]
         for run in runs:
             run.run()
     print("The server has stopped.", file=sys.stderr, flush=True)

@@ -11,7 +11,6 @@ from ascend_cli.accuracy.checks import GROUPS
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.text import source_name
 from ascend_cli.client.prompts import read_prompts
-from ascend_cli.launch.flags import count
 from ascend_cli.launch.launch import Launch
 
 MOST_PROMPTS = 256
@@ -97,7 +96,6 @@ class CheckConfig:
     seed: int = 0
     draws: int = DRAWS
     tolerance: float = 1.0
-    stall_timeout: float | None = None
 
 
 def check_arguments(
@@ -129,11 +127,10 @@ class Batching:
     def of(cls, launch: Launch, log: Path | None = None) -> "Batching":
         """vLLM's own choice of a step's size depends on the device, so it is read from the log."""
         logged = _LOGGED_STEP.search(log.read_bytes()) if log else None
-        speculates = "speculative-config" in launch.flags
         return cls(
             launch.capture_sizes,
             launch.max_num_seqs,
-            int(logged[1]) if logged else count(launch.flags, "max-num-batched-tokens", 0) or None,
-            launch.flags.get("enable-chunked-prefill") is not False,
-            count(launch.flags, "speculative-config.num_speculative_tokens") if speculates else 0,
+            int(logged[1]) if logged else launch.max_num_batched_tokens,
+            launch.chunked_prefill,
+            launch.speculative_tokens,
         )

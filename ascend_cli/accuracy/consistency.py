@@ -11,6 +11,7 @@ from ascend_cli.accuracy.comparison import FIRST_TOKEN, Comparison, Prompt, Trac
 from ascend_cli.accuracy.config import OPEN_ENDED, REPEATING, Batching, CheckConfig, long_text
 from ascend_cli.accuracy.endpoint import MASKED, Endpoint
 from ascend_cli.accuracy.sampling import Draw, Setting, sampling_checks
+from ascend_cli.base.output import counted
 
 _USUAL_CAPTURE_SIZES = (1, 2, 4, 8, 16)
 _USUAL_BLOCK = 128
@@ -35,13 +36,13 @@ class NotApplicable(Exception):
 
 
 class ConsistencyChecks:
-    def __init__(self, endpoint: Endpoint, config: CheckConfig, shape: Batching) -> None:
-        self._endpoint, self._config, self._shape = endpoint, config, shape
+    def __init__(self, endpoint: Endpoint, config: CheckConfig, batching: Batching) -> None:
+        self._endpoint, self._config, self._batching = endpoint, config, batching
         self._room = (endpoint.model.context or _UNKNOWN_CONTEXT) - _PROBE_TOKENS
         self.notes: list[str] = []
 
     def capture_sizes(self) -> Comparison:
-        sizes = self._shape.capture_sizes
+        sizes = self._batching.capture_sizes
         if sizes is None:
             sizes = _USUAL_CAPTURE_SIZES
             self.notes.append(f"The server's capture sizes are not known, so {list(sizes)} were tried.")
@@ -50,7 +51,8 @@ class ConsistencyChecks:
         first = self._at_sizes(sizes, 0)
         if first.largest_error <= FIRST_TOKEN:
             return first
-        # A rare scrap of a token or two magnifies rounding. A graph's fault keeps to its size, in any text.
+        # A prompt of one or two unlikely tokens can magnify rounding errors. A graph's fault shows at the
+        # same size with any text, so the check fails only if other texts differ too.
         second = self._at_sizes(sizes, len(sizes) + 2)
         if second.largest_error <= FIRST_TOKEN:
             self.notes.append(
@@ -64,7 +66,7 @@ class ConsistencyChecks:
 
     def _decode_sizes(self, sizes: Sequence[int], text: int) -> Comparison:
         """A batch that fills each graph, and one that has to be padded."""
-        each, most = 1 + (self._shape.drafts or 0), self._shape.most_sequences
+        each, most = 1 + (self._batching.drafts or 0), self._batching.most_sequences
         batches = {min(max(size // each, 1), most) for size in sizes}
         batches |= set(sorted(set(range(1, max(batches))) - batches)[:1])
 
@@ -92,7 +94,7 @@ class ConsistencyChecks:
             raise NotApplicable("prefix caching is off")
         block = int(config["block_size"]) if config.get("block_size", "").isdecimal() else _USUAL_BLOCK
         # With a draft model, vLLM computes the last cached block again.
-        length = min((1 if self._shape.drafts == 0 else 2) * block + 16, self._room)
+        length = min((1 if self._batching.drafts == 0 else 2) * block + 16, self._room)
         probe, salt = [self._cut(length, 0)], secrets.token_hex(16)
         missed = self._endpoint.generate(probe, _PROBE_TOKENS, cache_salt=salt)
         hits = self._endpoint.counter(_CACHE_HITS)
@@ -106,14 +108,16 @@ class ConsistencyChecks:
 
     def chunked_prefill(self) -> Comparison:
         """Each prompt fits one step alone. Together they overflow one, however many the first step takes."""
-        step = self._shape.step_tokens
-        if not self._shape.chunks:
+        step = self._batching.step_tokens
+        if not self._batching.chunks:
             raise NotApplicable("chunked prefill is off")
         if step is None:
             raise NotApplicable("give the server's --max-num-batched-tokens as --step-tokens")
         length = min(step * 3 // 5 + 1, self._room)
-        length -= step % length == 0 and length > 2
-        if self._shape.most_sequences <= step // length:
+        if step % length == 0 and length > 2:
+            # Prompts that fill a step exactly would never be cut.
+            length -= 1
+        if self._batching.most_sequences <= step // length:
             raise NotApplicable("so few sequences never fill a step")
         probes = [self._cut(length, at) for at in range(2 * (step // length) + 1)]
         whole = self._alone(probes, _PROBE_TOKENS)
@@ -163,7 +167,7 @@ class ConsistencyChecks:
         """Those of different numbers begin differently, so that none is a cached prefix of another."""
         start = number * 37 % len(self._text)
         tokens = itertools.islice(itertools.cycle(self._text), start, start + length)
-        return Prompt(f"a text of {length} token{'s' * (length > 1)}", tuple(tokens))
+        return Prompt(f"a text of {counted(length, 'token')}", tuple(tokens))
 
     @cached_property
     def _text(self) -> tuple[int, ...]:

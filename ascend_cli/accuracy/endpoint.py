@@ -1,27 +1,28 @@
 """A vLLM server as a source of tokens and logprobs."""
 
-import asyncio
 import json
 import math
 import secrets
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from ascend_cli.accuracy.comparison import TOP_K, Prompt, TokenStep, Trace
-from ascend_cli.base.durations import format_duration
 from ascend_cli.base.errors import AscendError, CannotTell, UsageError
-from ascend_cli.client.http import Client, Server, Silent, Unreachable, cancel, key_refused
+from ascend_cli.client.http import Client, Server, key_refused
+from ascend_cli.client.metrics import read_samples
 from ascend_cli.client.request import Reply, Request
-from ascend_cli.monitor.watchdog import ProgressSample, Timeouts, Watchdog
+from ascend_cli.monitor.activity import CALL_STALL_TIMEOUT, Activity, Call
+from ascend_cli.monitor.handle import Attached
+from ascend_cli.monitor.monitor import Monitor
+from ascend_cli.monitor.observe import Observe
+from ascend_cli.monitor.outcome import Failure, Outcome, Verdict
+from ascend_cli.monitor.watchdog import Timeouts
 
 T = TypeVar("T")
 
-STALL_TIMEOUT = 120.0
 
-_LOOK = 0.5
 # Scoring holds float32 logits for every prompt token of a step, for which vLLM reserves no memory.
 _SCORED_AT_ONCE = 512
 # vLLM's stand-in for minus infinity.
@@ -39,11 +40,11 @@ _NEEDS_VLLM = "accuracy needs vLLM 0.10.2 or later, reached with no gateway in b
 
 
 class ServerFailed(AscendError):
-    """It hung, died or gave an error, so that there is no answer to judge."""
+    """It hung, died or gave an error, so there is no answer to judge. `outcome` has the evidence."""
 
-    def __init__(self, message: str, hung: bool = False) -> None:
-        super().__init__(message)
-        self.hung = hung
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.failure.summary if outcome.failure else "")
+        self.outcome = outcome
 
 
 class NotNumbers(AscendError):
@@ -51,14 +52,23 @@ class NotNumbers(AscendError):
 
 
 class Endpoint:
-    """Every call blocks until it has its answer, or the server has made no progress for `stall_timeout`."""
+    """Each call runs under the monitor, and blocks until it has its answer or raises `ServerFailed`."""
 
-    def __init__(self, server: Server, stall_timeout: float | None = None) -> None:
-        self.server = server
-        self._stall_timeout = stall_timeout or STALL_TIMEOUT
+    def __init__(self, monitor: Monitor) -> None:
+        assert monitor.handle.server is not None
+        self.monitor, self.server = monitor, monitor.handle.server
         self.words: dict[int, str] = {}
-        """The text of the tokens that have been scored or spelt."""
-        self.model = asyncio.run(self._connected(lambda client: client.find_model()))
+        """The text of the tokens that have been scored or detokenized."""
+        self.model = self._call(lambda client: client.find_model())
+
+    @classmethod
+    def attach(cls, server: Server, stall_timeout: float | None = None) -> "Endpoint":
+        """For a server that someone else started."""
+        return cls(Monitor(Attached(server), Timeouts(stall_timeout)))
+
+    def observe(self, client: Callable[[threading.Event], None]) -> None:
+        """Watches the server while another client uses it. That client must end once the event is set."""
+        self._run(Observe(client))
 
     def tokenize(self, name: str, text: Mapping[str, Any]) -> Prompt:
         if isinstance(text.get("prompt"), list):
@@ -96,26 +106,12 @@ class Endpoint:
     def samples(self, metric: str) -> list[tuple[Mapping[str, str], float]]:
         """The labels and value of each sample of one metric. Empty where the server has none."""
         status, text = self._question("/metrics", None)
-        lines = [line for line in text.splitlines() if status == 200 and line.startswith(metric)]
-        try:
-            families = list(text_string_to_metric_families("\n".join(lines)))
-        except (ValueError, IndexError):
-            return []
-        return [(s.labels, s.value) for family in families for s in family.samples if s.name == metric]
+        samples = read_samples(text, metric) if status == 200 else []
+        return [(sample.labels, sample.value) for sample in samples if sample.name == metric]
 
     def counter(self, metric: str) -> float | None:
         samples = self.samples(metric)
         return sum(value for _, value in samples) if samples else None
-
-    def model_source(self) -> str:
-        """The folder or hub id that the server loaded, which its name for the model may hide."""
-        try:
-            cards = json.loads(self._question("/v1/models", None)[1])["data"]
-            return str(
-                next(card["root"] for card in cards if card["id"] == self.model.name) or self.model.name
-            )
-        except (ValueError, TypeError, LookupError, StopIteration):
-            return self.model.name
 
     def _score(self, traces: Sequence[Trace]) -> list[Trace]:
         def read(at: int, choice: Mapping[str, Any]) -> Trace:
@@ -143,8 +139,8 @@ class Endpoint:
         request = Request(
             "accuracy", {**_NEUTRAL, "cache_salt": secrets.token_hex(16), "stream": False, **body}
         )
-        reply = asyncio.run(self._connected(lambda client: self._watched(client, request)))
-        if reply.fault:
+        reply = self._call(lambda client: self._send(client, request))
+        if reply.error:
             raise self._explained(reply)
         try:
             choices = {choice["index"]: choice for choice in (reply.document or {})["choices"]}
@@ -167,32 +163,11 @@ class Endpoint:
         if reply.refused or reply.status == 429:
             fix = f"accuracy needs completions with {TOP_K} logprobs, and with prompt_logprobs."
             return CannotTell(f"{self.server.root} refused a request. {reply.message}", fix)
-        return ServerFailed(reply.message)
+        return ServerFailed(self.monitor.conclude(Outcome(Failure(Verdict.CRASH, "exited", reply.message))))
 
-    async def _watched(self, client: Client, request: Request) -> Reply:
-        client.model, sent = self.model, time.monotonic()
-        watchdog = Watchdog(Timeouts(self._stall_timeout), sent)
-        work: list[object] = [None]
-
-        async def follow() -> None:
-            while True:
-                await asyncio.sleep(_LOOK)
-                if metrics := await client.metrics():
-                    work[0] = metrics.work
-
-        sending, following = (
-            asyncio.create_task(client.send(Reply(request, sent))),
-            asyncio.create_task(follow()),
-        )
-        try:
-            while not (await asyncio.wait([sending], timeout=_LOOK))[0]:
-                if (state := watchdog.look(time.monotonic(), ProgressSample(sent, None, work[0]))).hung:
-                    raise ServerFailed(
-                        f"No answer, and no progress for {format_duration(state.silent)}.", True
-                    )
-            return sending.result()
-        finally:
-            await cancel(sending, following)
+    async def _send(self, client: Client, request: Request) -> Reply:
+        client.model = self.model
+        return await client.send(Reply(request, time.monotonic()))
 
     def _ask(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
         status, text = self._question(path, {**body, "model": self.model.name})
@@ -207,14 +182,16 @@ class Endpoint:
         raise UsageError(said, "Check the prompts.") if status == 400 else CannotTell(said, _NEEDS_VLLM)
 
     def _question(self, path: str, body: object) -> tuple[int, str]:
-        try:
-            return asyncio.run(self._connected(lambda client: client.ask(path, self._stall_timeout, body)))
-        except (Unreachable, Silent) as error:
-            raise ServerFailed(error.message, isinstance(error, Silent)) from error
+        timeout = self.monitor.timeouts.stall_timeout or CALL_STALL_TIMEOUT
+        return self._call(lambda client: client.ask(path, timeout * self.monitor.timeouts.scale, body))
 
-    async def _connected(self, use: Callable[[Client], Awaitable[T]]) -> T:
-        async with Client(self.server) as client:
-            return await use(client)
+    def _call(self, exchange: Callable[[Client], Awaitable[T]]) -> T:
+        self._run(call := Call(exchange))
+        return call.value
+
+    def _run(self, activity: Activity) -> None:
+        if (outcome := self.monitor.run(activity)).failure:
+            raise ServerFailed(outcome)
 
 
 def _generated(choice: Mapping[str, Any]) -> tuple[TokenStep, ...]:

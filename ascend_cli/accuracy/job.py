@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ascend_cli.accuracy.baseline import require_writable
 from ascend_cli.accuracy.checks import GROUPS, choose_groups
+from ascend_cli.accuracy.comparison import TOP_K
 from ascend_cli.accuracy.config import DRAWS, CheckConfig, check_arguments
-from ascend_cli.accuracy.endpoint import Endpoint
-from ascend_cli.accuracy.launches import require_logprobs
+from ascend_cli.accuracy.endpoint import Endpoint, ServerFailed
 from ascend_cli.accuracy.references import (
     CpuReference,
     Reference,
@@ -18,10 +18,12 @@ from ascend_cli.accuracy.references import (
     read_reference,
     score_on_server,
 )
-from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult, Say
+from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult
 from ascend_cli.accuracy.tasks import LmEval, Task, plan_task
 from ascend_cli.base.errors import UsageError
-from ascend_cli.client.http import Server, Silent, Unreachable
+from ascend_cli.base.output import Progress
+from ascend_cli.client.http import Server
+from ascend_cli.hardware.host import Host
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
@@ -80,15 +82,15 @@ class AccuracyJob:
         served = candidate.served_model if isinstance(candidate, Launch) else candidate.model.name
         return [self.model, served, *filter(None, [self.asked.reference_model])]
 
-    def reference_result(self, suite: CheckSuite, folder: Path, say: Say) -> ReferenceResult | None:
+    def reference_result(self, suite: CheckSuite, folder: Path, progress: Progress) -> ReferenceResult | None:
         """That of a reference which needs no start of the engine."""
         if self.reference.baseline:
             return self.reference.baseline.reference_result(suite.traces)
         if self.cpu:
-            say("scoring on the CPU")
+            progress("scoring on the CPU")
             return self.cpu.reference_result(suite.traces, folder)
         if self.second:
-            say("scoring on the reference")
+            progress("scoring on the reference")
             return score_on_server(self.second, suite)
         return None
 
@@ -109,7 +111,8 @@ class AccuracyJob:
         return shlex.join(["ascend", "bisect", *options.to_arguments(*own)])
 
 
-def plan_job(asked: AccuracyOptions) -> AccuracyJob:
+def plan_job(asked: AccuracyOptions, machine: Host | None = None) -> AccuracyJob:
+    machine = machine or Host.current()
     _refuse_contradictions(asked)
     groups = choose_groups(asked.checks, asked.skips)
     default = ReferenceKind.EAGER if asked.url is None and "reference" in groups else ReferenceKind.NONE
@@ -118,33 +121,41 @@ def plan_job(asked: AccuracyOptions) -> AccuracyJob:
     if reference.kind is not ReferenceKind.NONE and "reference" not in groups:
         raise UsageError("--reference is given, but its check is left out.", "Add --check reference.")
     config = config_for(reference, asked.seed, asked.prompts, asked.tokens)
-    config = replace(
-        config, groups=groups, draws=asked.draws, tolerance=asked.tolerance, stall_timeout=asked.stall_timeout
-    )
+    config = replace(config, groups=groups, draws=asked.draws, tolerance=asked.tolerance)
     if asked.save:
         require_writable(asked.save)
     job = (
-        _for_launch(asked, config, reference)
+        _for_launch(asked, config, reference, machine)
         if asked.url is None
-        else _for_url(asked, asked.url, config, reference)
+        else _for_url(asked, asked.url, config, reference, machine)
     )
     if reference.baseline:
         reference.baseline.require_model(*job.names)
     if reference.server:
-        job = replace(job, second=connect(reference.server, asked.stall_timeout, "--reference"))
-    return _with_tasks(job) if asked.tasks else job
+        job = replace(job, second=connect(reference.server, asked.stall_timeout))
+    return _with_tasks(job, machine) if asked.tasks else job
 
 
-def connect(server: Server, stall_timeout: float | None, option: str) -> Endpoint:
+def connect(server: Server, stall_timeout: float | None) -> Endpoint:
     try:
-        return Endpoint(server, stall_timeout)
-    except (Unreachable, Silent) as error:
-        raise UsageError(
-            error.message, f"Check that the server is ready, and the address in {option}."
-        ) from None
-    except UsageError as error:
-        fix = error.fix.replace("--api-key", "--reference-key") if option == "--reference" else error.fix
+        return Endpoint.attach(server, stall_timeout)
+    except ServerFailed as error:
+        fix = f"Check that the server is ready, and the address in {server.url_option}."
         raise UsageError(error.message, fix) from None
+
+
+def _require_logprobs(launch: Launch) -> None:
+    if launch.headless:
+        raise UsageError("This node has no server to ask.", "Start it with `ascend serve`, and check node 0.")
+    if launch.pooling:
+        raise UsageError(
+            "A pooling model generates no tokens to compare.", "accuracy checks text generation."
+        )
+    if flag := launch.flag_against_logprobs(TOP_K):
+        raise UsageError(
+            f"accuracy needs a tokenizer and the top {TOP_K} raw logprobs, which --{flag} takes away.",
+            f"Add --without {flag}",
+        )
 
 
 def _refuse_contradictions(asked: AccuracyOptions) -> None:
@@ -173,9 +184,11 @@ def _refuse_contradictions(asked: AccuracyOptions) -> None:
         )
 
 
-def _for_launch(asked: AccuracyOptions, config: CheckConfig, reference: Reference) -> AccuracyJob:
-    launch = plan_launch(asked.options.with_api_key(asked.api_key))
-    require_logprobs(launch)
+def _for_launch(
+    asked: AccuracyOptions, config: CheckConfig, reference: Reference, machine: Host
+) -> AccuracyJob:
+    launch = plan_launch(asked.options.with_api_key(asked.api_key), machine)
+    _require_logprobs(launch)
     if reference.kind is ReferenceKind.EAGER and launch.spans_nodes:
         raise UsageError(
             "The eager reference is a second start, which the other nodes would not follow.",
@@ -193,23 +206,25 @@ def _for_launch(asked: AccuracyOptions, config: CheckConfig, reference: Referenc
     return AccuracyJob(asked, config, reference, launch, launch.model.name, cpu)
 
 
-def _for_url(asked: AccuracyOptions, url: str, config: CheckConfig, reference: Reference) -> AccuracyJob:
+def _for_url(
+    asked: AccuracyOptions, url: str, config: CheckConfig, reference: Reference, machine: Host
+) -> AccuracyJob:
     if reference.kind is ReferenceKind.EAGER:
         raise UsageError(
             "The server at --url cannot be started again in eager mode.",
             "Give --reference cpu, another server's URL, or a baseline.",
         )
-    endpoint = connect(Server.at(url, asked.api_key, asked.options.model), asked.stall_timeout, "--url")
-    model, cpu = endpoint.model_source(), None
+    endpoint = connect(Server.at(url, asked.api_key, asked.options.model), asked.stall_timeout)
+    model, cpu = endpoint.model.source, None
     if reference.kind is ReferenceKind.CPU:
-        cpu = CpuReference.beside(asked.reference_model or model, asked.options.python)
+        cpu = CpuReference.beside(asked.reference_model or model, asked.options.python, machine)
     return AccuracyJob(asked, config, reference, endpoint, model, cpu)
 
 
-def _with_tasks(job: AccuracyJob) -> AccuracyJob:
+def _with_tasks(job: AccuracyJob, machine: Host) -> AccuracyJob:
     asked = job.asked
     baselines = load_recipe(asked.options.recipe).baselines if asked.options.recipe else ()
     names = dict.fromkeys(name.strip() for typed in asked.tasks for name in typed.split(","))
     tasks = tuple(plan_task(name, baselines, asked.fewshot, asked.chat_template) for name in names)
     engines = job.launch.target.python if job.launch and not job.launch.virtual else None
-    return replace(job, tasks=tasks, harness=LmEval.find(tasks, asked.eval_python, engines))
+    return replace(job, tasks=tasks, harness=LmEval.find(tasks, asked.eval_python, engines, machine))

@@ -1,7 +1,6 @@
 """What `--reference` can name, and how a second server or `transformers` on the CPU scores our tokens."""
 
 import json
-import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,7 +12,6 @@ import psutil
 
 from ascend_cli.accuracy.baseline import Baseline, load_baseline, require_same_tokens
 from ascend_cli.accuracy.checks import ComparisonResult
-from ascend_cli.accuracy.children import run_logged
 from ascend_cli.accuracy.comparison import (
     TOP_K,
     Noise,
@@ -28,9 +26,10 @@ from ascend_cli.accuracy.endpoint import Endpoint
 from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult, tokenized
 from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.base.names import did_you_mean, fold
+from ascend_cli.base.process import run_logged
 from ascend_cli.base.secrets import redact
 from ascend_cli.client.http import Server
-from ascend_cli.launch.flags import lookup
+from ascend_cli.hardware.host import Host
 from ascend_cli.launch.hubs import USE_MODELSCOPE
 from ascend_cli.launch.installation import python_path, read_installation
 from ascend_cli.launch.launch import Launch
@@ -71,10 +70,7 @@ def read_reference(typed: str, api_key: str | None = None, model: str | None = N
         return Reference(kind, kind.value)
     path = Path(typed.strip()).expanduser()
     if "://" in typed or (typed.partition("/")[0].rpartition(":")[2].isdecimal() and ":" in typed):
-        try:
-            server = Server.at(typed, api_key, model)
-        except UsageError as error:
-            raise UsageError(error.message.replace("--url", "--reference"), error.fix) from None
+        server = Server.at(typed, api_key, model, "--reference", "--reference-key")
         return Reference(ReferenceKind.URL, server.root, server=server)
     if typed.strip() and (path.suffix or "/" in typed or path.exists()):
         return Reference(ReferenceKind.BASELINE, str(path.absolute()), baseline=load_baseline(path))
@@ -134,7 +130,6 @@ def validate_reference(reference: Reference, suite: CheckSuite, names: Sequence[
         )
 
 
-_DTYPES = {"half": "float16", "float": "float32"}
 _OTHERWISE = "Use --reference eager, or a baseline saved on another machine."
 
 
@@ -142,7 +137,7 @@ _OTHERWISE = "Use --reference eager, or a baseline saved on another machine."
 class CpuReference:
     python: Path
     model: str
-    env: Mapping[str, str] = field(repr=False)
+    machine: Host
     dtype: str = "auto"
     revision: str | None = None
     trust_remote_code: bool = False
@@ -151,8 +146,8 @@ class CpuReference:
     @classmethod
     def for_launch(cls, launch: Launch, model: str | None) -> "CpuReference":
         """Refuses now what would fail only after the engine has run."""
-        facts, flags, python = launch.model.facts, launch.flags, launch.target.python
-        if model is None and (facts.quantization or "quantization" in flags):
+        facts, python, machine = launch.model.facts, launch.target.python, launch.machine
+        if model is None and launch.quantized:
             raise UsageError(
                 f"transformers cannot read the quantised weights of {launch.model.name} on a CPU.",
                 "Name the unquantised model with --reference-model, and allow for the loss with --tolerance.",
@@ -164,53 +159,48 @@ class CpuReference:
                 _OTHERWISE,
             )
         assert python is not None
-        dtype = str(flags.get("dtype", "auto"))
-        revision = flags.get("revision") if model is None else None
+        chosen = {name: value for name, value in launch.config.env.items() if value is not None}
         return cls(
             python,
-            _existing(model) if model else launch.model.argument,
-            {
-                **os.environ,
-                **launch.secret_env,
-                **{k: v for k, v in launch.config.env.items() if v is not None},
-            },
-            _DTYPES.get(dtype, dtype),
-            str(revision) if revision else None,
-            bool(flags.get("trust-remote-code")),
-            lookup(flags, "hf-overrides") or {},
+            _existing(model, machine) if model else launch.model.argument,
+            replace(machine, environ={**machine.environ, **launch.secret_env, **chosen}),
+            launch.dtype,
+            launch.revision if model is None else None,
+            launch.trust_remote_code,
+            launch.hf_overrides,
         )
 
     @classmethod
-    def beside(cls, model: str, python: str | None) -> "CpuReference":
+    def beside(cls, model: str, python: str | None, machine: Host) -> "CpuReference":
         """For a server that we did not launch."""
-        installation = read_installation(python)
+        installation = read_installation(python, machine)
         if missing := [name for name in ("torch", "transformers") if name not in installation.versions]:
             raise UsageError(
                 f"--reference cpu needs {' and '.join(missing)}, which {installation.python} lacks.",
                 "Give --python an interpreter that has them.",
             )
-        return cls(installation.python, _existing(model), dict(os.environ))
+        return cls(installation.python, _existing(model, machine), machine)
 
     def reference_result(self, traces: Sequence[Trace], folder: Path) -> ReferenceResult:
         request = {
             "model": self.model,
             "revision": self.revision,
-            "modelscope": is_on(self.env.get(USE_MODELSCOPE)),
+            "modelscope": is_on(self.machine.environ.get(USE_MODELSCOPE)),
             "trust_remote_code": self.trust_remote_code,
             "overrides": self.overrides,
             "dtype": self.dtype,
             "top_k": TOP_K,
             "sequences": [(trace.prompt.tokens, trace.tokens) for trace in traces],
         }
-        path = python_path(virtual=False, inherited=self.env.get("PYTHONPATH"))
+        path = python_path(virtual=False, inherited=self.machine.environ.get("PYTHONPATH"))
         # Without autoload, torch leaves torch_npu and the chips alone.
-        env = {**self.env, "PYTHONPATH": path, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+        env = {**self.machine.environ, "PYTHONPATH": path, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             asked, answered = Path(scratch, "request.json"), Path(scratch, "answer.json")
             asked.write_text(json.dumps(request))
             argv = [str(self.python), "-m", "ascend_runtime.cpu_reference", str(asked), str(answered)]
             fix = f"Name weights that transformers reads with --reference-model. Or: {_OTHERWISE}"
-            run_logged("The cpu reference", argv, env, folder / "cpu.log", fix)
+            run_logged("The cpu reference", argv, env, self.machine.cwd, folder / "cpu.log", fix)
             answer = json.loads(answered.read_text())
         exact, rounded = (list(map(_scored, traces, answer[key])) for key in ("exact", "rounded"))
         if not all(step.is_valid for trace in (*exact, *rounded) for step in trace.steps):
@@ -227,8 +217,8 @@ def _scored(trace: Trace, tops: Sequence[Mapping[str, float]]) -> Trace:
     return Trace(trace.prompt, tuple(map(TokenStep, trace.tokens, by_id)))
 
 
-def _existing(model: str) -> str:
-    path = Path(model).expanduser()
+def _existing(model: str, machine: Host) -> str:
+    path = (machine.cwd or Path()) / Path(model).expanduser()
     if path.is_dir():
         return str(path)
     if model.startswith(("/", ".", "~")):

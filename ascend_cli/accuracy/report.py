@@ -207,9 +207,7 @@ def _facts(run: AccuracyRun) -> dict[str, str]:
     job, noise, launch, config = run.job, run.result.noise, run.job.launch, run.job.config
     facts = {"model": job.model}
     if launch:
-        facts["engine"] = (
-            f"vllm-ascend {launch.release.version} on {'a virtual ' * launch.virtual}{launch.soc.name}"
-        )
+        facts["engine"] = f"vllm-ascend {launch.release.version} on {launch.target.chip_name}"
     return facts | {
         **run.facts,
         "reference": str(job.reference),

@@ -1,7 +1,11 @@
-"""A whole run: the candidate first, then each other engine in turn, so that one card is enough."""
+"""Running the checks: for `ascend accuracy`, and as the test of a search.
 
+The candidate runs first, and then each other engine in turn, so that one card is enough.
+"""
+
+import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,15 +16,22 @@ from ascend_cli.accuracy.config import Batching
 from ascend_cli.accuracy.consistency import NotApplicable
 from ascend_cli.accuracy.endpoint import Endpoint, NotNumbers, ServerFailed
 from ascend_cli.accuracy.job import AccuracyJob, AccuracyOptions, plan_job
-from ascend_cli.accuracy.launches import doubts, keep_evidence, running
 from ascend_cli.accuracy.references import ReferenceKind, eager_options, score_on_server, validate_reference
-from ascend_cli.accuracy.suite import DRAFTS, CheckSuite, ReferenceResult, Say
+from ascend_cli.accuracy.suite import DRAFTS, CheckSuite, ReferenceResult
 from ascend_cli.accuracy.tasks import Scores, task_checks
 from ascend_cli.base.errors import AscendError, CannotTell, UsageError
-from ascend_cli.client.http import Server
+from ascend_cli.base.findings import root_cause
+from ascend_cli.base.output import Progress, no_progress
+from ascend_cli.hardware.host import Host
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
-from ascend_cli.launch.planner import plan_launch
+from ascend_cli.launch.planner import replan
+from ascend_cli.monitor.activity import OneLine
+from ascend_cli.monitor.engine import Engine
+from ascend_cli.monitor.monitor import Monitor
+from ascend_cli.monitor.outcome import Outcome
+from ascend_cli.monitor.report import write_reports
+from ascend_cli.monitor.watchdog import Timeouts
 from ascend_runtime.graph_rules import GraphMode
 
 
@@ -28,7 +39,7 @@ from ascend_runtime.graph_rules import GraphMode
 class AccuracyRun:
     job: AccuracyJob
     folder: Path
-    say: Say = field(repr=False)
+    progress: Progress = field(repr=False)
     facts: dict[str, str] = field(default_factory=dict)
     scores: list[Scores] = field(default_factory=list)
     saved: Path | None = None
@@ -38,18 +49,14 @@ class AccuracyRun:
     def execute(self) -> None:
         job, candidate = self.job, self.job.candidate
         if isinstance(candidate, Launch):
-            stall_timeout = job.config.stall_timeout
-            with running(
-                candidate, self.folder / "candidate", "the engine", stall_timeout, self.say
-            ) as started:
-                trial, endpoint = started
-                self.facts["graph mode"] = (trial.engine.graph_mode() or candidate.graph_mode).name
-                self._examine(endpoint, Batching.of(candidate, trial.engine.log_path))
-                if isinstance(self._suite.broken, ServerFailed):
-                    keep_evidence(trial, self._suite.broken)
-                    self.result.notes.append(f"The engine's stacks and log are in {trial.engine.folder}")
+            engine = Engine(candidate, self.folder / "candidate", candidate.idle_memory)
+            with _running(engine, "the engine", job.asked.stall_timeout, self.progress) as endpoint:
+                self.facts["graph mode"] = (engine.graph_mode() or candidate.graph_mode).name
+                self._examine(endpoint, Batching.of(candidate, engine.log_path))
+                if endpoint.monitor.ended:
+                    self.result.notes.append(f"The engine's stacks and log are in {engine.folder}")
                 elif not self._suite.broken:
-                    self.result.notes += doubts(trial.engine)
+                    self.result.notes += endpoint.monitor.conclude(Outcome()).notes
         else:
             self._examine(candidate, Batching(step_tokens=job.asked.step_tokens))
         if self._suite.broken:
@@ -62,15 +69,13 @@ class AccuracyRun:
             self._consult("speculation", self._without_speculation)
         self._conclude()
 
-    def _examine(self, endpoint: Endpoint, shape: Batching) -> None:
+    def _examine(self, endpoint: Endpoint, batching: Batching) -> None:
         job = self.job
-        self._suite = CheckSuite(endpoint, job.config, shape, self.say)
+        self._suite = _run_checks(job, endpoint, batching, self.progress)
         self.result = self._suite.result
-        validate_reference(job.reference, self._suite, job.names)
-        self._suite.run()
         if self._suite.broken:
             return
-        self._drafted = endpoint.counter(DRAFTS) if shape.drafts else None
+        self._drafted = endpoint.counter(DRAFTS) if batching.drafts else None
         for number in range(len(job.tasks)):
             try:
                 self._run_task(number, endpoint)
@@ -84,11 +89,11 @@ class AccuracyRun:
             (name for name in (job.model, job.asked.reference_model) if name and Path(name).is_dir()), None
         )
         if launch:
-            tokenizer = str(launch.flags.get("tokenizer") or launch.model.folder or launch.model.argument)
-        trusting = bool(launch and launch.flags.get("trust-remote-code"))
+            tokenizer = launch.tokenizer
+        trusting = bool(launch and launch.trust_remote_code)
         folder = self.folder / f"task-{number + 1}"
         self.scores.append(
-            job.harness.run(task, endpoint, tokenizer, job.asked.limit, folder, self.say, trusting)
+            job.harness.run(task, endpoint, tokenizer, job.asked.limit, folder, self.progress, trusting)
         )
         self.result.others += task_checks(self.scores[-1])
         if not task.baselines:
@@ -113,7 +118,7 @@ class AccuracyRun:
 
     def _reference(self) -> ReferenceResult:
         job, suite = self.job, self._suite
-        if reference_result := job.reference_result(suite, self.folder, self.say):
+        if reference_result := job.reference_result(suite, self.folder, self.progress):
             return reference_result
         if job.reference.kind is ReferenceKind.NONE or job.launch is None:
             raise NotApplicable("there is none, so a fault that is the same every way goes unseen")
@@ -123,26 +128,32 @@ class AccuracyRun:
             else "has the same kernels and tiers"
         )
         self.result.notes.append(f"The eager reference {shared}. To check the kernels, use --reference cpu.")
-        launch, folder = plan_launch(eager_options(job.launch.options)), self.folder / "reference"
-        with running(launch, folder, "the reference", job.config.stall_timeout, self.say) as (_, endpoint):
-            self.say("scoring on the reference")
+        with self._start_again(eager_options(job.launch.options), "reference", "the reference") as endpoint:
+            self.progress("scoring on the reference")
             return score_on_server(endpoint, suite)
 
     def _without_speculation(self) -> ReferenceResult:
         job, suite = self.job, self._suite
-        if job.launch is None or (suite.shape.drafts and job.launch.spans_nodes):
+        if job.launch is None or (suite.batching.drafts and job.launch.spans_nodes):
             raise NotApplicable("it needs a second start; `decode` sets any speculation against prefill")
-        if not suite.shape.drafts:
+        if not suite.batching.drafts:
             raise NotApplicable("the launch does not speculate")
         if self._drafted == 0:
             raise NotApplicable("the server proposed no draft")
-        launch = plan_launch(job.launch.options.with_flags({"speculative-config": None}))
-        folder, title = self.folder / "no-speculation", "it without speculation"
-        with running(launch, folder, title, job.config.stall_timeout, self.say) as (_, endpoint):
-            self.say("generating without speculation")
+        options = job.launch.options.with_flags({"speculative-config": None})
+        with self._start_again(options, "no-speculation", "it without speculation") as endpoint:
+            self.progress("generating without speculation")
             plain = endpoint.generate(suite.prompts, job.config.tokens)
             endpoint.detokenize(token for trace in plain for token in trace.tokens)
         return ReferenceResult(compare_by_prompt(suite.traces, plain), words=endpoint.words)
+
+    def _start_again(
+        self, options: LaunchOptions, folder: str, title: str
+    ) -> contextlib.AbstractContextManager[Endpoint]:
+        first = self.job.launch
+        assert first is not None
+        engine = Engine(replan(first, options), self.folder / folder, first.idle_memory)
+        return _running(engine, title, self.job.asked.stall_timeout, self.progress)
 
     def _conclude(self) -> None:
         asked, result = self.job.asked, self.result
@@ -161,7 +172,7 @@ class AccuracyRun:
     def _origin(self) -> str:
         launch, where = self.job.launch, "a server at --url"
         if launch:
-            chip = f"{'virtual ' * launch.virtual}{launch.soc.name}"
+            chip = launch.target.chip_name
             where = f"{chip}, vllm-ascend {launch.release.version}, {self.facts['graph mode']}"
         return f"{where}, {time.strftime('%Y-%m-%d')}"
 
@@ -171,18 +182,16 @@ class AccuracyGate:
     job: AccuracyJob
     folder: Path
 
-    def judge(self, server: Server, launch: Launch, stall_timeout: float | None = None) -> CheckResults:
-        """Starts no engine. Raises ServerFailed if this one hangs or dies: a failure of another kind."""
+    def judge(self, monitor: Monitor, launch: Launch) -> CheckResults:
+        """Starts no engine. Raises ServerFailed if this one hangs or dies, which is another failure."""
         job = self.job
-        suite = CheckSuite(Endpoint(server, stall_timeout), job.config, Batching.of(launch))
-        validate_reference(job.reference, suite, job.names)
-        suite.run()
+        suite = _run_checks(job, Endpoint(monitor), Batching.of(launch), no_progress)
         if isinstance(suite.broken, ServerFailed):
             raise suite.broken
         if suite.broken:
             return suite.result
         try:
-            if reference_result := job.reference_result(suite, self.folder, lambda _: None):
+            if reference_result := job.reference_result(suite, self.folder, no_progress):
                 suite.add_reference("reference", reference_result)
         except (NotNumbers, ServerFailed) as error:
             raise CannotTell(f"The reference failed. {error.message}", "Start it again.") from error
@@ -196,15 +205,16 @@ def accuracy_gate(
     checks: Sequence[str] = (),
     seed: int = 0,
     prompts: str | None = None,
-    say: Say | None = None,
+    progress: Progress = no_progress,
     tolerance: float = 1.0,
     reference_model: str | None = None,
+    machine: Host | None = None,
 ) -> AccuracyGate:
     """Call it while no engine runs: `eager` starts one, unless `folder` already has its answers."""
     asked = AccuracyOptions(
         options, reference=reference, reference_model=reference_model, checks=checks, prompts=prompts
     )
-    job = plan_job(replace(asked, seed=seed or None, tolerance=tolerance))
+    job = plan_job(replace(asked, seed=seed or None, tolerance=tolerance), machine)
     if checks and "speculation" in job.config.groups:
         raise UsageError(
             "The speculation check needs a second engine in every trial.", "Use the decode check."
@@ -213,17 +223,20 @@ def accuracy_gate(
     if job.reference.kind is ReferenceKind.EAGER:
         path = folder / "eager-baseline.json"
         if not path.exists():
-            save_baseline(_eager_baseline(job, folder / "eager-reference", say or (lambda _: None)), path)
+            save_baseline(_eager_baseline(job, folder / "eager-reference", progress), path)
         job = replace(job, reference=replace(job.reference, baseline=load_baseline(path)))
     return AccuracyGate(job, folder)
 
 
-def _eager_baseline(job: AccuracyJob, folder: Path, say: Say) -> Baseline:
-    launch = plan_launch(eager_options(job.asked.options))
+def _eager_baseline(job: AccuracyJob, folder: Path, progress: Progress) -> Baseline:
+    assert job.launch is not None
+    launch = replan(job.launch, eager_options(job.launch.options))
+    decode_only = replace(job, config=replace(job.config, groups=("decode",)))
     try:
-        with running(launch, folder, "the eager reference", None, say) as (_, endpoint):
-            suite = CheckSuite(endpoint, replace(job.config, groups=("decode",)), Batching.of(launch), say)
-            suite.run()
+        with _running(
+            Engine(launch, folder, job.launch.idle_memory), "the eager reference", None, progress
+        ) as endpoint:
+            suite = _run_checks(decode_only, endpoint, Batching.of(launch), progress)
     except AscendError as error:
         raise CannotTell(f"The eager reference failed. {error.message}", error.fix) from error
     if not suite.result.passed:
@@ -232,3 +245,33 @@ def _eager_baseline(job: AccuracyJob, folder: Path, say: Say) -> Baseline:
             "Use cpu, or a baseline from a healthy launch.",
         )
     return Baseline.of(suite, job.model, "the same launch in eager mode")
+
+
+def _run_checks(job: AccuracyJob, endpoint: Endpoint, batching: Batching, progress: Progress) -> CheckSuite:
+    """Runs every check that needs no other server."""
+    suite = CheckSuite(endpoint, job.config, batching, progress)
+    validate_reference(job.reference, suite, job.names)
+    suite.run()
+    return suite
+
+
+@contextlib.contextmanager
+def _running(
+    engine: Engine, title: str, stall_timeout: float | None, progress: Progress
+) -> Iterator[Endpoint]:
+    """Starts the engine for the length of the block, and writes the reports of a hang or a crash."""
+    with Monitor(engine, Timeouts(stall_timeout), OneLine(progress, title)) as monitor:
+        try:
+            if ended := monitor.ended:
+                cause = root_cause(ended.evidence.findings)
+                fix = f"{cause.fix if cause else ''}\n  The evidence is in {engine.folder}"
+                raise AscendError(ended.explanation, fix.strip())
+            if void := engine.void():
+                raise CannotTell(
+                    f"A pass would not vouch for this launch: {void[0]}",
+                    "On every node, ascend-npu-cli must be installed in the engine's environment.",
+                )
+            yield Endpoint(monitor)
+        finally:
+            if monitor.ended:
+                write_reports(monitor.ended, engine.folder, "accuracy")

@@ -34,8 +34,12 @@ class Setting:
     top_p: float = 1.0
 
     def __str__(self) -> str:
-        cuts = [f"top-k {self.top_k}"] * bool(self.top_k) + [f"top-p {self.top_p:g}"] * (self.top_p < 1)
-        return ", ".join([f"temperature {self.temperature:g}", *cuts])
+        parts = [f"temperature {self.temperature:g}"]
+        if self.top_k:
+            parts.append(f"top-k {self.top_k}")
+        if self.top_p < 1:
+            parts.append(f"top-p {self.top_p:g}")
+        return ", ".join(parts)
 
 
 @dataclass(frozen=True)

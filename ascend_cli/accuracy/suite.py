@@ -20,8 +20,7 @@ from ascend_cli.accuracy.config import Batching, CheckConfig
 from ascend_cli.accuracy.consistency import ConsistencyChecks, NotApplicable
 from ascend_cli.accuracy.endpoint import Endpoint, NotNumbers, ServerFailed
 from ascend_cli.base.errors import UsageError
-
-Say = Callable[[str], None]
+from ascend_cli.base.output import Progress, no_progress
 
 DRAFTS = "vllm:spec_decode_num_draft_tokens_total"
 _ALONE_PROMPTS, _ALONE_TOKENS = 3, 8
@@ -43,9 +42,9 @@ class CheckSuite:
     """After `run`, the server may be stopped: a reference needs only `traces`."""
 
     def __init__(
-        self, endpoint: Endpoint, config: CheckConfig, shape: Batching, say: Say = lambda _: None
+        self, endpoint: Endpoint, config: CheckConfig, batching: Batching, progress: Progress = no_progress
     ) -> None:
-        self.endpoint, self.config, self.shape, self._say = endpoint, config, shape, say
+        self.endpoint, self.config, self.batching, self._progress = endpoint, config, batching, progress
         self.result = CheckResults(words=endpoint.words)
         self.prompts = tokenized(endpoint, config)
         self.batched: list[Trace] = []
@@ -60,7 +59,7 @@ class CheckSuite:
         return [*self.batched, *self.alone]
 
     def run(self) -> None:
-        probes = ConsistencyChecks(self.endpoint, self.config, self.shape)
+        probes = ConsistencyChecks(self.endpoint, self.config, self.batching)
         checks: dict[str, Callable[[], Comparison | list[Check]]] = {
             "decode": lambda: compare(zip(self.traces, self.endpoint.score(self.traces), strict=True)),
             "batched": self._batched,
@@ -72,10 +71,10 @@ class CheckSuite:
         }
         doing = "generating"
         try:
-            self._say(doing)
+            self._progress(doing)
             self._generate()
             for group in filter(checks.__contains__, self.config.groups):
-                self._say(doing := f"checking {GROUPS[group]}")
+                self._progress(doing := f"checking {GROUPS[group]}")
                 self._check(group, checks[group])
             self._detokenize()
         except (NotNumbers, ServerFailed) as error:
@@ -101,7 +100,7 @@ class CheckSuite:
     def _generate(self) -> None:
         endpoint, count, tokens = self.endpoint, _ALONE_PROMPTS, min(_ALONE_TOKENS, self.config.tokens)
         # A step in which every request has all its drafts takes its own path, and a batch seldom has one.
-        if self.shape.drafts or (self.shape.drafts is None and endpoint.counter(DRAFTS) is not None):
+        if self.batching.drafts or (self.batching.drafts is None and endpoint.counter(DRAFTS) is not None):
             count, tokens = _SPECULATING_PROMPTS, self.config.tokens
         self.batched = endpoint.generate(
             self.prompts, self.config.tokens, f"in a batch of {len(self.prompts)}"
@@ -120,7 +119,7 @@ class CheckSuite:
         self.own_noise = self.result.noise
 
     def _batched(self) -> Comparison:
-        if len(self.prompts) < 2 or self.shape.most_sequences < 2:
+        if len(self.prompts) < 2 or self.batching.most_sequences < 2:
             raise NotApplicable("one sequence makes no batch")
         return compare_by_prompt(self.batched, self.alone)
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -14,14 +13,14 @@ from urllib.parse import urlsplit
 import yaml
 
 from ascend_cli.accuracy.checks import Check, at_most
-from ascend_cli.accuracy.children import run_logged
 from ascend_cli.accuracy.endpoint import Endpoint
-from ascend_cli.accuracy.suite import Say
 from ascend_cli.base import process
 from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.base.names import choose
-from ascend_cli.base.process import SAY
+from ascend_cli.base.output import Progress
+from ascend_cli.base.process import SAY, run_logged
 from ascend_cli.base.text import read_text
+from ascend_cli.hardware.host import Host
 from ascend_cli.launch.installation import read_installation
 from ascend_cli.launch.options import extended
 from ascend_cli.launch.recipe import TaskBaseline
@@ -139,14 +138,19 @@ _NO_TOKENIZER = (
 class LmEval:
     python: Path
     has_transformers: bool
+    machine: Host
 
     @classmethod
-    def find(cls, tasks: Sequence[Task], python: str | None, engines: Path | None) -> "LmEval":
+    def find(cls, tasks: Sequence[Task], python: str | None, engines: Path | None, machine: Host) -> "LmEval":
         """In `python`; by default in our interpreter, or else the engine's. Refuses tasks that it lacks."""
         named = [task.name for task in tasks if task.file is None]
-        candidates = [read_installation(python).python] if python else [Path(sys.executable), engines]
+        candidates = (
+            [read_installation(python, machine).python] if python else [Path(sys.executable), engines]
+        )
         for interpreter in filter(None, dict.fromkeys(candidates)):
-            answer = process.run([interpreter, "-c", _PROBE, *named], _PROBE_DEADLINE, _environment())
+            answer = process.run(
+                [interpreter, "-c", _PROBE, *named], _PROBE_DEADLINE, _environment(machine), machine.cwd
+            )
             if not answer.results:
                 raise UsageError(
                     f"Looking for lm-eval, {interpreter} {answer.failure}", "Install lm-eval again."
@@ -156,7 +160,7 @@ class LmEval:
                 for name in set(named) - set(names):
                     meant = choose(name, {known: known for known in names}, "task")
                     raise UsageError(f"Unknown task {name!r}.", f"Did you mean {meant}?")
-                return cls(interpreter, "transformers" in has)
+                return cls(interpreter, "transformers" in has, machine)
         raise UsageError(
             f"--task needs lm-eval with its API extra, which {candidates[0]} lacks.",
             "Run `pip install 'ascend-npu-cli[eval]'`, or give --eval-python an interpreter that has it.",
@@ -169,24 +173,24 @@ class LmEval:
         tokenizer: str | None,
         limit: int | None,
         folder: Path,
-        say: Say,
+        progress: Progress,
         trust_remote_code: bool = False,
     ) -> Scores:
         """Without a `tokenizer`, the server applies the chat template, and only generation can be scored."""
         # lm-eval cannot pass an argument to a chat template that it applies itself.
         switched = task.chat_template and task.thinking is not None
         server, tokenizer = endpoint.server, tokenizer if self.has_transformers and not switched else None
-        chat = task.chat_template and not tokenizer
+        route = "chat/completions" if task.chat_template and not tokenizer else "completions"
         model = {
             "model": endpoint.model.name,
-            "base_url": f"{server.root}/v1/{'chat/' * chat}completions",
+            "base_url": f"{server.root}/v1/{route}",
             "num_concurrent": _CONCURRENT,
             "timeout": 1800,
             "max_length": endpoint.model.context or 2048,
             "tokenizer_backend": "huggingface" if tokenizer else "none",
             **({"tokenizer": tokenizer, "trust_remote_code": trust_remote_code} if tokenizer else {}),
         }
-        argv = [str(self.python), "-m", "lm_eval", "--model", f"local-{'chat-' * chat}completions"]
+        argv = [str(self.python), "-m", "lm_eval", "--model", f"local-{route.replace('/', '-')}"]
         argv += ["--model_args", json.dumps(model), "--tasks", str(task.file or task.name)]
         argv += ["--output_path", str(folder), "--log_samples"]
         argv += ["--num_fewshot", str(task.fewshot)] if task.fewshot is not None else []
@@ -199,28 +203,29 @@ class LmEval:
             ]
         if switched:
             argv += ["--gen_kwargs", json.dumps({"chat_template_kwargs": {"enable_thinking": task.thinking}})]
-        env = _environment() | {"OPENAI_API_KEY": server.api_key or ""}
+        env = _environment(self.machine) | {"OPENAI_API_KEY": server.api_key or ""}
         env["no_proxy"] = extended(
             env.get("no_proxy") or env.get("NO_PROXY"), urlsplit(server.root).hostname or ""
         )
 
         def follow(line: str) -> None:
             if done := _PROGRESS.search(line):
-                say(f"running {task.name}: {int(done[1]) // 10 * 10} %")
+                progress(f"running {task.name}: {int(done[1]) // 10 * 10} %")
 
-        say(f"running {task.name}")
+        progress(f"running {task.name}")
         folder.mkdir(parents=True)
-        fixes = [_FIX] * (task.file is None) + [_NO_TOKENIZER] * (tokenizer is None)
+        fixes = [fix for fix, lacking in ((_FIX, task.file), (_NO_TOKENIZER, tokenizer)) if lacking is None]
         fix = " ".join(fixes) or "Paths in a task file are relative to the working folder."
-        run_logged(
-            f"lm-eval on {task.name}", argv, env, folder / "lm-eval.log", fix, [server.api_key or ""], follow
+        title, log, secrets = f"lm-eval on {task.name}", folder / "lm-eval.log", [server.api_key or ""]
+        endpoint.observe(
+            lambda stop: run_logged(title, argv, env, self.machine.cwd, log, fix, secrets, follow, stop)
         )
         return _read_scores(task, folder)
 
 
-def _environment() -> dict[str, str]:
+def _environment(machine: Host) -> dict[str, str]:
     # transformers may import torch, which would take hold of a chip through torch_npu.
-    return {**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+    return {**machine.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
 
 
 def _read_scores(task: Task, folder: Path) -> Scores:

@@ -32,6 +32,10 @@ def print_json(result: Mapping[str, object]) -> None:
     sys.stdout.flush()
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def note(message: str) -> None:
     err.print(message, soft_wrap=True)
 

@@ -6,6 +6,7 @@
 import contextlib
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -14,13 +15,15 @@ import tempfile
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from ascend_cli.base.durations import format_duration
-from ascend_cli.base.text import end_of
+from ascend_cli.base.errors import CannotTell
+from ascend_cli.base.secrets import redactor
+from ascend_cli.base.text import clean, end_of
 
 _REAPER = Path(__file__).with_name("reaper.py")
 # Every process of a command inherits this variable, with a value that no other command has.
@@ -33,9 +36,11 @@ _PAUSE = 0.5
 _POLL = 0.1
 _MOST_OUTPUT, _KEPT_LINES = 16 * 2**20, 50
 _RESULT_MARK = "ascend-result:"
+_LONGEST_SILENCE = 3600.0
+_KILLED = 128 + signal.SIGKILL
+_ERROR = re.compile(r"[\w.]*(Error|Exception|Interrupt)\b")
 
 CANNOT_START = 127
-KILLED = 128 + signal.SIGKILL
 # This begins a probe's script. The libraries that it imports print too, so `say` marks its results.
 SAY = f"import json\ndef say(result): print({_RESULT_MARK!r} + json.dumps(result), flush=True)\n"
 
@@ -236,3 +241,38 @@ def run(
             child.stop(0, _SHORT_REAP_DEADLINE)
         written = "\n".join(last_lines) if on_line else end_of(stdout, _MOST_OUTPUT)
         return Completed(status, written, end_of(stderr, _MOST_OUTPUT), timeout)
+
+
+def run_logged(
+    title: str,
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    cwd: Path | None,
+    log_path: Path,
+    fix: str,
+    secrets: Iterable[str] = (),
+    on_line: Callable[[str], None] = lambda _: None,
+    stop: threading.Event | None = None,
+) -> None:
+    """Runs a helper that may take hours, and gives up only when it falls silent.
+
+    Raises CannotTell with the helper's last error, unless it ends well.
+    """
+    hide = redactor(secrets)
+    with log_path.open("w", encoding="utf-8", buffering=1) as log:
+
+        def keep(line: str) -> float:
+            log.write(f"{(line := hide(clean(line)))}\n")
+            on_line(line)
+            return _LONGEST_SILENCE
+
+        done = run(argv, _LONGEST_SILENCE, {**env, "PYTHONUNBUFFERED": "1"}, cwd, keep, stop)
+    if done.ok:
+        return
+    last = hide(clean(done.stdout)).splitlines()
+    said = next(filter(_ERROR.match, reversed(last)), last[-1] if last else f"exit status {done.returncode}")
+    if done.timed_out:
+        said = f"it was silent for {format_duration(_LONGEST_SILENCE)}"
+    elif done.returncode == _KILLED:
+        said = "it was killed, most likely for lack of memory"
+    raise CannotTell(f"{title} failed: {said.strip()[:500]}", f"{fix}\n  Its whole log is in {log_path}")

@@ -4,55 +4,41 @@ It is compared with that of the failing launch, if that answered before it hung 
 search asks for one trial with everything switched, and that is the reference.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from pydantic import TypeAdapter
 
 from ascend_cli.accuracy.checks import CheckResults, ComparisonResult, at_most
-from ascend_cli.accuracy.comparison import Trace, compare_by_prompt, limits_for, rounding_noise
+from ascend_cli.accuracy.comparison import compare_by_prompt, limits_for, rounding_noise
 from ascend_cli.accuracy.config import choose_texts
 from ascend_cli.accuracy.endpoint import Endpoint, NotNumbers
 from ascend_cli.accuracy.references import CpuReference
 from ascend_cli.base.errors import AscendError
 from ascend_cli.bisect.search import first_failure, with_hindsight
-from ascend_cli.bisect.trials import WRONG_OUTPUT, Purpose, Trial
-from ascend_cli.client.http import Server
+from ascend_cli.bisect.trials import WRONG_OUTPUT, Purpose, Sample, Trial
 from ascend_cli.launch.launch import Launch
 
-Sample = Mapping[str, Any]
+GARBLED = "garbled"
 _PROMPTS, _TOKENS = 4, 16
-_TRACES = TypeAdapter(list[Trace])
 
 
-def take_sample(server: Server, stall_timeout: float | None = None) -> Sample:
-    """Raises ServerFailed on a hang or crash."""
-    endpoint = Endpoint(server, stall_timeout)
+def take_sample(endpoint: Endpoint) -> Sample:
+    """Raises ServerFailed on a hang or a crash."""
     first, *others = (endpoint.tokenize(*named) for named in list(choose_texts(0).items())[:_PROMPTS])
     try:
-        traces = endpoint.generate([first], _TOKENS // 4) + endpoint.generate(others, _TOKENS)
+        return Sample((*endpoint.generate([first], _TOKENS // 4), *endpoint.generate(others, _TOKENS)))
     except NotNumbers as error:
-        return {"traces": [], "fault": error.message}
-    return {"traces": _TRACES.dump_python(traces, mode="json"), "fault": None}
-
-
-def traces_of(sample: Sample) -> list[Trace]:
-    return _TRACES.validate_python(sample["traces"])
+        return Sample(fault=error.message)
 
 
 def compare_samples(candidate: Sample, reference: Sample, tolerance: float = 1.0) -> CheckResults:
-    """Up to the first divergence of each answer. A sample with NaN agrees with none."""
-    if fault := candidate["fault"] or reference["fault"]:
+    """Compares each answer up to its first divergence. A sample with NaN agrees with none."""
+    if fault := candidate.fault or reference.fault:
         return CheckResults(others=[at_most("answers.finite", 1, 0, fault)])
-    ours, theirs = traces_of(candidate), traces_of(reference)
+    ours, theirs = candidate.traces, reference.traces
     noise = rounding_noise(ours) | rounding_noise(theirs)
     compared = ComparisonResult("reference", compare_by_prompt(ours, theirs), limits_for(noise, tolerance))
     return CheckResults([compared], noise=noise)
-
-
-GARBLED = "garbled"
 
 
 def reference(history: Sequence[Trial]) -> tuple[int, Sample] | None:
@@ -62,7 +48,7 @@ def reference(history: Sequence[Trial]) -> tuple[int, Sample] | None:
     sound_until_it_failed = first is not None and first.result.failure not in (WRONG_OUTPUT, GARBLED)
     for number, trial in enumerate(history, 1):
         plainest = trial.spec.purpose is Purpose.REFERENCE and trial.passed
-        sample = trial.result.details.get("sample")
+        sample = trial.result.details.sample
         if sample and (plainest or (sound_until_it_failed and not trial.spec.switches)):
             return number, sample
     return None
@@ -91,19 +77,17 @@ def check_outputs(
         place
         for place, trial in enumerate(history)
         if trial.passed
-        and (sample := trial.result.details.get("sample"))
+        and (sample := trial.result.details.sample)
         and difference(sample, plainest, tolerance)
     )
     if not differing:
         return OutputCheck()
     try:
-        reference_result = CpuReference.for_launch(launch, None).reference_result(traces_of(plainest), folder)
+        on_cpu = CpuReference.for_launch(launch, None).reference_result(plainest.traces, folder)
     except AscendError as error:
         note = "The output with everything switched was taken to be right, without a second opinion."
         return OutputCheck(differing, note=f"{note} {error.message}")
-    if ComparisonResult(
-        "reference", reference_result.comparison, limits_for(reference_result.noise, tolerance)
-    ).passed:
+    if ComparisonResult("reference", on_cpu.comparison, limits_for(on_cpu.noise, tolerance)).passed:
         return OutputCheck(
             differing, note="transformers on the CPU agrees with the output with everything switched."
         )

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from ascend_cli import __version__
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.folders import write_whole
+from ascend_cli.base.output import counted
 from ascend_cli.base.text import tail
 from ascend_cli.bisect.result import BisectResult, cure_name, trial_folder
 from ascend_cli.bisect.switches import operator_of, setting_changes, sync_name
@@ -27,7 +28,7 @@ from ascend_cli.report.files import BUG_REPORT, HTML_REPORT, write_results
 from ascend_cli.report.markdown import render_bug_report
 from ascend_cli.report.privacy import Scrubber
 
-_MOST_SWITCHES = 2
+_MOST_SWITCHES, _MOST_NAMED = 2, 8
 
 
 def how(switch: Switch) -> str:
@@ -64,25 +65,18 @@ def outcome(result: TrialResult) -> str:
     return "void" if result.void else (result.failure or "pass").replace("_", " ")
 
 
-def times(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-_MOST_NAMED = 8
-
-
 def evidence(result: BisectResult) -> Iterator[str]:
     answer, first = result.answer, result.first
     if first is None:
         return
     details = first.result.details
     yield f"The failure: {outcome(first.result)}. {first.result.summary}"
-    if "sent" in details:
-        kinds = f" Kinds that had never passed: {', '.join(details['kinds'])}." * bool(details["kinds"])
-        sent = times(details["sent"], "request")
-        yield f"It came within {sent}, and met {details['involved']} of them.{kinds}"
-    if details.get("ranks") and first.result.suspects and first.result.suspects[0]:
-        yield f"The recorder: {'; '.join(details['ranks'][:4])}"
+    if details.sent:
+        kinds = f" Kinds that had never passed: {', '.join(details.kinds)}." if details.kinds else ""
+        sent = counted(details.sent, "request")
+        yield f"It came within {sent}, and met {details.involved} of them.{kinds}"
+    if details.ranks and first.result.suspects and first.result.suspects[0]:
+        yield f"The recorder: {'; '.join(details.ranks[:4])}"
     if not answer.recorded:
         yield "It did not show with the recorder on, so the search went without."
     if answer.failure_rate is not None and answer.failure_rate < 1:
@@ -108,7 +102,7 @@ def evidence(result: BisectResult) -> Iterator[str]:
 def open_questions(result: BisectResult) -> Iterator[str]:
     answer, first = result.answer, result.first
     yield from (f"{name} is not cleared. {why}" for name, why in answer.not_cleared.items())
-    yield from dict.fromkeys(note for trial in result.trials if (note := trial.result.details.get("note")))
+    yield from dict.fromkeys(note for trial in result.trials if (note := trial.result.details.note))
     about_output = result.job.command is None and result.job.accuracy is None
     if answer.verdict is SearchVerdict.FOUND and about_output and not _compared_with(result):
         yield "There was no sound output to compare the cure's with. Check it with `ascend accuracy`."
@@ -123,7 +117,7 @@ def open_questions(result: BisectResult) -> Iterator[str]:
                 yield f"The output was not checked, as the reference failed: {trial.result.summary}"
     if answer.verdict is SearchVerdict.INCONCLUSIVE and first:
         switchable = {switch.name for switch in result.switches}
-        if fixed := [name for name in first.result.details.get("operators", ()) if name not in switchable]:
+        if fixed := [name for name in first.result.details.operators if name not in switchable]:
             yield f"These ran and have no fallback: {', '.join(fixed)}."
 
 
@@ -175,10 +169,8 @@ def _cards(result: BisectResult) -> Iterator[str]:
 
 
 def _compared_with(result: BisectResult) -> int | None:
-    numbers = [
-        trial.result.details["agrees_with"] for trial in result.cured if "agrees_with" in trial.result.details
-    ]
-    if any("sample" in trial.result.details for trial in result.cured):
+    numbers = [number for trial in result.cured if (number := trial.result.details.agrees_with)]
+    if any(trial.result.details.sample for trial in result.cured):
         trials = enumerate(result.trials, 1)
         numbers += [n for n, trial in trials if trial.spec.purpose is Purpose.REFERENCE and trial.passed]
     return numbers[0] if numbers else None
@@ -229,7 +221,7 @@ def _document(result: BisectResult, parts: Sequence[Section]) -> Document:
     answer = result.answer
     found = answer.verdict is SearchVerdict.FOUND
     spent = (
-        f"{times(result.starts, 'start')}, {format_duration(sum(t.result.seconds for t in result.trials))}"
+        f"{counted(result.starts, 'start')}, {format_duration(sum(t.result.seconds for t in result.trials))}"
     )
     summary = f"{answer.reason} ({spent})"
     if found:
@@ -285,13 +277,13 @@ def _bug_report(result: BisectResult) -> str:
     parts = [
         *_findings(result),
         _reproducers(result),
-        Section("Launch", [Code(details.get("launch", ""), "sh")]),
+        Section("Launch", [Code(details.launch, "sh")]),
         Section("Log", [Code(log, title="The end of the log")] if log else ()),
     ]
-    facts = details.get("facts") or {"System": platform.platform(), "ascend": __version__}
+    facts = details.facts or {"System": platform.platform(), "ascend": __version__}
     environment = "\n".join(f"{name}: {value}" for name, value in facts.items() if value)
     requests = (*workload.prompts, *(request for wave in workload.waves for request in wave.requests))
-    scrub = Scrubber((request.text for request in requests), details.get("hosts", ()))
+    scrub = Scrubber((request.text for request in requests), details.hosts)
     title = outcome(first.result).capitalize()
     if result.answer.cure:
         race = "a race at " * any(cause.race for cause in result.answer.causes)

@@ -7,12 +7,11 @@ those, they stand in for a round. A cure is confirmed with full rounds, and with
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ascend_cli.bisect.search import first_failure, with_hindsight
-from ascend_cli.bisect.trials import Purpose, Trial, TrialSpec
+from ascend_cli.bisect.trials import Purpose, Trial, TrialDetails, TrialSpec
 from ascend_cli.client.request import Request
-from ascend_cli.client.workload import Workload, workload_from_json, workload_to_json
+from ascend_cli.client.workload import Workload
 from ascend_cli.monitor.outcome import Outcome
 
 _OPENINGS = ("The river ran past", "A list of tools:", "今天的天气", "def main():", "Once, long ago,")
@@ -42,9 +41,9 @@ def loads(spec: TrialSpec, history: Sequence[Trial], whole: Workload) -> Iterato
         yield ReproLoad(whole, 1, "whole")
         return
     failures = [trial.result.details for trial in history if trial.result.failure and not trial.result.void]
-    shorts = [workload_from_json(stored, "The journal") for stored in first.result.details.get("shorts", ())]
+    shorts = first.result.details.shorts
     parts = [f"short {place}" for place in range(len(shorts))]
-    struck = {details["part"] for details in failures[1:] if "part" in details} - {"plain"}
+    struck = {details.part for details in failures[1:] if details.part} - {"plain"}
     if struck and struck <= set(parts) and spec.purpose is not Purpose.CONFIRM:
         needed = max(map(parts.index, struck)) + 1
         for number in range(1, spec.rounds + 1):
@@ -53,7 +52,7 @@ def loads(spec: TrialSpec, history: Sequence[Trial], whole: Workload) -> Iterato
             )
         return
     yield from (ReproLoad(short, 1, part) for short, part in zip(shorts, parts, strict=True))
-    sent = max(details.get("sent", 0) for details in failures)
+    sent = max(details.sent for details in failures)
     for number in range(1, spec.rounds + 1):
         # Other prompts in each round, or the prefix cache would answer them.
         cut = replace(whole, requests=sent or 1, duration=None, seed=whole.seed + number - 1)
@@ -66,13 +65,13 @@ def loads(spec: TrialSpec, history: Sequence[Trial], whole: Workload) -> Iterato
         yield ReproLoad(replace(whole, requests=None, duration=None), 1, "whole")
 
 
-def what_provoked(load: ReproLoad, outcome: Outcome) -> dict[str, Any]:
-    """For the trial's details, from which `loads` learns."""
+def with_provocation(details: TrialDetails, load: ReproLoad, outcome: Outcome) -> TrialDetails:
+    """Adds what provoked the failure, from which `loads` learns."""
     stats, involved = outcome.stats, [reply.request for reply in outcome.involved]
     sent = stats.completed + stats.failed + stats.refused + len(outcome.in_flight)
-    learned = {"part": load.part, "kinds": outcome.suspect_kinds, "involved": len(involved)}
+    learned = replace(details, part=load.part, kinds=tuple(outcome.suspect_kinds), involved=len(involved))
     if load.part not in ("whole", "round"):
         return learned
     likeliest = max(involved, key=lambda r: len(set(r.kinds) & set(outcome.suspect_kinds)), default=None)
     waves = [[likeliest], involved][: len(involved)] if likeliest and len(involved) < sent else []
-    return {**learned, "sent": sent, "shorts": [workload_to_json(Workload().replaying(w)) for w in waves]}
+    return replace(learned, sent=sent, shorts=tuple(Workload().replaying(wave) for wave in waves))

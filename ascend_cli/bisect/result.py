@@ -22,9 +22,8 @@ from ascend_runtime.recorder.ring import Call
 _DISPATCHED = re.compile(r"(?!triton::|sampler::|graph::)\w+::\w+", re.ASCII)
 
 
-def reproducer(stored_call: Sequence[Any], wrong_output: bool) -> str | None:
+def reproducer(call: Call, wrong_output: bool) -> str | None:
     """None for what is no operator of the dispatcher, and where the recorder had to cut the arguments."""
-    call = Call.from_json(list(stored_call))
     if not _DISPATCHED.fullmatch(call.operator) or "'...'" in repr((call.args, call.kwargs)):
         return None
     return Template(Path(__file__).with_name("reproducer.py.txt").read_text()).substitute(
@@ -85,7 +84,7 @@ class BisectResult:
     @property
     def speed(self) -> tuple[float, float] | None:
         """Milliseconds between tokens on the plain requests: of the launch as it was, and with the cure."""
-        timed = {name for trial in self.cured for name in trial.result.details.get("timed", ())}
+        timed = {name for trial in self.cured for name in trial.result.details.timed}
         if not any(operator_of(switch) in (None, *timed) for switch in self.answer.cure):
             return None
         plain = [trial for trial in self.trials if not trial.spec.switches]
@@ -93,7 +92,7 @@ class BisectResult:
             [
                 ms
                 for t in trials
-                if t.spec.recorded == self.answer.recorded and (ms := t.result.details.get("itl_ms"))
+                if t.spec.recorded == self.answer.recorded and (ms := t.result.details.itl_ms)
             ]
             for trials in (plain, self.cured)
         )
@@ -106,13 +105,9 @@ class BisectResult:
         wrong = self.answer.signature in (WRONG_OUTPUT, GARBLED)
         for switch in (s for cause in self.answer.causes for s in (cause.switch, *cause.alternatives)):
             name = operator_of(switch) or ""
-            having = [
-                t
-                for t in self.trials
-                if name in t.result.details.get("calls", {}) and name not in t.spec.names
-            ]
+            having = [t for t in self.trials if name in t.result.details.calls and name not in t.spec.names]
             having.sort(key=lambda trial: not (trial.result.suspects and name in trial.result.suspects[0]))
-            if having and (script := reproducer(having[0].result.details["calls"][name], wrong)):
+            if having and (script := reproducer(having[0].result.details.calls[name], wrong)):
                 scripts[f"reproduce_{name.rpartition('::')[2].strip('_')}.py"] = script
         return scripts
 

@@ -2,35 +2,38 @@
 
 import contextlib
 import math
-import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ascend_cli.accuracy.suite import Say
+from ascend_cli.accuracy.run import accuracy_gate
 from ascend_cli.base import output
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.folders import new_run_folder
+from ascend_cli.base.output import Progress, counted, no_progress
 from ascend_cli.base.secrets import HIDDEN, redact
 from ascend_cli.base.signals import termination_as_interrupt
 from ascend_cli.bisect.command import CommandSubject
 from ascend_cli.bisect.engine import EngineSubject
 from ascend_cli.bisect.job import BisectJob
 from ascend_cli.bisect.journal import Journal, new_journal, reopened_journal
-from ascend_cli.bisect.report import outcome, switched, times, write_files
+from ascend_cli.bisect.report import outcome, switched, write_files
 from ascend_cli.bisect.result import BisectResult, trial_folder
 from ascend_cli.bisect.search import first_failure, search, with_hindsight
-from ascend_cli.bisect.subject import Show, Subject
+from ascend_cli.bisect.subject import Subject
 from ascend_cli.bisect.switches import SHELL_VARIABLES
 from ascend_cli.bisect.trials import Answer, SearchVerdict, SwitchKind, Trial, TrialResult, TrialSpec
-from ascend_cli.hardware.detect import detect, memory_in_use, wait_until_free
+from ascend_cli.hardware.detect import detect, memory_in_use
+from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
-from ascend_cli.launch import display
+from ascend_cli.launch.display import prepare
 from ascend_cli.launch.launch import Launch
+from ascend_cli.launch.options import changed
 from ascend_cli.launch.planner import plan_launch
+from ascend_cli.monitor.load import prepare_process
 from ascend_cli.report.terminal import plain
 
 # With a right suspect: the failure, the cure twice, and the control. Without the means to lengthen a trial,
@@ -43,31 +46,25 @@ class BisectDisplay:
         self._estimated = False
         self._resumed: Sequence[Trial] = ()
 
-    def prepare(self, launch: Launch) -> None:
-        display.prepare(launch)
-
-    def preparing_reference(self) -> contextlib.AbstractContextManager[Say]:
-        return output.progress("Before the first trial")
-
     def begin(self, job: BisectJob, folder: Path, trials: Sequence[Trial]) -> None:
         output.note(f"This run's files: {folder}")
         if trials:
-            output.note(f"Going on after {times(len(trials), 'finished trial')}.")
+            output.note(f"Going on after {counted(len(trials), 'finished trial')}.")
             self._resumed = tuple(trials)
         else:
             fewest = _FEWEST_UNLENGTHENED if job.command else _FEWEST
             output.note(f"Expect {fewest} to 12 starts, at most {job.goal.budget}. The first tells the time.")
 
     @contextlib.contextmanager
-    def running(self, number: int, spec: TrialSpec) -> Iterator[Show]:
+    def running(self, number: int, spec: TrialSpec) -> Iterator[Progress]:
         self._estimate(self._resumed)
         title = f"Trial {number} ({spec.purpose.value}), switching {switched(spec)}"
         if not output.err.is_terminal:
             output.note(title)
-            yield lambda _: None
+            yield no_progress
             return
-        with output.progress(title) as show:
-            yield show
+        with output.progress(title) as progress:
+            yield progress
 
     def finished(self, trials: Sequence[Trial]) -> None:
         spec, result = trials[-1].spec, trials[-1].result
@@ -92,46 +89,41 @@ class BisectDisplay:
         each = sum(trial.result.seconds for trial in trials) / len(trials)
         low, high = (format_duration(each * max(starts - len(trials), 1)) for starts in (fewest, most))
         output.note(
-            f"Reproduced, with {times(count, 'thing')} to switch. About {low} to {high} to go for one steady"
-            " fault; longer for several, or a flaky one."
+            f"Reproduced, with {counted(count, 'thing')} to switch. About {low} to {high} to go for one"
+            " steady fault; longer for several, or a flaky one."
         )
 
 
-def start(job: BisectJob, out: Path | None, progress: BisectDisplay) -> BisectResult:
-    variables = {name: os.environ.get(name) for name in (*SHELL_VARIABLES, VISIBLE_DEVICES)}
-    job = replace(job, cwd=str(Path.cwd()), variables=variables)
-    planned = _plan(job, progress)
-    if isinstance(planned, Launch):
-        job = replace(job, idle_memory=planned.idle_memory)
-    elif not planned.virtual:
-        job = replace(job, idle_memory=memory_in_use(detect().chips))
+def start(job: BisectJob, out: Path | None, display: BisectDisplay) -> BisectResult:
+    machine = Host.current()
+    variables = {name: machine.environ.get(name) for name in (*SHELL_VARIABLES, VISIBLE_DEVICES)}
+    job = replace(job, cwd=str(machine.cwd), variables=variables)
+    launch = _plan(job, machine)
+    if launch:
+        job = replace(job, idle_memory=launch.idle_memory)
+    elif job.options.virtual is None:
+        job = replace(job, idle_memory=memory_in_use(detect(host=machine).chips))
+    command = None if launch else CommandSubject(job, machine)
     folder = new_run_folder("bisect", out)
-    subject = _subject(job, planned, folder, progress)
+    subject = command or _subject(job, launch, machine, folder)
     with new_journal(folder, job) as journal:
-        return _go(job, subject, journal, folder, progress)
+        return _search(job, subject, journal, folder, display)
 
 
 def resume(
-    folder: Path, progress: BisectDisplay, budget: int | None, attempts: int | None, command: str | None
+    folder: Path, display: BisectDisplay, budget: int | None, attempts: int | None, command: str | None
 ) -> BisectResult:
-    """In the working folder, and with the variables, that the run began with."""
+    """Goes on in the working folder, and with the environment variables, that the run began with."""
     folder = folder.absolute()
     with reopened_journal(folder) as journal:
         job, goal = journal.job, journal.job.goal
         goal = replace(goal, budget=budget or goal.budget, attempts=attempts or goal.attempts)
         job = replace(job, goal=goal, command=_whole_command(job.command, command))
-        try:
-            os.chdir(job.cwd)
-        except OSError as error:
-            raise UsageError(
-                f"The run began in {job.cwd}: {error.strerror}.", "Make that folder again."
-            ) from None
-        for name, value in job.variables.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-        return _go(job, _subject(job, _plan(job, progress), folder, progress), journal, folder, progress)
+        if not Path(job.cwd).is_dir():
+            raise UsageError(f"The run began in {job.cwd}, which is gone.", "Make that folder again.")
+        here = Host.current()
+        machine = replace(here, environ=changed(here.environ, job.variables), cwd=Path(job.cwd))
+        return _search(job, _subject(job, _plan(job, machine), machine, folder), journal, folder, display)
 
 
 def _whole_command(stored: str | None, typed: str | None) -> str | None:
@@ -142,29 +134,26 @@ def _whole_command(stored: str | None, typed: str | None) -> str | None:
     return typed or stored
 
 
-def _plan(job: BisectJob, progress: BisectDisplay) -> Launch | CommandSubject:
+def _plan(job: BisectJob, machine: Host) -> Launch | None:
+    """The launch that fails, or None where the subject is a command."""
     if job.command is not None:
-        return CommandSubject(job)
-    launch = plan_launch(job.options, record="device")
+        return None
+    launch = plan_launch(job.options, machine, record="device")
     if launch.spans_nodes:
         raise UsageError(
             "Each trial starts the engine anew, which bisect cannot do on the other nodes.",
             "Use a Ray recipe, whose workers outlive a trial, or reproduce the failure on one node.",
         )
-    progress.prepare(launch)
+    prepare(launch)
     return launch
 
 
-def _subject(
-    job: BisectJob, planned: Launch | CommandSubject, folder: Path, progress: BisectDisplay
-) -> Subject:
-    if isinstance(planned, CommandSubject):
-        return planned
+def _subject(job: BisectJob, launch: Launch | None, machine: Host, folder: Path) -> Subject:
+    if launch is None:
+        return CommandSubject(job, machine)
     gate = None
     if asked := job.accuracy:
-        from ascend_cli.accuracy.run import accuracy_gate
-
-        with progress.preparing_reference() as say:
+        with output.progress("Before the first trial") as progress:
             gate = accuracy_gate(
                 asked.reference,
                 job.options,
@@ -172,31 +161,32 @@ def _subject(
                 asked.checks,
                 job.workload.seed,
                 asked.prompts,
-                say,
+                progress,
                 job.tolerance,
                 asked.reference_model,
+                machine,
             )
-    return EngineSubject(job, planned, gate)
+    return EngineSubject(job, launch, gate)
 
 
-def _go(
-    job: BisectJob, subject: Subject, journal: Journal, folder: Path, progress: BisectDisplay
+def _search(
+    job: BisectJob, subject: Subject, journal: Journal, folder: Path, display: BisectDisplay
 ) -> BisectResult:
     def run(spec: TrialSpec, history: Sequence[Trial]) -> TrialResult:
         own = trial_folder(folder, len(history) + 1)
         # What is there is of a trial that was cut off.
         shutil.rmtree(own, ignore_errors=True)
         own.mkdir(parents=True)
-        with progress.running(len(history) + 1, spec) as show:
-            wait_until_free(job.idle_memory, detect, show)
+        with display.running(len(history) + 1, spec) as progress:
             began = time.monotonic()
-            result = subject.run(spec, history, own, show)
+            result = subject.run(spec, history, own, progress)
         result = replace(result, summary=redact(result.summary), seconds=time.monotonic() - began)
         journal.add(Trial(spec, result))
-        progress.finished(journal.trials)
+        display.finished(journal.trials)
         return result
 
-    progress.begin(job, folder, journal.trials)
+    prepare_process()
+    display.begin(job, folder, journal.trials)
     try:
         with termination_as_interrupt():
             answer, trials = search(job.goal, run, journal.trials)

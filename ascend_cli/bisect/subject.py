@@ -1,19 +1,33 @@
 """What is bisected, an engine or any command, and how both read a trial's recordings and failure."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
+from ascend_cli.base.findings import Finding, root_cause
+from ascend_cli.base.output import Progress
 from ascend_cli.bisect.outputs import GARBLED
 from ascend_cli.bisect.search import first_failure, with_hindsight
 from ascend_cli.bisect.switches import FailingLaunch, operator_of, operator_switches, operators_run, sync_name
-from ascend_cli.bisect.trials import WRONG_OUTPUT, Purpose, Switch, SwitchKind, Trial, TrialResult, TrialSpec
-from ascend_cli.monitor.outcome import Failure, Phase, Verdict
+from ascend_cli.bisect.trials import (
+    WRONG_OUTPUT,
+    Purpose,
+    Switch,
+    SwitchKind,
+    Trial,
+    TrialDetails,
+    TrialResult,
+    TrialSpec,
+)
+from ascend_cli.monitor.outcome import Outcome, Phase, Verdict
 from ascend_runtime.recorder.suspects import RankState, State, suspects
 from ascend_runtime.reports import Report, workers
 
-Show = Callable[[object], None]
+HANG = "hang"
+_TIMEOUT = "timeout"
+_AT_START = " at start-up"
+_AT_FAULT = (State.STALLED, State.RAISED, State.ABSENT)
 
 
 @dataclass(frozen=True)
@@ -31,12 +45,11 @@ class Remedy:
 class Subject(Protocol):
     virtual: bool
 
-    def run(self, spec: TrialSpec, history: Sequence[Trial], folder: Path, show: Show) -> TrialResult: ...
+    def run(
+        self, spec: TrialSpec, history: Sequence[Trial], folder: Path, progress: Progress
+    ) -> TrialResult: ...
 
     def remedy(self, cure: Sequence[Switch], folder: Path) -> Remedy: ...
-
-
-_AT_FAULT = (State.STALLED, State.RAISED, State.ABSENT)
 
 
 def offered(history: Iterable[Trial]) -> dict[str, Switch]:
@@ -46,14 +59,14 @@ def offered(history: Iterable[Trial]) -> dict[str, Switch]:
 def new_operators(
     base: FailingLaunch, spec: TrialSpec, failed: bool, reports: Sequence[Report], history: Sequence[Trial]
 ) -> list[Switch]:
-    """With one fault out of the way, the next may lie in an operator that the first had kept from running."""
+    """Offers the operators that ran for the first time. One fault can keep a second from showing."""
     if spec.purpose is Purpose.REPRODUCE or (failed and spec.purpose in (Purpose.SEARCH, Purpose.CONFIRM)):
         return list(operator_switches(base, reports, offered(history)))
     return []
 
 
 def by_cost(switches: Iterable[Switch]) -> tuple[Switch, ...]:
-    """aten operators first: a `torch` tier in a graph would put a faulty one back to work."""
+    """At equal cost aten operators come first, because a `torch` tier may call a faulty one."""
     return tuple(sorted(switches, key=lambda switch: (switch.cost, not switch.name.startswith("aten::"))))
 
 
@@ -74,7 +87,7 @@ def cards_at_fault(states: Iterable[RankState]) -> tuple[str, ...]:
 
 
 def ineffective_operators(spec: TrialSpec, reports: Sequence[Report], passed: bool) -> dict[str, str]:
-    """An operator that never ran had no part in a failure. But then it cured nothing either."""
+    """The switches that had no effect, each with the reason. An operator that never ran cured nothing."""
     found = {}
     for switch in spec.switches:
         if (name := operator_of(switch)) is None:
@@ -90,29 +103,39 @@ def ineffective_operators(spec: TrialSpec, reports: Sequence[Report], passed: bo
     return found
 
 
-def details(states: Sequence[RankState], reports: Sequence[Report]) -> dict[str, Any]:
-    """For the report: each rank's state, and the arguments with which each operator was last called."""
+def with_recordings(details: TrialDetails, outcome: Outcome) -> TrialDetails:
+    """Adds what the report shows: the launch, each rank's state, and each operator's last call."""
+    held, reports = outcome.evidence, outcome.reports
     calls = {name: call for report in reversed(reports) for name, call in report.last_calls.items()}
-    calls |= {state.entry.call.operator: state.entry.call for state in reversed(states) if state.entry}
-    return {
-        "ranks": [str(state) for state in states],
-        "operators": operators_run(reports),
-        "calls": {name: call.to_json() for name, call in calls.items()},
-    }
+    calls |= {state.entry.call.operator: state.entry.call for state in reversed(held.ranks) if state.entry}
+    return replace(
+        details,
+        ranks=tuple(map(str, held.ranks)),
+        operators=tuple(operators_run(reports)),
+        calls=calls,
+        facts={**held.facts, "npu-smi": held.npu_smi},
+        launch=held.command,
+        hosts=tuple(sorted({report.host for report in reports})),
+    )
 
 
-_AT_START = " at start-up"
-_STALLS = ("hang", "timeout")
+def signature_of(outcome: Outcome, suspects: Sequence[str], history: Sequence[Trial]) -> str:
+    """Two failures have the same signature if the search is to take them for one."""
+    failure = outcome.failure
+    assert failure is not None
+    if failure.verdict is Verdict.HANG:
+        own = HANG
+    elif failure.verdict is Verdict.GARBLED:
+        own = WRONG_OUTPUT if failure.cause == WRONG_OUTPUT else GARBLED
+    elif failure.verdict is Verdict.CRASH:
+        own = crash_signature(failure.cause, root_cause(outcome.evidence.findings))
+    else:
+        own = f"errors ({failure.cause})"
+    return as_first(own + _AT_START if failure.stage is Phase.STARTUP else own, suspects, history)
 
 
-def signature_of(failure: Failure, suspects: Sequence[str], history: Sequence[Trial]) -> str:
-    own = _sort(failure) + _AT_START * (failure.stage is Phase.STARTUP)
-    return as_first(own, suspects, history)
-
-
-def crash(cause: str) -> str:
-    """`cause` is the id of the log's diagnosis."""
-    return "timeout" if "timeout" in cause else f"crash ({cause})"
+def crash_signature(cause: str, diagnosis: Finding | None) -> str:
+    return _TIMEOUT if diagnosis and diagnosis.timeout else f"crash ({cause})"
 
 
 def as_first(own: str, suspects: Sequence[str], history: Sequence[Trial]) -> str:
@@ -128,12 +151,4 @@ def as_first(own: str, suspects: Sequence[str], history: Sequence[Trial]) -> str
     sorts = {signature.removesuffix(_AT_START) for signature in (own, theirs)}
     same_place = bool(first.result.suspects and set(suspects) & set(first.result.suspects[0]))
     same_stage = own.endswith(_AT_START) == theirs.endswith(_AT_START)
-    return theirs if (len(sorts) == 1 or sorts <= set(_STALLS)) and (same_stage or same_place) else own
-
-
-def _sort(failure: Failure) -> str:
-    if failure.verdict is Verdict.HANG:
-        return "hang"
-    if failure.verdict is Verdict.GARBLED:
-        return WRONG_OUTPUT if failure.cause == WRONG_OUTPUT else GARBLED
-    return crash(failure.cause) if failure.verdict is Verdict.CRASH else f"errors ({failure.cause})"
+    return theirs if (len(sorts) == 1 or sorts <= {HANG, _TIMEOUT}) and (same_stage or same_place) else own

@@ -12,7 +12,6 @@ from ascend_cli.bisect.trials import Switch, SwitchKind
 from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
 from ascend_cli.launch.checks import MOVED_VARIABLES
-from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.network import NODE_VARIABLES
 from ascend_cli.launch.operators import SYNC, Resolution, fallback_option
@@ -134,10 +133,13 @@ def fallback_values(switches: Iterable[Switch]) -> tuple[str, ...]:
 
 def stall_scale(switches: Sequence[Switch], weight_bytes: int = 0) -> float:
     """How much longer than the failing launch a trial may pause without being hung."""
-    slower = 0.5 * bool(switches) + 0.5 * any(f"={Tier.HOST.value}" in s.value for s in switches)
-    # One call may then copy and multiply a whole layer's weights on the CPU.
-    heavy = any(switch.slow for switch in switches)
-    return 1 + slower + heavy * min(weight_bytes / 2**31, 30)
+    scale = 1.5 if switches else 1.0
+    if any(f"={Tier.HOST.value}" in switch.value for switch in switches):
+        scale += 0.5
+    if any(switch.slow for switch in switches):
+        # One call may then copy and multiply a whole layer's weights on the CPU.
+        scale += min(weight_bytes / 2**31, 30)
+    return scale
 
 
 # Variables of CANN, torch_npu and vLLM, with the value of their plainest path. None unsets one.
@@ -197,7 +199,7 @@ KEYS = (
     ConfigKey(
         "enable_transpose_kv_cache_by_block",
         True,
-        matters=lambda launch: "kv-transfer-config" in launch.flags,
+        matters=lambda launch: launch.transfers_kv,
     ),
     ConfigKey("multistream_overlap_shared_expert"),
     ConfigKey("multistream_overlap_gate"),
@@ -225,7 +227,7 @@ class EngineFeature:
         said = re.findall(self.logged, log) if self.logged else []
         if said:
             return bool(said[-1])
-        return launch.flags[self.flag] is not False if self.flag in launch.flags else None
+        return launch.is_enabled(self.flag)
 
 
 FEATURES = (
@@ -271,7 +273,7 @@ def _key_switches(launch: Launch) -> Iterator[Switch]:
         variable = next(
             (v for v, path in MOVED_VARIABLES.items() if path == key.path and v in known.variables), ""
         )
-        value = lookup(launch.flags, f"additional-config.{key.path}") if key.path in known.keys else None
+        value = launch.additional_config(key.path) if key.path in known.keys else None
         if value is None:
             value = environment[variable].strip() != "0" if environment.get(variable) else key.default
         if not (value and key.matters(launch)):

@@ -1,9 +1,16 @@
-"""The words of the search: switches, the trials that apply them, and the answer."""
+"""The types of the search: switches, the trials that apply them, and the answer."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
+from typing import Annotated
+
+from pydantic import PlainSerializer, PlainValidator
+
+from ascend_cli.accuracy.comparison import Trace
+from ascend_cli.client.workload import StoredWorkload
+from ascend_runtime.graph_rules import GraphMode
+from ascend_runtime.recorder.ring import Call
 
 WRONG_OUTPUT = "wrong_output"
 
@@ -28,11 +35,11 @@ class Switch:
     control: str = ""
     """For a fallback, the SYNC switch that tells a bad kernel from a race."""
     broad: bool = False
-    """It replaces several operators, so it is a cure only where none of them is."""
+    """The switch replaces several operators, so it is a cure only where none of them is."""
     value: str = ""
     """What the trial runner needs to apply it."""
     slow: bool = False
-    """It slows a trial so much that it is not tried once a cure is known."""
+    """The switch slows a trial so much that it is not tried once a cure is known."""
 
 
 class Purpose(str, Enum):
@@ -59,37 +66,88 @@ class TrialSpec:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """A few greedy answers, by which one start's output is compared with another's."""
+
+    traces: tuple[Trace, ...] = ()
+    fault: str | None = None
+    """Why there are no answers, if the logprobs were NaN."""
+
+
+StoredCall = Annotated[Call, PlainValidator(Call.from_json), PlainSerializer(Call.to_json)]
+
+
+@dataclass(frozen=True)
+class TrialDetails:
+    """What later trials and the report need to know. The search itself reads none of it.
+
+    The names of the fields are keys of the journal.
+    """
+
+    mode: GraphMode | None = None
+    """The graph mode in effect."""
+    itl_ms: float | None = None
+    """The median time between two tokens of the plain requests."""
+    timed: tuple[str, ...] = ()
+    """The switched operators that the plain requests ran, and whose cost is therefore in `itl_ms`."""
+    sample: Sample | None = None
+    agrees_with: int | None = None
+    """The number of the trial whose output this one's was found to equal."""
+    note: str = ""
+
+    part: str = ""
+    """The part of the load that failed, as `ReproLoad.part` names it."""
+    sent: int = 0
+    """How many requests of the whole load had been sent by then."""
+    involved: int = 0
+    """How many requests met the failure."""
+    kinds: tuple[str, ...] = ()
+    """The kinds of request that met the failure and had never passed."""
+    shorts: tuple[StoredWorkload, ...] = ()
+    """Shorter loads that may provoke the same failure."""
+
+    ranks: tuple[str, ...] = ()
+    """Each rank's state, in words."""
+    operators: tuple[str, ...] = ()
+    """The operators that ran."""
+    calls: Mapping[str, StoredCall] = field(default_factory=dict)
+    """The last call of each operator."""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    launch: str = ""
+    hosts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class TrialResult:
     """What a trial showed."""
 
     failure: str | None = None
-    """Its signature: equal for two failures of one sort."""
+    """The failure's signature, which is equal for two failures of one sort. None for a pass."""
     summary: str = ""
     round: int | None = None
     """The round in which it failed. None where more rounds would give it no further chance."""
     at_start: bool = False
-    """It failed before any load."""
+    """The engine failed before any load was sent."""
     void: bool = False
-    """It says nothing, as when the plan did not reach every rank."""
+    """The trial proves nothing, as when the plan did not reach every rank."""
     started: bool = True
     offers: tuple[Switch, ...] = ()
-    """The switches that it showed to exist, and that no earlier trial had."""
+    """The switches that this trial showed to exist, and that no earlier trial had offered."""
     suspects: tuple[tuple[str, ...], ...] = ()
     """Names of switches: a group for each source of suspicion, the best source first."""
     cards: tuple[str, ...] = ()
-    """Those on which it failed, as against waiting for another."""
+    """The cards on which the failure struck. Those that only waited for another card are left out."""
     card_count: int = 1
     ineffective: Mapping[str, str] = field(default_factory=dict)
     """The switches that were asked for and did not take effect, and why."""
     unchecked: bool = False
-    """It passed, but there was nothing yet to compare its output with."""
+    """The trial passed, but there was nothing yet to compare its output with."""
     disproves: tuple[int, ...] = ()
     """The places in the history of earlier trials whose output this one showed to be wrong."""
     seconds: float = 0
     command: str = ""
-    """Runs the trial again."""
-    details: Mapping[str, Any] = field(default_factory=dict)
-    """The runner's own, as JSON."""
+    """The shell command that runs the trial again."""
+    details: TrialDetails = field(default_factory=TrialDetails)
 
 
 @dataclass(frozen=True)
@@ -106,7 +164,7 @@ class Trial:
 class SearchConfig:
     confidence: float = 0.95
     budget: int = 60
-    """The most trials."""
+    """The most trials that may be run."""
     attempts: int = 9
     """The most starts that are spent on seeing the failure once."""
     most_rounds: int = 200
@@ -126,9 +184,9 @@ class Cause:
     """One fault, and what stops it."""
 
     switch: Switch
-    """The cheapest that does."""
+    """The cheapest switch that stops the fault."""
     alternatives: tuple[Switch, ...] = ()
-    """Each stops it too, so the failure needs all of what they switch off."""
+    """Each of these stops the fault too, so the failure needs all of what they switch off."""
     race: bool = False
     """The operator's own kernel is sound once the device is synchronised around it."""
     explains: Switch | None = None

@@ -33,8 +33,19 @@ class Server:
     ours: bool = False
     """Our own child, reached by an address that its certificate does not name."""
 
+    url_option: str = "--url"
+    key_option: str = "--api-key"
+    """Messages name these as the options that gave the address and the key."""
+
     @classmethod
-    def at(cls, url: str, api_key: str | None = None, model: str | None = None) -> "Server":
+    def at(
+        cls,
+        url: str,
+        api_key: str | None = None,
+        model: str | None = None,
+        url_option: str = "--url",
+        key_option: str = "--api-key",
+    ) -> "Server":
         """From `--url` (the root or its `/v1`) and `--api-key`, which defaults to OPENAI_API_KEY."""
         example = "Give the server's root or its /v1, such as http://127.0.0.1:8000."
         url = url.strip()
@@ -45,20 +56,22 @@ class Server:
             usable = False
         if "@" in url or "?" in url:
             raise UsageError(
-                "--url must hold no user name, password or query.",
-                "Give the key with --api-key or OPENAI_API_KEY.",
+                f"{url_option} must hold no user name, password or query.",
+                f"Give the key with {key_option} or OPENAI_API_KEY.",
             )
         if not usable or any(letter.isspace() for letter in url):
-            raise UsageError(f"--url {url!r} is not an HTTP address.", example)
+            raise UsageError(f"{url_option} {url!r} is not an HTTP address.", example)
         path = parts.path.rstrip("/")
         path = next((path.removesuffix(end) for end in _API_PATHS if path.endswith(end)), path)
         key = (api_key or os.environ.get("OPENAI_API_KEY") or "").strip()
         if not key.isascii() or not key.isprintable():
             raise UsageError(
                 "The API key holds characters that no HTTP header can carry.",
-                "Check --api-key or OPENAI_API_KEY.",
+                f"Check {key_option} or OPENAI_API_KEY.",
             )
-        return cls(f"{parts.scheme}://{parts.netloc}{path}", key or None, model)
+        return cls(
+            f"{parts.scheme}://{parts.netloc}{path}", key or None, model, False, url_option, key_option
+        )
 
     def hide_key(self, text: str) -> str:
         """Some gateways quote the key in their errors."""
@@ -133,6 +146,8 @@ class Model:
     name: str
     context: int | None = None
     vllm: bool = False
+    source: str = ""
+    """The folder or hub id that the server loaded, which its name for the model may hide."""
 
 
 class Client:
@@ -157,7 +172,7 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
-    async def ask(self, path: str, timeout: float, body: object = None) -> tuple[int, str]:
+    async def ask(self, path: str, timeout: float | None, body: object = None) -> tuple[int, str]:
         """The status and text of a GET, or with `body` of a POST. Raises `Unreachable` or `Silent`."""
         method, limit = "GET" if body is None else "POST", aiohttp.ClientTimeout(total=timeout)
         try:
@@ -166,15 +181,15 @@ class Client:
             ) as answer:
                 return answer.status, await self._read(answer)
         except asyncio.TimeoutError:
-            raise Silent(f"{self.server.root}{path} gave no answer in {timeout:.3g} s.") from None
+            raise Silent(f"{self.server.root}{path} gave no answer in {timeout or 0:.3g} s.") from None
         except _NETWORK_ERRORS as error:
             _refuse_own_limit(error)
             raise Unreachable(
                 f"Cannot reach {self.server.root}: {_reason(error)}.",
-                "Check that the server has started, and the host and port in --url.",
+                f"Check that the server has started, and the host and port in {self.server.url_option}.",
             ) from None
 
-    async def find_model(self, timeout: float = 30) -> Model:
+    async def find_model(self, timeout: float | None = 30) -> Model:
         """Learn the model's name and context length. Call it before `send`."""
         status, text = await self.ask("/v1/models", timeout)
         if status in (401, 403):
@@ -184,7 +199,8 @@ class Client:
         if wanted is None:
             raise (CannotTell if status >= 500 or status == 429 else NoModel)(
                 f"{self.server.root}/v1/models lists no model (HTTP {status}).",
-                "Check that --url is an OpenAI-compatible server that is ready, or name its model.",
+                f"Check that {self.server.url_option} is an OpenAI-compatible server that is ready, "
+                "or name its model.",
             )
         if cards and wanted not in cards:
             raise UsageError(
@@ -193,7 +209,7 @@ class Client:
         card = cards.get(wanted, {})
         context = card.get("max_model_len")
         known = context if isinstance(context, int) and context > 0 else None
-        self.model = Model(wanted, known, card.get("owned_by") == "vllm")
+        self.model = Model(wanted, known, card.get("owned_by") == "vllm", str(card.get("root") or wanted))
         return self.model
 
     async def health(self, timeout: float = 5) -> Health:
@@ -243,7 +259,7 @@ class Client:
                 reply.fail(ErrorKind.CONNECTION, f"The connection failed: {_reason(error)}.")
         except (ValueError, TypeError, AttributeError, LookupError) as error:
             reply.fail(ErrorKind.MALFORMED, f"The server sent an event that is not an OpenAI chunk: {error}.")
-        if not (reply.fault or reply.finish_reason or reply.cancelled):
+        if not (reply.error or reply.finish_reason or reply.cancelled):
             reply.fail(ErrorKind.CUT_SHORT, "The stream ended without a finish reason.")
         reply.message = self.server.hide_key(reply.message)
         return reply
@@ -262,7 +278,7 @@ class Client:
                     return
                 if data:
                     take(from_json(data), now)
-                if reply.fault:
+                if reply.error:
                     return
             self._heard(len(times) - before, now)
             if (
@@ -289,7 +305,7 @@ class Client:
 def key_refused(server: Server, status: int) -> UsageError:
     problem = "refused the API key" if server.api_key else "asks for an API key"
     return UsageError(
-        f"{server.root} {problem} (HTTP {status}).", "Give it with --api-key or OPENAI_API_KEY."
+        f"{server.root} {problem} (HTTP {status}).", f"Give it with {server.key_option} or OPENAI_API_KEY."
     )
 
 

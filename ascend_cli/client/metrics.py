@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
 
 # A step of the engine moves at least one of these, even a step of a chunked prefill, which gives no token.
 _MOVING = ("generation_tokens", "prompt_tokens", "kv_cache_usage_perc", "gpu_cache_usage_perc")
@@ -46,14 +47,19 @@ class Metrics:
     speculation: Speculation | None
 
 
+def read_samples(text: str, prefixes: str | tuple[str, ...]) -> list[Sample]:
+    """The samples of the metrics whose names begin so. There are none if those lines are malformed."""
+    # The parser takes milliseconds over the histograms, which would show in the latencies.
+    lines = "\n".join(line for line in text.splitlines() if line.startswith(prefixes))
+    try:
+        return [sample for family in text_string_to_metric_families(lines) for sample in family.samples]
+    except (ValueError, IndexError):
+        return []
+
+
 def parse_metrics(text: str) -> Metrics | None:
     """None where the text is not vLLM's."""
-    # The parser takes milliseconds over the histograms, which would show in the latencies.
-    lines = "\n".join(line for line in text.splitlines() if line.startswith(_WANTED))
-    try:
-        samples = [sample for family in text_string_to_metric_families(lines) for sample in family.samples]
-    except (ValueError, IndexError):
-        return None
+    samples = read_samples(text, _WANTED)
     sums: dict[str, float] = {}
     by_engine: dict[int, list[float]] = {}
     positions: Counter[int] = Counter()

@@ -9,6 +9,8 @@ from ascend_cli.client.corpus import OPENINGS, clip, filler
 from ascend_cli.client.request import ENDPOINTS, EXTRAS, LANGUAGES, LENGTHS, SAMPLINGS, Request
 
 GROUPS = (ENDPOINTS, SAMPLINGS, LENGTHS, LANGUAGES)
+LAST_WAVES = _OVERSUBSCRIBED, _AFTER_IDLE = "over-subscription", "after idle"
+"""A round of the mix ends with these."""
 NEED_SAMPLING = ("seeded", "top_k", "top_p")
 
 _OUTPUT_TOKENS = 20
@@ -67,9 +69,9 @@ class Mix:
         if self._allows("prefix"):
             yield Wave("repeated prefix", tuple(self.draw("prefix") for _ in range(4)))
         if self._allows("cancelled"):
-            yield Wave("cancellations", tuple(self.draw("short", "cancelled" * (n % 2)) for n in range(6)))
-        yield Wave("over-subscription", tuple(self.draw() for _ in range(most + max(most // 2, 2))))
-        yield Wave("after idle", (self.draw("short", never="cancelled"),), idle)
+            yield Wave("cancellations", tuple(self.draw("short", kind) for kind in ("", "cancelled") * 3))
+        yield Wave(_OVERSUBSCRIBED, tuple(self.draw() for _ in range(most + max(most // 2, 2))))
+        yield Wave(_AFTER_IDLE, (self.draw("short", never="cancelled"),), idle)
 
     def _each_kind_alone(self) -> Iterator[Wave]:
         yield Wave("one at a time", (self.draw(plain=True),))

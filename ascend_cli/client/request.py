@@ -112,7 +112,7 @@ class Reply:
     cancel_after: int | None = None
     cancelled: bool = False
     status: int | None = None
-    fault: ErrorKind | None = None
+    error: ErrorKind | None = None
     message: str = ""
 
     @property
@@ -139,13 +139,13 @@ class Reply:
     @property
     def alarming(self) -> bool:
         """It failed as a request to a dying server does."""
-        return self.fault is not None and self.status != 429 and not self.refused
+        return self.error is not None and self.status != 429 and not self.refused
 
     @property
     def cause(self) -> str:
-        """The fault as a short name that stays the same from run to run."""
+        """The error as a short name that stays the same from run to run."""
         return (
-            f"http_{self.status}" if self.fault is ErrorKind.HTTP else self.fault.value if self.fault else ""
+            f"http_{self.status}" if self.error is ErrorKind.HTTP else self.error.value if self.error else ""
         )
 
     @property
@@ -158,8 +158,8 @@ class Reply:
         generated = values[1:] if self.request.body.get("echo") else values
         return any(not isinstance(value, int | float) or math.isnan(value) for value in generated)
 
-    def fail(self, fault: ErrorKind, message: str) -> None:
-        self.fault, self.message = fault, " ".join(message.split())[:_LONGEST_MESSAGE]
+    def fail(self, error: ErrorKind, message: str) -> None:
+        self.error, self.message = error, " ".join(message.split())[:_LONGEST_MESSAGE]
 
     def take(self, event: dict[str, Any], now: float) -> None:
         """Add one event of a stream, or a whole answer. This runs once a token: keep it lean."""

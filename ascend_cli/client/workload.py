@@ -6,9 +6,9 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, PlainSerializer, PlainValidator, TypeAdapter, ValidationError
 
 from ascend_cli.base.durations import parse_duration
 from ascend_cli.base.errors import UsageError
@@ -159,6 +159,14 @@ def workload_from_json(stored: Any, name: str) -> Workload:
     except ValidationError as error:
         first = error.errors()[0]
         raise UsageError(f"{name}: {'.'.join(map(str, first['loc']))}: {first['msg']}.", fix) from None
+
+
+def _read_nested(stored: Any) -> Workload:
+    return stored if isinstance(stored, Workload) else workload_from_json(stored, "The journal")
+
+
+StoredWorkload = Annotated[Workload, PlainValidator(_read_nested), PlainSerializer(workload_to_json)]
+"""A workload inside another stored format, where it carries its own version."""
 
 
 def save_workload(workload: Workload, path: Path) -> None:

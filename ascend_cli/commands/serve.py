@@ -57,7 +57,7 @@ def _serve(
     from ascend_cli.launch.display import prepare
     from ascend_cli.monitor import display, report
     from ascend_cli.monitor.display import Display
-    from ascend_cli.monitor.handle import Engine
+    from ascend_cli.monitor.engine import Engine
     from ascend_cli.monitor.outcome import Outcome
     from ascend_cli.monitor.report import for_terminal
     from ascend_cli.report.terminal import print_document

@@ -1,18 +1,32 @@
-"""How a trial tells its caller what is going on."""
+"""An activity is what happens while a monitor watches. It sees the server through a `Watch`."""
 
-from dataclasses import dataclass
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Generic, TypeVar
 
+from ascend_cli.base.durations import format_duration
+from ascend_cli.base.output import Progress
+from ascend_cli.client.http import Client, Health, cancel
 from ascend_cli.client.metrics import Metrics
 from ascend_cli.client.request import Reply
 from ascend_cli.client.stats import Stats
 from ascend_cli.client.workload import Workload
-from ascend_cli.monitor.handle import Engine
+from ascend_cli.monitor.handle import Handle
 from ascend_cli.monitor.log import StartupStage
-from ascend_cli.monitor.watchdog import WatchdogState
+from ascend_cli.monitor.outcome import Failure, Outcome, Verdict
+from ascend_cli.monitor.watchdog import ProgressSample, Timeouts, Watchdog, WatchdogState
+
+T = TypeVar("T")
+
+_BAD_READINGS = 2
+_RECHECK = 0.25
+CALL_STALL_TIMEOUT = 120.0
 
 
 @dataclass(frozen=True)
-class Status:
+class LoadStatus:
     workload: Workload
     stats: Stats
     state: WatchdogState
@@ -22,19 +36,203 @@ class Status:
 
 
 class Observer:
-    """Override what you need."""
+    """A monitor tells its caller what is going on through these methods. Override those that you need."""
 
     def starting(self, stage: StartupStage) -> None:
-        """The engine is starting. Called a few times a second."""
+        """The engine is starting. This is called a few times a second."""
 
-    def ready(self, engine: Engine) -> None:
+    def waiting(self, reason: object) -> None:
+        """The start has to wait, because the chips' memory is not free yet."""
+        self.starting(StartupStage(str(reason)))
+
+    def ready(self, handle: Handle) -> None:
         """The engine serves."""
 
-    def status(self, status: Status) -> None:
-        """Load is running. Called a few times a second."""
+    def status(self, status: LoadStatus) -> None:
+        """A load is running. This is called a few times a second."""
 
     def reply(self, reply: Reply) -> None:
         """A request has ended, well or badly."""
 
     def note(self, message: str) -> None:
-        """The starting or the load is over, and this says why, or what comes next."""
+        """The start or the load is over, and the message says why, or what comes next."""
+
+
+class OneLine(Observer):
+    """Shows a start and a load on one line of progress. `title` tells one engine of a run from another."""
+
+    def __init__(self, progress: Progress, title: str = "") -> None:
+        self._progress, self._title = progress, title
+
+    def starting(self, stage: StartupStage) -> None:
+        self._progress(f"starting {self._title}: {stage.name}" if self._title else stage)
+
+    def waiting(self, reason: object) -> None:
+        self._progress(reason)
+
+    def status(self, status: LoadStatus) -> None:
+        self._progress(f"load, {status.state.activity.value}")
+
+
+class Watch:
+    """What can be seen during one activity: `/health`, `/metrics`, the handle, and the watchdog's state."""
+
+    def __init__(self, handle: Handle, client: Client | None, timeouts: Timeouts, observer: Observer) -> None:
+        self.handle, self.timeouts, self.observer, self._client = handle, timeouts, observer, client
+        self.start = time.monotonic()
+        self.watchdog = self.new_watchdog()
+        self.health = Health.UP
+        self.metrics: Metrics | None = None
+        self.generated_at = 0.0
+        """The server last counted a token, for any client, no earlier than this."""
+        self._bad = 0
+        self._was_up = False
+        self._progress: Hashable = None
+        self._unheard_steps = 0
+        self._read_at = 0.0
+        self._following: list[asyncio.Task[None]] = []
+
+    @property
+    def client(self) -> Client:
+        assert self._client is not None, "this activity needs an HTTP server"
+        return self._client
+
+    @property
+    def queued(self) -> bool:
+        return bool(self.metrics and self.metrics.waiting)
+
+    def new_watchdog(self) -> Watchdog:
+        return Watchdog(self.timeouts, time.monotonic(), self.handle.sees_processes)
+
+    def follow(self, interval: float, timeout: float = 5) -> None:
+        """Reads `/health` and `/metrics` every `interval` seconds from now on."""
+
+        async def keep_reading() -> None:
+            while True:
+                await asyncio.sleep(_RECHECK if self._bad else interval)
+                await self.read(timeout)
+
+        self._following.append(asyncio.create_task(keep_reading()))
+
+    async def stop_following(self) -> None:
+        await cancel(*self._following)
+
+    async def read(self, timeout: float = 5) -> None:
+        asked, client = time.monotonic(), self.client
+        self.health, metrics = await asyncio.gather(client.health(timeout), client.metrics(timeout))
+        self._bad = self._bad + 1 if self.health in (Health.UNHEALTHY, Health.UNREACHABLE) else 0
+        self._was_up |= self.health is Health.UP
+        if metrics:
+            if self.metrics and metrics.generated > self.metrics.generated:
+                self.generated_at = self._read_at
+            # A change that our own last tokens may explain is old news, and would delay the verdict.
+            if self.metrics and metrics.work != self.metrics.work and self._read_at > client.last_chunk:
+                self._unheard_steps += 1
+            self.metrics, self._read_at = metrics, asked
+
+    async def settle(self, seconds: float) -> None:
+        """Reads until the server is dead, or for `seconds`. A dying server answers for a moment more."""
+        end = time.monotonic() + seconds
+        await self.read()
+        while not self.crash(trust_health=True) and (self._bad or time.monotonic() < end):
+            await asyncio.sleep(_RECHECK)
+            await self.read()
+
+    def work(self, read_ranks: bool) -> Hashable:
+        """Changes when the engine works. The ranks' reports are large, so read them only in a pause."""
+        if read_ranks:
+            self._progress = self.handle.progress()
+        return self._unheard_steps, self._progress
+
+    def crash(self, trust_health: bool) -> Failure | None:
+        """A gateway's `/health` may always fail, so without `trust_health` it must once have been well."""
+        if ended := self.handle.ended():
+            summary = f"The engine {ended}."
+        elif self._bad < _BAD_READINGS or not (self._was_up or trust_health):
+            return None
+        elif self.health is Health.UNREACHABLE:
+            summary = "The server no longer takes connections."
+        else:
+            summary = "The server's /health says that its engine is dead."
+        return Failure(Verdict.CRASH, "exited", summary, after=time.monotonic() - self.start)
+
+
+class Activity:
+    """The monitor calls `begin`, then starts `run` and polls the other methods until that ends or fails."""
+
+    tick = 0.2
+    """The seconds between two polls."""
+    is_trial = False
+    """Whether a pass is a result too, which needs the ranks' reports and can be void."""
+    finished = False
+    """The activity sets this to end before `run` has."""
+
+    def timeouts(self, given: Timeouts) -> Timeouts:
+        return given
+
+    async def begin(self, watch: Watch) -> None:
+        """Prepares the activity. Its time counts from the end of this."""
+
+    async def run(self, watch: Watch) -> Failure | None:
+        """Does the work. By default that is to wait."""
+        await asyncio.Event().wait()
+        return None
+
+    def sample(self, watch: Watch, now: float) -> ProgressSample:
+        """What the watchdog needs to know at this poll."""
+        raise NotImplementedError
+
+    def further_samples(self, watch: Watch, now: float) -> Iterator[tuple[str, Watchdog, ProgressSample]]:
+        """The parts of the server that can hang alone, each with its name and a watchdog of its own."""
+        return iter(())
+
+    async def check(self, watch: Watch, now: float) -> Failure | None:
+        """A failure that only this activity can see."""
+        return None
+
+    def crash(self, watch: Watch) -> Failure | None:
+        return watch.crash(trust_health=False)
+
+    async def confirm_hang(self, watch: Watch, watchdog: Watchdog) -> Failure | None:
+        """The watchdog's limit has passed. That is a hang, unless the engine turns out to be compiling."""
+        state = watchdog.state
+        compiling = await asyncio.to_thread(watch.handle.compiling)
+        if compiling and watchdog.excuse_compiling(time.monotonic()):
+            return None
+        if state.silent <= state.limit or compiling:
+            doing, waited = "compiling" if compiling else "busy", format_duration(state.without_token)
+            summary = f"The engine is {doing}, but has given no token for {waited}."
+            return Failure(Verdict.HANG, "no_tokens", summary)
+        seen = "token or other progress" if watch.handle.sees_processes or watch.metrics else "token"
+        health = "while /health still answers" if watch.health is Health.UP else "and /health is silent"
+        waited, limit = format_duration(state.silent), format_duration(state.limit)
+        return Failure(Verdict.HANG, "no_progress", f"No {seen} for {waited} (limit {limit}), {health}.")
+
+    async def outcome(self, watch: Watch, failure: Failure | None, interrupted: bool) -> Outcome:
+        """What the activity saw. Its requests are still open, and the monitor adds the evidence."""
+        return Outcome(failure, interrupted)
+
+
+def without_pace(given: Timeouts) -> Timeouts:
+    """The limit for unstreamed answers, which show no pace to follow."""
+    return replace(given, stall_timeout=given.stall_timeout or CALL_STALL_TIMEOUT)
+
+
+class Call(Activity, Generic[T]):
+    """One exchange with the server, such as a request of an accuracy check. Its result is in `value`."""
+
+    tick = 0.5
+    value: T
+
+    def __init__(self, exchange: Callable[[Client], Awaitable[T]]) -> None:
+        self._exchange = exchange
+
+    def timeouts(self, given: Timeouts) -> Timeouts:
+        return without_pace(given)
+
+    async def run(self, watch: Watch) -> None:
+        watch.follow(self.tick)
+        self.value = await self._exchange(watch.client)
+
+    def sample(self, watch: Watch, now: float) -> ProgressSample:
+        return ProgressSample(watch.start, watch.client.chunks, watch.work(read_ranks=True), watch.queued)

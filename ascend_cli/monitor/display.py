@@ -13,8 +13,9 @@ from rich.text import Text
 
 from ascend_cli.base import output
 from ascend_cli.base.durations import format_duration
-from ascend_cli.monitor.activity import Observer, Status
-from ascend_cli.monitor.handle import Engine
+from ascend_cli.monitor.activity import LoadStatus, Observer
+from ascend_cli.monitor.engine import Engine
+from ascend_cli.monitor.handle import Handle
 from ascend_cli.monitor.log import StartupStage
 from ascend_cli.monitor.watchdog import ServerState
 from ascend_cli.report.terminal import plain
@@ -40,7 +41,7 @@ def announce(engine: Engine, as_json: bool) -> None:
     mode = effective.name if effective else None
     if as_json:
         ready = {
-            "url": None if launch.headless else engine.url,
+            "url": None if launch.headless else launch.url,
             "model": launch.served_model,
             "soc": launch.soc.name,
             "virtual": launch.virtual,
@@ -51,7 +52,7 @@ def announce(engine: Engine, as_json: bool) -> None:
         }
         output.print_json(ready)
         return
-    where = "for another node" if launch.headless else f"at {engine.url}/v1"
+    where = "for another node" if launch.headless else f"at {launch.url}/v1"
     chip = f"a virtual {launch.soc}" if launch.virtual else launch.soc.name
     print(f"Serving {launch.served_model} {where} on {chip}, graph mode {mode or 'not known'}.", flush=True)
 
@@ -84,7 +85,7 @@ class Display(Observer):
         self._on_ready = on_ready
         self._fancy = output.err.is_terminal and not output.err.is_dumb_terminal and not plain_lines
         self._open = contextlib.ExitStack()
-        self._show_stage: Callable[[object], None] | None = None
+        self._show_stage: output.Progress | None = None
         self._live: Live | None = None
         self._shown, self._subject = 0.0, ""
 
@@ -100,15 +101,16 @@ class Display(Observer):
             self._show_stage = self._open.enter_context(output.progress("Starting", plain=not self._fancy))
         self._show_stage(stage)
 
-    def ready(self, engine: Engine) -> None:
+    def ready(self, handle: Handle) -> None:
         self._clear()
-        self._on_ready(engine)
+        if isinstance(handle, Engine):
+            self._on_ready(handle)
 
     def note(self, message: str) -> None:
         self._clear()
         output.err.print(plain(message), soft_wrap=True)
 
-    def status(self, status: Status) -> None:
+    def status(self, status: LoadStatus) -> None:
         activity = status.state.activity
         troubled = activity in (ServerState.SILENT, ServerState.COMPILING) and status.state.without_token > 2
         if not self._due(activity.value if troubled else "load"):
@@ -137,7 +139,7 @@ class Display(Observer):
         return True
 
 
-def _panel(status: Status) -> RenderableType:
+def _panel(status: LoadStatus) -> RenderableType:
     stats, workload = status.stats, status.workload
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True, min_width=8)
@@ -164,7 +166,7 @@ def _panel(status: Status) -> RenderableType:
     return Group(grid, Text("Ctrl-C stops, and keeps the result so far.", "dim"))
 
 
-def _state(status: Status) -> Text:
+def _state(status: LoadStatus) -> Text:
     state = status.state
     words, style = _STATES[state.activity]
     if state.activity in (ServerState.SILENT, ServerState.HUNG):
@@ -172,7 +174,7 @@ def _state(status: Status) -> Text:
     return Text(words, style)
 
 
-def _counts(status: Status) -> str:
+def _counts(status: LoadStatus) -> str:
     queue = f" ({status.metrics.waiting} queued)" if status.metrics and status.metrics.waiting else ""
     stats = status.stats
     return f"{stats.completed} completed, {stats.failed} failed, {len(status.in_flight)} in flight{queue}"

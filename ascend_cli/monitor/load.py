@@ -1,32 +1,210 @@
-"""The activity that sends a workload."""
+"""The activity that sends a workload, and judges its replies."""
 
 import asyncio
+import gc
 import itertools
 import random
-import threading
+import resource
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from ascend_cli.base.durations import format_duration
-from ascend_cli.base.errors import CannotTell
-from ascend_cli.client.http import EXTENSIONS, Client, Server, Silent, Unreachable, cancel, key_refused
+from ascend_cli.base.errors import CannotTell, UsageError
+from ascend_cli.client.http import EXTENSIONS, Client, Unreachable, cancel, key_refused
 from ascend_cli.client.mix import ServerLimits
 from ascend_cli.client.request import Reply, Request
 from ascend_cli.client.stats import TimelinePoint
-from ascend_cli.client.workload import Workload
-from ascend_cli.monitor.activity import Observer, Status
-from ascend_cli.monitor.health import Inside, Vitals
+from ascend_cli.client.workload import MOST_IN_FLIGHT, Workload
+from ascend_cli.monitor.activity import Activity, LoadStatus, Watch
 from ascend_cli.monitor.outcome import Failure, Outcome, Verdict, in_order
 from ascend_cli.monitor.results import RequestResults, most_chunks
-from ascend_cli.monitor.watchdog import FIRST_USE, ProgressSample, Timeouts, Watchdog, WatchdogState
+from ascend_cli.monitor.watchdog import FIRST_USE, ProgressSample
 
 _PLAIN = (*EXTENSIONS, "stream_options")
-# Without it, a server that fails at once would be sent thousands of requests a second.
+# Without this pause, a server that fails at once would be sent thousands of requests a second.
 _PAUSE_AFTER_FAILURE = 0.1
+_DYING, _WELL_FOR = 1.5, 1.0
+_LEAST_WIND_UP = 5.0
+_SATURATED_CPU, _LATE_POLL, _STRAINED_SHARE = 0.9, 0.1, 0.2
+
+
+class Load(Activity):
+    """With `stop_on_error` it ends at the first failed request, as it does at a hang."""
+
+    is_trial = True
+
+    def __init__(self, workload: Workload, stop_on_error: bool = False) -> None:
+        self._workload, self._stop_on_error = workload, stop_on_error
+        self._begun = False
+        self._stuck: list[Reply] = []
+        self._polls = self._strained_polls = 0
+        self._found_well = 0.0
+
+    async def begin(self, watch: Watch) -> None:
+        handle, timeouts, workload = watch.handle, watch.timeouts, self._workload
+        if handle.server is None:
+            raise UsageError("This node has no HTTP server to send load to.", "Run it on node 0.")
+        try:
+            model = await watch.client.find_model((timeouts.stall_timeout or FIRST_USE) * timeouts.scale + 1)
+        except Unreachable as error:
+            if handle.sees_processes:
+                raise
+            raise CannotTell(error.message, error.fix) from None
+        limits = handle.limits or ServerLimits()
+        limits = replace(limits, context=model.context or limits.context, truncates=model.vllm)
+        self._workload = workload = replace(workload, shape=workload.shape or limits)
+        await watch.read()
+        watch.follow(min((timeouts.stall_timeout or 4) * timeouts.scale / 4, 1))
+        self._metrics_before = watch.metrics
+        self._results = RequestResults(time.monotonic(), generated=not (workload.prompts or workload.waves))
+        self._sender = Sender(watch.client, workload, self._results, lambda reply: self._ended(watch, reply))
+        self._polled, self._begun = (time.monotonic(), time.thread_time()), True
+
+    async def run(self, watch: Watch) -> Failure | None:
+        await self._sender.run(self._workload.shape or ServerLimits())
+        return self._results.garbled
+
+    def _ended(self, watch: Watch, reply: Reply) -> None:
+        if reply.times and not reply.error:
+            watch.watchdog.learn_prefill(reply.request.size, reply.times[0] - reply.sent)
+        # Otherwise the rest of the load would be spent on a dead server, and hide what was in flight.
+        if reply.alarming and time.monotonic() - self._found_well > _WELL_FOR:
+            self._sender.may_send.clear()
+        watch.observer.reply(reply)
+
+    def sample(self, watch: Watch, now: float) -> ProgressSample:
+        in_flight, passed = self._sender.in_flight, self._results.passed_kinds
+        # Sizes take time to work out, and matter only in a pause.
+        paused = now - watch.client.last_chunk > self.tick
+        return ProgressSample(
+            since=min((reply.sent for reply in in_flight), default=None),
+            tokens=watch.client.chunks,
+            work=watch.work(read_ranks=paused and bool(in_flight)),
+            queued=watch.queued,
+            untried=any(
+                k not in passed for reply in in_flight if not reply.times for k in reply.request.kinds
+            ),
+            prefill=max((reply.request.size for reply in in_flight), default=0) if paused else 0,
+        )
+
+    async def check(self, watch: Watch, now: float) -> Failure | None:
+        results, sender, duration = self._results, self._sender, self._workload.duration
+        self._count_strain(now)
+        results.stats.mark(self._point(watch, now))
+        state, in_flight = watch.watchdog.state, tuple(sender.in_flight)
+        watch.observer.status(
+            LoadStatus(self._workload, results.stats, state, sender.wave, in_flight, watch.metrics)
+        )
+        if not sender.may_send.is_set():
+            await watch.settle(0)
+            self._found_well = time.monotonic()
+        self._polled = time.monotonic(), time.thread_time()
+        if failure := results.garbled or self.crash(watch) or self._stuck_streams(watch, now):
+            return failure
+        self.finished = self._stop_on_error and bool(results.stats.failed)
+        if not self.finished:
+            sender.may_send.set()
+        if duration and now - watch.start > duration + max(_LEAST_WIND_UP, duration / 10):
+            sender.wind_up()
+        return None
+
+    def crash(self, watch: Watch) -> Failure | None:
+        failed = [reply for reply in self._results.failed if reply.alarming]
+        if not (crash := watch.crash(trust_health=bool(failed))):
+            return None
+        told = f" Requests got: {failed[0].message}" if failed else ""
+        after = max(watch.client.last_chunk - watch.start, 0)
+        return replace(crash, summary=crash.summary + told, after=after)
+
+    async def outcome(self, watch: Watch, failure: Failure | None, interrupted: bool) -> Outcome:
+        if not self._begun:
+            return Outcome(failure, workload=self._workload)
+        results, sender, now = self._results, self._sender, time.monotonic()
+        results.stats.mark(self._point(watch, now), last=True)
+        results.closed = True
+        outcome = Outcome(
+            failure=failure,
+            interrupted=interrupted and not failure,
+            workload=self._workload,
+            model=watch.client.model.name,
+            stats=results.stats,
+            in_flight=tuple(sorted(self._stuck or sender.in_flight, key=lambda reply: reply.sent)),
+            failed=tuple(results.failed),
+            passed=tuple(results.passed),
+            passed_kinds=in_order(results.passed_kinds),
+            refused_kinds=dict(results.refused_kinds),
+            passed_waves=tuple(sender.passed_waves),
+            wave=sender.wave,
+            notes=(*results.notes(), *self._notes(watch, failure, interrupted and not failure)),
+            ended_at=now,
+        )
+        await watch.stop_following()
+        if not failure:
+            # Failed requests may be the first sign of a crash.
+            if not interrupted:
+                await watch.settle(_DYING if any(reply.alarming for reply in results.failed) else 0)
+            errors = results.errors()
+            outcome = replace(outcome, failure=self.crash(watch) or errors, failed=tuple(results.failed))
+        if (after := watch.metrics) and after.speculation:
+            before = self._metrics_before
+            outcome.stats.speculation = after.speculation.since(before.speculation if before else None)
+        return outcome
+
+    def _count_strain(self, now: float) -> None:
+        began, cpu = self._polled
+        saturated = time.thread_time() - cpu > _SATURATED_CPU * (now - began)
+        self._polls += 1
+        if saturated or now - began > self.tick + _LATE_POLL:
+            self._strained_polls += 1
+
+    def _point(self, watch: Watch, now: float) -> TimelinePoint:
+        state, waiting = watch.watchdog.state, watch.metrics.waiting if watch.metrics else None
+        count = len(self._sender.in_flight)
+        return TimelinePoint(
+            now - watch.start, watch.client.chunks, count, waiting, state.silent, state.limit
+        )
+
+    def _stuck_streams(self, watch: Watch, now: float) -> Failure | None:
+        overtaken = max(self._results.newest_answered, watch.generated_at)
+        recent = now - watch.watchdog.state.limit
+        self._stuck = [
+            reply
+            for reply in self._sender.in_flight
+            if reply.last_heard < recent
+            and watch.watchdog.stuck(now, reply.last_heard, bool(reply.times), overtaken)
+            and reply.request.body.get("stream", True)
+        ]
+        if not self._stuck:
+            return None
+        since = min(reply.last_heard for reply in self._stuck)
+        count = "One stream has" if len(self._stuck) == 1 else f"{len(self._stuck)} streams have"
+        summary = f"{count} been silent for {format_duration(now - since)}, while the server answers others."
+        return Failure(Verdict.HANG, "stuck_stream", summary, after=since - watch.start)
+
+    def _notes(self, watch: Watch, failure: Failure | None, interrupted: bool) -> list[str]:
+        notes, silent = [], watch.watchdog.state.silent
+        if self._polls >= 5 and self._strained_polls > _STRAINED_SHARE * self._polls:
+            notes.append(
+                f"This client was short of CPU for {self._strained_polls / self._polls:.0%} of the run,"
+                " so the figures understate the server. Lower the load, or run it on an idle machine."
+            )
+        if self._sender.dropped_extensions:
+            notes.append("The server refuses vLLM's extra fields, so top_k and ignore_eos were left out.")
+        if interrupted and silent > 2:
+            notes.append(f"At the interrupt, the server had been silent for {format_duration(silent)}.")
+        unstarted = not any(reply.times for reply in self._sender.in_flight)
+        if failure and failure.cause == "no_progress" and unstarted and not watch.handle.sees_processes:
+            notes.append(
+                "From outside, a long compilation looks like a hang. If this server compiles on first use,"
+                " run again with a longer --stall-timeout."
+            )
+        return notes
 
 
 class Sender:
+    """Sends the waves at their pace. It never gives up on a request, because that is for the monitor."""
+
     def __init__(
         self, client: Client, workload: Workload, results: RequestResults, done: Callable[[Reply], None]
     ) -> None:
@@ -107,13 +285,13 @@ class Sender:
             # A strict server refuses vLLM's extra fields.
             plain = True
             reply = await self._attempt(request, plain)
-        if not reply.fault and self._takes_extensions is None:
+        if not reply.error and self._takes_extensions is None:
             self._takes_extensions = not plain
         if reply.status in (401, 403) and not self._results.stats.completed:
             raise key_refused(self._client.server, reply.status)
         self._results.enter(reply)
         self._done(reply)
-        if reply.fault:
+        if reply.error:
             await asyncio.sleep(_PAUSE_AFTER_FAILURE)
 
     async def _attempt(self, request: Request, plain: bool) -> Reply:
@@ -129,225 +307,10 @@ class Sender:
             self.in_flight.discard(reply)
 
 
-TICK = 0.2
-
-_DYING, _WELL_FOR = 1.5, 1.0
-_LEAST_WIND_UP = 5.0
-_SATURATED_CPU, _LATE_LOOK, _STRAINED_SHARE = 0.9, 0.1, 0.2
-
-
-@dataclass(frozen=True)
-class Target:
-    server: Server
-    shape: ServerLimits | None = None
-    inside: Inside | None = None
-
-
-async def drive(
-    target: Target,
-    workload: Workload,
-    timeouts: Timeouts,
-    observer: Observer,
-    stop: threading.Event,
-    conclude: Callable[[Outcome], Outcome] = lambda outcome: outcome,
-) -> Outcome:
-    """`conclude` runs in a thread while the unanswered requests are still open, to collect evidence."""
-    async with Client(target.server) as client:
-        try:
-            await client.find_model((timeouts.stall_timeout or FIRST_USE) * timeouts.scale + 1)
-        except Silent as error:
-            failure = Failure(Verdict.HANG, "no_answer", error.message)
-        except Unreachable as error:
-            if not target.inside:
-                raise CannotTell(error.message, error.fix) from None
-            failure = Failure(Verdict.CRASH, "exited", error.message)
-        else:
-            workload = replace(workload, shape=workload.shape or fit_shape(target.shape, client))
-            return await _Run(client, target.inside, workload, timeouts, observer).run(stop, conclude)
-    return await asyncio.to_thread(conclude, Outcome(failure, workload=workload))
-
-
-def fit_shape(shape: ServerLimits | None, client: Client) -> ServerLimits:
-    shape = shape or ServerLimits()
-    return replace(shape, context=client.model.context or shape.context, truncates=client.model.vllm)
-
-
-class _Run:
-    def __init__(
-        self,
-        client: Client,
-        inside: Inside | None,
-        workload: Workload,
-        timeouts: Timeouts,
-        observer: Observer,
-    ) -> None:
-        self._client, self._workload, self._timeouts, self._observer = client, workload, timeouts, observer
-        self._start = time.monotonic()
-        self._results = RequestResults(self._start, generated=not (workload.prompts or workload.waves))
-        self._sender = Sender(client, workload, self._results, self._finished)
-        self._vitals = Vitals(client, inside)
-        self._watchdog = Watchdog(timeouts, self._start, sees_compiler=inside is not None)
-        self._blind = inside is None
-        self._stuck: list[Reply] = []
-        self._looks = self._strained_looks = 0
-        self._found_well = 0.0
-
-    async def run(self, stop: threading.Event, conclude: Callable[[Outcome], Outcome]) -> Outcome:
-        await self._vitals.read()
-        before = self._vitals.metrics
-        self._start = time.monotonic()
-        sending = asyncio.create_task(self._sender.run(self._workload.shape or ServerLimits()))
-        interval = min((self._timeouts.stall_timeout or 4) * self._timeouts.scale / 4, 1)
-        following = asyncio.create_task(self._vitals.follow(interval))
-        try:
-            failure = await self._watch(sending, stop)
-            outcome = self._snapshot(failure, interrupted=stop.is_set() and not failure)
-            following.cancel()
-            if not failure:
-                outcome = await self._last_look(outcome)
-            if (after := self._vitals.metrics) and after.speculation:
-                outcome.stats.speculation = after.speculation.since(before.speculation if before else None)
-            return await asyncio.to_thread(conclude, outcome)
-        finally:
-            await cancel(sending, following)
-
-    def _finished(self, reply: Reply) -> None:
-        if reply.times and not reply.fault:
-            self._watchdog.learn_prefill(reply.request.size, reply.times[0] - reply.sent)
-        # Otherwise the rest of the load would be spent on a dead server, and hide what was in flight.
-        if reply.alarming and time.monotonic() - self._found_well > _WELL_FOR:
-            self._sender.may_send.clear()
-        self._observer.reply(reply)
-
-    async def _watch(self, sending: asyncio.Task[None], stop: threading.Event) -> Failure | None:
-        self._look(self._start)
-        while not stop.is_set():
-            began, cpu = time.monotonic(), time.thread_time()
-            await asyncio.wait([sending], timeout=TICK)
-            if sending.done():
-                sending.result()
-                return self._results.garbled
-            now = time.monotonic()
-            saturated = time.thread_time() - cpu > _SATURATED_CPU * (now - began)
-            self._looks += 1
-            self._strained_looks += saturated or now - began > TICK + _LATE_LOOK
-            state = self._look(now)
-            if hang := await self._vitals.hang(self._watchdog):
-                quiet = state.silent if hang.cause == "no_progress" else state.without_token
-                return replace(hang, after=max(now - quiet - self._start, 0))
-            if not self._sender.may_send.is_set():
-                await self._vitals.settle(0)
-                self._found_well = time.monotonic()
-            if failure := self._results.garbled or self._crash() or self._stuck_streams(now):
-                return failure
-            if self._results.stats.failed and self._timeouts.stop_on_error:
-                break
-            self._sender.may_send.set()
-            duration = self._workload.duration
-            if duration and now - self._start > duration + max(_LEAST_WIND_UP, duration / 10):
-                self._sender.wind_up()
-        return None
-
-    def _look(self, now: float) -> WatchdogState:
-        in_flight, client, results = tuple(self._sender.in_flight), self._client, self._results
-        unstarted = [reply.request for reply in in_flight if not reply.times]
-        # Sizes take time to work out, and matter only in a pause.
-        paused = now - client.last_chunk > TICK
-        stats = results.stats
-        sample = ProgressSample(
-            since=min((reply.sent for reply in in_flight), default=None),
-            tokens=client.chunks,
-            work=self._vitals.work(look_inside=paused and bool(in_flight)),
-            queued=self._vitals.queued,
-            untried=any(kind not in results.passed_kinds for request in unstarted for kind in request.kinds),
-            prefill=max((reply.request.size for reply in in_flight), default=0) if paused else 0,
-        )
-        state = self._watchdog.look(now, sample)
-        stats.mark(self._point(now))
-        self._observer.status(
-            Status(self._workload, stats, state, self._sender.wave, in_flight, self._vitals.metrics)
-        )
-        return state
-
-    def _point(self, now: float) -> TimelinePoint:
-        state, metrics = self._watchdog.state, self._vitals.metrics
-        waiting = metrics.waiting if metrics else None
-        count = len(self._sender.in_flight)
-        return TimelinePoint(
-            now - self._start, self._client.chunks, count, waiting, state.silent, state.limit
-        )
-
-    def _crash(self) -> Failure | None:
-        failed = [reply for reply in self._results.failed if reply.alarming]
-        crash = self._vitals.crash(failures=bool(failed))
-        if not crash:
-            return None
-        told = f" Requests got: {failed[0].message}" if failed else ""
-        return replace(
-            crash, summary=crash.summary + told, after=max(self._client.last_chunk - self._start, 0)
-        )
-
-    def _stuck_streams(self, now: float) -> Failure | None:
-        overtaken = max(self._results.newest_answered, self._vitals.generated_at)
-        recent = now - self._watchdog.state.limit
-        self._stuck = [
-            reply
-            for reply in self._sender.in_flight
-            if reply.last_heard < recent
-            and self._watchdog.stuck(now, reply.last_heard, bool(reply.times), overtaken)
-            and reply.request.body.get("stream", True)
-        ]
-        if not self._stuck:
-            return None
-        since = min(reply.last_heard for reply in self._stuck)
-        count = "One stream has" if len(self._stuck) == 1 else f"{len(self._stuck)} streams have"
-        summary = f"{count} been silent for {format_duration(now - since)}, while the server answers others."
-        return Failure(Verdict.HANG, "stuck_stream", summary, after=since - self._start)
-
-    async def _last_look(self, outcome: Outcome) -> Outcome:
-        """Failed requests may be the first sign of a crash."""
-        dying = any(reply.alarming for reply in self._results.failed)
-        if not outcome.interrupted:
-            await self._vitals.settle(_DYING if dying else 0)
-        errors = self._results.errors()
-        return replace(outcome, failure=self._crash() or errors, failed=tuple(self._results.failed))
-
-    def _snapshot(self, failure: Failure | None, interrupted: bool) -> Outcome:
-        results, sender, now = self._results, self._sender, time.monotonic()
-        results.stats.mark(self._point(now), last=True)
-        results.closed = True
-        return Outcome(
-            failure=failure,
-            interrupted=interrupted,
-            workload=self._workload,
-            model=self._client.model.name,
-            stats=results.stats,
-            in_flight=tuple(sorted(self._stuck or sender.in_flight, key=lambda reply: reply.sent)),
-            failed=tuple(results.failed),
-            passed=tuple(results.passed),
-            passed_kinds=in_order(results.passed_kinds),
-            refused_kinds=dict(results.refused_kinds),
-            passed_waves=tuple(sender.passed_waves),
-            wave=sender.wave,
-            notes=(*results.notes(), *self._notes(failure, interrupted)),
-            ended_at=now,
-        )
-
-    def _notes(self, failure: Failure | None, interrupted: bool) -> list[str]:
-        notes, state = [], self._watchdog.state
-        if self._looks >= 5 and self._strained_looks > _STRAINED_SHARE * self._looks:
-            notes.append(
-                f"This client was short of CPU for {self._strained_looks / self._looks:.0%} of the run,"
-                " so the figures understate the server. Lower the load, or run it on an idle machine."
-            )
-        if self._sender.dropped_extensions:
-            notes.append("The server refuses vLLM's extra fields, so top_k and ignore_eos were left out.")
-        if interrupted and state.silent > 2:
-            notes.append(f"At the interrupt, the server had been silent for {format_duration(state.silent)}.")
-        unstarted = not any(reply.times for reply in self._sender.in_flight)
-        if failure and failure.cause == "no_progress" and self._blind and unstarted:
-            notes.append(
-                "From outside, a long compilation looks like a hang. If this server compiles on first use,"
-                " run again with a longer --stall-timeout."
-            )
-        return notes
+def prepare_process() -> None:
+    """Readies this process for sending load. It changes the whole process, so only a command calls it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < (wanted := 2 * MOST_IN_FLIGHT):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+    # A full collection walks all that was imported, and that pause would show in the latencies.
+    gc.freeze()

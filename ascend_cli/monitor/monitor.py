@@ -1,176 +1,160 @@
-"""A trial: Launch + Workload -> Outcome, with the evidence saved before anything is killed."""
+"""The one monitor. Every command that judges a server runs its activities here.
 
+    with Monitor(Engine(launch, folder)) as monitor:
+        first, second = monitor.run(Load(greedy)), monitor.run(Load(sampled))
+
+The `with` block starts the handle, waits until it is ready, and ends all of its processes on the way out.
+`run` polls the activity, feeds the watchdog, and is the only place that calls a hang or a crash. Evidence is
+collected while the failing requests are still open, and before anything is killed.
+"""
+
+import asyncio
 import contextlib
-import gc
-import resource
+import threading
 import time
-from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import uvloop
 
-from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import root_cause
 from ascend_cli.base.signals import stop_on_signals
-from ascend_cli.client.http import Server
-from ascend_cli.client.mix import ServerLimits
-from ascend_cli.client.workload import MOST_IN_FLIGHT, Workload, save_workload
-from ascend_cli.launch.launch import Launch
-from ascend_cli.monitor import evidence
-from ascend_cli.monitor.activity import Observer
-from ascend_cli.monitor.handle import Engine
-from ascend_cli.monitor.load import Target, drive
-from ascend_cli.monitor.outcome import Evidence, Interrupted, Outcome, Verdict
-from ascend_cli.monitor.processes import EngineInside
-from ascend_cli.monitor.startup import watch_start
-from ascend_cli.monitor.watchdog import Timeouts
-from ascend_runtime import reports
+from ascend_cli.client.http import Client, Silent, Unreachable, cancel
+from ascend_cli.client.workload import save_workload
+from ascend_cli.monitor.activity import Activity, Observer, Watch
+from ascend_cli.monitor.handle import Handle
+from ascend_cli.monitor.outcome import Failure, Interrupted, Outcome, Phase, Verdict
+from ascend_cli.monitor.watchdog import Timeouts, Watchdog
 
 DEFAULT_TIMEOUTS = Timeouts()
 QUIET = Observer()
-
-# The virtual NPU prefills on the host's CPU.
-_VIRTUAL_LONG_PROMPT = 600
+# A dying engine has this many seconds to write its traceback.
 _LAST_WORDS = 3.0
 
 
-def run_trial(
-    launch: Launch,
-    workload: Workload,
-    folder: Path,
-    timeouts: Timeouts = DEFAULT_TIMEOUTS,
-    observer: Observer = QUIET,
-) -> Outcome:
-    """Start the engine, run the load, and end every process. Raises `Interrupted` on Ctrl-C or SIGTERM."""
-    with Trial(launch, folder, timeouts, observer) as trial:
-        return trial.run(workload)
-
-
-def run_load(
-    server: Server,
-    workload: Workload,
-    folder: Path | None = None,
-    timeouts: Timeouts = DEFAULT_TIMEOUTS,
-    observer: Observer = QUIET,
-) -> Outcome:
-    """The same against a server that is not ours, of which only the outside can be seen."""
-
-    def conclude(outcome: Outcome) -> Outcome:
-        facts = {"Server": server.root, "Model": outcome.model}
-        target = ("--url", server.root, *filter(None, [server.model]))
-        return replace(outcome, evidence=Evidence(facts, target=target))
-
-    return _run(Target(server), workload, folder, timeouts, observer, conclude)
-
-
-class Trial:
-    """One start of an engine, for any number of workloads.
-
-        with Trial(launch, folder) as trial:
-            first, second = trial.run(greedy), trial.run(sampled)
-
-    After a hang or a crash, at start-up too, `run` sends nothing and gives that outcome again.
-    """
-
+class Monitor:
     def __init__(
-        self,
-        launch: Launch,
-        folder: Path,
-        timeouts: Timeouts = DEFAULT_TIMEOUTS,
-        observer: Observer = QUIET,
-        echo: Callable[[str], None] | None = None,
+        self, handle: Handle, timeouts: Timeouts = DEFAULT_TIMEOUTS, observer: Observer = QUIET
     ) -> None:
-        self.engine = Engine(launch, folder, echo)
-        self.server = Server(launch.url, launch.api_key, launch.served_model, ours=True)
-        self.shape = shape_of(launch)
+        self.handle, self.timeouts, self._observer = handle, timeouts, observer
         self.ended: Outcome | None = None
-        """The hang or crash that has made the engine useless."""
-        self._timeouts, self._observer = timeouts, observer
+        """The hang or crash that has made the server useless. `run` then does nothing and returns it."""
 
-    def __enter__(self) -> "Trial":
+    def __enter__(self) -> "Monitor":
         with contextlib.ExitStack() as stack:
-            stack.enter_context(self.engine)
-            stack.callback(self.engine.stop, grace=0)
-            if failure := watch_start(self.engine, self._timeouts, self._observer):
-                self.conclude(Outcome(failure, model=self.engine.launch.served_model))
+            startup = self.handle.start(self._observer.waiting)
+            stack.callback(self.handle.stop, gracefully=False)
+            if startup and not self.run(startup).failure:
+                self._observer.ready(self.handle)
             stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.engine.stop(grace=0 if self.ended else 5)
+        self.handle.stop(gracefully=not self.ended)
 
-    def run(self, workload: Workload) -> Outcome:
+    def run(self, activity: Activity) -> Outcome:
+        """Raises `Interrupted` on Ctrl-C or SIGTERM."""
         if self.ended:
             return self.ended
-        if self.engine.launch.headless:
-            raise UsageError("This node has no HTTP server to send load to.", "Run it on node 0.")
-        target = Target(self.server, self.shape, EngineInside(self.engine))
-        return _run(target, workload, self.engine.folder, self._timeouts, self._observer, self.conclude)
+        with stop_on_signals() as stop:
+            outcome = uvloop.run(self.watch(activity, stop))
+        if stop.is_set():
+            raise Interrupted(outcome)
+        return outcome
+
+    async def watch(self, activity: Activity, stop: threading.Event) -> Outcome:
+        """The same as `run`, for a caller that has an event loop. It ends early once `stop` is set."""
+        async with contextlib.AsyncExitStack() as stack:
+            server = self.handle.server
+            client = await stack.enter_async_context(Client(server)) if server else None
+            watch = Watch(self.handle, client, activity.timeouts(self.timeouts), self._observer)
+            stack.push_async_callback(watch.stop_following)
+            try:
+                await activity.begin(watch)
+                watch.start = time.monotonic()
+                running = asyncio.create_task(activity.run(watch))
+                stack.push_async_callback(cancel, running)
+                failure = await _poll(activity, watch, running, stop)
+            except Silent as error:
+                failure = Failure(Verdict.HANG, "no_answer", error.message)
+            except Unreachable as error:
+                failure = Failure(Verdict.CRASH, "exited", error.message)
+            outcome = await activity.outcome(watch, failure, stop.is_set())
+            if outcome.failure or activity.is_trial:
+                outcome = await asyncio.to_thread(self.conclude, outcome)
+            return outcome
 
     def conclude(self, outcome: Outcome) -> Outcome:
-        """Adds what the engine has to say. After a failure, that is all the evidence."""
-        engine, failure = self.engine, outcome.failure
-        if failure:
+        """Adds what the handle knows to an outcome, and after a failure all the evidence.
+
+        `run` does this by itself. Call it for a failure that only the caller can see, such as wrong output.
+        """
+        handle, failure = self.handle, outcome.failure
+        verdict = failure.verdict if failure else None
+        if failure and handle.sees_processes:
             self._observer.note(f"{failure.verdict.value}: {failure.summary} Saving the evidence.")
-        # The ranks' reports are a moment behind, and a dying engine has yet to write its traceback.
-        end = time.monotonic() + (_LAST_WORDS if failure and failure.verdict is Verdict.CRASH else 0)
-        time.sleep(0 if failure and failure.verdict is Verdict.HANG else 2 * reports.INTERVAL)
-        while engine.status is None and time.monotonic() < end:
-            time.sleep(reports.INTERVAL)
-        held = evidence.collect(engine) if failure else evidence.describe(engine)
-        cause = root_cause(held.findings)
-        if failure and failure.verdict is Verdict.CRASH and cause:
+        if verdict is Verdict.CRASH:
+            handle.ended(wait=_LAST_WORDS)
+        # A hung rank has had nothing new to report for a while, and may be unable to answer.
+        reports = tuple(handle.reports(fresh=verdict is not Verdict.HANG))
+        evidence = handle.collect() if failure else handle.describe()
+        if failure and verdict is Verdict.CRASH and (cause := root_cause(evidence.findings)):
             failure = replace(failure, cause=cause.id)
+        # A start that failed may have ended before its ranks could report.
+        void = () if failure and failure.stage is Phase.STARTUP else handle.void()
         outcome = replace(
-            outcome, failure=failure, evidence=held, reports=tuple(engine.reports()), folder=engine.folder
+            outcome,
+            failure=failure,
+            void=void,
+            model=outcome.model or handle.model,
+            notes=tuple(dict.fromkeys((*outcome.notes, *void, *(() if failure else handle.notes())))),
+            reports=reports,
+            evidence=evidence,
+            folder=handle.folder,
         )
-        if outcome.workload:
-            plan = engine.launch.plan
-            unused = [] if failure else engine.launch.resolution.unused(outcome.reports)
-            void = tuple(engine.plan_problems()) if plan.fallbacks or plan.synchronised else ()
-            outcome = replace(outcome, void=void, notes=(*outcome.notes, *void, *unused))
-        if failure and failure.verdict in (Verdict.HANG, Verdict.CRASH):
+        _save_requests(outcome)
+        if verdict in (Verdict.HANG, Verdict.CRASH):
             self.ended = outcome
         return outcome
 
 
-def shape_of(launch: Launch) -> ServerLimits:
-    shape = ServerLimits(max_num_seqs=min(launch.max_num_seqs * launch.parallelism.data, MOST_IN_FLIGHT // 2))
-    return replace(
-        shape,
-        context=launch.max_model_len or shape.context,
-        capture_sizes=launch.capture_sizes or shape.capture_sizes,
-        long_prompt=_VIRTUAL_LONG_PROMPT if launch.virtual else shape.long_prompt,
-    )
-
-
-def _run(
-    target: Target,
-    workload: Workload,
-    folder: Path | None,
-    timeouts: Timeouts,
-    observer: Observer,
-    conclude: Callable[[Outcome], Outcome],
+def run_once(
+    handle: Handle, activity: Activity, timeouts: Timeouts = DEFAULT_TIMEOUTS, observer: Observer = QUIET
 ) -> Outcome:
-    _allow_connections()
-    # A full collection walks all that was imported, and that pause would show in the latencies.
-    gc.freeze()
-    with stop_on_signals() as stop:
-        outcome = replace(
-            uvloop.run(drive(target, workload, timeouts, observer, stop, conclude)), folder=folder
-        )
-    gc.unfreeze()
-    if folder and outcome.workload:
-        save_workload(outcome.workload, folder / "workload.json")
+    """Starts the handle, runs one activity, and ends every process."""
+    with Monitor(handle, timeouts, observer) as monitor:
+        return monitor.run(activity)
+
+
+async def _poll(
+    activity: Activity, watch: Watch, running: asyncio.Task[Failure | None], stop: threading.Event
+) -> Failure | None:
+    watch.watchdog.poll(watch.start, activity.sample(watch, watch.start))
+    while not (stop.is_set() or activity.finished):
+        await asyncio.wait([running], timeout=activity.tick)
+        if running.done():
+            return running.result()
+        now = time.monotonic()
+        watch.watchdog.poll(now, activity.sample(watch, now))
+        failure = await activity.check(watch, now) or activity.crash(watch)
+        if failure := failure or await _hang(activity, watch, watch.watchdog, now):
+            return failure
+        for name, watchdog, sample in activity.further_samples(watch, now):
+            watchdog.poll(now, sample)
+            if failure := await _hang(activity, watch, watchdog, now):
+                return replace(failure, summary=f"{name}: {failure.summary}")
+    return None
+
+
+async def _hang(activity: Activity, watch: Watch, watchdog: Watchdog, now: float) -> Failure | None:
+    state = watchdog.state
+    if not (state.hung and (failure := await activity.confirm_hang(watch, watchdog))):
+        return None
+    quiet = state.silent if failure.cause == "no_progress" else state.without_token
+    return replace(failure, after=max(now - quiet - watch.start, 0))
+
+
+def _save_requests(outcome: Outcome) -> None:
+    if outcome.folder and outcome.workload:
+        save_workload(outcome.workload, outcome.folder / "workload.json")
         if involved := [reply.request for reply in outcome.involved]:
-            save_workload(outcome.workload.replaying(involved), folder / "failure.json")
-    if stop.is_set():
-        raise Interrupted(outcome)
-    return outcome
-
-
-def _allow_connections() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < (wanted := 2 * MOST_IN_FLIGHT):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
+            save_workload(outcome.workload.replaying(involved), outcome.folder / "failure.json")

@@ -1,141 +1,144 @@
-"""Watching a server whose requests are not ours.
+"""The activity that watches a server whose requests are not ours.
 
-`/metrics` cannot show every hang: it is written after each step, so an engine that stalls in its first step
+`/metrics` cannot show every hang. It is written after each step, so an engine that stalls in its first step
 after a rest still looks idle. When the server is quiet and may have work, a canary request settles it.
 """
 
 import asyncio
 import threading
 import time
-from dataclasses import replace
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
-from ascend_cli.client.http import Client, Server, cancel, send_canary
+from ascend_cli.client.http import Client, cancel, send_canary
 from ascend_cli.client.request import Reply
 from ascend_cli.client.stats import Stats, TimelinePoint
-from ascend_cli.monitor.health import Inside, Vitals
-from ascend_cli.monitor.outcome import Failure, Outcome, Verdict
+from ascend_cli.monitor.activity import Activity, Watch, without_pace
+from ascend_cli.monitor.outcome import Failure, Outcome
 from ascend_cli.monitor.watchdog import ProgressSample, Timeouts, Watchdog
 
-
-class Replica:
-    """One whose metrics have stood still for a stall limit is sent a canary of its own."""
-
-    def __init__(self, number: int, client: Client, timeouts: Timeouts, now: float) -> None:
-        self._number, self._client = number, client
-        self._watchdog = Watchdog(timeouts, now, sees_compiler=True)
-        self._work: tuple[float, ...] = ()
-        self._still_since = self._sent = now
-        self.canary: asyncio.Task[Reply] | None = None
-
-    async def hang(self, now: float, work: tuple[float, ...], vitals: Vitals) -> Failure | None:
-        if work != self._work:
-            self._work, self._still_since = work, now
-        asking = self.canary is not None and not self.canary.done()
-        if not asking and now - max(self._still_since, self._sent) > self._watchdog.state.limit:
-            self.canary = asyncio.create_task(send_canary(self._client, self._number))
-            self._sent, asking = now, True
-        self._watchdog.look(now, ProgressSample(self._sent if asking else None, work))
-        failure = await vitals.hang(self._watchdog)
-        return failure and replace(failure, summary=f"Data-parallel engine {self._number}: {failure.summary}")
-
-
-_LOOK = 0.5
 _SCRAPE = 2.0
-# With no client in sight, a canary is still sent after this many stall limits: the client that met a hang
-# may have given up between two looks, and some engines hang while idle.
+# With no client in sight, a canary is still sent after this many stall limits. The client that met a hang
+# may have given up between two polls, and some engines hang while idle.
 _IDLE_LIMITS = 3
 
 
-class Served(Inside, Protocol):
-    def has_clients(self) -> bool: ...
+class _Canary:
+    """At most one canary request is in flight, to the server or to one of its data-parallel engines."""
+
+    def __init__(self, now: float, engine: int | None = None) -> None:
+        self._engine = engine
+        self.sent = now
+        self.task: asyncio.Task[Reply] | None = None
+
+    @property
+    def waiting_since(self) -> float | None:
+        return self.sent if self.task and not self.task.done() else None
+
+    def send(self, client: Client, now: float) -> None:
+        self.task, self.sent = asyncio.create_task(send_canary(client, self._engine)), now
 
 
-async def keep_watch(
-    server: Server | None, inside: Served, timeouts: Timeouts, stop: threading.Event
-) -> Outcome | None:
-    """Returns a hang or a crash, or None once `stop` is set. With no `server`, only an exit can be seen."""
-    start = time.monotonic()
-    if server is None:
-        while not stop.is_set():
-            if ended := inside.ended():
-                summary = f"The engine {ended}."
-                return Outcome(Failure(Verdict.CRASH, "exited", summary, after=time.monotonic() - start))
-            await asyncio.sleep(_LOOK)
-        return None
-    async with Client(server) as client:
-        return await _Sentry(client, inside, timeouts).run(start, stop)
+@dataclass
+class _Replica:
+    """A data-parallel engine. While any other serves, the server as a whole shows progress."""
+
+    watchdog: Watchdog
+    canary: _Canary
+    still_since: float
+    work: tuple[float, ...] = ()
 
 
-class _Sentry:
-    def __init__(self, client: Client, inside: Served, timeouts: Timeouts) -> None:
-        self._client, self._inside, self._timeouts = client, inside, timeouts
-        self._replicas: dict[int, Replica] = {}
-        self._vitals = Vitals(client, inside)
-        self._watchdog = Watchdog(timeouts, time.monotonic(), sees_compiler=True)
-        self._scrape = min((timeouts.stall_timeout or 4 * _SCRAPE) / 4, _SCRAPE)
-        self._canary: asyncio.Task[Reply] | None = None
-        self._sent = self._checked = self._moved = self._busy_since = time.monotonic()
+class Observe(Activity):
+    """It goes on until it is stopped, or until `client` returns.
+
+    `client` runs in a thread, and must return soon after the event that it is given is set.
+    """
+
+    tick = 0.5
+
+    def __init__(self, client: Callable[[threading.Event], None] | None = None) -> None:
+        self._client = client
+        self._checked = self._moved = self._busy_since = time.monotonic()
+        self._canary = _Canary(self._checked)
+        self._replicas: dict[int, _Replica] = {}
         self._tokens: object = None
-        self._work = 0
+        self._requests = 0
         self._stats = Stats()
 
-    async def run(self, start: float, stop: threading.Event) -> Outcome | None:
-        vitals = self._vitals
-        await vitals.read()
-        following = asyncio.create_task(vitals.follow(self._scrape))
-        try:
-            while not stop.is_set():
-                await asyncio.sleep(_LOOK)
-                self._look(now := time.monotonic(), start)
-                failure = vitals.crash(failures=True) or await vitals.hang(self._watchdog)
-                failure = failure or await self._hung_replica(now)
-                if failure and not stop.is_set():
-                    onset = (
-                        now - start - (self._watchdog.state.silent if failure.verdict is Verdict.HANG else 0)
-                    )
-                    return Outcome(replace(failure, after=onset), stats=self._stats)
-            return None
-        finally:
-            canaries = [self._canary, *(replica.canary for replica in self._replicas.values())]
-            await cancel(following, *filter(None, canaries))
+    def timeouts(self, given: Timeouts) -> Timeouts:
+        return without_pace(given) if self._client else given
 
-    async def _hung_replica(self, now: float) -> Failure | None:
-        metrics = self._vitals.metrics
+    async def begin(self, watch: Watch) -> None:
+        self._scrape = min((watch.timeouts.stall_timeout or 4 * _SCRAPE) / 4, _SCRAPE)
+        if watch.handle.server:
+            await watch.read()
+            watch.follow(self._scrape)
+
+    async def run(self, watch: Watch) -> None:
+        over = threading.Event()
+        try:
+            await (asyncio.to_thread(self._client, over) if self._client else asyncio.Event().wait())
+        finally:
+            over.set()
+            canaries = (self._canary, *(replica.canary for replica in self._replicas.values()))
+            await cancel(*(canary.task for canary in canaries if canary.task))
+
+    def sample(self, watch: Watch, now: float) -> ProgressSample:
+        if watch.handle.server is None:
+            # Of a node that only lends its chips, only an exit can be seen.
+            return ProgressSample(None, None)
+        metrics, canary, limit = watch.metrics, self._canary, watch.watchdog.state.limit
+        tokens = (metrics and (metrics.generated, metrics.prefilled), watch.client.chunks)
+        if tokens != self._tokens:
+            self._tokens, self._moved = tokens, now
+        if not self._requests:
+            self._busy_since = now
+        self._requests = metrics.running + metrics.waiting if metrics else 0
+        awake = not (metrics and metrics.asleep)
+        quiet = now - max(self._moved, self._checked) > max(limit / 5, 2 * self._scrape)
+        if awake and quiet and canary.waiting_since is None:
+            self._checked = now
+            overdue = now - max(canary.sent, self._moved) > _IDLE_LIMITS * limit
+            if self._requests or overdue or watch.handle.has_clients():
+                canary.send(watch.client, now)
+        # A server of embeddings refuses the canary, and then its own count of requests has to do.
+        waits = (self._busy_since if self._requests else None, canary.waiting_since)
+        since = min((wait for wait in waits if wait is not None), default=None)
+        paused = canary.waiting_since is not None or (self._requests and now - self._moved > self._scrape)
+        return ProgressSample(since if awake else None, tokens, watch.work(bool(paused)), watch.queued)
+
+    def further_samples(self, watch: Watch, now: float) -> Iterator[tuple[str, Watchdog, ProgressSample]]:
+        """An engine whose metrics have stood still for a stall limit is sent a canary of its own."""
+        metrics = watch.metrics
         if not metrics or metrics.asleep or len(metrics.work_by_engine) < 2:
-            return None
+            return
         for number, work in enumerate(metrics.work_by_engine):
             if number not in self._replicas:
-                self._replicas[number] = Replica(number, self._client, self._timeouts, now)
-            if failure := await self._replicas[number].hang(now, work, self._vitals):
-                return failure
-        return None
+                self._replicas[number] = _Replica(watch.new_watchdog(), _Canary(now, number), now)
+            replica = self._replicas[number]
+            canary = replica.canary
+            if work != replica.work:
+                replica.work, replica.still_since = work, now
+            still = now - max(replica.still_since, canary.sent)
+            if canary.waiting_since is None and still > replica.watchdog.state.limit:
+                canary.send(watch.client, now)
+            yield (
+                f"Data-parallel engine {number}",
+                replica.watchdog,
+                ProgressSample(canary.waiting_since, work),
+            )
 
-    def _look(self, now: float, start: float) -> None:
-        metrics, canary = self._vitals.metrics, self._canary
-        generated = int(metrics.generated) if metrics else 0
-        if (tokens := (generated, metrics and metrics.prefilled, self._client.chunks)) != self._tokens:
-            self._tokens, self._moved = tokens, now
-        awake = not (metrics and metrics.asleep)
-        work = metrics.running + metrics.waiting if metrics else 0
-        if not self._work:
-            self._busy_since = now
-        self._work = work
-        asking = canary is not None and not canary.done()
-        quiet = now - max(self._moved, self._checked) > max(self._watchdog.state.limit / 5, 2 * self._scrape)
-        if awake and quiet and not asking:
-            self._checked = now
-            overdue = now - max(self._sent, self._moved) > _IDLE_LIMITS * self._watchdog.state.limit
-            if work or overdue or self._inside.has_clients():
-                self._canary, self._sent, asking = asyncio.create_task(send_canary(self._client)), now, True
-        # A server of embeddings refuses the canary, and then its own count of requests has to do.
-        since = min([self._busy_since] * bool(work) + [self._sent] * asking, default=None)
-        sample = ProgressSample(
-            since=since if awake else None,
-            tokens=tokens,
-            work=self._vitals.work(look_inside=asking or bool(work and now - self._moved > self._scrape)),
-            queued=self._vitals.queued,
+    async def check(self, watch: Watch, now: float) -> None:
+        metrics, state = watch.metrics, watch.watchdog.state
+        generated, waiting = (int(metrics.generated), metrics.waiting) if metrics else (0, None)
+        self._stats.mark(
+            TimelinePoint(now - watch.start, generated, self._requests, waiting, state.silent, state.limit)
         )
-        state = self._watchdog.look(now, sample)
-        waiting = metrics.waiting if metrics else None
-        self._stats.mark(TimelinePoint(now - start, generated, work, waiting, state.silent, state.limit))
+
+    def crash(self, watch: Watch) -> Failure | None:
+        return watch.crash(trust_health=watch.handle.sees_processes)
+
+    async def outcome(self, watch: Watch, failure: Failure | None, interrupted: bool) -> Outcome:
+        # The signal that stops us may have reached the engine too, and that end is no crash.
+        return Outcome(None if interrupted else failure, interrupted, stats=self._stats)

@@ -7,7 +7,7 @@ from enum import Enum
 from pathlib import Path
 
 from ascend_cli.base.errors import Exit
-from ascend_cli.base.findings import Finding
+from ascend_cli.base.findings import Finding, root_cause
 from ascend_cli.client.request import KINDS, Reply, Request
 from ascend_cli.client.stats import Stats
 from ascend_cli.client.workload import Workload
@@ -56,6 +56,8 @@ class Evidence:
     """The arguments of `ascend` that name the same launch or server."""
     command: str = ""
     """The engine's launch, for a shell."""
+    attached: bool = False
+    """The server is not ours, so only its outside could be seen."""
     npu_smi: str = ""
     ranks: tuple[RankState, ...] = ()
     """The likeliest to be at fault first."""
@@ -109,6 +111,12 @@ class Outcome:
         if self.failure:
             return Exit.PROBLEM
         return Exit.UNKNOWN if self.interrupted or self.void or not self.verdict else Exit.OK
+
+    @property
+    def explanation(self) -> str:
+        """The failure's summary, and the root cause that its log shows."""
+        cause = root_cause(self.evidence.findings)
+        return f"{self.failure.summary} {cause.title if cause else ''}".strip() if self.failure else ""
 
     @property
     def suspects(self) -> list[str]:

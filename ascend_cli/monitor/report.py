@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.findings import Severity
 from ascend_cli.base.secrets import redact
+from ascend_cli.client.mix import LAST_WAVES
 from ascend_cli.client.request import Reply, Request
 from ascend_cli.client.stats import LATENCIES
 from ascend_cli.client.workload import Workload
@@ -107,7 +108,7 @@ def _coverage(outcome: Outcome) -> Section:
     facts = {"Kinds": _kinds(outcome.passed_kinds), "Waves": ", ".join(outcome.passed_waves)}
     facts["At once"] = f"up to {outcome.stats.most_in_flight} requests"
     uncovered = outcome.uncovered_kinds
-    if "over-subscription" not in outcome.passed_waves or "after idle" not in outcome.passed_waves:
+    if not set(LAST_WAVES) <= set(outcome.passed_waves):
         uncovered.append("a whole round of the mix's waves")
     facts["Not covered"] = ", ".join(
         [*uncovered, "images", "whether answers are right (see ascend accuracy)"]
@@ -361,7 +362,7 @@ def _next_steps(outcome: Outcome) -> Section:
     if outcome.involved and outcome.workload:
         line = shlex.join(["ascend", "stress", "--replay", str(folder / "failure.json"), *target])
         blocks += [Paragraph("Send just the requests that met it:"), Code(line, "sh")]
-    if "--url" in target:
+    if outcome.evidence.attached:
         blocks.append(
             Paragraph("For stacks and the operator at fault, let ascend stress start the server itself.")
         )

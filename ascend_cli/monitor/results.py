@@ -80,7 +80,7 @@ class RequestResults:
         if reply.refused and self._generated and self._untried(kinds):
             self._refusals[kinds] = (self._refusals.get(kinds, (0,))[0] + 1, reply)
             self.stats.refused += 1
-        elif reply.fault:
+        elif reply.error:
             self._fail(reply, 1)
         elif garbled := self._judge.judge(reply):
             cause, summary, self.failed = garbled

@@ -19,8 +19,8 @@ _SHORT_PROMPT = 256
 _EXCUSED_ADVANCES = 4
 # An engine can be busy for ever and serve nobody, so work without a token counts for this many limits only.
 _BUSY_LIMITS = 60
-# A longer gap between two looks means that we were suspended or starved, and is not held against the server.
-_LONGEST_LOOK = 1.0
+# A longer gap between two polls means that we were suspended or starved, and is not held against the server.
+_LONGEST_POLL = 1.0
 _STUCK_STARTED, _STUCK_UNSTARTED = 2, 6
 
 
@@ -40,8 +40,6 @@ class Timeouts:
     """A fixed limit, in place of the one that follows the pace."""
     scale: float = 1
     """Multiplies either limit, for a launch that is known to be slower."""
-    stop_on_error: bool = False
-    """End at the first failed request, as at a hang."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class WatchdogState:
 class Watchdog:
     def __init__(self, timeouts: Timeouts, now: float, sees_compiler: bool = False) -> None:
         self._timeouts, self._sees_compiler = timeouts, sees_compiler
-        self._looked = self._progressed = self._token_at = self._queued_at = now
+        self._polled = self._progressed = self._token_at = self._queued_at = now
         self._sample: ProgressSample | None = None
         self._advances = 0
         self._warm = False
@@ -84,16 +82,16 @@ class Watchdog:
         self._prompt, self._seconds_a_token = 0, 0.0
         self.state = WatchdogState()
 
-    def look(self, now: float, sample: ProgressSample) -> WatchdogState:
+    def poll(self, now: float, sample: ProgressSample) -> WatchdogState:
         """Call it several times a second."""
-        if (blind := now - self._looked - _LONGEST_LOOK) > 0:
+        if (blind := now - self._polled - _LONGEST_POLL) > 0:
             self._progressed, self._token_at = self._progressed + blind, self._token_at + blind
             self._queued_at = now
         before, self._sample = self._sample or sample, sample
-        # What has ended since the last look was in flight until now, and its wait tells the pace.
+        # What has ended since the last poll was in flight until now, and its wait tells the pace.
         began = now if (since := before.since or sample.since) is None else since
         self._progressed, self._token_at = max(self._progressed, began), max(self._token_at, began)
-        self._looked = now
+        self._polled = now
         if sample.queued:
             self._queued_at = now
         if sample.tokens != before.tokens:

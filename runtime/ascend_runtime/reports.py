@@ -163,7 +163,7 @@ def keep_logged_report(line: str, folder: Path) -> bool:
 
 
 def calls_between(before: Iterable[Report], after: Iterable[Report]) -> dict[str, int]:
-    """The operators that ran between two readings. Take each a few `INTERVAL`s after the last request."""
+    """The operators that ran between two readings. Take each after `stacks.refresh_reports`."""
     earlier = {report.stem: report.calls for report in before}
     calls: dict[str, int] = {}
     for report in after:

@@ -19,7 +19,7 @@ from typing import IO, Any
 from ascend_runtime import reports
 from ascend_runtime.plan import Plan, Tier
 from ascend_runtime.recorder import ring
-from ascend_runtime.stacks import REQUEST, start_time, take_request
+from ascend_runtime.stacks import REPORT_REQUEST, REQUEST, start_time, take_request
 
 # vLLM, Ray and job schedulers have uses for SIGUSR1 and SIGUSR2.
 _STACKS_SIGNAL = signal.SIGRTMIN + 7 if hasattr(signal, "SIGRTMIN") else signal.SIGUSR2
@@ -186,7 +186,11 @@ class Session:
     def _keep_reporting(self) -> None:
         while True:
             time.sleep(reports.INTERVAL if self._shared else reports.LOGGED_INTERVAL)
+            # A request is looked for before reporting, so that its answer holds all that came before it.
+            wanted = self._shared is not None and os.access(self.path(REPORT_REQUEST), os.F_OK)
             self.send()
+            if wanted:
+                take_request(self.path(REPORT_REQUEST))
             if self._identity.stacks_signal and take_request(self.path(REQUEST)):
                 faulthandler.dump_traceback(self._stacks, all_threads=True)
 

@@ -1,4 +1,4 @@
-"""Asking the processes that report for their Python stacks. Needs no torch.
+"""Asking the processes that report for a fresh report, or for their Python stacks. It needs no torch.
 
 faulthandler's signal reads every thread's frames without the GIL, and can crash a process that is running
 Python. So a process is first asked by a file, which its reporting thread answers while holding the GIL. Only
@@ -11,9 +11,10 @@ import socket
 import time
 from pathlib import Path
 
-from ascend_runtime.reports import INTERVAL, Report, read_reports
+from ascend_runtime.reports import INTERVAL, LOGGED_INTERVAL, Report, read_reports
 
 REQUEST = ".stacks-wanted"
+REPORT_REQUEST = ".report-wanted"
 _SIGNAL_AFTER = 6 * INTERVAL
 
 
@@ -33,6 +34,27 @@ def take_request(path: Path) -> bool:
     except OSError:
         return False
     return True
+
+
+def refresh_reports(folder: Path, timeout: float = 5.0) -> None:
+    """Returns once each live process's report includes all that the process had done before this call.
+
+    A process that shares the folder is asked by a file, which it removes after it has reported. One that
+    reports through the log cannot be asked, so its next report is waited for.
+    """
+    start, asked, logged = time.monotonic(), {}, False
+    for report in read_reports(folder):
+        if not (folder / f"{report.stem}.stacks").exists():
+            logged |= report.stacks_signal is not None
+        elif not _has_ended(report):
+            with contextlib.suppress(OSError):
+                (request := folder / f"{report.stem}{REPORT_REQUEST}").touch()
+                asked[request] = report
+    while asked and time.monotonic() - start < timeout:
+        time.sleep(0.02)
+        asked = {path: report for path, report in asked.items() if path.exists() and not _has_ended(report)}
+    if logged:
+        time.sleep(max(start + LOGGED_INTERVAL + INTERVAL - time.monotonic(), 0))
 
 
 def collect_stacks(folder: Path, timeout: float = 3.0) -> dict[int, str]:
@@ -61,7 +83,11 @@ def collect_stacks(folder: Path, timeout: float = 3.0) -> dict[int, str]:
     return {pid: text for pid, text in stacks.items() if text}
 
 
+def _has_ended(report: Report) -> bool:
+    return report.host == socket.gethostname() and not _is_here(report)
+
+
 def _is_here(report: Report) -> bool:
-    """The start time tells a pid that has been used again."""
+    """Whether the process lives on this host. Its start time shows if the pid has been used again."""
     alive = report.started is not None and report.started == start_time(report.pid)
     return alive and report.host == socket.gethostname()

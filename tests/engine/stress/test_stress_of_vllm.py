@@ -12,7 +12,9 @@ import pytest
 from ascend_cli.client.workload import Workload
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.monitor.monitor import Trial, run_trial
+from ascend_cli.monitor.engine import Engine
+from ascend_cli.monitor.load import Load
+from ascend_cli.monitor.monitor import Monitor, run_once
 from ascend_cli.monitor.outcome import Verdict
 from ascend_cli.monitor.watchdog import Timeouts
 from ascend_runtime.reports import read_reports
@@ -60,10 +62,12 @@ def test_without_the_fault_the_whole_mix_passes(tiny_model):
 @pytest.mark.slow
 def test_one_engine_takes_several_workloads_until_it_crashes(tiny_model, tmp_path):
     greedy, replies = Workload(requests=3, only=("greedy",)), Replies()
-    with Trial(faulty(tiny_model, "crash=aten::_log_softmax"), tmp_path, observer=replies) as trial:
-        first, _ = trial.run(greedy), trial.run(greedy)
-        crashed = trial.run(Workload(requests=2, only=("logprobs",)))
-        assert trial.run(greedy) is trial.ended
+    with Monitor(
+        Engine(faulty(tiny_model, "crash=aten::_log_softmax"), tmp_path), observer=replies
+    ) as monitor:
+        first, _ = monitor.run(Load(greedy)), monitor.run(Load(greedy))
+        crashed = monitor.run(Load(Workload(requests=2, only=("logprobs",))))
+        assert monitor.run(Load(greedy)) is monitor.ended
     assert first.verdict is Verdict.PASS
     tokens = [reply.token_ids for reply in replies.all[:6]]
     assert (tokens[:3], list(map(len, tokens))) == (tokens[3:], [20] * 6)
@@ -74,14 +78,16 @@ def test_one_engine_takes_several_workloads_until_it_crashes(tiny_model, tmp_pat
 
 @pytest.mark.slow
 def test_a_hang_at_start_up(tiny_model, tmp_path):
-    outcome = run_trial(faulty(tiny_model, "hang=npu::npu_swiglu"), Workload(), tmp_path, Timeouts(8))
+    outcome = run_once(
+        Engine(faulty(tiny_model, "hang=npu::npu_swiglu"), tmp_path), Load(Workload()), Timeouts(8)
+    )
     assert (outcome.failure.signature, outcome.suspects[0]) == ("startup:hang", "npu::npu_swiglu")
     assert left_behind(tmp_path) == []
 
 
 @pytest.mark.slow
 def test_nan_from_a_kernel_is_garbled(tiny_model, tmp_path):
-    outcome = run_trial(faulty(tiny_model, "nan=npu::npu_swiglu"), Workload(), tmp_path)
+    outcome = run_once(Engine(faulty(tiny_model, "nan=npu::npu_swiglu"), tmp_path), Load(Workload()))
     assert outcome.verdict is Verdict.GARBLED
 
 

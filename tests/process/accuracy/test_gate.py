@@ -2,11 +2,13 @@
 
 import pytest
 
-from ascend_cli.accuracy.endpoint import ServerFailed
+from ascend_cli.accuracy.endpoint import Endpoint, ServerFailed
 from ascend_cli.accuracy.run import accuracy_gate
 from ascend_cli.bisect.outputs import compare_samples, take_sample
 from ascend_cli.client.http import Server
 from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.monitor.handle import Attached
+from ascend_cli.monitor.monitor import Monitor
 from testkit.toy_server import toy_server
 
 
@@ -17,7 +19,7 @@ def test_a_resumed_gate_reuses_its_eager_answers_and_tells_wrong_from_dead(exami
 
     def judge(**behaviour):
         with toy_server(**behaviour) as toy:
-            return gate.judge(Server(toy.url), gate.job.launch).failed_groups
+            return gate.judge(Monitor(Attached(Server(toy.url))), gate.job.launch).failed_groups
 
     assert (judge(), judge(wrong="always"), judge(nan="error")) == ([], ["reference"], ["answers"])
     with pytest.raises(ServerFailed):
@@ -27,7 +29,7 @@ def test_a_resumed_gate_reuses_its_eager_answers_and_tells_wrong_from_dead(exami
 def test_samples_for_a_search():
     def sample(**behaviour):
         with toy_server(**behaviour) as toy:
-            return take_sample(Server(toy.url))
+            return take_sample(Endpoint.attach(Server(toy.url)))
 
     right = sample()
     assert compare_samples(sample(jitter=0.005), right).passed

@@ -1,4 +1,5 @@
 import os
+import threading
 
 import psutil
 import pytest
@@ -27,3 +28,19 @@ def test_what_the_child_started_ends_with_it(then, timeout):
     except psutil.NoSuchProcess:
         survived = False
     assert not survived
+
+
+def test_a_line_can_start_the_deadline_again_or_end_the_wait():
+    script = "echo more; sleep 1.5; echo enough; sleep 600"
+    done = run(["/bin/sh", "-c", script], 1, os.environ, on_line={"more": 600, "enough": 0}.get)
+    assert (done.timed_out, done.stdout) == (True, "more\nenough")
+
+
+def test_an_event_ends_the_child():
+    stop = threading.Event()
+    done = run(["/bin/sh", "-c", "echo up; sleep 600"], 600, os.environ, None, lambda _: stop.set(), stop)
+    assert done.timed_out
+
+
+def test_a_signal_is_named():
+    assert run(["/bin/sh", "-c", "kill -SEGV $$"], 30, {}).failure == "was ended by SIGSEGV"

@@ -5,12 +5,12 @@ import http.client
 import os
 import sys
 import urllib.request
-from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import psutil
 
-from ascend_cli.monitor.processes import EngineInside, _busy, _descendants
+from ascend_cli.monitor.child import descendants, is_busy
+from ascend_cli.monitor.engine import has_clients
 from testkit.cli import ascend
 from testkit.fake_server import fake_server_process
 from testkit.npu_smi import install_npu_smi
@@ -60,23 +60,22 @@ def test_a_child_that_computes_is_told_from_one_that_waits():
         with psutil.Popen(["sh", "-c", script], stdin=-1, stdout=-1) as child:
             try:
                 child.stdout.readline()
-                assert child.pid in _descendants([os.getpid()])
-                assert _busy(lambda: [child.pid]) is busy
+                assert child.pid in descendants([os.getpid()])
+                assert is_busy(lambda: [child.pid]) is busy
             finally:
                 child.kill()
 
 
 def test_the_watchdog_sees_other_processes_connections_and_not_its_own():
     with fake_server_process() as url:
-        port, pids = urlsplit(url).port, _descendants([os.getpid()])
-        inside = EngineInside(SimpleNamespace(pids=lambda: pids, launch=SimpleNamespace(port=port)))
+        port, pids = urlsplit(url).port, descendants([os.getpid()])
         hold = f"import http.client as h; c = h.HTTPConnection('127.0.0.1', {port}); c.request('GET', '/')"
         argv = [sys.executable, "-c", f"{hold}; print(c.getresponse().status, flush=True); input()"]
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as ours:
             ours.request("GET", "/health")
             ours.getresponse().read()
-            assert not inside.has_clients()
+            assert not has_clients(pids, port)
             with psutil.Popen(argv, stdin=-1, stdout=-1) as other:
                 other.stdout.readline()
-                assert inside.has_clients()
+                assert has_clients(pids, port)
                 other.communicate(b"\n")

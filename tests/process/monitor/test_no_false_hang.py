@@ -8,8 +8,9 @@ import uvloop
 
 from ascend_cli.client.http import Server
 from ascend_cli.client.workload import Workload
-from ascend_cli.monitor.activity import Observer
-from ascend_cli.monitor.load import Target, drive
+from ascend_cli.monitor.handle import Attached
+from ascend_cli.monitor.load import Load
+from ascend_cli.monitor.monitor import Monitor
 from ascend_cli.monitor.watchdog import FLOOR, Timeouts
 from testkit.fake_server import FakeServer
 
@@ -39,8 +40,8 @@ def healthy(seed):
 async def run(seed):
     behaviour, workload = healthy(seed)
     async with FakeServer(**behaviour) as server:
-        target = Target(Server(server.url))
-        return await drive(target, workload, Timeouts(scale=SCALE), Observer(), threading.Event())
+        monitor = Monitor(Attached(Server(server.url)), Timeouts(scale=SCALE))
+        return await monitor.watch(Load(workload), threading.Event())
 
 
 async def run_all():

@@ -12,7 +12,9 @@ import pytest
 
 from ascend_cli.base.errors import UsageError
 from ascend_cli.client.http import Client, Server, send_canary
-from ascend_cli.monitor.observe import keep_watch
+from ascend_cli.monitor.handle import Handle
+from ascend_cli.monitor.monitor import Monitor
+from ascend_cli.monitor.observe import Observe
 from ascend_cli.monitor.outcome import Verdict
 from ascend_cli.monitor.watchdog import Timeouts
 from ascend_cli.probe import ProbeState, probe
@@ -81,15 +83,11 @@ def test_a_closed_port_is_dead_unless_a_young_server_is_about_to_open_it():
             starting.communicate(b"\n")
 
 
-class Inside:
+class Inside(Handle):
+    sees_processes = True
+
     def __init__(self, clients=False, compiles_for=0):
         self.clients, self.compiled_at = clients, time.monotonic() + compiles_for
-
-    def progress(self):
-        return 0
-
-    def ended(self):
-        return None
 
     def compiling(self):
         return time.monotonic() < self.compiled_at
@@ -103,9 +101,10 @@ async def watch(inside, seconds, traffic=False, **behaviour):
     asyncio.get_running_loop().call_later(seconds, stop.set)
     async with FakeServer(**behaviour) as fake, Client(server := Server(fake.url)) as user:
         sent = asyncio.create_task(send_canary(user) if traffic else asyncio.sleep(0))
-        outcome = await keep_watch(server, inside, Timeouts(1.5), stop)
+        inside.server = server
+        outcome = await Monitor(inside, Timeouts(1.5)).watch(Observe(), stop)
         sent.cancel()
-    return outcome and outcome.verdict, fake.requests
+    return outcome.verdict, fake.requests
 
 
 def test_the_watchdog_of_serve():

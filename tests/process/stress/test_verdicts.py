@@ -12,7 +12,9 @@ import pytest
 from ascend_cli.client.http import Server
 from ascend_cli.client.request import KINDS, Request
 from ascend_cli.client.workload import Workload
-from ascend_cli.monitor.monitor import run_load
+from ascend_cli.monitor.handle import Attached
+from ascend_cli.monitor.load import Load
+from ascend_cli.monitor.monitor import run_once
 from ascend_cli.monitor.outcome import Verdict
 from ascend_cli.monitor.watchdog import Timeouts
 from testkit.cli import ASCEND, ascend
@@ -23,16 +25,19 @@ ROUND = Workload(idle=0.05, peak=8)
 QUICK = Timeouts(stall_timeout=1.5)
 
 
-def run(workload=ROUND, timeouts=Timeouts(), **behaviour):  # noqa: B008
+def run(workload=ROUND, timeouts=Timeouts(), stop_on_error=False, **behaviour):  # noqa: B008
     with fake_server(**behaviour) as server:
-        return run_load(Server.at(server.url), workload, timeouts=timeouts), server
+        return run_once(Attached(Server.at(server.url)), Load(workload, stop_on_error), timeouts), server
 
 
 def texts(workload, **behaviour):
     """What each request of a load that passes got back, by its name."""
     replies = Replies()
     with fake_server(**behaviour) as server:
-        assert run_load(Server.at(server.url), workload, observer=replies).verdict is Verdict.PASS
+        assert (
+            run_once(Attached(Server.at(server.url)), Load(workload), observer=replies).verdict
+            is Verdict.PASS
+        )
     return {reply.request.name: reply.text for reply in replies.all}
 
 
@@ -157,7 +162,7 @@ def test_a_failed_request_gives_errors(behaviour, cause, words):
 
 def test_a_search_can_stop_at_the_first_error():
     workload = Workload(prompts=prompts("a"), concurrency=1, duration=60)
-    outcome, server = run(workload, Timeouts(stop_on_error=True), statuses={3: 500})
+    outcome, server = run(workload, stop_on_error=True, statuses={3: 500})
     assert (outcome.verdict, server.requests) == (Verdict.ERRORS, 3)
 
 

@@ -6,6 +6,7 @@ from ascend_cli.accuracy.endpoint import Endpoint
 from ascend_cli.accuracy.tasks import LmEval, Task
 from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.client.http import Server
+from ascend_cli.hardware.host import Host
 from testkit.fake_server import fake_server
 from testkit.local_task import lm_eval_python, write_task
 
@@ -22,8 +23,8 @@ def run(tmp_path, monkeypatch):
 
     def run(task, limit=None):
         with fake_server(api_key=KEY) as server:
-            harness = LmEval.find([task], str(lm_eval_python()), None)
-            endpoint = Endpoint(Server(server.url, KEY))
+            harness = LmEval.find([task], str(lm_eval_python()), None, Host.current())
+            endpoint = Endpoint.attach(Server(server.url, KEY))
             return harness.run(task, endpoint, None, limit, tmp_path / "out", lambda _: None), server.bodies
 
     return run
@@ -47,5 +48,5 @@ def test_missing_data_is_named(run, tmp_path):
 
 def test_an_unknown_task_is_refused_before_the_run():
     with pytest.raises(UsageError) as refusal:
-        LmEval.find([Task("gsm8k"), Task("gsm8kk")], str(lm_eval_python()), None)
+        LmEval.find([Task("gsm8k"), Task("gsm8kk")], str(lm_eval_python()), None, Host.current())
     assert "Did you mean gsm8k?" in refusal.value.fix

@@ -1,8 +1,10 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from ascend_cli.base.errors import CannotTell, UsageError
+from ascend_cli.base.findings import error
 from ascend_cli.bisect.job import BisectJob
 from ascend_cli.bisect.journal import new_journal, reopened_journal
 from ascend_cli.bisect.repro_load import loads
@@ -16,16 +18,24 @@ from ascend_cli.bisect.switches import (
     still_on,
     with_settings,
 )
-from ascend_cli.bisect.trials import Purpose, SearchConfig, Switch, Trial, TrialResult, TrialSpec
+from ascend_cli.bisect.trials import (
+    Purpose,
+    SearchConfig,
+    Switch,
+    Trial,
+    TrialDetails,
+    TrialResult,
+    TrialSpec,
+)
 from ascend_cli.client.request import Request
-from ascend_cli.client.workload import Workload, workload_to_json
+from ascend_cli.client.workload import Workload
 from ascend_cli.hardware.detect import memory_in_use, wait_until_free
 from ascend_cli.hardware.inventory import Chip, Inventory
 from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.operators import TierOptions, resolve
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.monitor.outcome import Failure, Phase, Verdict
+from ascend_cli.monitor.outcome import Evidence, Failure, Outcome, Phase, Verdict
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Tier
 from ascend_runtime.reports import Report
@@ -129,12 +139,12 @@ def test_an_operator_that_ran_unswitched_on_one_rank_did_not_take_effect():
 
 
 def failed(*switches, purpose=Purpose.SEARCH, **details):
-    result = TrialResult("hang", round=1, details=details, suspects=(("aten::mm",),))
+    result = TrialResult("hang", round=1, details=TrialDetails(**details), suspects=(("aten::mm",),))
     return Trial(TrialSpec(purpose, tuple(map(Switch, switches))), result)
 
 
 def test_the_short_load_is_used_only_while_it_provokes_every_failure():
-    short = workload_to_json(Workload().replaying([Request.of("one", {"prompt": "x"})]))
+    short = Workload().replaying([Request.of("one", {"prompt": "x"})])
     history = [failed(purpose=Purpose.REPRODUCE, part="whole", sent=9, shorts=[short])]
 
     def sent(purpose):
@@ -161,7 +171,14 @@ def test_the_short_load_is_used_only_while_it_provokes_every_failure():
     ],
 )
 def test_which_failures_are_the_first_one_again(failure, suspects, signature):
-    assert signature_of(failure, suspects, [failed()]) == signature
+    diagnosis = replace(error(failure.cause, "", ""), timeout=failure.cause == "stream-sync-timeout")
+    outcome = Outcome(failure, evidence=Evidence(findings=(diagnosis,)))
+    assert signature_of(outcome, suspects, [failed()]) == signature
+
+
+def test_a_timeout_is_known_by_its_finding_and_not_by_its_name():
+    outcome = Outcome(Failure(Verdict.CRASH, "timeout-flag-misspelt", ""))
+    assert signature_of(outcome, [], [failed()]) == "crash (timeout-flag-misspelt)"
 
 
 def test_the_next_trial_waits_for_the_memory():

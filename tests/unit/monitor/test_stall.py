@@ -11,23 +11,23 @@ class Clock:
     def __init__(self, timeouts=Timeouts(), sees_compiler=False):  # noqa: B008
         self.now, self.tokens, self.work = 100.0, 0, 0
         self.watchdog = Watchdog(timeouts, self.now, sees_compiler)
-        self.look(0)
+        self.poll(0)
 
-    def look(self, step=0.25, since=100.0, **signs):
+    def poll(self, step=0.25, since=100.0, **signs):
         self.now += step
-        return self.watchdog.look(self.now, ProgressSample(since, self.tokens, self.work, **signs))
+        return self.watchdog.poll(self.now, ProgressSample(since, self.tokens, self.work, **signs))
 
     def stream(self, count, gap=0.25, **signs):
         for _ in range(count):
             for _ in range(round(gap / 0.25) - 1):
-                assert not self.look(**signs).hung
+                assert not self.poll(**signs).hung
             self.tokens += 1
-            assert self.look(**signs).activity is ServerState.GENERATING
+            assert self.poll(**signs).activity is ServerState.GENERATING
         return self
 
     def until_hung(self, working=False, **signs):
         start = self.now
-        while not self.look(**signs).hung and self.now - start < 5000:
+        while not self.poll(**signs).hung and self.now - start < 5000:
             self.work += working
         return pytest.approx(self.now - start, abs=0.5)
 
@@ -73,9 +73,9 @@ def test_work_without_a_token_counts_for_a_while_and_a_moving_queue_for_ever():
 
 def test_time_with_nothing_in_flight_or_with_us_suspended_is_not_counted():
     clock = Clock().stream(10)
-    assert all(clock.look(since=None).activity is ServerState.IDLE for _ in range(400))
-    assert not clock.look(since=clock.now).hung
-    assert not Clock().stream(10).look(step=3600).hung
+    assert all(clock.poll(since=None).activity is ServerState.IDLE for _ in range(400))
+    assert not clock.poll(since=clock.now).hung
+    assert not Clock().stream(10).poll(step=3600).hung
 
 
 def test_compiling_is_excused_but_not_for_ever():

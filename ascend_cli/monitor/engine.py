@@ -1,0 +1,254 @@
+"""The handle of a launch of vLLM that we start, and the activity that waits until it is ready."""
+
+import asyncio
+import contextlib
+import json
+import platform
+import re
+import time
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ascend_cli import __version__
+from ascend_cli.base.durations import format_duration
+from ascend_cli.base.errors import AscendError
+from ascend_cli.base.folders import LAUNCH, write_whole
+from ascend_cli.base.output import Progress
+from ascend_cli.base.secrets import redact
+from ascend_cli.base.text import tail
+from ascend_cli.client.http import Server, Silent, Unreachable
+from ascend_cli.client.mix import ServerLimits
+from ascend_cli.client.workload import MOST_IN_FLIGHT
+from ascend_cli.hardware.host import read_software
+from ascend_cli.launch.installation import read_installation
+from ascend_cli.launch.launch import Launch
+from ascend_cli.launch.virtual_engine import build
+from ascend_cli.monitor.activity import Activity, Watch
+from ascend_cli.monitor.child import Child, Program, is_busy
+from ascend_cli.monitor.outcome import Evidence, Failure, Outcome, Phase, Verdict
+from ascend_cli.monitor.watchdog import ProgressSample, Timeouts, Watchdog
+from ascend_runtime import reports
+from ascend_runtime.graph_rules import GraphMode
+from ascend_runtime.recorder.suspects import State, rank_states
+
+LAUNCH_FILE_VERSION = 1
+_PACKAGES = ("vllm", "vllm-ascend", "torch", "torch-npu", "triton-ascend", "transformers")
+_GRACE = 5.0
+# The virtual NPU prefills on the host's CPU.
+_VIRTUAL_LONG_PROMPT = 600
+
+# A start has hung after this many seconds without progress, before `Timeouts.scale`.
+STALLED = 30.0
+"""The recorder shows a stalled call."""
+ON_DEVICE = 300.0
+"""A worker is running the model."""
+ANYWHERE = 900.0
+"""The engine is anywhere else, and may be waiting for another node."""
+COMPILING = 3600.0
+"""A compiler is at work."""
+_AT_REST = 30.0
+_DEVICE_STAGES = ("profile", "warm_up")
+# vLLM prints these for as long as it waits, so they are no sign of progress.
+_REMINDER = re.compile(r"No available shared memory broadcast block|Waiting for .* (?:engine|placement|proc)")
+_SAMPLE_EVERY, _RECHECK, _HEALTH_TIMEOUT = 1.0, 3.0, 2.0
+_LOADED_STEP = 32 << 20
+# This is longer than the pause between a remote rank's reports.
+_REPORT_DEADLINE = reports.LOGGED_INTERVAL + 2
+
+
+class Engine(Child):
+    log_name = "engine.log"
+    main_process = "the API server"
+
+    def __init__(
+        self,
+        launch: Launch,
+        folder: Path,
+        idle_memory: Mapping[str, int] | None = None,
+        echo: Callable[[str], None] | None = None,
+    ) -> None:
+        ranks = 0 if launch.is_ray_worker else launch.parallelism.reporting_ranks
+        program = Program(
+            launch.argv,
+            launch.environment,
+            launch.machine,
+            launch.plan,
+            ranks,
+            launch.virtual,
+            launch.secrets,
+        )
+        super().__init__(program, folder, idle_memory, echo)
+        self.launch, self.model, self.limits = launch, launch.served_model, _limits(launch)
+        if not launch.headless:
+            self.server = Server(launch.url, launch.api_key, launch.served_model, ours=True)
+        # vLLM first gives the requests in flight the time of its --shutdown-timeout.
+        self.grace = _GRACE + launch.shutdown_timeout
+
+    def start(self, progress: Progress) -> Activity:
+        launch = self.launch
+        if launch.target.virtual_engine:
+            build(launch.target.virtual_engine)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        stored = {"version": LAUNCH_FILE_VERSION, **launch.to_json(), "options": launch.options.to_json()}
+        write_whole(self.folder / LAUNCH, json.dumps(stored, indent=2) + "\n")
+        super().start(progress)
+        return Startup(self)
+
+    def graph_mode(self) -> GraphMode | None:
+        """The mode in effect, as the first worker reports it. None if no worker does."""
+        return next((r.graph_mode for r in reports.workers(self.reports()) if r.graph_mode), None)
+
+    def workers_ready(self) -> bool:
+        ready = sum(report.stage == "ready" for report in reports.workers(self.reports()))
+        return ready >= (self.program.ranks or 0)
+
+    def has_clients(self) -> bool:
+        return has_clients(self.process.pids(), self.launch.port)
+
+    def notes(self) -> tuple[str, ...]:
+        found = self.launch.resolution.unused(self.reports())
+        told, effective = self.launch.graph_mode, self.graph_mode()
+        if effective and effective is not told:
+            found.append(f"The graph mode in effect was {effective.name}, not {told.name}.")
+        return tuple(found)
+
+    def describe(self) -> Evidence:
+        launch, mode = self.launch, self.graph_mode()
+        facts = {
+            "Model": launch.served_model,
+            "Chip": launch.target.chip_name,
+            "Graph mode": f"{mode.name} in effect" if mode else f"{launch.graph_mode.name} planned",
+            "Fallbacks": ", ".join(f"{name}={tier}" for name, tier in launch.fallbacks.items()) or "none",
+        }
+        if launch.options.faults:
+            facts["Injected faults"] = "; ".join(launch.options.faults)
+        facts["vllm-ascend"] = launch.release.version
+        with contextlib.suppress(AscendError):
+            installed = read_installation(launch.target.python, launch.machine)
+            facts |= {name: installed.versions[name] for name in _PACKAGES if name in installed.versions}
+            facts["Python"] = installed.python_version
+        if not launch.virtual:
+            facts |= {
+                f"{name} version": text for name, text in read_software(launch.machine).versions.items()
+            }
+        facts |= {"System": platform.platform(), "ascend": __version__}
+        target = tuple(launch.options.to_arguments())
+        return Evidence(facts, launch.virtual, target, redact(launch.command_line(), launch.secrets))
+
+
+class Startup(Activity):
+    """Waits until the engine serves. Long silences are normal here, and only some of them are hangs."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._sampled_at = self._checked_at = self._line_at = 0.0
+        self._loaded = 0
+        self._progress: Hashable = None
+        self._limit_given = False
+
+    def timeouts(self, given: Timeouts) -> Timeouts:
+        self._limit_given = given.stall_timeout is not None
+        return replace(given, stall_timeout=given.stall_timeout or STALLED)
+
+    async def run(self, watch: Watch) -> None:
+        while not await self._serves(watch):
+            await asyncio.sleep(self.tick)
+        deadline = time.monotonic() + _REPORT_DEADLINE
+        while not self._engine.workers_ready() and time.monotonic() < deadline:
+            await asyncio.sleep(self.tick / 2)
+
+    async def _serves(self, watch: Watch) -> bool:
+        engine = self._engine
+        if engine.ended():
+            return False
+        if engine.launch.is_ray_worker:
+            return b"Ray runtime started" in engine.log_path.read_bytes()
+        if engine.server is None:
+            return engine.workers_ready()
+        try:
+            return (await watch.client.ask("/health", _HEALTH_TIMEOUT))[0] == 200
+        except (Unreachable, Silent):
+            return False
+
+    def sample(self, watch: Watch, now: float) -> ProgressSample:
+        engine = self._engine
+        watch.observer.starting(engine.log.stage)
+        if now - self._sampled_at >= _SAMPLE_EVERY:
+            line_at = engine.log.last_line_at
+            if line_at > self._sampled_at and not _REMINDER.search(tail(engine.log_path, 1000, lines=1)):
+                self._line_at = line_at
+            if abs((size := _loaded_bytes(engine.process.pids())) - self._loaded) > _LOADED_STEP:
+                self._loaded = size
+            self._sampled_at, self._progress = now, (self._line_at, self._loaded, engine.progress())
+        return ProgressSample(watch.start, self._progress)
+
+    async def confirm_hang(self, watch: Watch, watchdog: Watchdog) -> Failure | None:
+        if time.monotonic() - self._checked_at < _RECHECK:
+            return None
+        quiet = watchdog.state.silent
+        hung = await asyncio.to_thread(self._is_hung, quiet / watch.timeouts.scale)
+        self._checked_at = time.monotonic()
+        return (
+            Failure(Verdict.HANG, "no_progress", f"No progress for {format_duration(quiet)}.")
+            if hung
+            else None
+        )
+
+    def _is_hung(self, quiet: float) -> bool:
+        engine = self._engine
+        states = rank_states(engine.reports_folder)
+        on_device = any(report.stage in _DEVICE_STAGES for report in reports.workers(engine.reports()))
+        # A limit that the user gave holds even without the recorder, if the engine is doing nothing.
+        long_enough = self._limit_given and (quiet > _AT_REST or (on_device and not states))
+        suspicious = (
+            any(state.state is State.STALLED for state in states)
+            or quiet > (ON_DEVICE if on_device else ANYWHERE)
+            or (long_enough and not is_busy(engine.process.pids))
+        )
+        return suspicious and (quiet > COMPILING or not engine.compiling())
+
+    async def outcome(self, watch: Watch, failure: Failure | None, interrupted: bool) -> Outcome:
+        if failure is None:
+            return Outcome(interrupted=interrupted)
+        summary = f"{failure.summary.removesuffix('.')} while {self._engine.log.stage.name}."
+        return Outcome(replace(failure, summary=summary, stage=Phase.STARTUP))
+
+
+def has_clients(pids: Iterable[int], port: int) -> bool:
+    """Whether a process other than ours is connected to these processes on this port."""
+    try:
+        ours = {connection.laddr for connection in _connections(psutil.Process())}
+        theirs = [connection for pid in pids for connection in _connections(psutil.Process(pid))]
+    except psutil.Error:
+        return True
+    return any(c.raddr and c.laddr.port == port and c.raddr not in ours for c in theirs)
+
+
+def _connections(process: psutil.Process) -> list[Any]:
+    # psutil 6 renamed the method.
+    return list((getattr(process, "net_connections", None) or getattr(process, "connections"))("tcp"))  # noqa: B009
+
+
+def _loaded_bytes(pids: Iterable[int]) -> int:
+    """This grows while weights are downloaded or read, which can go on for long without a line in the log."""
+    total = 0
+    for pid in pids:
+        with contextlib.suppress(psutil.Error, ValueError):
+            process = psutil.Process(pid)
+            total += process.memory_info().rss
+            total += process.io_counters().read_bytes
+    return total
+
+
+def _limits(launch: Launch) -> ServerLimits:
+    usual = ServerLimits()
+    return ServerLimits(
+        context=launch.max_model_len or usual.context,
+        capture_sizes=launch.capture_sizes or usual.capture_sizes,
+        max_num_seqs=min(launch.max_num_seqs * launch.parallelism.data, MOST_IN_FLIGHT // 2),
+        long_prompt=_VIRTUAL_LONG_PROMPT if launch.virtual else usual.long_prompt,
+    )
