@@ -7,7 +7,7 @@ EAGER = Switch("eager", SwitchKind.GRAPH, cost=50)
 
 
 def operator(name, cost=20, implies=()):
-    """Its fallback, and the control for a race."""
+    """Return an operator's two switches: its fallback, and the control for a race."""
     control = Switch(f"{name}=sync", SwitchKind.SYNC, cost, implies)
     return [Switch(name, SwitchKind.FALLBACK, cost, implies, control.name), control]
 
@@ -20,8 +20,8 @@ def applied(spec):
     return {name for switch in spec.switches for name in (switch.name, *switch.implies)}
 
 
-def runner(switches, rule, suspects=(), lengthens=True):
-    """`rule(names, ask)` gives a signature, None for a pass, or a whole `TrialResult`."""
+def runner(switches, rule, suspects=(), rounds_help=True):
+    """`rule(names, spec)` gives a signature, None for a pass, or a whole `TrialResult`."""
 
     def run(spec, history):
         result = rule(applied(spec), spec)
@@ -31,18 +31,18 @@ def runner(switches, rule, suspects=(), lengthens=True):
         if result is None:
             return TrialResult(offers=offers)
         return TrialResult(
-            result, result, round=1 if lengthens else None, offers=offers, suspects=(tuple(suspects),)
+            result, result, round=1 if rounds_help else None, offers=offers, suspects=(tuple(suspects),)
         )
 
     return run
 
 
-def solve(switches, rule, suspects=(), lengthens=True, **goal):
-    return search(SearchConfig(**goal), runner(switches, rule, suspects, lengthens))
+def solve(switches, rule, suspects=(), rounds_help=True, **config):
+    return search(SearchConfig(**config), runner(switches, rule, suspects, rounds_help))
 
 
 def hangs_unless(*cures):
-    """Each of `cures` is a set of names that together stop it."""
+    """Each of `cures` is a set of names that together stop the hang."""
     return lambda names, spec: None if any(set(cure) <= names for cure in cures) else "hang"
 
 

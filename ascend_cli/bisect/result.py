@@ -119,6 +119,10 @@ class BisectResult:
             "cure": [cure_name(switch) for switch in answer.cure],
             "trials": self.starts,
             "confidence": round(answer.confidence, 4) if answer.causes else None,
+            "confidence_prior": {"alpha": answer.prior[0], "beta": answer.prior[1]}
+            if answer.causes
+            else None,
+            "uniform_confidence": round(answer.uniform_confidence, 4) if answer.causes else None,
             "recipe": self.remedy.recipe and str(self.remedy.recipe),
             "reason": answer.reason or None,
             "interrupted": self.interrupted,

@@ -1,26 +1,87 @@
-"""From the trials so far to the next one, or to the answer.
+"""The search of `ascend bisect`: from the trials so far to the next trial, or to the answer.
 
-The step is a function of the history alone, and is reasoned out afresh each time. So a trial that contradicts
-an earlier belief corrects it, and a search that is resumed goes on exactly where it was.
+What is searched
+----------------
+A launch fails. A *switch* is one change that might stop the failure: an operator's fallback, a setting or a
+lower graph mode. A *trial* starts the launch with a set of switches, and passes or fails. The search looks
+for a *cure*: a set with which the launch passes, and from which no switch can be left out. It does no I/O.
+The caller's `Runner` runs each trial, and the results tell the search which switches exist and which are
+suspect. `state.py` works out what a history proves, and this file decides what to try next.
 
-Halving, where a pass may be luck.
+The invariant
+-------------
+More switches never bring the failure back. So a failure is proof: it *refutes* its set of switches and every
+subset. A pass is only evidence, because it may be luck. Where the invariant does not hold, the verdict may
+be "inconclusive" although a cure exists. Lower graph modes are the one exception that is handled: they have
+faults of their own, so if everything switched still fails, the search goes on without them.
 
-The candidates stand in a row, the preferred first. The shortest start of the row that cures ends in a switch
-that is needed. It is kept, and the search goes on among those before it. That finds every independent
-culprit, and of a combination the member that comes first.
+The steps
+---------
+1. Reproduce (`_reproduce`). Run the launch as it is until it fails. Every second attempt runs without the
+   recorder, which may hide a race. If there is no output to compare with, one *reference* trial with
+   everything switched shows whether the output was wrong. The runner then shortens the load (see
+   `repro_load.py`): a *round* is the part of the load that provoked the failure.
+2. Halve (`_find_cure`). The candidates form a list: first the suspects (the recorder's, then the operators
+   that only the failing requests ran, then the known faults of the chip and release), and then the other
+   switches by cost. Halving finds the shortest prefix of the list that cures. The last switch of that prefix
+   is needed, so it is kept, and halving goes on among the switches before it. That finds every independent
+   fault. Of a fault that needs a combination, it finds the member that comes first.
+3. Control (`_find_causes`). A fallback brings more than another kernel: it synchronises the device, and may
+   lower the graph mode. So one trial leaves the culprit's own kernel in place, synchronises the device around
+   it, and applies every other switch that is not slow. As a rule that trial fails. If it passes, halving
+   finds the *alternative* that cures in the culprit's place:
+   - If it is the synchronisation, the fault is a race, and the kernel is not blamed.
+   - If it is the graph mode that the fallback needs, that graph mode is the cause.
+   - If it is any other switch, the fault needs a combination. The cheapest member is the cure, and the
+     others are named.
+4. Confirm (`_confirm`). The cure must pass in at least two trials, and the failure must have come back
+   without it since its first pass. The runner gives a confirming trial the whole load, and compares the
+   cure's output with that of the failing launch, or else with the reference. With several cards, further
+   trials tell whether the failure keeps to one card (`_follows`).
 
-Before a switch is blamed: would less do, or something else?
+`NextTrial`
+-----------
+The search keeps no position. After each trial, `_next_step` runs all the steps again on the whole history.
+They read as if every trial had been run already, and the first line that lacks a trial raises `NextTrial`
+with it. `search` runs that trial and begins again. So a trial that contradicts an earlier belief corrects it,
+and a resumed search goes on exactly where it was. `Undecided` is raised when no further trial would help.
+Then, as when the budget runs out, the verdict is "inconclusive", and no guess is given as a cure.
 
-A fallback brings more than another kernel. It synchronises the device, and may lower the graph mode. Those
-are tried alone. So are all the other switches, since a failure that needs a combination has several cures.
+Flaky failures
+--------------
+A *miss* is a pass with a refuted set: the fault was there, and did not show. From the failures and misses,
+the search estimates the failure's rate by round and by trial, and gives each trial enough rounds for a pass
+to mean something. Where more rounds are no help (a command, an accuracy check, or a failure at start-up
+outside any kernel), it takes more trials instead. Halving keeps a probability for each length of the prefix,
+and asks for the trial that is expected to tell most. While nothing misses, that is plain halving. After a
+miss, it repeats trials as the odds require, and a cure must leave 20 times less doubt than was asked for.
 
-Trials that fail in another way.
+Second faults and unrelated failures
+------------------------------------
+A trial that fails in another way neither blames nor clears its switches. It is run again, and then:
+- If that failure does not come back, it was a fluke, and is ignored.
+- If more switches stop it, it is a *second fault* that the first had hidden. It refutes sets as the first
+  does, so the cure covers both. This does not apply if it came at a start-up that the plain launch got
+  through, or if it stays away with fewer switches.
+- Otherwise it is an *unrelated failure*. Halving finds the switch that brings it, and that switch is set
+  aside and reported as not cleared. So is a switch that did not take effect.
+A *void* trial counts for nothing, and three in a row end the search.
 
-Such a trial neither clears nor blames its switches. It was a fluke, or it shows a second fault that the first
-had hidden (`Evidence` sees to those), or one of its switches breaks the launch and has to be set aside.
+The confidence
+--------------
+The confidence is one minus the *doubt*: the chance that a launch which still had the fault would have passed
+as the cure did. It is not the probability that the cure is right, and it depends on a prior over the share of
+trials that fail. Where rounds help and nothing has missed, that prior is `STEADY`, Beta(1, 0.1): a fault is
+taken to show in nearly every trial. Otherwise it is `UNIFORM`. Two failures and two passes give 99.1% under
+the first, and 90% under the second, so the answer names its prior and gives the uniform figure too.
+
+The confidence is only about the failure that was seen. Two things can make it too high: a second fault that
+is much rarer than the first, and a fault that spares some starts altogether but has not yet been seen to.
+`bench/bisect_simulation.py` measures both.
 """
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,7 +89,7 @@ from itertools import accumulate
 from math import log2
 from operator import or_
 
-from ascend_cli.bisect.state import AppliedTrial, SearchState, SwitchSets, within
+from ascend_cli.bisect.state import UNIFORM, AppliedTrial, SearchState, SwitchSets, is_subset
 from ascend_cli.bisect.trials import (
     WRONG_OUTPUT,
     Answer,
@@ -45,289 +106,59 @@ from ascend_cli.bisect.trials import (
     Undecided,
 )
 
-# A step is taken at this probability. A wrong one shows later, when the supposed cure fails.
+_MOST_VOID_IN_A_ROW = 3
+_LEAST_PASSES = 2
+# A search of fewer trials than this has done too little halving to bear its cure out.
+_FEW_TRIALS = 7
+# After this share of the budget, no trial is spent on what the cure does not need.
+_SPARE_BUDGET_SHARE = 0.6
+# Halving accepts a prefix at this probability. A wrong one shows later, when the supposed cure fails.
 _SURE_ENOUGH = 0.85
+# The suspects of the best source weigh this many times as much as all the switches do without hints.
+_BEST_SOURCE_WEIGHT = 2.0
+# Each further source of suspects weighs this share of the one before.
+_NEXT_SOURCE_SHARE = 0.2
+# These are the prior probabilities that no set of switches cures, and that a culprit has no alternative.
+_CHANCE_OF_NO_CURE = 0.01
+_CHANCE_OF_NO_ALTERNATIVE = 0.7
+
+Runner = Callable[[TrialSpec, Sequence[Trial]], TrialResult]
 
 
 @dataclass(frozen=True)
 class Candidates:
+    """A list of switches to halve, with the preferred ones first."""
+
     switches: Sequence[Switch]
     weights: Mapping[str, float]
-    """How likely each is to be the one needed, against the others."""
-    hopeless: float
-    """The prior probability that not even all of them cure."""
+    """The relative prior probability of each switch that it is the one needed."""
+    chance_of_none: float
+    """The prior probability that not even all of the switches together cure."""
     purpose: Purpose
 
 
-def smallest_cure(state: SearchState, candidates: Candidates) -> list[Switch] | None:
-    """None if the whole row is not enough."""
-    found: list[Switch] = []
-    while True:
-        length, doubt = _shortest_prefix(state, found, candidates, inner=bool(found))
-        if length is None:
-            return None
-        if length == 0:
-            return found[::-1]
-        found.append(candidates.switches[length - 1])
-        candidates = replace(candidates, switches=candidates.switches[: length - 1], hopeless=doubt)
-
-
-def first_needed(state: SearchState, given: Sequence[Switch], candidates: Candidates) -> Switch | None:
-    """The switch that ends the shortest start of the row that cures together with `given`."""
-    length, _ = _shortest_prefix(state, given, candidates, inner=False)
-    return candidates.switches[length - 1] if length else None
-
-
-def _shortest_prefix(
-    state: SearchState, kept: Sequence[Switch], candidates: Candidates, inner: bool
-) -> tuple[int | None, float]:
-    """How many of the row are needed beside `kept`, and the probability that it is more."""
-    closed = state.closed
-    starts = list(accumulate([closed[s.name] for s in candidates.switches], or_, initial=state.set_of(kept)))
-    least = bisect_left(starts, True, key=lambda start: not state.refuted(start))
-    if least == len(starts):
-        return None, 0
-
-    # The last entry stands for "none is enough". A switch that the others imply cannot be the one needed.
-    prior = [
-        candidates.weights[s.name] * (starts[i] != starts[i + 1]) for i, s in enumerate(candidates.switches)
-    ]
-    total = sum(prior) or 1
-    prior = [total, *prior, 2 * total * candidates.hopeless / (1 - candidates.hopeless)]
-    passes = [0] * len(prior)
-    for applied in state.open_passes:
-        if within(applied, starts[-1]):
-            passes[bisect_left(starts, True, key=partial(within, applied))] += 1
-
-    # Under each answer, every pass of a shorter start was luck.
-    rate, lucky, likelihood, belief = state.rate, 0, 1.0, []
-    for length in range(least, len(prior)):
-        belief.append(prior[length] * likelihood)
-        if passes[length]:
-            lucky += passes[length]
-            likelihood = rate.hidden(lucky)
-    if inner:
-        # The step before has weighed the passes already.
-        belief[-1] = prior[-1] * sum(belief[:-1]) / sum(prior[least:-1])
-    whole = sum(belief)
-    if belief[0] >= _SURE_ENOUGH * whole and passes[least]:
-        return least, 1 - belief[0] / whole
-    miss = 1 - rate.mean
-    faulty = [1 - cured / whole for cured in accumulate(belief[:-1])]
-    best = max(range(len(faulty)), key=lambda i: _information(faulty[i], miss))
-    raise state.needs(candidates.purpose, [*kept, *candidates.switches[: least + best]])
-
-
-def _information(faulty: float, miss: float) -> float:
-    """The bits to be expected from a trial that has the fault with this probability."""
-    return _entropy(faulty * (1 - miss)) - faulty * _entropy(miss)
-
-
-def _entropy(chance: float) -> float:
-    return -chance * log2(chance) - (1 - chance) * log2(1 - chance) if 0 < chance < 1 else 0
-
-
-# Against the weight of all switches that nothing speaks against: the best source of suspicion, and each next.
-_BEST_SOURCE, _NEXT_SOURCE = 2.0, 0.2
-_HOPELESS = 0.01
-
-
-def main_candidates(state: SearchState) -> Candidates:
-    """New switches and new suspects never move what has been halved already, or its trials would be lost."""
-    controls = {switch.control for switch in state.switches.values()}
-    plain = [s for s in state.switches.values() if s.name not in controls and state.usable(s)]
-    weights = dict.fromkeys((switch.name for switch in plain), 1.0)
-    suspects = _suspects(state, set(weights)) if state.config.hints else {}
-    for name, share in suspects.items():
-        weights[name] += share * len(plain)
-    first = [state.switches[name] for name in suspects]
-    return Candidates(
-        [*first, *(s for s in plain if s.name not in suspects)], weights, _HOPELESS, Purpose.SEARCH
-    )
-
-
-def _suspects(state: SearchState, known: set[str]) -> dict[str, float]:
-    shares: dict[str, float] = {}
-    suspected = 0
-    for run in state.runs:
-        if not within(run.applied, suspected):
-            break
-        if not run.trial.result.suspects:
-            continue
-        share = _BEST_SOURCE
-        for group in run.trial.result.suspects:
-            names = [name for name in group if name in known and name not in run.trial.spec.names]
-            for name in names:
-                shares[name] = max(shares.get(name, 0), share / len(names))
-            share *= _NEXT_SOURCE if names else 1
-        # What this failure points at goes before the lesser suspects of earlier ones.
-        tried = run.trial.spec.names
-        shares = dict(sorted(shares.items(), key=lambda item: (0, 0) if item[0] in tried else (1, -item[1])))
-        suspected = state.set_of(state.switches[name] for name in shares)
-    return shares
-
-
-def alternative_candidates(
-    state: SearchState, culprit: Switch, taken: list[Switch], widely: bool
-) -> Candidates:
-    """What might cure in the culprit's place: first what comes with its fallback, then all else, by cost.
-
-    As a rule nothing does, and one trial with the whole row shows it.
-    """
-    known = state.switches
-    control = [known[culprit.control]] if culprit.control in known else []
-    implied = {name for switch in (culprit, *control) for name in switch.implies}
-    near = [*sorted((known[name] for name in implied if name in known), key=_cheapest), *control]
-    controls = {switch.control for switch in known.values()}
-    far = [s for s in known.values() if widely and s.name not in controls and not (s.broad or s.slow)]
-    names = {switch.name for switch in taken}
-    candidates = [
-        switch
-        for switch in dict.fromkeys([*near, *sorted(far, key=_cheapest)])
-        if state.usable(switch) and not names.intersection((switch.name, *switch.implies))
-    ]
-    # Controls, settings and other operators are each about as likely, as a class, to hold a rival.
-    classes = {
-        s.name: "near" if s in near else "operator" if s.kind is SwitchKind.FALLBACK else "setting"
-        for s in candidates
-    }
-    sizes = {name: list(classes.values()).count(name) for name in ("near", "operator", "setting")}
-    return Candidates(
-        candidates, {name: 1 / sizes[kind] for name, kind in classes.items()}, 0.7, Purpose.CONTROL
-    )
-
-
-def _cheapest(switch: Switch) -> tuple[int, int]:
-    return switch.cost, len(switch.implies)
-
-
-def find_causes(state: SearchState, cure: Sequence[Switch], widely: bool) -> list[Cause]:
-    causes = [Cause(switch) for switch in cure]
-    for place, cause in enumerate(causes):
-        others = [other.switch for other in causes if other is not cause]
-        causes[place] = _find_cause(state, cause, others, widely)
-    return _without_needless(state, causes)
-
-
-def _find_cause(state: SearchState, cause: Cause, others: list[Switch], widely: bool) -> Cause:
-    taken = [cause.switch]
-    while alternative := _alternative(state, cause.switch, others, taken, widely):
-        culprit = cause.switch
-        taken.append(alternative)
-        if alternative.name == culprit.control:
-            # Whatever else shifts the timing may hide a race, so other cures would mean nothing.
-            cheaper, dearer = (
-                (alternative, culprit) if alternative.cost <= culprit.cost else (culprit, alternative)
-            )
-            return replace(cause, switch=cheaper, alternatives=(*cause.alternatives, dearer), race=True)
-        if alternative.name in culprit.implies:
-            cause = replace(
-                cause, switch=alternative, explains=culprit if culprit.kind is SwitchKind.FALLBACK else None
-            )
-        elif alternative.cost < culprit.cost:
-            cause = replace(cause, switch=alternative, alternatives=(*cause.alternatives, culprit))
-        else:
-            cause = replace(cause, alternatives=(*cause.alternatives, alternative))
-    return replace(cause, race=cause.switch.kind is SwitchKind.SYNC)
-
-
-def _alternative(
-    state: SearchState, culprit: Switch, others: list[Switch], taken: list[Switch], widely: bool
-) -> Switch | None:
-    """One switch that cures in the culprit's place."""
-    candidates = alternative_candidates(state, culprit, taken, widely)
-    given, whole = state.set_of(others), state.set_of([*others, *candidates.switches])
-    unrelated = [
-        run for run in state.unexplained if within(given, run.applied) and within(run.applied, whole)
-    ]
-    if unrelated and widely:
-        return _alternative(state, culprit, others, taken, widely=False)
-    if len(unrelated) > 1:
-        raise Undecided(
-            f"{culprit.name} stops the failure, but the trials that would tell why fail in another way:"
-            f" {unrelated[-1].trial.result.summary}"
-        )
-    alternative = first_needed(state, others, candidates)
-    if alternative is None or state.refuted(applied := state.set_of([*others, alternative])):
-        return None
-    state.prove(Purpose.CONTROL, [*others, alternative], strictly=not state.lengthens)
-    # To call a race is to say that the kernel is sound, which needs as much proof as a cure.
-    if alternative.kind is SwitchKind.SYNC and len(state.passes(applied)) < 2:
-        raise state.needs(Purpose.CONTROL, [*others, alternative])
-    return alternative
-
-
-def _without_needless(state: SearchState, causes: list[Cause]) -> list[Cause]:
-    """A switch that has replaced one culprit may stop another as well."""
-    for cause in causes:
-        others = [other for other in causes if other is not cause]
-        rest = [other.switch for other in others]
-        applied = state.set_of(rest)
-        if not state.refuted(applied) and state.passes(applied):
-            return _without_needless(state, others)
-        if not (state.refuted(applied) and state.seen_to_fail(applied)):
-            raise state.needs(Purpose.CONTROL, rest)
-    return causes
-
-
-def settle_unrelated_failures(state: SearchState) -> None:
-    # What goes wrong in a control is the control's own business.
-    while runs := [
-        run
-        for run in state.unexplained
-        if run.trial.spec.purpose in (Purpose.SEARCH, Purpose.CONFIRM) and not _was_fluke(state, run)
-    ]:
-        candidates = list(main_candidates(state).switches)
-        _settle(state, runs[0], candidates)
-
-
-def _was_fluke(state: SearchState, run: AppliedTrial) -> bool:
-    again = sum(other.applied == run.applied for other in state.runs) > 1
-    return again and state.times_seen[run.trial.result.failure] == 1
-
-
-def _settle(state: SearchState, run: AppliedTrial, candidates: list[Switch]) -> None:
-    had = [switch for switch in run.trial.spec.switches if state.usable(switch)]
-    if state.times_seen[run.trial.result.failure] == 1:
-        raise state.needs(Purpose.SEARCH, had)
-    named = run.trial.result.suspects[0] if run.trial.result.suspects and state.config.hints else ()
-    for wider in ([*had, *(s for s in candidates if s.name in named and s not in had)], candidates):
-        if not any(other.applied == state.set_of(wider) for other in state.runs):
-            raise state.needs(Purpose.SEARCH, wider)
-    everything = state.set_of(candidates)
-    broken = [other for other in state.runs if other.applied == everything and not other.trial.passed]
-    unrelated = broken[-1] if broken else run
-    breaking = _first_to_bring(state, unrelated.trial.result.failure, candidates)
-    state.set_aside(breaking, f"With it the launch fails in another way: {unrelated.trial.result.summary}")
-
-
-def _first_to_bring(state: SearchState, signature: str | None, candidates: list[Switch]) -> Switch:
-    starts = list(accumulate((state.set_of([switch]) for switch in candidates), or_, initial=0))
-    has = [run.applied for run in state.runs if run.trial.result.failure == signature]
-    lacks = {run.applied for run in state.runs}.difference(has)
-    high = next((n for n, start in enumerate(starts) if any(within(applied, start) for applied in has)), 0)
-    if high == 0:
-        raise Undecided("The results conflict: trials fail in several ways, whatever is switched.")
-    low = max(n for n in range(high) if n == 0 or starts[n] in lacks)
-    if high - low > 1:
-        raise state.needs(Purpose.SEARCH, candidates[: (low + high) // 2])
-    return candidates[low]
-
-
-Runner = Callable[[TrialSpec, Sequence[Trial]], TrialResult]
-
-_MOST_VOID = 3
-_LEAST_PASSES = 2
-_THIN = 7
-# The share of the budget after which no more is spent on what the cure does not need.
-_SPARE_BUDGET_SHARE = 0.6
-
-
 def search(config: SearchConfig, run: Runner, earlier: Sequence[Trial] = ()) -> tuple[Answer, list[Trial]]:
+    """Run trials until there is an answer, and return it with them. `earlier` resumes a search."""
     history, sets = list(earlier), SwitchSets()
     while isinstance(step := _next_step(config, history, sets), TrialSpec):
         history.append(Trial(step, run(step, history)))
     return step, with_hindsight(history)
+
+
+def first_failure(history: Sequence[Trial]) -> Trial | None:
+    """Return the trial that reproduced the failure: the first that failed with nothing switched."""
+    return next((t for t in history if not t.spec.switches and t.result.failure and not t.result.void), None)
+
+
+def with_hindsight(history: Sequence[Trial]) -> list[Trial]:
+    """Return the history, with each trial marked as failed whose output a later trial showed to be wrong."""
+    corrected = list(history)
+    for number, trial in enumerate(history, 1):
+        for place in trial.result.disproves:
+            summary = f"Its output differs from that of trial {number}."
+            result = replace(corrected[place].result, failure=WRONG_OUTPUT, summary=summary, round=1)
+            corrected[place] = Trial(corrected[place].spec, result)
+    return corrected
 
 
 def _next_step(config: SearchConfig, history: Sequence[Trial], sets: SwitchSets) -> TrialSpec | Answer:
@@ -336,8 +167,7 @@ def _next_step(config: SearchConfig, history: Sequence[Trial], sets: SwitchSets)
     first = first_failure(history)
     state = SearchState(config, history, first, sets) if first else None
     try:
-        if len(history) >= _MOST_VOID and all(trial.result.void for trial in history[-_MOST_VOID:]):
-            raise Undecided(f"{_MOST_VOID} trials in a row were void: {history[-1].result.summary}")
+        _check_not_void(history)
         answer = _answer(state, history) if state else _reproduce(config, history)
     except NextTrial as needed:
         if len(history) < config.budget:
@@ -350,32 +180,57 @@ def _next_step(config: SearchConfig, history: Sequence[Trial], sets: SwitchSets)
     return replace(
         answer,
         signature=state.signature,
-        failure_rate=state.strikes / (state.strikes + state.misses),
+        failure_rate=state.failures / (state.failures + state.misses),
         not_cleared=state.not_cleared,
         recorded=state.recorded,
     )
 
 
-def first_failure(history: Sequence[Trial]) -> Trial | None:
-    return next((t for t in history if not t.spec.switches and t.result.failure and not t.result.void), None)
+def _check_not_void(history: Sequence[Trial]) -> None:
+    last = history[-_MOST_VOID_IN_A_ROW:]
+    if len(last) == _MOST_VOID_IN_A_ROW and all(trial.result.void for trial in last):
+        raise Undecided(f"{_MOST_VOID_IN_A_ROW} trials in a row were void: {last[-1].result.summary}")
 
 
-def with_hindsight(history: Sequence[Trial]) -> list[Trial]:
-    """The history in which a trial whose output has turned out to be wrong has failed."""
-    compared = list(history)
-    for number, trial in enumerate(history, 1):
-        for place in trial.result.disproves:
-            summary = f"Its output differs from that of trial {number}."
-            result = replace(compared[place].result, failure=WRONG_OUTPUT, summary=summary, round=1)
-            compared[place] = Trial(compared[place].spec, result)
-    return compared
+def _answer(state: SearchState, history: Sequence[Trial]) -> Answer:
+    """Take a failure that has been reproduced through steps 2 to 4."""
+    config = state.config
+    cure = _find_cure(state)
+    # After any miss the cure may have passed by luck. Settling that is cheaper than seeking alternatives.
+    if state.misses or _stray_passes(state, [Cause(switch) for switch in cure]):
+        _confirm(state, cure)
+
+    spare_budget = config.thorough and len(history) < _SPARE_BUDGET_SHARE * config.budget
+    causes = _find_causes(state, cure, widely=spare_budget and (state.rounds_help or not state.misses))
+    cure = [cause.switch for cause in causes]
+
+    applied, stray = state.set_of(cure), _stray_passes(state, causes)
+    _confirm(state, cure, stray)
+    # A cure that passed by luck makes the true cure look like its alternative, so it needs one more pass.
+    if any(cause.alternatives for cause in causes) and len(state.passes(applied)) <= _LEAST_PASSES:
+        raise state.next_trial(Purpose.CONFIRM, cure)
+    _require_reference(state.passes(applied), history, state.recorded)
+
+    prior = state.prior(stray)
+    return Answer(
+        SearchVerdict.FOUND,
+        tuple(causes),
+        confidence=1 - state.doubt(applied, prior, stray),
+        prior=(prior.failures, prior.misses),
+        uniform_confidence=1 - state.doubt(applied, UNIFORM, stray),
+        follows=_follows(state, spare_budget),
+    )
+
+
+# Step 1: reproduce.
 
 
 def _reproduce(config: SearchConfig, history: Sequence[Trial]) -> Answer:
-    """Every second attempt goes without the recorder, whose waits may hide the failure."""
+    """Ask for another attempt at the failure, or answer that all the attempts have passed."""
     attempts = [t for t in history if t.spec.purpose is Purpose.REPRODUCE and not t.result.void]
-    _need_reference(attempts, history, recorded=True)
+    _require_reference(attempts, history, recorded=True)
     if len(attempts) < config.attempts:
+        # Every second attempt goes without the recorder, whose waits may hide the failure.
         raise NextTrial(TrialSpec(Purpose.REPRODUCE, recorded=len(attempts) % 2 == 0))
     return Answer(
         SearchVerdict.NOT_REPRODUCED,
@@ -383,84 +238,342 @@ def _reproduce(config: SearchConfig, history: Sequence[Trial]) -> Answer:
     )
 
 
-def _need_reference(passes: Sequence[Trial], history: Sequence[Trial], recorded: bool) -> None:
-    """Output is compared with that of the plainest launch: everything switched."""
+def _require_reference(passes: Sequence[Trial], history: Sequence[Trial], recorded: bool) -> None:
+    """Ask once for a trial with everything switched, if these passes had no output to be compared with."""
     tried = any(trial.spec.purpose is Purpose.REFERENCE and not trial.result.void for trial in history)
     if passes and all(trial.result.unchecked for trial in passes) and not tried:
         offers = (switch for trial in history for switch in trial.result.offers)
-        if plainest := tuple(s for s in offers if s.kind is not SwitchKind.SYNC and not s.broad):
-            raise NextTrial(TrialSpec(Purpose.REFERENCE, plainest, recorded=recorded))
+        if everything := tuple(s for s in offers if s.kind is not SwitchKind.SYNC and not s.broad):
+            raise NextTrial(TrialSpec(Purpose.REFERENCE, everything, recorded=recorded))
 
 
-def _answer(state: SearchState, history: Sequence[Trial]) -> Answer:
-    config = state.config
-    cure = _cure(state)
-    # A pass without the cure may mean that it is none, and that is cheaper to settle than a rival.
-    if state.misses or _stray_passes(state, [Cause(switch) for switch in cure]):
-        _confirm(state, cure)
-    spare_budget = config.thorough and len(history) < _SPARE_BUDGET_SHARE * config.budget
-    causes = find_causes(state, cure, widely=spare_budget and (state.lengthens or not state.misses))
-    cure = [cause.switch for cause in causes]
-    doubt = _confirm(state, cure, _stray_passes(state, causes))
-    # A cure that passed by luck makes the true one look like its alternative.
-    contested = any(cause.alternatives for cause in causes)
-    if contested and len(state.passes(state.set_of(cure))) <= _LEAST_PASSES:
-        raise state.needs(Purpose.CONFIRM, cure)
-    _need_reference(state.passes(state.set_of(cure)), history, state.recorded)
-    return Answer(SearchVerdict.FOUND, tuple(causes), 1 - doubt, follows=_follows(state, spare_budget))
+# Step 2: halve.
 
 
-def _follows(state: SearchState, spare_budget: bool) -> str | None:
-    """A flaky operator strikes on a card at random, so one card is named only after enough failures on it."""
-    placed = [run.trial.result for run in state.failed if run.trial.result.cards]
-    if not placed or placed[0].card_count < 2:
-        return None
-    if len({card for result in placed for card in result.cards}) > 1:
-        return "operator"
-    if placed[0].card_count ** (1 - len(placed)) <= 1 - state.config.confidence:
-        return "card"
-    if spare_budget and state.failed[-1].trial.result.cards:
-        raise state.needs(Purpose.CONTROL, [])
-    return None
-
-
-def _cure(state: SearchState) -> list[Switch]:
-    settle_unrelated_failures(state)
-    candidates = main_candidates(state)
-    if cure := smallest_cure(state, candidates):
+def _find_cure(state: SearchState) -> list[Switch]:
+    _settle_unrelated_failures(state)
+    candidates = _cure_candidates(state)
+    if cure := _smallest_cure(state, candidates):
         return cure
     # A lower graph mode has faults of its own, which may look the same and hide a cure.
     modes = [switch for switch in candidates.switches if switch.kind is SwitchKind.GRAPH]
     for mode in modes:
         state.set_aside(mode, "The launch fails in this graph mode too.")
     if modes:
-        return _cure(state)
+        return _find_cure(state)
     if not candidates.switches:
         raise Undecided("The failure was reproduced, but there is nothing to switch.")
     raise Undecided("The failure stays with everything switched that can be.")
 
 
+def _cure_candidates(state: SearchState) -> Candidates:
+    """List the suspects, and then the other usable switches in the order in which they were offered.
+
+    New switches and new suspects never reorder what has been halved already, or those trials would be lost.
+    """
+    controls = {switch.control for switch in state.switches.values()}
+    usable = [s for s in state.switches.values() if s.name not in controls and state.usable(s)]
+    weights = dict.fromkeys((switch.name for switch in usable), 1.0)
+    suspects = _suspects(state, set(weights)) if state.config.hints else {}
+    for name, weight in suspects.items():
+        weights[name] += weight * len(usable)
+    ordered = [*(state.switches[name] for name in suspects), *(s for s in usable if s.name not in suspects)]
+    return Candidates(ordered, weights, _CHANCE_OF_NO_CURE, Purpose.SEARCH)
+
+
+def _suspects(state: SearchState, usable: set[str]) -> dict[str, float]:
+    """Return the weight of each suspect by its name, in the order in which to try them."""
+    weights: dict[str, float] = {}
+    suspected = 0
+    for trial in state.trials:
+        if not is_subset(trial.applied, suspected):
+            # Halving has gone past the suspects, so their order must not change any more.
+            break
+        if not trial.result.suspects:
+            continue
+        tried = trial.spec.names
+        source_weight = _BEST_SOURCE_WEIGHT
+        for group in trial.result.suspects:
+            names = [name for name in group if name in usable and name not in tried]
+            for name in names:
+                weights[name] = max(weights.get(name, 0), source_weight / len(names))
+            if names:
+                source_weight *= _NEXT_SOURCE_SHARE
+        # The suspects that were tried keep their places. The others follow, the heaviest first.
+        weights = dict(
+            sorted(weights.items(), key=lambda pair: (0, 0) if pair[0] in tried else (1, -pair[1]))
+        )
+        suspected = state.set_of(state.switches[name] for name in weights)
+    return weights
+
+
+def _smallest_cure(state: SearchState, candidates: Candidates) -> list[Switch] | None:
+    """Return the candidates that are needed, or None if all of them together do not cure."""
+    needed: list[Switch] = []
+    while True:
+        length, doubt = _shortest_prefix(state, needed, candidates, nested=bool(needed))
+        if length is None:
+            return None
+        if length == 0:
+            return needed[::-1]
+        needed.append(candidates.switches[length - 1])
+        candidates = replace(candidates, switches=candidates.switches[: length - 1], chance_of_none=doubt)
+
+
+def _shortest_prefix(
+    state: SearchState, kept: Sequence[Switch], candidates: Candidates, nested: bool
+) -> tuple[int | None, float]:
+    """Return the length of the shortest prefix that cures beside `kept`, and the chance that it is longer.
+
+    The length is None if every prefix is refuted. `nested` says that an earlier call has already accepted
+    `kept` and all of the candidates together as a cure.
+    """
+    switches, with_implied = candidates.switches, state.with_implied
+    prefixes = list(accumulate([with_implied[s.name] for s in switches], or_, initial=state.set_of(kept)))
+    shortest = bisect_left(prefixes, True, key=lambda prefix: not state.refuted(prefix))
+    if shortest == len(prefixes):
+        return None, 0
+
+    # `prior[n]` weighs the answer "length n", and its last entry the answer "no prefix cures". The empty
+    # prefix weighs as much as all the others. A switch that earlier ones imply cannot be the one needed.
+    prior = [
+        candidates.weights[s.name] if prefixes[n] != prefixes[n + 1] else 0 for n, s in enumerate(switches)
+    ]
+    total = sum(prior) or 1
+    prior = [total, *prior, 2 * total * candidates.chance_of_none / (1 - candidates.chance_of_none)]
+
+    # Each pass counts for the shortest prefix that holds all of its switches.
+    passes = [0] * len(prior)
+    for applied in state.open_passes:
+        if is_subset(applied, prefixes[-1]):
+            passes[bisect_left(prefixes, True, key=partial(is_subset, applied))] += 1
+
+    # `belief[n]` weighs the answer "length `shortest + n`", under which every shorter pass was a miss.
+    rate, misses, likelihood, belief = state.halving_rate, 0, 1.0, []
+    for length in range(shortest, len(prior)):
+        belief.append(prior[length] * likelihood)
+        if passes[length]:
+            misses += passes[length]
+            likelihood = rate.chance_to_miss(misses)
+    if nested:
+        # The earlier call has weighed the passes against "no prefix cures", so they must not count twice.
+        belief[-1] = prior[-1] * sum(belief[:-1]) / sum(prior[shortest:-1])
+    whole = sum(belief)
+    if belief[0] >= _SURE_ENOUGH * whole and passes[shortest]:
+        return shortest, 1 - belief[0] / whole
+
+    # No answer is sure enough yet, so try the prefix whose result is expected to tell most.
+    miss_chance = 1 - rate.mean
+    fault_chances = [1 - cured / whole for cured in accumulate(belief[:-1])]
+    best = max(range(len(fault_chances)), key=lambda n: _information(fault_chances[n], miss_chance))
+    raise state.next_trial(candidates.purpose, [*kept, *switches[: shortest + best]])
+
+
+def _information(fault_chance: float, miss_chance: float) -> float:
+    """Return the bits to expect from a trial, given the chances that it has the fault and that it misses."""
+    return _entropy(fault_chance * (1 - miss_chance)) - fault_chance * _entropy(miss_chance)
+
+
+def _entropy(chance: float) -> float:
+    return -chance * log2(chance) - (1 - chance) * log2(1 - chance) if 0 < chance < 1 else 0
+
+
+# Within step 2: trials that fail in another way.
+
+
+def _settle_unrelated_failures(state: SearchState) -> None:
+    """Return once each such trial is a fluke, shows a second fault, or had a switch that is now set aside."""
+    # `_find_alternative` deals with the controls that fail in another way.
+    while unsettled := [
+        trial
+        for trial in state.unrelated
+        if trial.spec.purpose in (Purpose.SEARCH, Purpose.CONFIRM) and not _was_fluke(state, trial)
+    ]:
+        _settle(state, unsettled[0], list(_cure_candidates(state).switches))
+
+
+def _was_fluke(state: SearchState, trial: AppliedTrial) -> bool:
+    repeated = sum(other.applied == trial.applied for other in state.trials) > 1
+    return repeated and state.times_seen[trial.result.failure] == 1
+
+
+def _settle(state: SearchState, trial: AppliedTrial, candidates: list[Switch]) -> None:
+    """Repeat the trial, then try more switches, and at last set aside the switch that brings its failure."""
+    own = [switch for switch in trial.spec.switches if state.usable(switch)]
+    if state.times_seen[trial.result.failure] == 1:
+        raise state.next_trial(Purpose.SEARCH, own)
+    # If one of these wider sets passes, the state may take the failure for a second fault from then on.
+    suspects = trial.result.suspects[0] if trial.result.suspects and state.config.hints else ()
+    for wider in ([*own, *(s for s in candidates if s.name in suspects and s not in own)], candidates):
+        if not any(other.applied == state.set_of(wider) for other in state.trials):
+            raise state.next_trial(Purpose.SEARCH, wider)
+    everything = state.set_of(candidates)
+    failed_with_all = [other for other in state.trials if other.applied == everything and not other.passed]
+    unrelated = (failed_with_all[-1] if failed_with_all else trial).result
+    switch = _switch_that_brings(state, unrelated.failure, candidates)
+    state.set_aside(switch, f"With it the launch fails in another way: {unrelated.summary}")
+
+
+def _switch_that_brings(state: SearchState, signature: str | None, candidates: list[Switch]) -> Switch:
+    """Return the last switch of the shortest prefix that shows this failure, found by plain halving."""
+    prefixes = list(accumulate((state.set_of([switch]) for switch in candidates), or_, initial=0))
+    showing = [trial.applied for trial in state.trials if trial.result.failure == signature]
+    not_showing = {trial.applied for trial in state.trials}.difference(showing)
+    high = next((n for n, prefix in enumerate(prefixes) if any(is_subset(s, prefix) for s in showing)), 0)
+    if high == 0:
+        raise Undecided("The results conflict: trials fail in several ways, whatever is switched.")
+    low = max(n for n in range(high) if n == 0 or prefixes[n] in not_showing)
+    if high - low > 1:
+        raise state.next_trial(Purpose.SEARCH, candidates[: (low + high) // 2])
+    return candidates[low]
+
+
+# Step 3: control.
+
+
+def _find_causes(state: SearchState, cure: Sequence[Switch], widely: bool) -> list[Cause]:
+    """Explain each switch of the cure. Unless `widely`, only its side effects are tried in its place."""
+    causes = [Cause(switch) for switch in cure]
+    for place, cause in enumerate(causes):
+        rest = [other.switch for other in causes if other is not cause]
+        causes[place] = _find_cause(state, cause, rest, widely)
+    return _drop_needless(state, causes)
+
+
+def _find_cause(state: SearchState, cause: Cause, rest: list[Switch], widely: bool) -> Cause:
+    """Collect the alternatives to one switch, while the `rest` of the cure stays in place."""
+    found = [cause.switch]
+    while alternative := _find_alternative(state, cause.switch, rest, found, widely):
+        culprit = cause.switch
+        found.append(alternative)
+        if alternative.name == culprit.control:
+            # This is a race. Anything that shifts the timing may hide it, so other cures would mean nothing.
+            cheaper, dearer = (
+                (alternative, culprit) if alternative.cost <= culprit.cost else (culprit, alternative)
+            )
+            return replace(cause, switch=cheaper, alternatives=(*cause.alternatives, dearer), race=True)
+        if alternative.name in culprit.implies:
+            # The culprit cured only through a switch that it brings with it.
+            explains = culprit if culprit.kind is SwitchKind.FALLBACK else None
+            cause = replace(cause, switch=alternative, explains=explains)
+        elif alternative.cost < culprit.cost:
+            cause = replace(cause, switch=alternative, alternatives=(*cause.alternatives, culprit))
+        else:
+            cause = replace(cause, alternatives=(*cause.alternatives, alternative))
+    return replace(cause, race=cause.switch.kind is SwitchKind.SYNC)
+
+
+def _find_alternative(
+    state: SearchState, culprit: Switch, rest: list[Switch], found: list[Switch], widely: bool
+) -> Switch | None:
+    """Return a switch that cures in the culprit's place and is not among those `found`, if there is one."""
+    candidates = _alternative_candidates(state, culprit, found, widely)
+    least, most = state.set_of(rest), state.set_of([*rest, *candidates.switches])
+    unrelated = [t for t in state.unrelated if is_subset(least, t.applied) and is_subset(t.applied, most)]
+    if unrelated and widely:
+        return _find_alternative(state, culprit, rest, found, widely=False)
+    if len(unrelated) > 1:
+        raise Undecided(
+            f"{culprit.name} stops the failure, but the trials that would tell why fail in another way:"
+            f" {unrelated[-1].result.summary}"
+        )
+    length, _ = _shortest_prefix(state, rest, candidates, nested=False)
+    if not length:
+        return None
+    alternative = candidates.switches[length - 1]
+    other_cure = [*rest, alternative]
+    applied = state.set_of(other_cure)
+    if state.refuted(applied):
+        return None
+    state.prove(Purpose.CONTROL, other_cure, strictly=not state.rounds_help)
+    # To report a race is to say that the kernel is sound, which needs as much proof as a cure.
+    if alternative.kind is SwitchKind.SYNC and len(state.passes(applied)) < _LEAST_PASSES:
+        raise state.next_trial(Purpose.CONTROL, other_cure)
+    return alternative
+
+
+def _alternative_candidates(
+    state: SearchState, culprit: Switch, found: list[Switch], widely: bool
+) -> Candidates:
+    """List what might cure in the culprit's place: what comes with its fallback, then the others by cost."""
+    known = state.switches
+    control = [known[culprit.control]] if culprit.control in known else []
+    implied = {name for switch in (culprit, *control) for name in switch.implies}
+    side_effects = [*sorted((known[name] for name in implied if name in known), key=_cost), *control]
+    others = []
+    if widely:
+        controls = {switch.control for switch in known.values()}
+        others = [s for s in known.values() if s.name not in controls and not (s.broad or s.slow)]
+    found_names = {switch.name for switch in found}
+    switches = [
+        switch
+        for switch in dict.fromkeys([*side_effects, *sorted(others, key=_cost)])
+        if state.usable(switch) and found_names.isdisjoint((switch.name, *switch.implies))
+    ]
+    # Each of the three groups is about as likely as the others to hold an alternative, whatever its size.
+    groups = {s.name: "operator" if s.kind is SwitchKind.FALLBACK else "setting" for s in switches}
+    groups |= {s.name: "side effect" for s in side_effects if s.name in groups}
+    sizes = Counter(groups.values())
+    weights = {name: 1 / sizes[group] for name, group in groups.items()}
+    return Candidates(switches, weights, _CHANCE_OF_NO_ALTERNATIVE, Purpose.CONTROL)
+
+
+def _cost(switch: Switch) -> tuple[int, int]:
+    return switch.cost, len(switch.implies)
+
+
+def _drop_needless(state: SearchState, causes: list[Cause]) -> list[Cause]:
+    """Check that no cause can be left out: a switch that replaced one culprit may stop another as well."""
+    for cause in causes:
+        others = [other for other in causes if other is not cause]
+        rest = [other.switch for other in others]
+        applied = state.set_of(rest)
+        if not state.refuted(applied) and state.passes(applied):
+            return _drop_needless(state, others)
+        if not (state.refuted(applied) and state.seen_to_fail(applied)):
+            raise state.next_trial(Purpose.CONTROL, rest)
+    return causes
+
+
+# Step 4: confirm.
+
+
+def _confirm(state: SearchState, cure: Sequence[Switch], stray: int = 0) -> None:
+    """Return once the launch passes with the cure, and has failed again without it since its first pass."""
+    passes = state.passes(state.set_of(cure))
+    if not passes:
+        raise state.next_trial(Purpose.CONFIRM, cure)
+    first_pass = next(place for place, trial in enumerate(state.trials) if trial is passes[0])
+    if not any(trial.result.failure == state.signature for trial in state.trials[first_pass:]):
+        raise state.next_trial(Purpose.CONTROL, [])
+    # A suspect that passes at once has had no halving to bear it out, and each further culprit is a guess.
+    little_evidence = len(cure) > 1 or len(state.trials) < _FEW_TRIALS
+    state.prove(Purpose.CONFIRM, cure, strictly=little_evidence and not state.rounds_help, stray=stray)
+    if len(passes) < _LEAST_PASSES or all(trial.spec.purpose is not Purpose.CONFIRM for trial in passes):
+        raise state.next_trial(Purpose.CONFIRM, cure)
+
+
 def _stray_passes(state: SearchState, causes: Sequence[Cause]) -> int:
-    """The passes that these causes do not account for. They are taken to be misses."""
-    stops = [[state.set_of([s]) for s in (cause.switch, *cause.alternatives)] for cause in causes]
+    """Count the passes that left one of these causes in place. If the causes are right, those were misses."""
+    cures_by_cause = [[state.set_of([s]) for s in (cause.switch, *cause.alternatives)] for cause in causes]
     return sum(
-        not all(any(within(stop, applied) for stop in options) for options in stops)
+        not all(any(is_subset(cure, applied) for cure in cures) for cures in cures_by_cause)
         for applied in state.open_passes
     )
 
 
-def _confirm(state: SearchState, cure: Sequence[Switch], stray: int = 0) -> float:
-    """Both ways: it passes with the cure, and since it first did, it has failed again without."""
-    applied = state.set_of(cure)
-    passes = state.passes(applied)
-    if not passes:
-        raise state.needs(Purpose.CONFIRM, cure)
-    since = next(place for place, run in enumerate(state.runs) if run.trial is passes[0])
-    if not any(run.trial.result.failure == state.signature for run in state.runs[since:]):
-        raise state.needs(Purpose.CONTROL, [])
-    # A suspect that passes has had no halving to bear it out, and each further culprit is one more guess.
-    thin = len(cure) > 1 or len(state.runs) < _THIN
-    doubt = state.prove(Purpose.CONFIRM, cure, thin and not state.lengthens, stray)
-    if len(passes) < _LEAST_PASSES or all(trial.spec.purpose is not Purpose.CONFIRM for trial in passes):
-        raise state.needs(Purpose.CONFIRM, cure)
-    return doubt
+def _follows(state: SearchState, spare_budget: bool) -> str | None:
+    """Tell whether the failure follows the "operator" or keeps to one "card", or return None if unknown.
+
+    A flaky operator fails on a card at random, so one card is named only after enough failures on it.
+    """
+    located = [trial.result for trial in state.failed if trial.result.cards]
+    if not located or located[0].card_count < 2:
+        return None
+    if len({card for result in located for card in result.cards}) > 1:
+        return "operator"
+    if located[0].card_count ** (1 - len(located)) <= 1 - state.config.confidence:
+        return "card"
+    if spare_budget and state.failed[-1].result.cards:
+        raise state.next_trial(Purpose.CONTROL, [])
+    return None

@@ -1,7 +1,6 @@
-"""What follows from the trials so far.
+"""What the trials so far prove, and how much of it may be luck. `search.py` has the manual.
 
-All of the reasoning rests on one assumption: more switches never bring the failure back. So a failure is
-proof that no subset of its switches is a cure, while a pass may always be luck.
+A set of switches is an `int` with one bit for each switch, because every step compares many such sets.
 """
 
 from collections import Counter
@@ -12,226 +11,275 @@ from math import exp, lgamma
 
 from ascend_cli.bisect.trials import NextTrial, Purpose, SearchConfig, Switch, Trial, TrialSpec, Undecided
 
+# If a run of misses is less likely than this, the failure has gone away by itself.
+_GONE_AWAY = 1e-5
+# A strict proof leaves only this share of the doubt that the configured confidence allows.
+_STRICT_SHARE = 0.05
+
 
 @dataclass(frozen=True)
-class Rate:
-    """A Beta distribution over the chance that the fault strikes, given one opportunity.
+class FailureRate:
+    """A Beta distribution over the chance that one try (a trial, or a round) fails while the fault is there.
 
-    Both counts include the prior's. The uncertainty is kept: after one failure in one try, the next try is
-    not taken to be sure to fail.
+    Both counts include those of the prior. The distribution keeps the uncertainty: after one failure in one
+    try, the next try is not taken to be sure to fail.
     """
 
-    strikes: float
+    failures: float
     misses: float
 
     @property
     def mean(self) -> float:
-        return self.strikes / (self.strikes + self.misses)
+        return self.failures / (self.failures + self.misses)
 
-    def after(self, strikes: float = 0, misses: float = 0) -> "Rate":
-        return Rate(self.strikes + strikes, self.misses + misses)
+    def after(self, failures: float, misses: float) -> "FailureRate":
+        return FailureRate(self.failures + failures, self.misses + misses)
 
-    def hidden(self, opportunities: float) -> float:
-        """The chance that it strikes at none of them."""
-        a, b = self.strikes, self.misses
-        return exp(lgamma(b + opportunities) - lgamma(b) + lgamma(a + b) - lgamma(a + b + opportunities))
+    def chance_to_miss(self, tries: float) -> float:
+        """Return the chance that all of so many tries pass although the fault is there."""
+        a, b = self.failures, self.misses
+        return exp(lgamma(b + tries) - lgamma(b) + lgamma(a + b) - lgamma(a + b + tries))
 
-    def enough(self, doubt: float, most: int) -> int:
-        """The fewest opportunities at which it stays hidden with a chance of at most `doubt`."""
-        return next((count for count in range(1, most) if self.hidden(count) <= doubt), most)
-
-
-# Nothing is known: every rate is as likely as any other.
-UNKNOWN = Rate(1, 1)
-# The fault strikes nearly every time, until it is seen to miss.
-STEADY = Rate(1, 0.1)
-CERTAIN = Rate(1, 1e-6)
+    def tries_needed(self, doubt: float, most: int) -> int:
+        """Return the fewest tries, up to `most`, that all miss with a chance of at most `doubt`."""
+        return next((tries for tries in range(1, most) if self.chance_to_miss(tries) <= doubt), most)
 
 
-def within(part: int, whole: int) -> bool:
-    return part | whole == whole
+# These are the priors. Under the uniform one, every rate is as likely as any other.
+UNIFORM = FailureRate(1, 1)
+# A steady fault makes nearly every trial fail.
+STEADY = FailureRate(1, 0.1)
+# A certain fault never misses. This prior only chooses where to halve, and never enters the confidence.
+CERTAIN = FailureRate(1, 1e-6)
+
+
+@dataclass(frozen=True)
+class AppliedTrial(Trial):
+    """A trial, with the set of switches that took effect in it."""
+
+    applied: int
 
 
 class SwitchSets:
-    """It follows one history as that grows, so that no trial is read twice."""
+    """Turns switches into sets. One object follows one growing history, so that no trial is read twice."""
 
     def __init__(self) -> None:
         self.switches: dict[str, Switch] = {}
-        self.closed: dict[str, int] = {}
+        self.with_implied: dict[str, int] = {}
+        """For each switch, the set of itself and the switches that it implies."""
         self.applied: list[int] = []
-        """For each trial, the switches that were in effect."""
+        """For each trial, the set of switches that took effect."""
         self._bits: dict[str, int] = {}
 
     def follow(self, history: Sequence[Trial]) -> None:
         for trial in history[len(self.applied) :]:
             for switch in trial.result.offers:
                 if self.switches.setdefault(switch.name, switch) is switch:
-                    self.closed[switch.name] = self.bare((switch.name, *switch.implies))
-            self.applied.append(self.of(trial.spec.switches) & ~self.bare(trial.result.ineffective))
+                    self.with_implied[switch.name] = self.of_names((switch.name, *switch.implies))
+            self.applied.append(self.of(trial.spec.switches) & ~self.of_names(trial.result.ineffective))
 
     def of(self, switches: Iterable[Switch]) -> int:
+        """Return the set of these switches and of all that they imply."""
         chosen = 0
         for switch in switches:
-            chosen |= self.closed[switch.name]
+            chosen |= self.with_implied[switch.name]
         return chosen
 
-    def bare(self, names: Iterable[str]) -> int:
-        """Without what they imply."""
+    def of_names(self, names: Iterable[str]) -> int:
+        """Return the set of just these switches, without those that they imply."""
         return sum(self._bits.setdefault(name, 1 << len(self._bits)) for name in dict.fromkeys(names))
 
 
-# A failure that would have stayed hidden this rarely has gone away.
-_GONE = 1e-5
-_STRICTER = 0.05
-
-
-@dataclass(frozen=True)
-class AppliedTrial:
-    """A trial, with the switches that were in effect."""
-
-    applied: int
-    trial: Trial
-
-
 class SearchState:
+    """The trials of one history, sorted by what they show. Each step of the search builds a new state."""
+
+    trials: list[AppliedTrial]
+    """The trials that count: they were not void, and had no switch that has been set aside."""
+    passed: list[AppliedTrial]
+    failed: list[AppliedTrial]
+    """The trials that showed the failure that is being searched."""
+    unrelated: list[AppliedTrial]
+    """The trials that failed in another way, with a set of switches that nothing has refuted."""
+    times_seen: Counter[str | None]
+    """How often each of the other failures has been seen, by its signature."""
+    open_passes: list[int]
+    """The set of each pass that nothing has refuted. Any of them may be a cure."""
+    failures: int
+    misses: int
+    """The number of passes with a refuted set: the fault was there, and did not show."""
+
     def __init__(
         self, config: SearchConfig, history: Sequence[Trial], first: Trial, sets: SwitchSets
     ) -> None:
-        """`first` is the trial that showed the failure."""
-        self.config, self.signature, self.recorded = config, first.result.failure, first.spec.recorded
-        self._got_to_the_load = not first.result.at_start
-        self.lengthens = first.result.round is not None
-        self._sets, self.switches, self.closed, self.set_of = sets, sets.switches, sets.closed, sets.of
+        """`first` is the trial that reproduced the failure."""
+        self.config = config
+        self.signature = first.result.failure
+        self.recorded = first.spec.recorded
+        self.rounds_help = first.result.round is not None
+        """Whether a longer trial gives the failure more chances to show."""
+        self.switches = sets.switches
+        self.with_implied = sets.with_implied
+        self.set_of = sets.of
         self.not_cleared = {name: why for trial in history for name, why in trial.result.ineffective.items()}
-        self._barred = sets.bare(self.not_cleared)
-        self.runs = [
-            AppliedTrial(applied, trial)
+        self._sets = sets
+        self._unusable = sets.of_names(self.not_cleared)
+        self._first_got_to_load = not first.result.at_start
+        self.trials = [
+            AppliedTrial(trial.spec, trial.result, applied)
             for applied, trial in zip(sets.applied, history, strict=True)
             if not trial.result.void
         ]
-        self._sort()
+        self._classify()
+
+    # What the trials prove.
 
     def usable(self, switch: Switch) -> bool:
-        return not self.closed[switch.name] & self._barred
+        return not self.with_implied[switch.name] & self._unusable
+
+    def refuted(self, applied: int) -> bool:
+        """Whether this set is no cure, because a superset of it showed the failure or a second fault."""
+        # This is `is_subset` written out, because no line of the search runs more often.
+        return any(applied | failing == failing for failing in self._refuting_sets)
+
+    def seen_to_fail(self, applied: int) -> bool:
+        """Whether a superset showed the searched failure, or exactly this set failed in any way.
+
+        Another failure says nothing here about a subset, because the extra switches may have caused it.
+        """
+        if any(is_subset(applied, failing) for failing in self._failed_sets):
+            return True
+        return any(trial.applied == applied and not trial.passed for trial in self.trials)
+
+    def passes(self, applied: int) -> list[AppliedTrial]:
+        """Return the passes with exactly this set."""
+        return [trial for trial in self.passed if trial.applied == applied]
 
     def set_aside(self, switch: Switch, why: str) -> None:
         """Go on as if the switch, and every trial that had it, did not exist."""
-        bit = self._sets.bare([switch.name])
+        bit = self._sets.of_names([switch.name])
         self.not_cleared.setdefault(switch.name, why)
-        self._barred |= bit
-        self.runs = [run for run in self.runs if not run.applied & bit]
-        self._sort()
+        self._unusable |= bit
+        self.trials = [trial for trial in self.trials if not trial.applied & bit]
+        self._classify()
 
-    def refuted(self, applied: int) -> bool:
-        return any(applied | failing == failing for failing in self._failing)
+    def _classify(self) -> None:
+        self.passed = [trial for trial in self.trials if trial.passed]
+        self.failed = [trial for trial in self.trials if trial.result.failure == self.signature]
+        self._failed_sets = _maximal_sets(trial.applied for trial in self.failed)
 
-    def seen_to_fail(self, applied: int) -> bool:
-        """As `refuted`, but another failure counts only for its own switches, since it may come from them."""
-        as_at_first = any(within(applied, failing) for failing in self._as_at_first)
-        return as_at_first or any(run.applied == applied and not run.trial.passed for run in self.runs)
+        others = [trial for trial in self.trials if trial.result.failure not in (None, self.signature)]
+        self.times_seen = Counter(trial.result.failure for trial in others)
+        second_faults = {trial.result.failure for trial in others if self._may_be_second_fault(trial)}
+        second_faults -= {trial.result.failure for trial in others if self._passes_with_fewer(trial)}
+        with_second_fault = (trial.applied for trial in others if trial.result.failure in second_faults)
+        self._refuting_sets = _maximal_sets([*self._failed_sets, *with_second_fault])
+        self.unrelated = [trial for trial in others if not self.refuted(trial.applied)]
 
-    def passes(self, applied: int) -> list[Trial]:
-        return [run.trial for run in self.passed if run.applied == applied]
+        missed = [trial for trial in self.passed if self.refuted(trial.applied)]
+        self.open_passes = [trial.applied for trial in self.passed if not self.refuted(trial.applied)]
+        self.failures, self.misses = len(self.failed), len(missed)
+        missed_rounds = sum(1 if t.spec.purpose is Purpose.REPRODUCE else t.spec.rounds for t in missed)
+        missed_rounds += sum((trial.result.round or 1) - 1 for trial in self.failed)
+        self._rate_by_round = UNIFORM.after(self.failures, missed_rounds)
 
-    def _doubt(self, applied: int, strikes: int = 0, passes: int = 0, misses: int = 0) -> float:
-        """The chance that a launch which still had the fault would have passed as these switches have.
+    def _may_be_second_fault(self, other: AppliedTrial) -> bool:
+        """Whether the first fault may have hidden this other failure: it repeats, and more switches stop it.
 
-        The counts are added to those of the trials.
+        A failure under load cannot have hidden one at start-up, so the switches must have caused that one.
         """
-        trials = self.passes(applied)
-        prior = STEADY if self.lengthens and not self.misses + misses else UNKNOWN
-        by_start = prior.after(self.strikes + strikes, self.misses + misses).hidden(len(trials) + passes)
-        if not self.lengthens:
-            return by_start
-        # A fault that depends on the start would hide from a trial of any length, hence the larger.
-        rounds = sum(trial.spec.rounds for trial in trials) + passes * self.rounds
-        return max(by_start, self._by_round.hidden(rounds))
+        result = other.result
+        if self.times_seen[result.failure] < 2 or (result.at_start and self._first_got_to_load):
+            return False
+        return any(is_subset(other.applied, t.applied) and other.applied != t.applied for t in self.passed)
 
-    def prove(self, purpose: Purpose, switches: Sequence[Switch], strictly: bool, stray: int = 0) -> float:
-        """The doubt that these switches cure, once it is small enough. `stray` passes count as misses.
+    def _passes_with_fewer(self, other: AppliedTrial) -> bool:
+        """Whether a subset passed twice and never failed. If so, the extra switches caused this failure."""
+        subsets = Counter(trial.applied for trial in self.passed if is_subset(trial.applied, other.applied))
+        return any(count > 1 and not self.seen_to_fail(applied) for applied, count in subsets.items())
 
-        A flaky fault puts up several false cures in turn, so each gets a harder test.
-        """
-        doubt = partial(self._doubt, self.set_of(switches), misses=stray)
-        if doubt() <= (1 - self.config.confidence) * (_STRICTER if strictly or stray or self.misses else 1):
-            return doubt()
-        # While few failures have been seen, one more says more than one more pass.
-        if not self.misses and doubt(strikes=1) < doubt(passes=1):
-            raise self.needs(Purpose.CONTROL, [])
-        raise self.needs(purpose, switches)
+    # How much may be luck.
 
     @property
     def rounds(self) -> int:
-        """How long a trial must be for a pass to mean something."""
-        return (
-            self._by_round.enough(1 - self.config.confidence, self.config.most_rounds)
-            if self.lengthens
-            else 1
-        )
+        """The number of rounds that a trial needs for its pass to mean something."""
+        if not self.rounds_help:
+            return 1
+        return self._rate_by_round.tries_needed(1 - self.config.confidence, self.config.most_rounds)
 
     @property
-    def rate(self) -> Rate:
-        """By trial, to steer by. With long trials of a fault that has never missed, that is plain halving."""
-        prior = UNKNOWN if self.misses else CERTAIN if self.lengthens else STEADY
-        return prior.after(self.strikes, self.misses)
+    def halving_rate(self) -> FailureRate:
+        """The rate by trial that halving steers by. Long trials that never missed give plain halving."""
+        if self.misses:
+            return UNIFORM.after(self.failures, self.misses)
+        return (CERTAIN if self.rounds_help else STEADY).after(self.failures, 0)
 
-    def needs(self, purpose: Purpose, switches: Iterable[Switch]) -> NextTrial:
+    def prior(self, stray: int) -> FailureRate:
+        """Return the prior behind the confidence, when `stray` further passes count as misses."""
+        return STEADY if self.rounds_help and not self.misses + stray else UNIFORM
+
+    def doubt(
+        self, applied: int, prior: FailureRate, stray: int, more_failures: int = 0, more_passes: int = 0
+    ) -> float:
+        """Return the chance that a launch which still had the fault would have passed as this set has.
+
+        `more_failures` and `more_passes` ask what the doubt would be after such further trials.
+        """
+        passes = self.passes(applied)
+        rate_by_trial = prior.after(self.failures + more_failures, self.misses + stray)
+        by_trial = rate_by_trial.chance_to_miss(len(passes) + more_passes)
+        if not self.rounds_help:
+            return by_trial
+        # A fault that spares whole starts would hide from a trial of any length, so the larger doubt counts.
+        rounds = sum(trial.spec.rounds for trial in passes) + more_passes * self.rounds
+        return max(by_trial, self._rate_by_round.chance_to_miss(rounds))
+
+    # Asking for a trial.
+
+    def prove(self, purpose: Purpose, switches: Sequence[Switch], strictly: bool, stray: int = 0) -> None:
+        """Ask for trials until the doubt that these switches cure is small enough.
+
+        A flaky fault puts up several false cures in turn, so after any miss the proof is always strict.
+        """
+        doubt = partial(self.doubt, self.set_of(switches), self.prior(stray), stray)
+        allowed = 1 - self.config.confidence
+        if strictly or stray or self.misses:
+            allowed *= _STRICT_SHARE
+        if doubt() <= allowed:
+            return
+        # While few failures have been seen, one more failure says more than one more pass.
+        if not self.misses and doubt(more_failures=1) < doubt(more_passes=1):
+            raise self.next_trial(Purpose.CONTROL, [])
+        raise self.next_trial(purpose, switches)
+
+    def next_trial(self, purpose: Purpose, switches: Iterable[Switch]) -> NextTrial:
+        """Return the exception that asks for a trial with these switches, for the caller to raise."""
         self._check_still_failing()
         return NextTrial(TrialSpec(purpose, tuple(switches), self.rounds, self.recorded))
 
-    def _sort(self) -> None:
-        self.passed = [run for run in self.runs if run.trial.passed]
-        self.failed = [run for run in self.runs if run.trial.result.failure == self.signature]
-        self._as_at_first = _largest(run.applied for run in self.failed)
-        others = [run for run in self.runs if run.trial.result.failure not in (None, self.signature)]
-        self.times_seen = Counter(run.trial.result.failure for run in others)
-        uncovered = {run.trial.result.failure for run in others if self._could_be_hidden(run)}
-        uncovered -= {run.trial.result.failure for run in others if self._less_passes(run)}
-        second = (run.applied for run in others if run.trial.result.failure in uncovered)
-        self._failing = _largest([*self._as_at_first, *second])
-        self.unexplained = [run for run in others if not self.refuted(run.applied)]
-        missed = [run for run in self.passed if self.refuted(run.applied)]
-        self.open_passes = [run.applied for run in self.passed if not self.refuted(run.applied)]
-        self.strikes, self.misses = len(self.failed), len(missed)
-        quiet = sum(
-            run.trial.spec.rounds for run in missed if run.trial.spec.purpose is not Purpose.REPRODUCE
-        )
-        quiet += sum(run.trial.spec.purpose is Purpose.REPRODUCE for run in missed)
-        quiet += sum((run.trial.result.round or 1) - 1 for run in self.failed)
-        self._by_round = UNKNOWN.after(self.strikes, quiet)
-
-    def _could_be_hidden(self, other: AppliedTrial) -> bool:
-        """Another failure that further switches stop is a second fault, which the first had hidden.
-
-        But a failure under load can have hidden none at start-up: that one comes from the switches.
-        """
-        result = other.trial.result
-        if self.times_seen[result.failure] < 2 or (result.at_start and self._got_to_the_load):
-            return False
-        return any(within(other.applied, run.applied) and other.applied != run.applied for run in self.passed)
-
-    def _less_passes(self, other: AppliedTrial) -> bool:
-        """So does a failure that stays away with fewer switches."""
-        fewer = Counter(run.applied for run in self.passed if within(run.applied, other.applied))
-        return any(count > 1 and not self.seen_to_fail(applied) for applied, count in fewer.items())
-
     def _check_still_failing(self) -> None:
-        """Passes since the last failure, of launches that are known to have the fault."""
-        recent = 0
-        for run in reversed(self.runs):
-            if not run.trial.passed:
+        """Give up if there have been too many misses since the last failure for luck to explain them."""
+        recent_misses = 0
+        for trial in reversed(self.trials):
+            if not trial.passed:
                 break
-            recent += self.refuted(run.applied)
-        rate = UNKNOWN.after(self.strikes, self.misses - recent)
-        if recent >= 2 * max(self.config.attempts, 3) or rate.hidden(recent) < _GONE:
+            if self.refuted(trial.applied):
+                recent_misses += 1
+        rate = UNIFORM.after(self.failures, self.misses - recent_misses)
+        too_many = recent_misses >= 2 * max(self.config.attempts, 3)
+        if too_many or rate.chance_to_miss(recent_misses) < _GONE_AWAY:
             raise Undecided(
-                f"The results conflict: a launch that had failed has since passed {recent} times."
+                f"The results conflict: a launch that had failed has since passed {recent_misses} times."
             )
 
 
-def _largest(sets: Iterable[int]) -> list[int]:
+def is_subset(part: int, whole: int) -> bool:
+    return part | whole == whole
+
+
+def _maximal_sets(sets: Iterable[int]) -> list[int]:
+    """Return the sets that are no subset of another."""
     kept: list[int] = []
     for chosen in sorted(set(sets), reverse=True):
-        if not any(within(chosen, other) for other in kept):
+        if not any(is_subset(chosen, other) for other in kept):
             kept.append(chosen)
     return kept

@@ -208,6 +208,10 @@ class Answer:
     recorded: bool = True
     follows: str | None = None
     """With several cards: `operator` if it strikes on more than one, `card` if always on the same."""
+    prior: tuple[float, float] = (1, 1)
+    """The Beta prior behind `confidence`, over the share of trials that fail while the fault is there."""
+    uniform_confidence: float = 0
+    """What `confidence` would be under the uniform prior, Beta(1, 1)."""
 
     @property
     def cure(self) -> tuple[Switch, ...]:

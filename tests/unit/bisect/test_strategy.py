@@ -17,6 +17,23 @@ def test_a_right_suspect_is_confirmed_both_ways_in_four_starts():
     assert 0.95 <= answer.confidence < 1
 
 
+def test_the_confidence_comes_with_its_prior_and_with_the_figure_under_a_uniform_one():
+    answer, _ = solve(operators(40), hangs_unless({"op31"}), suspects=["op31"])
+    # Two failures turn Beta(1, b) into Beta(3, b), under which two trials both miss with the chance
+    # b / (3 + b) * (b + 1) / (4 + b).
+    assert answer.prior == (1, 0.1)
+    assert answer.confidence == pytest.approx(1 - 0.1 / 3.1 * 1.1 / 4.1)
+    assert answer.uniform_confidence == pytest.approx(1 - 1 / 4 * 2 / 5)
+
+
+def test_where_rounds_are_no_help_the_prior_is_uniform():
+    answer, trials = solve(operators(40), hangs_unless({"op31"}), suspects=["op31"], rounds_help=False)
+    assert sorted(trial.passed for trial in trials) == [False] * 3 + [True] * 4
+    # Three failures give Beta(4, 1), under which four trials all miss once in 70 times.
+    assert answer.prior == (1, 1)
+    assert answer.confidence == answer.uniform_confidence == pytest.approx(1 - 1 / 5 * 2 / 6 * 3 / 7 * 4 / 8)
+
+
 @pytest.mark.parametrize("count", [1, 2, 7, 16, 32, 33, 64, 100])
 def test_without_hints_one_culprit_takes_few_starts_wherever_it_stands(count):
     for place in range(count):
@@ -76,14 +93,14 @@ def test_a_hang_in_eager_mode_does_not_hide_the_cure():
     assert cure_of(answer) == {"op8"}
 
 
-@pytest.mark.parametrize("spoiler", ["op0", "op5", "op19"])
-def test_a_switch_that_breaks_the_launch_is_neither_the_cure_nor_cleared(spoiler):
+@pytest.mark.parametrize("breaking", ["op0", "op5", "op19"])
+def test_a_switch_that_breaks_the_launch_is_neither_the_cure_nor_cleared(breaking):
     def rule(names, spec):
-        return "crash" if spoiler in names else None if "op12" in names else "hang"
+        return "crash" if breaking in names else None if "op12" in names else "hang"
 
-    answer, _ = solve(operators(20), rule, [spoiler])
+    answer, _ = solve(operators(20), rule, [breaking])
     assert cure_of(answer) == {"op12"}
-    assert "crash" in answer.not_cleared[spoiler]
+    assert "crash" in answer.not_cleared[breaking]
 
 
 def test_turning_a_hang_into_a_crash_is_no_cure():
@@ -151,11 +168,11 @@ def test_if_recording_hides_the_failure_it_goes_on_without():
     assert not any(trial.spec.recorded for trial in trials[1:])
 
 
-@pytest.mark.parametrize("lengthens", [True, False])
-def test_a_failure_that_goes_away_by_itself_gets_no_cure(lengthens):
+@pytest.mark.parametrize("rounds_help", [True, False])
+def test_a_failure_that_goes_away_by_itself_gets_no_cure(rounds_help):
     count = itertools.count()
     answer, _ = solve(
-        operators(8), lambda *_: None if next(count) else "hang", ["op1"], lengthens, attempts=3
+        operators(8), lambda *_: None if next(count) else "hang", ["op1"], rounds_help, attempts=3
     )
     assert (answer.verdict, answer.cure) == (SearchVerdict.INCONCLUSIVE, ())
     assert "conflict" in answer.reason
@@ -226,7 +243,7 @@ def test_it_tells_a_card_from_an_operator(cards, follows):
 def test_resumed_at_any_point_it_asks_for_the_same_trials():
     def flaky(spec, history):
         lucky = random.Random(len(history)).random() < 0.3
-        return runner(operators(20), hangs_unless({"op3", "op15"}, *[()] * lucky), lengthens=False)(
+        return runner(operators(20), hangs_unless({"op3", "op15"}, *[()] * lucky), rounds_help=False)(
             spec, history
         )
 
