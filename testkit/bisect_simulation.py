@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from ascend_cli.bisect.search import search
 from ascend_cli.bisect.trials import SearchConfig, SearchVerdict, Switch, SwitchKind, TrialResult
 
-BUDGET = 200
+DEFAULT_BUDGET = SearchConfig().budget
+LARGE_BUDGET = 200
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,10 @@ class Case:
     faults: tuple[frozenset[str], ...]
     rates: tuple[float, ...]
     hints: tuple[tuple[str, ...], ...]
-    """What the failure of each fault points at."""
+    """For each fault, the suspects that its failure names."""
 
-    def strikes(self, switched, dice):
-        """The place of the fault that makes this trial fail, or None. Several fail no more often."""
+    def failing_fault(self, switched, dice):
+        """Return the index of the fault that fails this trial, or None. All faults share one roll."""
         whole = [place for place, fault in enumerate(self.faults) if fault.isdisjoint(switched)]
         roll = dice.random()
         return next((place for place in whole if roll < self.rates[place]), None)
@@ -46,7 +47,7 @@ def make_case(seed, own_rates=False):
     innocent = [name for name in names if name not in culprits]
 
     def hint(group):
-        """A third each: none, one that holds the culprit, and one that does not."""
+        """A third of the hints are empty, a third hold the culprit, and a third do not."""
         decoys = dice.sample(innocent, dice.randint(1, 3))
         true = dice.sample([group[0], *decoys[1:]], len(decoys))
         return tuple(dice.choice([[], true, decoys]))
@@ -60,8 +61,8 @@ def make_case(seed, own_rates=False):
     )
 
 
-def ours(case, under_load=False):
-    """The cure or None, and the starts. Every switch is a fallback, and gets its control for a race.
+def ours(case, budget=DEFAULT_BUDGET, under_load=False):
+    """Return the search's cure or None, and its starts. Each switch is a fallback with a race control.
 
     `under_load` lets the search believe that longer trials help, which here they do not.
     """
@@ -73,25 +74,25 @@ def ours(case, under_load=False):
     )
 
     def run(spec, history):
-        fault = case.strikes(spec.names, dice)
+        fault = case.failing_fault(spec.names, dice)
         offered = () if history else switches
         if fault is None:
             return TrialResult(offers=offered)
         suspects = (case.hints[fault],) if spec.recorded else ()
         return TrialResult("hang", round=1 if under_load else None, offers=offered, suspects=suspects)
 
-    answer, history = search(SearchConfig(budget=BUDGET), run)
+    answer, history = search(SearchConfig(budget=budget), run)
     if answer.verdict is not SearchVerdict.FOUND:
         return None, len(history)
     # There are no races here, so one that is reported is a wrong answer.
-    return [cause.switch.name + " race" * cause.race for cause in answer.causes], len(history)
+    return [f"{c.switch.name} race" if c.race else c.switch.name for c in answer.causes], len(history)
 
 
-class _Spent(Exception):
+class _BudgetSpent(Exception):
     pass
 
 
-def ddmin(case, repeats=1):
+def ddmin(case, budget=DEFAULT_BUDGET, repeats=1):
     """Zeller and Hildebrandt's ddmin, shrinking the set of switches with which the launch passes.
 
     A set passes if it does so `repeats` times. No set is tried twice.
@@ -105,10 +106,10 @@ def ddmin(case, repeats=1):
         if key not in known:
             known[key] = True
             for _ in range(repeats):
-                if starts == BUDGET:
-                    raise _Spent
+                if starts == budget:
+                    raise _BudgetSpent
                 starts += 1
-                if case.strikes(key, dice) is not None:
+                if case.failing_fault(key, dice) is not None:
                     known[key] = False
                     break
         return known[key]
@@ -126,7 +127,7 @@ def ddmin(case, repeats=1):
                 parts = min(2 * parts, len(cure))
             else:
                 break
-    except _Spent:
+    except _BudgetSpent:
         return None, starts
     return cure, starts
 
