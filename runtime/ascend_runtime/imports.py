@@ -29,12 +29,12 @@ class _Finder:
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
                 if hasattr(spec.loader, "exec_module"):
-                    spec.loader = _Loader(spec)  # type: ignore[assignment]  # It forwards what it lacks.
+                    spec.loader = _NotifyingLoader(spec)  # type: ignore[assignment]  # It forwards what it lacks.
                 return spec
         return None
 
 
-class _Loader:
+class _NotifyingLoader:
     def __init__(self, spec: ModuleSpec) -> None:
         self._spec = spec
         self._loader: Any = spec.loader

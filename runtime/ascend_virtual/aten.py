@@ -8,15 +8,53 @@ import torch
 from torch import Tensor
 
 from ascend_runtime.overloads import overload_named
-from ascend_virtual import generators, matmul, storage_ops, strictness
-from ascend_virtual.kernels import Args, Kernel, Kwargs, tensors_in
+from ascend_virtual import generators, storage_ops, strictness
+from ascend_virtual.kernels import Args, DeviceKernel, Kwargs, tensors_in
 from ascend_virtual.streams import current_stream
 
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 
-# Composite operators that the CPU does far faster whole than in parts, or whose parts are the backend's.
+# These composite operators get a kernel too: the CPU runs them far faster whole, or a backend must supply
+# their parts.
 _WHOLE = ("embedding", "convolution", "convolution_backward", "native_layer_norm", "native_group_norm")
 _TAKE_HOST_INDICES = ("aten::index", "aten::_index_put_impl_")
+# Most CPUs multiply 16-bit matrices far faster by way of float32.
+# Below this many rows, converting the weights costs more than it saves.
+_CONVERT_FROM_ROWS = 4
+# Weights are converted a piece at a time, so that each piece stays in the CPU's cache.
+_PIECE_ELEMENTS = 1 << 18
+
+
+def install(library: torch.library.Library) -> list[str]:
+    """Register the kernels, and return the names of the operators that compute."""
+    for name, kernel in storage_ops.KERNELS.items():
+        library.impl(name, kernel, "PrivateUse1")
+    for key in ("Conjugate", "Negative"):  # torch would resolve these views by copying for ever.
+        library.impl("_copy_from", torch.library.fallthrough_kernel, key)
+    Tensor.record_stream = lambda tensor, stream: None  # type: ignore[method-assign,assignment]
+    computing = [*_WHOLE]
+    for full_name in torch._C._dispatch_get_all_op_names():
+        namespace, _, name = full_name.partition("::")
+        if (
+            namespace == "aten"
+            and name not in (*storage_ops.KERNELS, *_WHOLE)
+            and _has_kernel(full_name, "CPU")
+        ):
+            computing.append(name)
+    for name in computing:
+        library.impl(name, _lazy_kernel(name), "PrivateUse1")
+    return [f"aten::{name.partition('.')[0]}" for name in computing]
+
+
+def _lazy_kernel(name: str) -> Callable[..., Any]:
+    """Build the kernel at its first call: a process uses a tenth of the operators, and many use none."""
+
+    @functools.cache
+    def build() -> DeviceKernel:
+        operator = overload_named(f"aten::{name}")
+        return DeviceKernel.of(operator._schema, _computation(operator), _checker(operator))
+
+    return lambda *args, **kwargs: build()(*args, **kwargs)
 
 
 def _waits_for_device(operator: Any, args: Args, kwargs: Kwargs) -> bool:
@@ -45,7 +83,7 @@ def _checker(operator: Any) -> Callable[[Args, Kwargs], None]:
 
 def _computation(operator: Any) -> Callable[..., Any]:
     schema = operator._schema
-    compute: Callable[..., Any] = matmul.FASTER.get(operator, operator._op)
+    compute: Callable[..., Any] = _FASTER_PRODUCTS.get(operator, operator._op)
     names = [argument.name for argument in schema.arguments]
     if "generator" in names:
         compute = _with_host_generator(compute, names.index("generator"))
@@ -86,33 +124,29 @@ def _with_numbers_as_tensors(compute: Callable[..., Any], positions: list[int]) 
     return call
 
 
-def _lazy_kernel(name: str) -> Callable[..., Any]:
-    """Built at the first call: a process uses a tenth of the operators, and many use none."""
-
-    @functools.cache
-    def build() -> Kernel:
-        operator = overload_named(f"aten::{name}")
-        return Kernel.of(operator._schema, _computation(operator), _checker(operator))
-
-    return lambda *args, **kwargs: build()(*args, **kwargs)
+def _is_faster_in_float32(left: Tensor, right: Tensor) -> bool:
+    return left.shape[0] >= _CONVERT_FROM_ROWS and left.itemsize == 2 and left.dtype == right.dtype
 
 
-def install(library: torch.library.Library) -> list[str]:
-    """Register the kernels, and return the names of those that compute."""
-    for name, kernel in storage_ops.KERNELS.items():
-        library.impl(name, kernel, "PrivateUse1")
-    for key in ("Conjugate", "Negative"):  # torch resolves these views by a copy, which would never end
-        library.impl("_copy_from", torch.library.fallthrough_kernel, key)
-    Tensor.record_stream = lambda tensor, stream: None  # type: ignore[method-assign,assignment]
-    computing = [*_WHOLE]
-    for full_name in torch._C._dispatch_get_all_op_names():
-        namespace, _, name = full_name.partition("::")
-        if (
-            namespace == "aten"
-            and name not in (*storage_ops.KERNELS, *_WHOLE)
-            and _has_kernel(full_name, "CPU")
-        ):
-            computing.append(name)
-    for name in computing:
-        library.impl(name, _lazy_kernel(name), "PrivateUse1")
-    return [f"aten::{name.partition('.')[0]}" for name in computing]
+def _mm_in_float32(left: Tensor, right: Tensor) -> Tensor:
+    left = left.float()
+    pieces = right.split(max(16, _PIECE_ELEMENTS // max(1, right.shape[0])), 1)
+    return torch.cat([torch.mm(left, piece.float()) for piece in pieces], 1)
+
+
+def _mm(left: Tensor, right: Tensor) -> Tensor:
+    if left.is_floating_point() and _is_faster_in_float32(left, right):
+        return _mm_in_float32(left, right).to(left.dtype)
+    return torch.mm(left, right)
+
+
+def _addmm(bias: Tensor, left: Tensor, right: Tensor, **factors: Any) -> Tensor:
+    if left.is_floating_point() and _is_faster_in_float32(left, right) and not factors:
+        return _mm_in_float32(left, right).add_(bias).to(left.dtype)
+    return torch.addmm(bias, left, right, **factors)
+
+
+_FASTER_PRODUCTS: dict[object, Callable[..., Tensor]] = {
+    torch.ops.aten.mm.default: _mm,
+    torch.ops.aten.addmm.default: _addmm,
+}

@@ -1,28 +1,28 @@
-"""Which chip is being played, as the launch's variables say."""
+"""The chip that the virtual NPU imitates, as the launch's environment variables describe it."""
 
 import os
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Chip:
+class VirtualChip:
     name: str
-    family: str  # as vllm-ascend's `_build_info.__device_type__` spells it
+    family: str  # It is spelt as in vllm-ascend's `_build_info.__device_type__`.
     soc_version: int
     count: int
     memory: int
 
 
-def _told(what: str) -> str:
+def _setting(what: str) -> str:
     if not (value := os.environ.get(f"ASCEND_VIRTUAL_{what}")):
         raise RuntimeError(f"The virtual NPU needs ASCEND_VIRTUAL_{what}, which `ascend --virtual` sets.")
     return value
 
 
-CHIP = Chip(
-    _told("SOC"),
-    _told("FAMILY"),
-    int(_told("SOC_VERSION")),
-    int(_told("DEVICES")),
-    int(_told("MEMORY_MB")) << 20,
+CHIP = VirtualChip(
+    _setting("SOC"),
+    _setting("FAMILY"),
+    int(_setting("SOC_VERSION")),
+    int(_setting("DEVICES")),
+    int(_setting("MEMORY_MB")) << 20,
 )

@@ -31,7 +31,7 @@ _BETWEEN_TWO = ("send", "recv_")
 
 
 class Options(dist.ProcessGroupGloo._Options):  # type: ignore[misc,name-defined]
-    """`ProcessGroupHCCL.Options`. The settings tune HCCL's buffers, of which gloo has none."""
+    """Stands in for `ProcessGroupHCCL.Options`. The settings tune HCCL's buffers, of which gloo has none."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -89,7 +89,7 @@ def _collective(name: str) -> Callable[..., Any]:
 def install(library: torch.library.Library) -> list[str]:
     dist.Backend.register_backend("hccl", _create, devices=["npu", "cpu"])
     dist.is_hccl_available = lambda: True  # type: ignore[attr-defined]
-    # Expert parallelism asks for it whichever way it then exchanges tokens. Only MC2's kernels would read it.
+    # Expert parallelism always asks for the communicator's name, but only MC2's kernels would read it.
     dist.ProcessGroupGloo.get_hccl_comm_name = lambda group, rank: "virtual"  # type: ignore[attr-defined]
     for name in _OPERATORS:
         library.impl(name, _collective(name), "PrivateUse1", allow_override=True)

@@ -1,7 +1,7 @@
-"""The `--fault` syntax: `KIND=OP[,key=value...]`. Needs no torch.
+"""The `--fault` syntax: `KIND=OP[,key=value...]`. This module needs no torch.
 
 Run as a module, it checks its arguments and prints the operators that they name. So the CLI can refuse a bad
-fault without reading it.
+fault without importing this package.
 """
 
 import difflib
@@ -18,7 +18,7 @@ NAMESPACES = ("aten", "npu", "atb", "_C_ascend", "triton", "c10d")
 
 
 @dataclass(frozen=True)
-class Fault:
+class InjectedFault:
     kind: str
     operator: str
     after: int = 0
@@ -93,7 +93,7 @@ _KEYS: dict[str, tuple[str, Callable[[str], Any]]] = {
 }
 
 
-def parse_fault(text: str) -> Fault:
+def parse_fault(text: str) -> InjectedFault:
     try:
         pairs = [[word.strip() for word in part.split("=")] for part in text.split(",")]
         if any(len(pair) != 2 for pair in pairs):
@@ -108,7 +108,7 @@ def parse_fault(text: str) -> Fault:
         kind = check_name(kind.lower(), KINDS, "kind")
         if kind in ("nan", "wrong") and operator.startswith(("triton::", "c10d::")):
             raise ValueError(f"{kind} cannot be put on a Triton kernel or a collective.")
-        return Fault(kind, _operator(operator), **settings)
+        return InjectedFault(kind, _operator(operator), **settings)
     except ValueError as error:
         raise ValueError(f"Bad --fault {text!r}: {error}") from None
 

@@ -18,11 +18,11 @@ _PRIVATE_USE_1 = 20  # c10::DeviceType
 
 
 def _wrapper_offset() -> int:
-    """Where a c10::GeneratorImpl keeps its Python object, found by looking at one that has it."""
+    """Find the offset at which a c10::GeneratorImpl keeps its Python object, by searching a known one."""
     known = HostGenerator().clone_state()
     words = (ctypes.c_size_t * 16).from_address(known._cdata)  # type: ignore[attr-defined]
     offset = list(words).index(id(known)) * ctypes.sizeof(ctypes.c_size_t)
-    # Before it lie the dispatch keys, and before those the device: here CPU, index -1.
+    # The dispatch keys lie before that offset, and the device before them. Here it is the CPU, index -1.
     if ctypes.string_at(known._cdata + offset - 16, 2) != b"\x00\xff":  # type: ignore[attr-defined]
         raise RuntimeError(f"The virtual NPU does not know the generators of torch {torch.__version__}.")
     return offset
@@ -69,7 +69,7 @@ class DeviceGenerator(HostGenerator):
         return self
 
     def draw(self) -> HostGenerator:
-        """The CPU generator for one kernel."""
+        """Return the CPU generator for one kernel, and move the offset on."""
         seed = hash((self._seed, self._offset)) % 2**63
         self._offset += _OFFSET_STEP
         return HostGenerator().manual_seed(seed)

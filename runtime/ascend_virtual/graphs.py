@@ -51,7 +51,7 @@ class NPUGraph:
     def __init__(self) -> None:
         self.steps: list[Task | ExternalEvent] = []
         self.group: TaskGroup | None = None
-        self.own_memory: set[int] = set()  # addresses of what was allocated during capture
+        self.own_memory: set[int] = set()  # These addresses were allocated during capture.
         self._streams: list[Stream] = []
         self._pool: tuple[int, int] | None = None
         self._next = 0
@@ -94,7 +94,7 @@ class NPUGraph:
         self.advance()
 
     def advance(self) -> None:
-        """Run on, to the end or to an external event that is not yet set."""
+        """Continue the replay to its end, or to an external event that is not yet set."""
         self._replay_stream.replay = None
         with self._replay_stream, torch.inference_mode():
             for index in range(self._next, len(self.steps)):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ascend_runtime import session
 from ascend_virtual import streams
-from ascend_virtual.faults import Fault, check_name, is_named, parse_fault
+from ascend_virtual.faults import InjectedFault, check_name, is_named, parse_fault
 from ascend_virtual.streams import Delay, Stream
 
 _TIMEOUT_SECONDS = 5.0
@@ -27,18 +27,19 @@ Damage = Callable[[Tensor], None]
 
 @dataclass
 class _Armed:
-    fault: Fault
+    fault: InjectedFault
     calls: int = 0
     partner_ran: bool = False
 
 
 armed: list[_Armed] = []
 _graph_captured = False
-_dice = random.SystemRandom()  # engines seed `random`, and a flaky fault must differ between starts
+# Engines seed `random`, and a flaky fault must differ between starts.
+_dice = random.SystemRandom()
 
 
 def arm(texts: Iterable[str], kernels: Iterable[str]) -> None:
-    """A fault on a name that has no kernel is refused: it would pass for a healthy device."""
+    """Arm the faults. One on an operator with no kernel is refused, because it would never fire."""
     armed[:] = [_Armed(parse_fault(text)) for text in texts]
     names = [form for name in kernels for form in (name, name.partition("::")[2])]
     for entry in armed:
@@ -93,7 +94,7 @@ def _fires(entry: _Armed) -> bool:
 
 
 def _rank() -> int:
-    """As the recorder counts: to torch, each data-parallel replica of a dense model is rank 0."""
+    """Return the rank as the recorder counts it. To torch, every replica of a dense model is rank 0."""
     if (running := session.current()) and running.worker_rank is not None:
         return running.worker_rank
     return torch.distributed.get_rank() if torch.distributed.is_initialized() else streams.current.device
@@ -112,6 +113,6 @@ def _distortion(size: float) -> Damage:
             columns = torch.arange(result.shape[-1] if result.dim() else 1, device="cpu")
             result.mul_(torch.exp(size * torch.cos(columns * 2.4)).squeeze())
         elif result.dtype != torch.bool:
-            result.sub_(1).clamp_(min=0)  # still a valid index
+            result.sub_(1).clamp_(min=0)  # The result is still a valid index.
 
     return distort

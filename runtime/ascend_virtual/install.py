@@ -14,17 +14,7 @@ import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from ascend_runtime import devices
-from ascend_virtual import (
-    aten,
-    collectives,
-    generators,
-    graphs,
-    injection,
-    npu,
-    pinned,
-    triton_kernels,
-    vendor,
-)
+from ascend_virtual import aten, collectives, generators, graphs, injection, memory, npu, vendor
 from ascend_virtual.chip import CHIP
 from ascend_virtual.modules import Contents, missing, provide, unavailable
 
@@ -88,12 +78,12 @@ def _route_accelerator_calls() -> None:
 
 
 def _forward(name: str) -> Any:
-    """A new function each time: Dynamo refuses one object under two of torch's names."""
+    """Return a new function each time, because Dynamo refuses one object under two of torch's names."""
     return lambda *args, **kwargs: getattr(npu, name)(*args, **kwargs)
 
 
 def _share_cores() -> None:
-    """Leave the server's front end a core. A kernel's threads spin while they wait for one that has none."""
+    """Leave a core to the server's front end. A kernel's threads spin while one of them has no core."""
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(max(1, (torch.get_num_threads() - 1) // CHIP.count))
 
@@ -101,7 +91,7 @@ def _share_cores() -> None:
 def install(torch_npu: ModuleType) -> None:
     _setup_privateuseone_for_python_backend("npu", npu)
     provide(_MODULES)
-    pinned.install()
+    memory.ignore_pinning()
     _share_cores()
     torch.Generator = generators.Generator  # type: ignore[misc]
     _route_accelerator_calls()
@@ -109,7 +99,7 @@ def install(torch_npu: ModuleType) -> None:
         warnings.simplefilter("ignore")  # torch warns of any kernel that replaces another
         kernels = aten.install(_libraries["aten"]) + collectives.install(_libraries["c10d"])
     faults = json.loads(os.environ.get("ASCEND_VIRTUAL_FAULTS", "[]"))
-    injection.arm(faults, kernels + vendor.operator_names() + triton_kernels.install())
+    injection.arm(faults, kernels + vendor.operator_names() + vendor.register_triton_kernels())
     vars(torch_npu).update(
         vendor.register("npu") | vendor.register("atb"),
         __path__=[],

@@ -26,11 +26,12 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class DeviceKernel:
     name: str
-    compute: Callable[..., Any]  # on CPU tensors
-    written: tuple[tuple[int, str], ...] = ()  # position and name of each argument that it writes to
-    check: Callable[[Args, Kwargs], None] | None = None  # raises for what the hardware refuses
+    compute: Callable[..., Any]  # It takes CPU tensors.
+    written: tuple[tuple[int, str], ...] = ()
+    """The position and name of each argument that the kernel writes to."""
+    check: Callable[[Args, Kwargs], None] | None = None  # It raises for a call that the hardware refuses.
     returns_nothing: bool = False
 
     @classmethod
@@ -39,7 +40,7 @@ class Kernel:
         schema: torch.FunctionSchema,
         compute: Callable[..., Any],
         check: Callable[[Args, Kwargs], None] | None = None,
-    ) -> "Kernel":
+    ) -> "DeviceKernel":
         written = tuple(
             (i, argument.name) for i, argument in enumerate(schema.arguments) if argument.is_write
         )
@@ -62,7 +63,7 @@ class Kernel:
                 stream.synchronize()
         for host in self._targets(host_args, host_kwargs):
             tensor = aliases.get(id(host), (host,))[0]
-            if tensor.shape != host.shape:  # an `out=` tensor was resized
+            if tensor.shape != host.shape:  # An `out=` tensor was resized.
                 rebind(tensor, host)
                 mark_captured(tensor)
         return _lift(result, aliases)
@@ -86,7 +87,7 @@ class Kernel:
         return list(tensors_in([args[i] if i < len(args) else kwargs.get(name) for i, name in self.written]))
 
     def _record(self, graph: NPUGraph, args: Args, kwargs: Kwargs) -> Any:
-        """Capture leaves all older memory as it is. Other kernels run once, to learn their shapes."""
+        """Add the kernel to the graph. It also runs now, for its shapes, unless it writes to older memory."""
         targets = self._targets(args, kwargs)
         if any(t.numel() and t.untyped_storage().data_ptr() not in graph.own_memory for t in targets):
             result = self._unchanged(targets)
@@ -110,7 +111,7 @@ class Kernel:
 
 
 def _into(run: Callable[[], Any], result: Any, outputs: list[tuple[int, Tensor]]) -> Callable[[], object]:
-    """The task that runs a kernel again and leaves its results where capture saw them."""
+    """Return a task that runs a kernel again and leaves its results where capture saw them."""
     if not outputs:
         return run
     if isinstance(result, Tensor):

@@ -1,9 +1,15 @@
-"""Device memory: each `npu` storage aliases a CPU storage, and is counted against the chip's total."""
+"""Device memory and pinned memory, which are both plain host memory here.
 
+Each `npu` storage aliases a CPU storage, and is counted against the chip's total.
+"""
+
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch.utils._device
 from torch import Tensor
 
 from ascend_runtime.devices import ND
@@ -18,6 +24,18 @@ _new_tensor = torch._C._acc.create_empty_tensor
 _new_storage = torch._C._construct_storage_from_data_pointer
 _empty = torch._C._VariableFunctions.empty
 
+_PINNING_FACTORIES = (
+    "empty",
+    "zeros",
+    "ones",
+    "full",
+    "tensor",
+    "arange",
+    "empty_like",
+    "zeros_like",
+    "empty_strided",
+)
+
 
 @dataclass
 class Usage:
@@ -28,8 +46,8 @@ class Usage:
 usage = Usage()
 
 
-class Block:
-    """What a device storage owns. It lives exactly as long as that storage."""
+class MemoryBlock:
+    """The host memory behind one device storage. The block lives exactly as long as that storage."""
 
     __slots__ = ("format", "host", "size")
 
@@ -40,11 +58,12 @@ class Block:
         usage.allocated += size
         usage.peak = max(usage.peak, usage.allocated)
 
-    def __del__(self, usage: Usage = usage) -> None:  # bound early: globals are gone at exit
+    # `usage` is bound as a default, because the module's globals are gone at exit.
+    def __del__(self, usage: Usage = usage) -> None:
         usage.allocated -= self.size
 
 
-def block_of(tensor: Tensor) -> Block:
+def block_of(tensor: Tensor) -> MemoryBlock:
     return tensor.untyped_storage().block  # type: ignore[attr-defined,no-any-return]
 
 
@@ -53,7 +72,7 @@ def is_on_device(tensor: Tensor) -> bool:
 
 
 def to_host(tensor: Tensor) -> Tensor:
-    """A CPU tensor on the same memory."""
+    """Return a CPU tensor on the same memory."""
     host = _empty(0, dtype=tensor.dtype, device="cpu").set_(
         block_of(tensor).host, tensor.storage_offset(), tensor.shape, tensor.stride()
     )
@@ -63,7 +82,7 @@ def to_host(tensor: Tensor) -> Tensor:
 
 
 def to_device(host: Tensor) -> Tensor:
-    """A device tensor that takes over the memory of `host`."""
+    """Return a device tensor that takes over the memory of `host`."""
     return rebind(_new_tensor((0,), host.dtype), host)
 
 
@@ -77,10 +96,27 @@ def rebind(tensor: Tensor, host: Tensor) -> Tensor:
             f"capacity; {_gib(usage.allocated)} already allocated)"
         )
     storage: Any = _new_storage(backing.data_ptr(), DEVICE, size)
-    storage.block = Block(backing, size)
+    storage.block = MemoryBlock(backing, size)
     _set_storage.redispatch(CPU_KEY, tensor, storage, host.storage_offset(), host.shape, host.stride())
     return tensor
 
 
 def _gib(size: int) -> str:
     return f"{size / 2**30:.2f} GiB"
+
+
+def ignore_pinning() -> None:
+    """Give plain host memory where pinned memory is asked for, which a Python backend cannot offer."""
+    # `with torch.device(...)` knows the factories by identity, from a list that it must make first.
+    torch.utils._device._device_constructors()
+    for name in _PINNING_FACTORIES:
+        setattr(torch, name, _unpinned(getattr(torch, name)))
+    torch.Tensor.pin_memory = lambda tensor, device=None: tensor.clone()  # type: ignore[method-assign,assignment]
+
+
+def _unpinned(factory: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(factory)
+    def make(*args: Any, pin_memory: bool = False, **kwargs: Any) -> Any:
+        return factory(*args, **kwargs)
+
+    return make

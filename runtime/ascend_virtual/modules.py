@@ -16,7 +16,7 @@ def missing(module: str, name: str) -> NoReturn:
 
 
 def unavailable(name: str, reason: str) -> Callable[..., NoReturn]:
-    """For a name that the engine imports, but must not call here."""
+    """Return a stand-in that raises, for a function that the engine imports but must not call here."""
 
     def refuse(*args: object, **kwargs: object) -> NoReturn:
         raise NotImplementedError(f"The virtual NPU cannot run {name}: {reason}")
@@ -24,7 +24,7 @@ def unavailable(name: str, reason: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class _StandInFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, modules: Mapping[str, Contents]) -> None:
         self._modules = modules
 
@@ -41,4 +41,4 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 def provide(modules: Mapping[str, Contents]) -> None:
     """Serve these modules, ahead of any file of the same name, when they are imported."""
-    sys.meta_path.insert(0, _Finder(modules))
+    sys.meta_path.insert(0, _StandInFinder(modules))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ascend_runtime.overloads import overload_named
 from ascend_virtual import injection, strictness
-from ascend_virtual.kernels import Kernel, mark_captured
+from ascend_virtual.kernels import DeviceKernel, mark_captured
 from ascend_virtual.memory import CPU_KEY, block_of, is_on_device, rebind, to_device, to_host
 from ascend_virtual.streams import current_stream
 
@@ -32,7 +32,7 @@ _VIEWS = (
 )
 _LAZY_ZEROS_FROM = 1 << 22
 
-_copy_on_device = Kernel("aten::copy_", Tensor.copy_, ((0, "self"),))
+_copy_on_device = DeviceKernel("aten::copy_", Tensor.copy_, ((0, "self"),))
 
 
 def empty(size: list[int], *, dtype: Any = None, memory_format: Any = None, **placement: Any) -> Tensor:
@@ -46,7 +46,7 @@ def _empty_strided(size: list[int], stride: list[int], *, dtype: Any = None, **p
 
 
 def _zeros(size: list[int], *, dtype: Any = None, **placement: Any) -> Tensor:
-    """A large cache costs neither time nor host memory until its pages are used."""
+    """Map large tensors lazily, so that a cache costs no time or host memory until its pages are used."""
     dtype = dtype or torch.get_default_dtype()
     length = math.prod(size) * dtype.itemsize
     if length < _LAZY_ZEROS_FROM or current_stream().capture is not None:

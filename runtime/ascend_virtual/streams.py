@@ -38,7 +38,7 @@ class Delay:
         return not self.error and time.monotonic() >= self.until
 
     def then(self, later: Delay) -> Delay:
-        """This work followed by `later`, which never starts if this does not end well."""
+        """Return this work followed by `later`, which never starts if this work hangs or fails."""
         if self.error or self.until == math.inf:
             return self
         return Delay(max(self.until, later.until), later.error)
@@ -64,7 +64,7 @@ class Stream:
     _ids = itertools.count()
     live: ClassVar[weakref.WeakSet[Stream]] = weakref.WeakSet()
 
-    held: ClassVar[set[Stream]] = set()  # a stall outlives the last reference to its stream
+    held: ClassVar[set[Stream]] = set()  # This keeps a stalled stream alive after its last use.
 
     def __init__(self, device: object = None, priority: int = 0) -> None:
         self.device = torch.device("npu", current.device)
@@ -73,9 +73,9 @@ class Stream:
         self.stream_id = self.npu_stream = next(self._ids)
         self.delay = NO_DELAY
         self.capture: NPUGraph | None = None
-        self.replay: NPUGraph | None = None  # one that has begun and not ended
-        self.drained = True  # the host has waited for all that was launched
-        self.racing = False  # stalls if anything is launched before the next wait
+        self.replay: NPUGraph | None = None  # This graph's replay has begun and not ended.
+        self.drained = True  # The host has waited for all that was launched.
+        self.racing = False  # The stream stalls if anything is launched before the next wait.
         self._outer: list[Stream] = []
         self.live.add(self)
 

@@ -1,4 +1,4 @@
-"""What the hardware refuses, refused here too and with its error codes."""
+"""Refuses the calls that the hardware refuses, with the hardware's error codes."""
 
 import torch
 

@@ -1,21 +1,30 @@
-"""The `npu::`, `atb::` and `_C_ascend::` operators: the real wheels' schemas on the portable kernels."""
+"""The device's kernels beyond aten: the vendor's operators and the engine's Triton kernels.
+
+The `npu::`, `atb::` and `_C_ascend::` operators have the real wheels' schemas, and run the portable kernels.
+Triton cannot compile for this device, so each Triton kernel runs as its plain-PyTorch twin.
+"""
 
 import functools
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ascend_runtime.devices import FRACTAL_NZ, ND
+from ascend_runtime.engine_hooks import Replacement
+from ascend_runtime.imports import when_imported
 from ascend_runtime.operators import PORTABLE
+from ascend_runtime.triton_twins import TWINS
 from ascend_virtual import storage_ops, strictness
+from ascend_virtual.chip import CHIP
 from ascend_virtual.faults import vendor_schemas
-from ascend_virtual.kernels import Kernel
+from ascend_virtual.kernels import DeviceKernel
 from ascend_virtual.memory import block_of
 from ascend_virtual.modules import unavailable
 
-_libraries: list[torch.library.Library] = []  # registrations end with their library
+_libraries: list[torch.library.Library] = []  # A registration lasts only as long as its library.
 
 
 def _with_format(tensor: Tensor, acl_format: int) -> Tensor:
@@ -64,11 +73,11 @@ def _define(library: torch.library.Library, text: str) -> None:
     schema = torch._C.parse_schema(text)
     name = f"{schema.name}.{schema.overload_name}".rstrip(".")
     compute = None if name in _STORAGE else PORTABLE.get(name) or _OWN_KERNELS.get(name)
-    if name == "npu::empty_with_format":  # no tensor argument selects a backend
+    if name == "npu::empty_with_format":  # It has no tensor argument that would select a backend.
         library.impl(name, _empty_with_format, "CompositeExplicitAutograd")
     elif compute is not None:
         check = functools.partial(strictness.check_vendor_call, schema.name)
-        library.impl(name, Kernel.of(schema, compute, check), "PrivateUse1")
+        library.impl(name, DeviceKernel.of(schema, compute, check), "PrivateUse1")
         library.impl(name, compute if schema.returns else lambda *args, **kwargs: None, "Meta")
     else:
         library.impl(
@@ -91,3 +100,17 @@ def register(namespace: str) -> dict[str, Any]:
             _define(library, text)
     bare = (name.partition("::")[2] for name in operator_names(f"{namespace}::"))
     return {name: getattr(getattr(torch.ops, namespace), name) for name in bare}
+
+
+def register_triton_kernels() -> list[str]:
+    """Replace the engine's Triton kernels, and return their names. Triton has no compiler for 310P."""
+    if CHIP.family == "_310P":
+        return []
+    for name, twin in TWINS.items():
+        for module in twin.modules:
+            when_imported(module, functools.partial(_attach_twin, name, twin))
+    return list(TWINS)
+
+
+def _attach_twin(name: str, twin: Replacement, module: ModuleType) -> None:
+    twin.attach(DeviceKernel(name, twin.function))

@@ -2,12 +2,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ascend_virtual.faults import KINDS, Fault, parse_fault
+from ascend_virtual.faults import KINDS, InjectedFault, parse_fault
 
 
 def test_every_key():
     text = "HANG=aten::mm, after=3,chance=0.5,with=npu::npu_swiglu,graph=1,env=X,rank=1,seconds=2,size=0.1"
-    assert parse_fault(text) == Fault("hang", "aten::mm", 3, 0.5, "npu::npu_swiglu", True, "X", 1, 2, 0.1)
+    assert parse_fault(text) == InjectedFault(
+        "hang", "aten::mm", 3, 0.5, "npu::npu_swiglu", True, "X", 1, 2, 0.1
+    )
 
 
 @pytest.mark.parametrize(
