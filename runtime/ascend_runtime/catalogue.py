@@ -1,4 +1,4 @@
-"""The operators that have a `torch` tier, and what a plan needs to know of each. Needs no torch."""
+"""The operators that have a `torch` tier, and what a plan needs to know of each. It needs no torch."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -25,10 +25,10 @@ class Place(Enum):
 @dataclass(frozen=True)
 class Operator:
     name: str
-    """As the dispatcher knows it, with no overload."""
+    """The operator's name in the dispatcher, without an overload."""
     summary: str
     families: frozenset[str] = ALL_FAMILIES
-    """The families on which the engine calls it."""
+    """The chip families on which the engine calls the operator."""
     place: Place = Place.MODEL
     uncapturable_on: frozenset[str] = _NONE
     """The families on which its `torch` tier reads lengths on the host, so that no graph may hold it."""
@@ -76,7 +76,7 @@ _OPERATORS = (
     Operator(
         "atb::_npu_paged_attention_splitfuse_v2", "chunked attention, compressed mask", _310P, Place.ATTENTION
     ),
-    # Their lengths are host lists, and a full graph re-issues the `out` overload before each replay.
+    # These take their lengths as host lists. A full graph re-issues their `out` overload before each replay.
     Operator(
         "npu::npu_fused_infer_attention_score",
         "fused attention",

@@ -7,7 +7,7 @@ from ascend_runtime.imports import when_imported
 
 
 def install() -> None:
-    # Either may be imported first, and then imports the other.
+    # Either of these modules may be imported first, and then imports the other.
     when_imported("torch", _apply)
     when_imported("torch_npu", _apply)
 
@@ -18,6 +18,6 @@ def _apply(_module: ModuleType) -> None:
 
     if (running := session.current()) is None:
         return
-    rank = os.environ.get("RANK", "")  # torchrun and its like set it.
+    rank = os.environ.get("RANK", "")  # Launchers such as torchrun set RANK.
     running.command_rank = int(rank) if rank.isdecimal() else 0
     board.of(running).apply()

@@ -1,4 +1,4 @@
-"""Scores given tokens with `transformers` in float32 on the CPU. Its arguments: REQUEST and ANSWER files.
+"""Scores given tokens with `transformers` in float32 on the CPU. It takes a REQUEST and an ANSWER file.
 
 It shares no kernel with the engine. A second pass rounds every module's output to the engine's 16-bit type,
 which shows how far a right answer in that type may lie from the first.
@@ -42,7 +42,7 @@ def _located(model: str, revision: str | None, modelscope: bool) -> str:
 
 
 def _override(config: Any, overrides: Mapping[str, Any]) -> None:
-    """As vLLM's --hf-overrides does."""
+    """Apply overrides to the model's configuration, as vLLM's --hf-overrides does."""
     for key, value in overrides.items():
         if isinstance(value, dict) and isinstance(getattr(config, key, None), transformers.PretrainedConfig):
             _override(getattr(config, key), value)

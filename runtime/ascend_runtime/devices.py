@@ -15,7 +15,7 @@ _DISPATCH_KEYS = {"npu": "PrivateUse1", "cuda": "CUDA", "cpu": "CPU"}
 
 @dataclass(frozen=True)
 class Device:
-    """`cpu` is never found, but can be asked for: the switchboard then runs where there is no accelerator."""
+    """A type of torch device. `find_device` never gives `cpu`, but a caller with no accelerator may."""
 
     type: str
 
@@ -36,7 +36,7 @@ class Device:
         return getattr(self.module, f"{self.type.upper()}Graph", None)
 
     def stream_reader(self) -> Callable[[], int]:
-        """A function that gives the current stream's id, if it can without building a Stream."""
+        """Return a function that gives the current stream's id, where possible without building a Stream."""
         if not self.is_asynchronous:
             return int
         native = getattr(sys.modules.get("torch_npu"), "_C", None) if self.type == "npu" else torch._C
@@ -52,10 +52,10 @@ def is_nz(tensor: torch.Tensor) -> bool:
 
 
 def find_device() -> Device | None:
-    """Initialises nothing: the process may yet fork, or choose its cards."""
+    """Find the accelerator without initialising it, because the process may yet fork or choose its cards."""
     if torch._C._get_privateuse1_backend_name() == "npu" and hasattr(torch, "npu"):
         return Device("npu")
-    # torch_npu may still be to come, and beside a CUDA build of torch at that.
+    # A CUDA build alone does not mean a CUDA device: torch_npu may yet be imported beside it.
     if torch.backends.cuda.is_built() and torch.cuda._device_count_nvml() > 0:
         return Device("cuda")
     return None

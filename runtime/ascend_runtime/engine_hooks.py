@@ -10,7 +10,7 @@ _ENGINE_PACKAGES = ("vllm", "vllm_ascend")
 
 
 class Kernel:
-    """Takes Triton's `kernel[grid](...)` to `function(grid, ...)`."""
+    """Stands in for a Triton kernel, and turns `kernel[grid](...)` into `function(grid, ...)`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -33,11 +33,11 @@ class Replacement:
     def attach(self, function: Callable[..., Any] | None = None) -> list[str]:
         """Rebind the original, and its `from ... import` copies, in the modules that are already imported.
 
-        `function` stands in for ours, to count its calls for instance. Returns the modules changed.
+        If `function` is given, it is bound in place of `self.function`. Returns the modules changed.
         """
         function = function or self.function
         stand_in = Kernel(function) if self.is_kernel else function
-        # `vars`, not `getattr`: vLLM has modules that import on any attribute access.
+        # This uses `vars` and not `getattr`, because vLLM has modules that import on any attribute access.
         loaded = {
             name: vars(module)
             for name, module in list(sys.modules.items())

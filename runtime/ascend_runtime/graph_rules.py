@@ -43,12 +43,12 @@ SPLITTABLE = frozenset(
 class GraphFit:
     mode: GraphMode
     split: frozenset[str] = frozenset()
-    # The operators for whose sake the mode was lowered.
+    # The mode was lowered because of these operators.
     lowered_by: tuple[str, ...] = ()
 
 
 def fit_graph_mode(requested: GraphMode, uncapturable: Mapping[str, Place], can_split: bool) -> GraphFit:
-    """The nearest mode to the one requested in which none of these operators is captured."""
+    """Return the mode nearest to the requested one in which none of these operators is captured."""
     if requested is GraphMode.NONE:
         return GraphFit(requested)
 

@@ -26,7 +26,7 @@ class GraphWatch:
             graph.capture_begin = self._opening(begin, self._capture_began)
             graph.capture_end = self._closing(end, self._capture_ended)
             graph.replay = self._replaying(replay)
-        # Between these two, a call changes the arguments of a captured one, and nothing is launched.
+        # During a task update, a call only changes the arguments of a captured call, and launches nothing.
         if hasattr(device.module, "graph_task_update_begin") and recorder:
             module = device.module
             module.graph_task_update_begin = self._opening(module.graph_task_update_begin)

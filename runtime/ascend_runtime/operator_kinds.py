@@ -23,10 +23,10 @@ _PLUMBING = re.compile(
 
 
 def is_collective(operator: str) -> bool:
-    """It waits for other ranks, so a rank that is stuck in it may be innocent."""
+    """Whether the operator waits for other ranks. A rank that is stuck in one may not be at fault."""
     return _COLLECTIVE.match(operator) is not None
 
 
 def is_plumbing(operator: str) -> bool:
-    """It allocates, copies, views or changes the storage format. It is never switched or recorded."""
+    """Whether the operator only allocates, copies, views or reformats. Those are not switched or recorded."""
     return _PLUMBING.fullmatch(operator) is not None

@@ -1,4 +1,4 @@
-"""The operator plan: what to switch and what to record. One variable carries it to every process."""
+"""The operator plan: what to switch and what to record. An environment variable takes it to each process."""
 
 import hashlib
 import json
@@ -25,7 +25,7 @@ class RecordLevel(str, Enum):
 
 
 class PlanError(ValueError):
-    """The variable holds something that is no plan."""
+    """The environment variable does not hold a valid plan."""
 
 
 def is_pattern(name: str) -> bool:
@@ -34,11 +34,11 @@ def is_pattern(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Plan:
-    # By name or glob. A name wins over a glob, and a later glob over an earlier one.
+    # Each key is an operator's name or a glob. A name wins over a glob, and a later glob over an earlier one.
     operators: Mapping[str, Tier] = field(default_factory=dict)
-    # These keep their tier, with the device synchronised before and after each call.
+    # These operators keep their tier, with the device synchronised before and after each call.
     synchronised: frozenset[str] = frozenset()
-    # Piecewise graphs are cut at these, because what they are switched to cannot be captured.
+    # Piecewise graphs are cut at these operators, because their fallbacks cannot be captured.
     split: frozenset[str] = frozenset()
     record: RecordLevel = RecordLevel.OFF
 
@@ -60,7 +60,7 @@ class Plan:
 
     @property
     def digest(self) -> str:
-        """Equal for equal plans. Every rank reports it back."""
+        """A hash that is equal for equal plans. Every rank reports it back."""
         return hashlib.sha256(self.to_json().encode()).hexdigest()[:12]
 
     def to_json(self) -> str:

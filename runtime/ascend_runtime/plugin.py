@@ -13,7 +13,7 @@ def register() -> None:
     """Apply the plan in ASCEND_CLI_PLAN. Without one, do nothing."""
     if (running := session.current()) is None:
         return
-    # First, since under the start-up hook importing torch imports the switchboard.
+    # torch is imported first, because under the start-up hook that import loads the switchboard.
     importlib.import_module("torch")
     from ascend_runtime import vllm_worker
     from ascend_runtime.switchboard import board
@@ -26,7 +26,7 @@ def register() -> None:
 
 
 def _key_compile_cache(running: session.Session, envs: ModuleType) -> None:
-    """vLLM keys its compile cache by the variables in this table, and knows nothing of ours."""
+    """Add the plan to the environment variables by which vLLM keys its compile cache."""
     compiled = plan.Plan(running.plan.fallbacks, split=running.plan.split)
     with running.optional("key vLLM's compile cache by the plan; set VLLM_DISABLE_COMPILE_CACHE=1"):
         envs.environment_variables[plan.VARIABLE] = lambda: compiled.digest

@@ -12,7 +12,7 @@ _BOOT = Path(__file__).with_name("boot")
 def command_environment(
     applied: plan.Plan, report_folder: Path, environment: Mapping[str, str] = os.environ
 ) -> dict[str, str]:
-    """`environment`, changed so that each Python process of a command applies the plan on importing torch.
+    """Return `environment`, changed so that each Python process applies the plan when it imports torch.
 
     The hook loads `ascend_runtime` by its location, so the command's interpreter need not have it.
     """

@@ -18,7 +18,7 @@ _STAGES = {
 
 
 def attach(board: Board, worker_base: ModuleType) -> None:
-    """Plugins load inside `init_worker`, too late to wrap it, but before any worker is constructed."""
+    """Wrap the workers' constructor. Plugins load inside `init_worker`, which is too late to wrap that."""
     with board.session.optional("follow vLLM's workers"):
         construct = worker_base.WorkerBase.__init__
 
@@ -73,7 +73,7 @@ def _staged(board: Board, worker: Any, method: Callable[..., Any], stage: str) -
 
 
 def _reported(session: Session, method: Callable[..., Any]) -> Callable[..., Any]:
-    """A worker that raises may be killed before the next report is due."""
+    """Send a report as soon as the method raises, since the worker may be killed before the next is due."""
 
     @functools.wraps(method)
     def reported(*args: Any, **kwargs: Any) -> Any:
@@ -101,7 +101,7 @@ def _counted(session: Session, execute_model: Callable[..., Any]) -> Callable[..
 
 
 def graph_mode_in_effect(runner: Any, graphs_captured: int) -> GraphMode:
-    """The V1 runner keeps it in its dispatcher, and the V2 runner in its graph manager."""
+    """Read the graph mode from the V1 runner's dispatcher, or from the V2 runner's graph manager."""
     for holder in ("cudagraph_dispatcher", "cudagraph_manager"):
         if (mode := getattr(getattr(runner, holder, None), "cudagraph_mode", None)) is not None:
             return GraphMode[mode.name]

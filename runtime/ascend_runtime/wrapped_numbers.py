@@ -24,7 +24,7 @@ def _trampoline() -> tuple[torch.library.Library, Callable[[], None]]:
 
 
 class TakingNumbers:
-    """`boxed(keys, *args, **kwargs)`, made to accept such numbers."""
+    """Wraps `boxed(keys, *args, **kwargs)` so that it accepts a number where the schema says Tensor."""
 
     def __init__(self, schema: torch.FunctionSchema, boxed: Callable[..., Any]) -> None:
         self._schema = schema

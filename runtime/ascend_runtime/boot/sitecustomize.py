@@ -17,13 +17,13 @@ def _run(spec: "importlib.machinery.ModuleSpec | None") -> None:
 
 try:
     if os.environ.get("ASCEND_CLI_PLAN"):
-        # By location: the folder above the package may be a site-packages full of things that would shadow.
+        # Load the package by its location. Its parent on the path could shadow the program's own packages.
         if "ascend_runtime" not in sys.modules:
             _run(importlib.util.spec_from_file_location("ascend_runtime", _HERE.parent / "__init__.py"))
         from ascend_runtime.command_hook import install
 
         install()
 finally:
-    # Python imports only the first sitecustomize on the path, so the one that we hide is ours to run.
+    # Python imports only the first sitecustomize on the path, so run the one that this file hides.
     _others = [entry for entry in sys.path if Path(entry).resolve() != _HERE]
     _run(importlib.machinery.PathFinder.find_spec("sitecustomize", _others))

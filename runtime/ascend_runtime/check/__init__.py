@@ -1,1 +1,1 @@
-"""The child process of `ascend ops --check`. `steps` is what it tells its parent, and needs no torch."""
+"""The child process of `ascend ops --check`. `steps` defines its output, and needs no torch."""

@@ -1,4 +1,4 @@
-"""`python -m ascend_runtime.check FAMILY OPERATOR=TIER...`. It stops at the first failure of the device."""
+"""Checks operators until the device fails: `python -m ascend_runtime.check FAMILY OPERATOR=TIER...`."""
 
 import contextlib
 import functools
@@ -57,7 +57,7 @@ def _finish(device: Device) -> None:
 
 
 def distance(actual: list[Tensor], expected: list[Tensor], tolerance: float) -> float:
-    """The largest difference, as a share of what `tolerance` allows, absolute plus relative."""
+    """Return the largest difference, as a share of what `tolerance` allows, absolute plus relative."""
     if [tensor.shape for tensor in actual] != [tensor.shape for tensor in expected]:
         return math.inf
     worst = 0.0
@@ -75,7 +75,7 @@ def distance(actual: list[Tensor], expected: list[Tensor], tolerance: float) -> 
 
 
 def _check_noise(step: Step, function: Callable[..., Any], device: Device) -> Step:
-    """On a side stream, as the sampler draws it."""
+    """Check the random noise, drawn on a side stream as the sampler draws it."""
     noise = torch.empty(4, _DRAWS // 4, device=device.type)
     side = device.module.Stream()
     with device.module.stream(side):
@@ -127,13 +127,13 @@ def main(family: str, *steps: str) -> None:
         importlib.import_module("torch_npu")
     if (device := find_device()) is None:
         sys.exit("This interpreter's torch has neither an npu nor a cuda device.")
-    # CANN looks for vllm-ascend's operators as it starts. So they get a process that loads them first.
+    # CANN looks for vllm-ascend's operators as it starts. So a process that checks them loads them first.
     if steps[0].startswith("_C_ascend"):
         _load("_C_ascend")
     else:
         steps = tuple(itertools.takewhile(lambda step: not step.startswith("_C_ascend"), steps))
     device.module.set_device(0)
-    if device.type == "npu":  # As vllm-ascend's worker sets them.
+    if device.type == "npu":  # vllm-ascend's worker sets the same options.
         device.module.set_compile_mode(jit_compile=False)
         device.module.config.allow_internal_format = True
     vendor: dict[str, list[Tensor]] = {}

@@ -10,7 +10,7 @@ _MARK = "ASCEND_CLI_CHECK "
 
 
 class Result(str, Enum):
-    """Worst first."""
+    """The result of one step. The members are ordered from the worst to the best."""
 
     HANG = "hang"
     CRASH = "crash"  # The device failed, or the process died.
@@ -28,7 +28,7 @@ class Result(str, Enum):
 class Step:
     operator: str
     tier: Tier
-    # None while it runs.
+    # The result is None while the step runs.
     result: Result | None = None
     detail: str = ""
     # The largest differences from the fp32 reference and the vendor's kernel, as shares of the tolerance.

@@ -1,4 +1,4 @@
-"""An argument that a portable operator does not implement raises: it is never ignored."""
+"""Checks of arguments. A portable operator raises for one that it does not implement, and ignores none."""
 
 from collections.abc import Collection, Mapping
 
@@ -32,7 +32,7 @@ def require_one_of(operator: str, name: str, value: object, implemented: Collect
 
 
 def require_defaults(operator: str, arguments: Mapping[str, object], defaults: Mapping[str, object]) -> None:
-    """For the long tail of a schema. An argument that `defaults` does not list defaults to None."""
+    """Raise unless each argument has its default value, which is None if `defaults` does not list it."""
     for name, value in arguments.items():
         if name in defaults:
             require_one_of(operator, name, value, (defaults[name], None))

@@ -11,12 +11,12 @@ from ascend_runtime.operators.kv_cache import PagedCache
 
 
 def _window(mask: Tensor, rows: slice, width: int) -> Tensor:
-    """Part of an additive mask that is `[rows, columns]`, or NZ: `[1, columns / 16, rows, 16]`."""
+    """Return part of an additive mask that is `[rows, columns]`, or NZ: `[1, columns / 16, rows, 16]`."""
     if mask.dim() == 4:
         part = mask[0, : -(-width // mask.shape[3]), rows].transpose(0, 1).flatten(1)[:, :width]
     else:
         part = mask[rows, :width]
-    # A batch padded for a graph can outgrow the mask. Only padding lies out there.
+    # A batch padded for a graph can outgrow the mask. Only padding lies beyond the mask.
     missing = (0, width - part.shape[1], 0, rows.stop - rows.start - part.shape[0])
     return pad(part.float(), missing, value=HIDDEN) if any(missing) else part
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from ascend_runtime.operators.capture import readable
 from ascend_runtime.operators.kv_cache import PagedCache
 
-# Finite, so that a row with nothing to see does not give NaN.
+# The score of a masked key is finite, so that a row with every key masked does not give NaN.
 HIDDEN = -1e30
 
 
@@ -21,9 +21,9 @@ class Run:
     first_token: int
     query_count: int
     width: int
-    """The keys read for each sequence."""
+    """The number of keys that are read for each sequence."""
     key_counts: Tensor | int
-    """How many of those are real: one count for all, or `[size, 1, 1]`."""
+    """How many of the keys read are not padding: one count for all, or `[size, 1, 1]`."""
     device: torch.device
 
     @property
@@ -50,7 +50,7 @@ def causal_mask(run: Run, queries: slice) -> Tensor | None:
 
 
 def _budget(device: torch.device) -> int:
-    """The most elements in one temporary: a CPU is quickest within its cache, a device with few launches."""
+    """Return the most elements in one temporary. A CPU gains from its cache, a device from few launches."""
     return 1 << (20 if device.type == "cpu" else 26)
 
 
@@ -69,7 +69,7 @@ def _runs(query_counts: Sequence[int], widths: Sequence[int], most_slots: int) -
 
 @dataclass(frozen=True)
 class Attention:
-    """One call. Sequences lie end to end in `query` and `out`, which are `[tokens, heads, head]`.
+    """One attention call. Sequences lie end to end in `query` and `out`, which are `[tokens, heads, head]`.
 
     Rows after the last sequence, and those of a sequence with no keys, become zero.
     """

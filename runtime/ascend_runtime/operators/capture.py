@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def readable(tensor: Tensor) -> bool:
-    """False while the tensor's device captures a graph, where a read is refused and would be frozen."""
+    """Whether the host may read the tensor. During graph capture it may not: no replay would read again."""
     if tensor.is_cpu:
         return True
     device_module = getattr(torch, tensor.device.type, None)

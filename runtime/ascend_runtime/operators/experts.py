@@ -17,7 +17,7 @@ from ascend_runtime.operators.capture import readable
 from ascend_runtime.operators.quantisation import FLOATS, dequantise, int8_product, quantise_rows
 
 _MOST_GATHERED = 1 << 27
-"""Elements of weights copied at a time inside a graph."""
+"""The most elements of the weights that are copied at a time inside a graph."""
 
 
 class _Groups:
@@ -43,7 +43,7 @@ class _Groups:
         return torch.matmul(x.float(), weight.float()) if x.is_cpu else torch.matmul(x, weight).float()
 
     def product(self, x: Tensor, weight: Tensor) -> Tensor:
-        """`[rows, in]` by `[experts, in, out]`: int32 for int8 operands, else float32."""
+        """Multiply `[rows, in]` by `[experts, in, out]`, in int32 for int8 operands and else in float32."""
         if weight.dim() != 3 or len(weight) != len(self._ends):
             raise ValueError(f"Got {len(self._ends)} groups for weights of shape {tuple(weight.shape)}.")
         dtype = torch.float32 if x.is_floating_point() else torch.int32
@@ -52,7 +52,8 @@ class _Groups:
             for expert, (start, end) in enumerate(pairwise([0, *self._ends.tolist()])):
                 if end > start:
                     out[start:end] = self._times(x[start:end], weight[expert])
-        # A graph cannot size a product by the routing. It pays with the smaller of two wastes.
+        # A graph cannot size a product by the routing. So copy an expert's weights for each row, or else
+        # multiply every row by every expert, whichever wastes less.
         elif len(x) < len(weight):
             step = max(1, _MOST_GATHERED // weight[0].numel())
             for rows in (slice(start, start + step) for start in range(0, len(x), step)):

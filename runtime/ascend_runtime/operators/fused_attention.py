@@ -137,7 +137,7 @@ def fused_attention(
 
 
 def _out_overload(attention: Callable[..., Result]) -> Callable[..., Result]:
-    """The form that full graphs use. The workspace is scratch memory, with no bearing on the result."""
+    """Make the `out` overload, which full graphs use. Its workspace has no bearing on the result."""
 
     def into(
         query: Tensor,

@@ -56,7 +56,7 @@ def _run(name: str, arguments: Arguments, ready: Arguments, written: Sequence[st
     result = PORTABLE[name](**host)
     for key in written:
         target, source = arguments[key], host[key]
-        if not isinstance(target, Tensor):  # fused attention's pair of outputs
+        if not isinstance(target, Tensor):  # Fused attention has a pair of outputs.
             target[0].copy_(source[0])
             return tuple(target)
         target.copy_(source)
@@ -80,7 +80,7 @@ def _writer(name: str, slots_name: str, layout: Callable[[Arguments], PagedCache
 def _fetched(
     arguments: Arguments, caches: Sequence[str], table_name: str, lengths: Any, size: int
 ) -> Arguments:
-    """The blocks that hold the first `lengths` tokens of each sequence, and a table that points into them."""
+    """Fetch the blocks that hold each sequence's first `lengths` tokens, with a table that points to them."""
     table = arguments[table_name].cpu()
     lengths = torch.as_tensor(lengths, device="cpu")[: len(table)]
     table = table[: len(lengths)]

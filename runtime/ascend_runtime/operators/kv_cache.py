@@ -28,7 +28,7 @@ class PagedCache:
         return blocks.transpose(1, 2) if self.nz else blocks
 
     def read(self, block_table: Tensor, length: int, heads: int, dtype: torch.dtype) -> Tensor:
-        """A copy of the first `length` slots of each sequence: `[sequences, heads, length, head]`."""
+        """Return a copy of the first `length` slots of each sequence: `[sequences, heads, length, head]`."""
         table, slots = block_table[:, : -(-length // self.block_size)], min(length, self.block_size)
         # Whole blocks are the quickest to gather. Unused entries of a table may be -1.
         blocks = self._by_slot(self.storage.index_select(0, table.flatten().clamp(min=0)))[:, :slots]

@@ -21,14 +21,14 @@ def _to_int8(x: Tensor) -> Tensor:
 
 
 def quantise_rows(x: Tensor) -> tuple[Tensor, Tensor]:
-    """int8 values, and one float32 scale a row."""
+    """Return int8 values, and one float32 scale for each row."""
     x = x.float()
     scale = x.abs().amax(-1, keepdim=True) / 127
     return _to_int8(x / scale.masked_fill(scale == 0, 1)), scale.squeeze(-1)
 
 
 def int8_product(operator: str, x: Tensor, weight: Tensor) -> Tensor:
-    """Exact, in int32. Devices have no plain integer matmul, so it is summed from float32 pieces."""
+    """Return the exact int32 product. Devices have no integer matmul, so float32 pieces are summed."""
     require_one_of(operator, "the operands' dtypes", (x.dtype, weight.dtype), ((torch.int8, torch.int8),))
     pieces = zip(x.split(_EXACT_TERMS, -1), weight.split(_EXACT_TERMS, -2), strict=True)
     first, *rest = (torch.matmul(left.float(), right.float()).to(torch.int32) for left, right in pieces)
@@ -97,7 +97,7 @@ def quant_matmul(
     dtype = dtype_of(name, "output_dtype", output_dtype, torch.int8, (*FLOATS, torch.int8, torch.int32))
     product = int8_product(name, x1, x2)
     if dtype == torch.int32:
-        # The raw sum: the engine passes the scale on to `npu_dequant_swiglu_quant`.
+        # Return the unscaled sum, because the engine passes the scale on to `npu_dequant_swiglu_quant`.
         require_unset(f"{name} into int32", pertoken_scale=pertoken_scale)
         require_one_of(
             f"{name} into int32", "the bias's dtype", (product if bias is None else bias).dtype, (dtype,)

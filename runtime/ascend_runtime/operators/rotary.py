@@ -49,7 +49,7 @@ def rotary_mul(
 def apply_rotary_pos_emb(
     query: Tensor, key: Tensor, cos: Tensor, sin: Tensor, layout: str = "BSND", rotary_mode: str = "half"
 ) -> tuple[Tensor, Tensor]:
-    """In place, although the vendor's schema does not say so."""
+    """Rotate the queries and keys in place, although the vendor's schema does not say so."""
     # In every layout the angles have size 1 where the heads are, so broadcasting serves them all.
     require_one_of("npu_apply_rotary_pos_emb", "layout", layout, ("BSND", "BSH", "SBND", "BNSD", "TND"))
     require_one_of("npu_apply_rotary_pos_emb", "rotary_mode", rotary_mode, _MODES)

@@ -95,7 +95,7 @@ def custom_gating_top_k(
 
 
 def _sorted_order(experts: Tensor) -> tuple[Tensor, Tensor]:
-    """The stable order of the flattened ids, and its inverse. An NPU sorts integers on its slow CPU."""
+    """Return the stable order of the flattened ids, and its inverse. An NPU sorts integers slowly."""
     order = experts.flatten().float().sort(stable=True).indices
     places = torch.arange(len(order), device=order.device)
     return order, torch.empty_like(order).scatter_(0, order, places)

@@ -15,7 +15,7 @@ _MOST_ITEMS = 8
 
 
 def signature(value: Any) -> Any:
-    """Equal for values that `encode` writes alike, and much quicker."""
+    """Return a key that is equal for values that `encode` writes alike. It is much quicker than `encode`."""
     if type(value) in _PLAIN or isinstance(value, _NAMED):
         return value
     if isinstance(value, torch.Tensor):
@@ -26,7 +26,7 @@ def signature(value: Any) -> Any:
 
 
 def encode(operator: str, overload: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bytes:
-    """At most CALL_BYTES of JSON. Long lists are cut first, and then the arguments are dropped."""
+    """Return the call as at most CALL_BYTES of JSON. Long lists are cut first, and then the arguments."""
     for most in (None, _MOST_ITEMS, 1):
         named = {name: _describe(value, most) for name, value in kwargs.items()}
         call = [operator, overload, [_describe(value, most) for value in args], named]

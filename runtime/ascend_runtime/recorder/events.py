@@ -14,7 +14,7 @@ _EMPTY = bytes(ring.SLOT_BYTES)
 
 
 class EventPool:
-    """`ring.POOL` events and no more, since 310P runs out of them.
+    """A pool of only `ring.POOL` events, because 310P runs out of events.
 
     With none free, a call goes without, and shares the next event on its stream. Waiting for one instead
     would deadlock a full graph, whose replay waits for updates that the host has yet to issue.
@@ -23,7 +23,7 @@ class EventPool:
     def __init__(self, device: Device, memory: mmap.mmap) -> None:
         self._module = device.module
         self._memory = memory
-        # Held while events are touched. Even a query from another thread can invalidate a capture.
+        # This lock guards every use of an event. Even a query from another thread can invalidate a capture.
         self._lock = threading.Lock()
         self._paused = False
         self._index: int | None = None

@@ -2,7 +2,7 @@
 
     header | POOL slots: copies of the calls that the device has not finished | SLOTS slots: the last calls
 
-The copies are there because the host can run more than a whole ring ahead of a stalled device.
+The pool holds copies because the host can run more than a whole ring ahead of a stalled device.
 """
 
 import json
@@ -19,9 +19,9 @@ POOL = 32
 SLOT_BYTES = 1024
 CALL_BYTES = 984
 
-# magic, time at which the device's events were last polled
+# The header holds the magic, and the time at which the device's events were last polled.
 HEADER = struct.Struct("<8sd")
-# flags, sequence number (from 1), time, stream, `Entry.covers_after`, the call as JSON
+# A slot holds flags, a sequence number (from 1), the time, the stream, `covers_after` and the call as JSON.
 SLOT = struct.Struct(f"<B7xQdqQ{CALL_BYTES}s")
 POOL_START = SLOT_BYTES
 RING_START = POOL_START + POOL * SLOT_BYTES
@@ -79,24 +79,24 @@ class Entry:
 
 @dataclass(frozen=True)
 class Recording:
-    # Oldest first.
+    # The last calls are listed with the oldest first.
     entries: tuple[Entry, ...] = ()
-    # Launched, and not yet finished by the device. Always empty at level `host`.
+    # These calls were launched, and the device has not finished them. At level `host` there are none.
     unfinished: tuple[Entry, ...] = ()
-    # 0 at level `host`.
+    # The device's events were last polled at this time. At level `host` it is 0.
     polled_at: float = 0.0
 
 
 def create(path: Path) -> mmap.mmap:
     with path.open("w+b") as file:
-        # Real bytes, not a hole: on a full disk, a write to a mapped hole would kill the engine with SIGBUS.
+        # Write real bytes. On a full disk, a write to a mapped hole would kill the engine with SIGBUS.
         file.write(HEADER.pack(MAGIC, 0.0).ljust(FILE_BYTES, b"\0"))
         file.flush()
         return mmap.mmap(file.fileno(), FILE_BYTES)
 
 
 def excerpt(data: bytes, last: int) -> bytes:
-    """A small ring that holds all the unfinished calls and the last few others."""
+    """Return a small ring that holds all the unfinished calls and the last few others."""
     slots = [data[start : start + SLOT_BYTES] for start in range(RING_START, len(data), SLOT_BYTES)]
     slots.sort(key=lambda slot: SLOT.unpack(slot)[1])
     return data[:RING_START] + b"".join(slots[-last:])

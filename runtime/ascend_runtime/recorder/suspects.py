@@ -20,9 +20,9 @@ _RECENT = 8
 class State(str, Enum):
     STALLED = "stalled"  # The device has not finished a call, or the host has not come back from one.
     RAISED = "raised"  # The last call ended in an exception.
-    ABSENT = "absent"  # It has nothing to do, while others wait for it in a collective.
-    WAITING = "waiting"  # In a collective, so probably for another rank.
-    UNKNOWN = "unknown"  # Recorded at level `host`, and not inside any call.
+    ABSENT = "absent"  # The rank has nothing to do, while others wait for it in a collective.
+    WAITING = "waiting"  # The rank is in a collective, so it probably waits for another rank.
+    UNKNOWN = "unknown"  # The rank was recorded at level `host`, and is not inside any call.
     IDLE = "idle"  # The device has finished everything.
 
 
@@ -30,7 +30,7 @@ class State(str, Enum):
 class RankState:
     report: Report
     state: State
-    # Likeliest first. A graph's replay stands for the operators in the graph.
+    # The likeliest operator comes first. A graph's replay stands for the operators in the graph.
     operators: tuple[str, ...] = ()
     # The call that the state is about.
     entry: Entry | None = None
@@ -45,13 +45,13 @@ class RankState:
 
 
 def rank_states(folder: Path) -> list[RankState]:
-    """Each recording process's state, the likeliest culprit first. For an engine that is stuck or dead."""
+    """Return the state of each recording process of a stuck or dead engine, the likeliest culprit first."""
     recorded = ((report, read_recording(folder, report)) for report in read_reports(folder))
     return judge((report, recording) for report, recording in recorded if recording and recording.entries)
 
 
 def suspects(states: Iterable[RankState]) -> list[str]:
-    """Operator names, likeliest first. Collectives are named only if no rank has anything else to show."""
+    """Return the suspect operators, the likeliest first. Collectives count only if there is no other."""
     states = list(states)
     for kinds in ((State.STALLED, State.RAISED), (State.UNKNOWN,), (State.WAITING,)):
         if names := [name for state in states if state.state in kinds for name in state.operators]:
@@ -61,7 +61,8 @@ def suspects(states: Iterable[RankState]) -> list[str]:
 
 def judge(recordings: Iterable[tuple[Report, Recording]]) -> list[RankState]:
     states = [_state(report, recording) for report, recording in recordings]
-    # A graph that holds a collective may be waiting too. It is, if some rank is not even in such a graph.
+    # A rank inside a graph that holds a collective counts as waiting, if another rank is neither waiting
+    # nor inside such a graph.
     if any(state.state is not State.WAITING and not _in_shared_graph(state) for state in states):
         states = [
             replace(state, state=State.WAITING) if _in_shared_graph(state) else state for state in states

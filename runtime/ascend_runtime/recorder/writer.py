@@ -19,7 +19,7 @@ from ascend_runtime.recorder.ring import RAISED, RETURNED, RING_START, SLOT_BYTE
 from ascend_runtime.session import Session, Tally
 from ascend_runtime.wrapped_numbers import TakingNumbers
 
-# Stands for the stream of a call that does not use the device.
+# This number stands for the stream of a call that does not use the device.
 NO_STREAM = -1
 _MOST_SIGNATURES = 256
 
@@ -53,7 +53,7 @@ class Recorder:
         *,
         on_device: bool = True,
     ) -> Callable[..., Any]:
-        """`run`, counted and recorded. Its first argument, a kernel's key set, is not kept."""
+        """Wrap `run` to count and record its calls. Its first argument, a kernel's key set, is not kept."""
         counted = tally or Tally()
         encoded: dict[Hashable, tuple[bytes, Callable[..., Any]]] = {}
         stream_id = self._stream if on_device else lambda: NO_STREAM
@@ -107,7 +107,7 @@ class Recorder:
         self._events: EventPool | None = None
 
     def _open(self) -> mmap.mmap:
-        """On the first call, so that a process that never uses the device leaves no file."""
+        """Open the ring at the first call, so that a process that never uses the device leaves no file."""
         self._memory = mmap.mmap(-1, ring.FILE_BYTES)
         with self._session.optional("create the recorder's file"):
             self._memory = ring.create(self._session.path(".ring"))

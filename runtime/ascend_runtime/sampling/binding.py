@@ -22,7 +22,7 @@ _GREEDY_TEMPERATURE = 0
 
 @functools.cache
 def _declared(module: ModuleType) -> tuple[list[str], dict[str, object]]:
-    """The positional names and the literal defaults. They are read from the source: the function is gone."""
+    """Read the positional names and literal defaults from the source, since the function was replaced."""
     for node in ast.parse(inspect.getsource(module)).body:
         if isinstance(node, ast.FunctionDef) and node.name == _NAME:
             names = [argument.arg for argument in node.args.args]
@@ -35,7 +35,7 @@ def _declared(module: ModuleType) -> tuple[list[str], dict[str, object]]:
 
 
 def _refuse_ascend_variants() -> None:
-    """vllm-ascend reads these from its configuration, not from arguments. Each changes the result."""
+    """Refuse the options in vllm-ascend's configuration that would change the result of sampling."""
     config = getattr(sys.modules.get("vllm_ascend.ascend_config"), "_ASCEND_CONFIG", None)
     sampler = getattr(config, "rejection_sampler_config", None)
     for owner, option in (
@@ -57,14 +57,15 @@ def rejection_sample(*args: Any, **kwargs: Any) -> Tensor:
     # Older releases pass probabilities.
     has_logits = "target_logits" in given
     target = given.pop("target_logits" if has_logits else "target_probs")
-    if isinstance(target, tuple):  # vllm-ascend's pair, whose indices only `enable_reduce_sample` fills
+    if isinstance(target, tuple):  # vllm-ascend adds indices, which only `enable_reduce_sample` fills.
         target, given["target_indices"] = target
     rates = given.pop("synthetic_conditional_rates", None)
     if not given.pop("synthetic_mode", False):
         rates = None
     elif rates is None:
         raise ValueError("synthetic_mode needs synthetic_conditional_rates.")
-    # The first repeats `num_draft_tokens`. The second serves only `enable_entropy_verify`.
+    # `cu_num_draft_tokens` repeats `num_draft_tokens`.
+    # `ori_target_logits` serves only `enable_entropy_verify`.
     for redundant in ("cu_num_draft_tokens", "ori_target_logits"):
         given.pop(redundant, None)
     require_defaults(_NAME, given, defaults)

@@ -12,7 +12,7 @@ _STRETCH = 512
 
 
 def _invert(weights: Tensor, uniform: Tensor) -> Tensor:
-    """The first place at which the running sum passes `uniform` of the total. Never one of weight zero."""
+    """Return the first index at which the running sum passes `uniform` of the total. Its weight is not 0."""
     # A device's parallel sum need not be flat over zeros, and `uniform * total` can round up to the total.
     running = weights.cumsum(1).masked_fill(weights <= 0, -1)
     total = running.amax(1, keepdim=True)
@@ -22,7 +22,7 @@ def _invert(weights: Tensor, uniform: Tensor) -> Tensor:
 
 
 def pick(weights: Tensor, numbers: Tensor) -> Tensor:
-    """A column for each row, in proportion to its weight, decided by the row's float64 host number.
+    """Pick a column for each row, in proportion to its weight, by the row's float64 host number.
 
     It picks a stretch of the vocabulary, then a token within it. One float32 running sum over the whole
     vocabulary would be slower, and would round the rarest tokens away.

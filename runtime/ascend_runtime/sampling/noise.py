@@ -11,7 +11,7 @@ _OFFSET_STEP = 4
 
 
 def host_generator(generator: torch.Generator) -> torch.Generator:
-    """A CPU generator for one draw. It depends only on the device generator's state, which moves on."""
+    """Return a CPU generator for one draw, made only from the device generator's state, which moves on."""
     if generator.device.type == "cpu":
         return generator
     offset = generator.get_offset()
@@ -21,7 +21,7 @@ def host_generator(generator: torch.Generator) -> torch.Generator:
 
 
 def uniforms(counts: Sequence[int], generators: Mapping[int, torch.Generator]) -> Tensor:
-    """A row of float64 numbers in [0, 1) for each request.
+    """Return a row of float64 numbers in [0, 1) for each request.
 
     The first `counts[i]` numbers of a seeded request come from its generator, so nothing else in the
     batch changes them. A request that needs none leaves its generator alone.
@@ -34,7 +34,7 @@ def uniforms(counts: Sequence[int], generators: Mapping[int, torch.Generator]) -
 
 
 def split(numbers: Tensor) -> tuple[Tensor, Tensor]:
-    """Two independent float32 numbers in [0, 1) from the bits of each float64 one: an NPU has no float64."""
+    """Split each float64 number into two independent float32 ones in [0, 1), as an NPU has no float64."""
     steps = 2.0**24
     high = (numbers * steps).floor()
     low = ((numbers * steps - high) * steps).floor()

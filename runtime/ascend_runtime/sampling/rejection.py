@@ -21,11 +21,11 @@ class Drafts:
     counts: Sequence[int]
     most: int
     probabilities: Tensor | None
-    """None where a draft is certain, as an n-gram's is."""
+    """The drafts' probabilities, or None where the drafts are certain, as an n-gram's are."""
 
 
 def _recovered(drafts: Drafts, target: Tensor, rows: Tensor, numbers: Tensor) -> Tensor:
-    """A token from what the target has in excess of the draft, at each request's rejected row."""
+    """Draw a token at each request's rejected row, from the target's probability beyond the draft's."""
     wanted = target.index_select(0, rows)
     if drafts.probabilities is None:
         vocabulary = torch.arange(target.shape[1], device=target.device)
@@ -44,7 +44,7 @@ def accept_drafts(
     generators: Mapping[int, torch.Generator],
     synthetic_rates: Tensor | None = None,
 ) -> Tensor:
-    """`[requests, most + 1]`: the accepted drafts, a recovered or bonus token, then placeholders.
+    """Return `[requests, most + 1]`: the accepted drafts, a recovered or bonus token, then placeholders.
 
     `target` has a row of probabilities for each draft token. If all requests are greedy, logits will do.
     With `synthetic_rates`, a draft at position i is accepted with that chance, whatever it is.

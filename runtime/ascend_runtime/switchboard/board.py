@@ -29,14 +29,14 @@ class Board:
         """Switch and record whatever has been registered since the last call."""
         if self._wiring is None and (device := self._device or find_device()):
             self._start(device)
-        if self._replacements is None:  # These need no device, and torch_npu may be yet to come.
+        if self._replacements is None:  # Replacements need no device, and torch_npu may load later.
             self._replacements = Replacements(Wiring(self.session, Device("cpu"), may_record=False))
         self._replacements.sweep()
         if self._dispatcher:
             self._dispatcher.sweep()
 
     def refuse_missing(self) -> None:
-        """Once start-up is over, a name that nothing answers to is not going to appear."""
+        """Refuse each name in the plan that matches no operator. After start-up, none is going to appear."""
         session = self.session
         for name in (*session.plan.fallbacks, *sorted(session.plan.synchronised)):
             found = is_pattern(name) or name in session.switched or name in session.synchronised

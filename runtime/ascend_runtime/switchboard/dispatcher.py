@@ -19,7 +19,8 @@ from ascend_runtime.switchboard.host import written_arguments
 from ascend_runtime.switchboard.wiring import Run, Wiring
 from ascend_runtime.wrapped_numbers import TakingNumbers
 
-# Python bodies that only call other operators, torch's internals, and collectives (see recorder.collectives).
+# These namespaces are left alone. They hold Python bodies that only call other operators, torch's internals,
+# and collectives (see recorder.collectives).
 _NOT_KERNELS = ("vllm::", "vllm_ir::", "prims::", "profiler::", "c10d", "_c10d", "symm_mem::", "inductor::")
 _WAITS_FOR_DEVICE = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output}
 
@@ -110,7 +111,7 @@ class Dispatcher:
         return run
 
     def _waiting_first(self, run: Run, only_for_masks: bool) -> Run:
-        """`call_boxed` holds the GIL. Were it to block, the recorder's thread could not poll its events."""
+        """Wait for the device first: a blocked `call_boxed` would keep the GIL from the recorder's thread."""
         wiring = self._wiring
 
         def waiting(*args: Any, **kwargs: Any) -> Any:

@@ -18,7 +18,7 @@ _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
 
 
 def tiers_of(full_name: str) -> tuple[Tier, ...]:
-    """Those beside `vendor`. The name includes the overload."""
+    """Return the operator's tiers other than `vendor`. The name includes the overload."""
     if full_name in PORTABLE:
         return (Tier.TORCH, Tier.HOST)
     # An `_overrideable` operator is a hook for devices, and only raises on the CPU.
@@ -28,7 +28,7 @@ def tiers_of(full_name: str) -> tuple[Tier, ...]:
 
 
 def fallback(full_name: str, tier: Tier, device_type: str) -> Callable[..., Any]:
-    """It takes the operator's own arguments. Ask before overriding the operator's kernel."""
+    """Return the tier's function, which takes the operator's arguments. Call this before any override."""
     operator = overload_named(full_name)
     schema = operator._schema
     if tier is Tier.TORCH:

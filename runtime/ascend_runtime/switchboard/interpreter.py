@@ -29,7 +29,7 @@ def interpret(kernel: Any, grid: Any, *args: Any, **kwargs: Any) -> None:
 
 
 class _HostMemory:
-    """A kernel sees pointers and may reach anywhere in a storage, so whole storages travel."""
+    """Host copies of whole storages, because a kernel sees pointers and may reach anywhere in a storage."""
 
     def __init__(self) -> None:
         self._storages: dict[tuple[int, torch.dtype], tuple[Tensor, Tensor, Tensor]] = {}

@@ -17,7 +17,7 @@ class Launches:
         self.has_triton = False
         self._wiring = wiring
         self._plan = wiring.session.plan
-        # By id. The kernel is kept so that its id stays its own.
+        # The key is a kernel's id. The kernel is kept too, so that no other object gets that id.
         self._launchers: dict[int, tuple[Any, Run | None]] = {}
         when_imported("triton.runtime.jit", self._follow_triton)
         for name, twin in TWINS.items():
@@ -57,7 +57,7 @@ class Launches:
         )
 
     def _follow_other(self, name: str, attribute: str, module: ModuleType) -> None:
-        """A kernel that we know by name, where something other than Triton provides it."""
+        """Follow the launches of a known kernel that something other than Triton provides."""
         kernel: Any = vars(module).get(attribute)
         if hasattr(kernel, "__getitem__") and not hasattr(kernel, "fn"):
             TWINS[name].attach(self._own(name, kernel.__getitem__, (Tier.TORCH,)))

@@ -27,7 +27,7 @@ class Replacements:
                 when_imported(module, functools.partial(self._attach, name))
 
     def sweep(self) -> None:
-        """Again, because vllm-ascend's own patches may have replaced ours."""
+        """Attach each replacement again, because vllm-ascend's own patches may have overwritten it."""
         for name in self._planned:
             self._attach(name)
 

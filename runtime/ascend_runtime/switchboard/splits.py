@@ -47,7 +47,7 @@ def _between_graphs() -> bool:
 
 
 def _call_site() -> Hashable | None:
-    """The line of generated code that calls us. None for the engine's eager code, such as attention."""
+    """Return the calling line of generated code, or None if the caller is eager code, such as attention."""
     frame: Any = sys._getframe()
     while not frame.f_code.co_filename.startswith("<"):
         package = frame.f_globals.get("__name__", "").partition(".")[0]

@@ -12,12 +12,12 @@ from ascend_runtime.recorder.writer import Recorder
 from ascend_runtime.session import Session
 from ascend_runtime.switchboard.splits import with_stable_outputs
 
-# Its first argument is not the operator's: a kernel's key set, or a Triton launch's grid.
+# A `Run` takes one argument before the operator's own: a kernel's key set, or a Triton launch's grid.
 Run = Callable[..., Any]
 
 
 class FallbackInGraph(RuntimeError):
-    """Captured, it would be replayed with stale values and no error."""
+    """A fallback that waits for the host was called during capture. A replay would use stale values."""
 
 
 class Wiring:
@@ -35,7 +35,7 @@ class Wiring:
     def wire(
         self, name: str, overload: str, run: Run, tier: Tier, tiers: tuple[Tier, ...], own: Run | None = None
     ) -> Run:
-        """`run`, which implements `tier`, with all that the plan asks for around it.
+        """Wrap `run`, which implements `tier`, in all that the plan asks for.
 
         A `torch` tier is made of aten operators, and takes them into its graph. There an aten operator that
         the plan makes wait for the host runs as `own`, its own kernel.

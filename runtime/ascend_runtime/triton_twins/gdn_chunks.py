@@ -26,7 +26,7 @@ def chunk_offsets(
     ADD_ONE: int,
     BLOCK_SIZE: int,
 ) -> None:
-    """`chunk_offsets`, or with `ADD_ONE` `update_chunk_offsets`."""
+    """Fill the table `chunk_offsets`, or with `ADD_ONE` the table `update_chunk_offsets`."""
     out_offsets_ptr[:1].zero_()
     out_offsets_ptr[1 : num_seqs + 1].copy_((chunk_counts_ptr[:num_seqs] + ADD_ONE).cumsum(0))
 

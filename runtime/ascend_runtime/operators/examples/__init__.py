@@ -9,5 +9,5 @@ _BUILDERS = {**dense.BUILDERS, **attention.BUILDERS, **experts.BUILDERS}
 
 
 def example(name: str, family: str, seed: int = 0) -> Example:
-    """`name` is a key of `PORTABLE`."""
+    """Return the example call of the operator `name`, which is a key of `PORTABLE`."""
     return _BUILDERS[name](Inputs(family, seed))

@@ -58,7 +58,7 @@ def _quant_matmul(inputs: Inputs) -> Example:
         "x2": inputs.int8(_HIDDEN, 64),
         "output_dtype": inputs.dtype,
     }
-    if inputs.is_310p:  # static W8A8, with a float16 model's packed scales
+    if inputs.is_310p:  # 310P uses static W8A8, with a float16 model's packed scales.
         scale = inputs.scales(64, near=1e-5).view(torch.int32).long()
         return Example({**values, "scale": scale, "bias": inputs.int8(64).int() * 500}, nz=("x2",))
     scales = {"scale": inputs.scales(64, near=1e-3), "pertoken_scale": inputs.scales(_TOKENS, near=1e-2)}
@@ -66,7 +66,7 @@ def _quant_matmul(inputs: Inputs) -> Example:
 
 
 def _top_k_top_p(inputs: Inputs) -> Example:
-    # Distinct, well spaced logits: no tie or rounding decides what is kept.
+    # The logits are distinct and well spaced, so that no tie or rounding decides what is kept.
     logits = inputs.shuffled(4, 2048) * -0.125
     return Example({"logits": logits, "p": torch.tensor([0.9, 0.5, 1.0, 0.8]), "k": int32([50, 1000, 20, 1])})
 

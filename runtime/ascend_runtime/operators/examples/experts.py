@@ -13,7 +13,7 @@ _COUNTS = [3, 0, 1, 4, 2, 0, 5, 1]
 
 
 def _router_logits(inputs: Inputs) -> Tensor:
-    """Distinct and well spaced: no tie or rounding decides which experts win."""
+    """Return distinct, well spaced logits, so that no tie or rounding decides which experts win."""
     return ((inputs.shuffled(_TOKENS, 32) - 31) * inputs.scales(_TOKENS, 1, near=0.5)).to(inputs.dtype)
 
 

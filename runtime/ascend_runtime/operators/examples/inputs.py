@@ -31,12 +31,12 @@ class Example:
 
     @property
     def tolerance(self) -> float:
-        """Absolute and relative, against the float32 reference. It admits one step of int8."""
+        """The absolute and relative tolerance against the float32 reference. It admits one step of int8."""
         coarse = any(tensor.dtype == torch.bfloat16 for tensor in _tensors(self.values))
         return 3e-2 if coarse else 1e-2
 
     def arguments(self, device: torch.device | str, float32: bool = False) -> dict[str, Any]:
-        """Fresh copies. With `float32`, half precision is widened, to compute a reference."""
+        """Return fresh copies of the arguments. `float32` widens half precision, to compute a reference."""
 
         def placed(name: str, value: Any) -> Any:
             if isinstance(value, list):
@@ -52,7 +52,7 @@ class Example:
         return {name: placed(name, value) for name, value in self.values.items()}
 
     def results(self, arguments: dict[str, Any], returned: Any) -> list[Tensor]:
-        """CPU copies of all that a call defines. int8 values are scaled to [-1, 1]."""
+        """Return CPU copies of all the tensors that a call defines. int8 values are scaled to [-1, 1]."""
         tensors = [*_tensors(returned)[: self.defined], *(arguments[name] for name in self.written)]
         copies = [tensor.to("cpu", copy=True) for tensor in tensors]
         return [copy / 127 if copy.dtype == torch.int8 else copy for copy in copies]
