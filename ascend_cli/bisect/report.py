@@ -10,8 +10,10 @@ from ascend_cli.base.folders import write_whole
 from ascend_cli.base.output import counted
 from ascend_cli.base.text import tail
 from ascend_cli.bisect.result import BisectResult, cure_name, trial_folder
+from ascend_cli.bisect.state import UNIFORM
 from ascend_cli.bisect.switches import operator_of, setting_changes, sync_name
 from ascend_cli.bisect.trials import (
+    Answer,
     Cause,
     Purpose,
     SearchVerdict,
@@ -28,171 +30,9 @@ from ascend_cli.report.files import BUG_REPORT, HTML_REPORT, write_results
 from ascend_cli.report.markdown import render_bug_report
 from ascend_cli.report.privacy import Scrubber
 
-_MOST_SWITCHES, _MOST_NAMED = 2, 8
-
-
-def how(switch: Switch) -> str:
-    """What applying it means."""
-    if switch.kind is SwitchKind.SYNC:
-        return f"{operator_of(switch)} with the device synchronised around it"
-    if switch.kind is SwitchKind.FALLBACK:
-        return f"{switch.name} on its {switch.value.partition('=')[2].partition('@')[0]} tier"
-    if switch.kind is SwitchKind.GRAPH:
-        return f"graph mode {switch.value}"
-    flags, env = setting_changes(switch)
-    words = [f"{name} unset" if value is None else f"{name}={value}" for name, value in env.items()]
-    words += [f"no --{k}" if v is None else shlex.join(format_flags({k: v})) for k, v in flags.items()]
-    return listed(words)
-
-
-def listed(words: Sequence[str], last: str = "and") -> str:
-    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
-
-
-def switched(spec: TrialSpec) -> str:
-    if not spec.switches:
-        return "nothing" if spec.recorded else "nothing, recorder off"
-    if spec.purpose is Purpose.REFERENCE:
-        return "everything"
-    if len(spec.names) <= _MOST_SWITCHES + 1:
-        return ", ".join(spec.names)
-    # Of a control, the part that it is about; of a search, the switch at which the row is cut.
-    notable = next((switch for switch in spec.switches if switch.kind is SwitchKind.SYNC), spec.switches[-1])
-    return f"{notable.name} and {len(spec.names) - 1} more"
-
-
-def outcome(result: TrialResult) -> str:
-    return "void" if result.void else (result.failure or "pass").replace("_", " ")
-
-
-def evidence(result: BisectResult) -> Iterator[str]:
-    answer, first = result.answer, result.first
-    if first is None:
-        return
-    details = first.result.details
-    yield f"The failure: {outcome(first.result)}. {first.result.summary}"
-    if details.sent:
-        kinds = f" Kinds that had never passed: {', '.join(details.kinds)}." if details.kinds else ""
-        sent = counted(details.sent, "request")
-        yield f"It came within {sent}, and met {details.involved} of them.{kinds}"
-    if details.ranks and first.result.suspects and first.result.suspects[0]:
-        yield f"The recorder: {'; '.join(details.ranks[:4])}"
-    if not answer.recorded:
-        yield "It did not show with the recorder on, so the search went without."
-    if answer.failure_rate is not None and answer.failure_rate < 1:
-        yield f"It is flaky: of the trials known to have the fault, {answer.failure_rate:.0%} failed."
-    if answer.verdict is not SearchVerdict.FOUND:
-        return
-    passes = _trials(result, lambda trial: any(trial is cured for cured in result.cured))
-    failures = _trials(result, lambda trial: trial.result.failure == answer.signature)
-    yield f"It fails without the cure ({failures}), and passes with it ({passes})."
-    if len(answer.causes) > 1:
-        yield f"{len(answer.causes)} independent faults: it fails with any part of the cure left out."
-    for cause in answer.causes:
-        yield from _about(result, cause)
-    yield from _cards(result)
-    if compared := _compared_with(result):
-        yield f"The cure's greedy output agrees with that of trial {compared}."
-    if speed := result.speed:
-        before, after = speed
-        change = f"{after / before - 1:+.0%}"
-        yield f"Between greedy tokens: {before:.1f} ms before, {after:.1f} ms with the cure ({change})."
-
-
-def open_questions(result: BisectResult) -> Iterator[str]:
-    answer, first = result.answer, result.first
-    yield from (f"{name} is not cleared. {why}" for name, why in answer.not_cleared.items())
-    yield from dict.fromkeys(note for trial in result.trials if (note := trial.result.details.note))
-    about_output = result.job.command is None and result.job.accuracy is None
-    if answer.verdict is SearchVerdict.FOUND and about_output and not _compared_with(result):
-        yield "There was no sound output to compare the cure's with. Check it with `ascend accuracy`."
-    if answer.verdict is SearchVerdict.FOUND and result.job.command is None and not result.speed:
-        yield "The cure's cost in speed: no request that it bears on could be timed without it."
-    unrelated = _trials(result, lambda trial: trial.result.failure not in (None, *_faults(result)))
-    if answer.verdict is SearchVerdict.FOUND and unrelated:
-        yield f"There may be a cheaper cure: looking for one failed in another way ({unrelated})."
-    if answer.verdict is SearchVerdict.NOT_REPRODUCED:
-        for trial in result.trials:
-            if trial.spec.purpose is Purpose.REFERENCE and trial.result.failure:
-                yield f"The output was not checked, as the reference failed: {trial.result.summary}"
-    if answer.verdict is SearchVerdict.INCONCLUSIVE and first:
-        switchable = {switch.name for switch in result.switches}
-        if fixed := [name for name in first.result.details.operators if name not in switchable]:
-            yield f"These ran and have no fallback: {', '.join(fixed)}."
-
-
-def _about(result: BisectResult, cause: Cause) -> Iterator[str]:
-    switch, name = cause.switch, cure_name(cause.switch)
-
-    rest = {other.name for other in result.answer.cure} - {switch.name}
-
-    def failed_with(other: str) -> str:
-        """With the rest of the cure in place, so that the failure is this cause's."""
-        return _trials(
-            result,
-            lambda t: (
-                t.result.failure in _faults(result)
-                and {other, *rest} <= _applied(t)
-                and name not in t.spec.names
-            ),
-        )
-
-    if cause.race:
-        synchronised = _trials(result, lambda trial: trial.passed and sync_name(name) in trial.spec.names)
-        yield (
-            f"The kernel of {name} is not to blame: it passes once the device is synchronised around it"
-            f" ({synchronised}). Look for a missing wait between it and what runs just before or after it."
-        )
-        return
-    if switch.kind is SwitchKind.FALLBACK and (trials := failed_with(switch.control)):
-        yield f"It is no race: {name} still fails with the device synchronised around it ({trials})."
-    if switch.kind is SwitchKind.FALLBACK and switch.implies and (trials := failed_with(switch.implies[-1])):
-        yield f"Its fallback needs {switch.implies[-1]}, which alone does not cure ({trials})."
-    if cause.explains:
-        yield f"The fallback of {cause.explains.name} cures only because it brings {switch.name}."
-    if cause.alternatives:
-        names = listed([name, *map(cure_name, cause.alternatives)])
-        others = listed([how(other) for other in cause.alternatives], "or")
-        yield f"It takes a combination, so each of {names} cures it. In place of the first: {others}."
-
-
-def _cards(result: BisectResult) -> Iterator[str]:
-    failed = [trial.result for trial in result.trials if trial.result.cards]
-    cards = listed(sorted({card for result in failed for card in result.cards})[:_MOST_NAMED])
-    if result.answer.follows == "operator":
-        yield f"It follows the operator, not a card: it struck on {cards}."
-    elif result.answer.follows == "card":
-        yield (
-            f"It keeps to one card: all {len(failed)} recorded failures were on {cards}. To tell the card"
-            " from that rank's data, leave it out of ASCEND_RT_VISIBLE_DEVICES."
-        )
-
-
-def _compared_with(result: BisectResult) -> int | None:
-    numbers = [number for trial in result.cured if (number := trial.result.details.agrees_with)]
-    if any(trial.result.details.sample for trial in result.cured):
-        trials = enumerate(result.trials, 1)
-        numbers += [n for n, trial in trials if trial.spec.purpose is Purpose.REFERENCE and trial.passed]
-    return numbers[0] if numbers else None
-
-
-def _faults(result: BisectResult) -> set[str]:
-    """The signatures of the failure, and of any that it had hidden."""
-    searched = (trial for trial in result.trials if trial.spec.purpose is not Purpose.CONTROL)
-    return {trial.result.failure for trial in searched if trial.result.failure}
-
-
-def _applied(trial: Trial) -> set[str]:
-    return {name for switch in trial.spec.switches for name in (switch.name, *switch.implies)}
-
-
-def _trials(result: BisectResult, which: Callable[[Trial], bool]) -> str:
-    numbers = [str(number) for number, trial in enumerate(result.trials, 1) if which(trial)]
-    if len(numbers) > _MOST_NAMED:
-        return f"{len(numbers)} trials"
-    return f"trial{'s' * (len(numbers) > 1)} {listed(numbers)}" if numbers else ""
-
-
+# A longer list of switches, or of trials or cards, is shortened.
+_MOST_SWITCHES = 3
+_MOST_NAMED = 8
 _LOG_LINES = 80
 
 
@@ -225,11 +65,11 @@ def _document(result: BisectResult, parts: Sequence[Section]) -> Document:
     )
     summary = f"{answer.reason} ({spent})"
     if found:
-        race = "It is a race. " * any(cause.race for cause in answer.causes)
+        race = "It is a race. " if any(cause.race for cause in answer.causes) else ""
         cure = listed([how(switch) for switch in answer.cure])
-        summary = f"{race}The cure: {cure}. ({spent}, confidence {min(answer.confidence, 0.999):.1%})"
+        summary = f"{race}The cure: {cure}. ({spent}, confidence {_percent(answer.confidence)})"
     verdict, tone = answer.verdict.value.replace("_", " "), Tone.GOOD if found else Tone.UNSURE
-    return Document("bisect", verdict, tone, summary, parts, VIRTUAL_CAVEAT * result.virtual)
+    return Document("bisect", verdict, tone, summary, parts, VIRTUAL_CAVEAT if result.virtual else "")
 
 
 def _findings(result: BisectResult) -> Iterator[Section]:
@@ -286,8 +126,193 @@ def _bug_report(result: BisectResult) -> str:
     scrub = Scrubber((request.text for request in requests), details.hosts)
     title = outcome(first.result).capitalize()
     if result.answer.cure:
-        race = "a race at " * any(cause.race for cause in result.answer.causes)
+        race = "a race at " if any(cause.race for cause in result.answer.causes) else ""
         title += f" from {race}{listed([cure_name(switch) for switch in result.answer.cure])}"
     if "Chip" in facts:
         title += f" ({facts['Chip']}, vllm-ascend {facts.get('vllm-ascend')})"
     return render_bug_report(title, _document(result, parts), environment, scrub)
+
+
+def evidence(result: BisectResult) -> Iterator[str]:
+    answer, first = result.answer, result.first
+    if first is None:
+        return
+    details = first.result.details
+    yield f"The failure: {outcome(first.result)}. {first.result.summary}"
+    if details.sent:
+        kinds = f" Kinds that had never passed: {', '.join(details.kinds)}." if details.kinds else ""
+        sent = counted(details.sent, "request")
+        yield f"It came within {sent}, and met {details.involved} of them.{kinds}"
+    if details.ranks and first.result.suspects and first.result.suspects[0]:
+        yield f"The recorder: {'; '.join(details.ranks[:4])}"
+    if not answer.recorded:
+        yield "It did not show with the recorder on, so the search went without."
+    if answer.failure_rate is not None and answer.failure_rate < 1:
+        yield f"It is flaky: of the trials known to have the fault, {answer.failure_rate:.0%} failed."
+    if answer.verdict is not SearchVerdict.FOUND:
+        return
+    passes = _trials(result, lambda trial: any(trial is cured for cured in result.cured))
+    failures = _trials(result, lambda trial: trial.result.failure == answer.signature)
+    yield f"It fails without the cure ({failures}), and passes with it ({passes})."
+    yield _assumption(answer)
+    if len(answer.causes) > 1:
+        yield f"{len(answer.causes)} independent faults: it fails with any part of the cure left out."
+    for cause in answer.causes:
+        yield from _about(result, cause)
+    yield from _cards(result)
+    if compared := _compared_with(result):
+        yield f"The cure's greedy output agrees with that of trial {compared}."
+    if speed := result.speed:
+        before, after = speed
+        change = f"{after / before - 1:+.0%}"
+        yield f"Between greedy tokens: {before:.1f} ms before, {after:.1f} ms with the cure ({change})."
+
+
+def open_questions(result: BisectResult) -> Iterator[str]:
+    answer, first = result.answer, result.first
+    yield from (f"{name} is not cleared. {why}" for name, why in answer.not_cleared.items())
+    yield from dict.fromkeys(note for trial in result.trials if (note := trial.result.details.note))
+    about_output = result.job.command is None and result.job.accuracy is None
+    if answer.verdict is SearchVerdict.FOUND and about_output and not _compared_with(result):
+        yield "There was no sound output to compare the cure's with. Check it with `ascend accuracy`."
+    if answer.verdict is SearchVerdict.FOUND and result.job.command is None and not result.speed:
+        yield "The cure's cost in speed: no request that it bears on could be timed without it."
+    unrelated = _trials(result, lambda trial: trial.result.failure not in (None, *_faults(result)))
+    if answer.verdict is SearchVerdict.FOUND and unrelated:
+        yield f"There may be a cheaper cure: looking for one failed in another way ({unrelated})."
+    if answer.verdict is SearchVerdict.NOT_REPRODUCED:
+        for trial in result.trials:
+            if trial.spec.purpose is Purpose.REFERENCE and trial.result.failure:
+                yield f"The output was not checked, as the reference failed: {trial.result.summary}"
+    if answer.verdict is SearchVerdict.INCONCLUSIVE and first:
+        switchable = {switch.name for switch in result.switches}
+        if fixed := [name for name in first.result.details.operators if name not in switchable]:
+            yield f"These ran and have no fallback: {', '.join(fixed)}."
+
+
+def _assumption(answer: Answer) -> str:
+    """Name the prior behind the confidence, and give the figure under a uniform one."""
+    if answer.prior == (UNIFORM.failures, UNIFORM.misses):
+        return (
+            f"The confidence of {_percent(answer.confidence)} assumes that any failure rate is as likely as"
+            " any other (a uniform prior)."
+        )
+    alpha, beta = answer.prior
+    return (
+        f"The confidence of {_percent(answer.confidence)} assumes that such a fault shows in nearly every"
+        f" trial (a Beta({alpha:g}, {beta:g}) prior). If any failure rate is as likely as any other (a"
+        f" uniform prior), it is {_percent(answer.uniform_confidence)}."
+    )
+
+
+def _percent(confidence: float) -> str:
+    """Format a confidence, which must never be rounded up to 100%."""
+    return f"{min(confidence, 0.999):.1%}"
+
+
+def _about(result: BisectResult, cause: Cause) -> Iterator[str]:
+    switch, name = cause.switch, cure_name(cause.switch)
+
+    rest = {other.name for other in result.answer.cure} - {switch.name}
+
+    def failed_with(other: str) -> str:
+        """Name the trials that failed with `other` and the rest of the cure, and so from this cause."""
+        return _trials(
+            result,
+            lambda t: (
+                t.result.failure in _faults(result)
+                and {other, *rest} <= _applied(t)
+                and name not in t.spec.names
+            ),
+        )
+
+    if cause.race:
+        synchronised = _trials(result, lambda trial: trial.passed and sync_name(name) in trial.spec.names)
+        yield (
+            f"The kernel of {name} is not to blame: it passes once the device is synchronised around it"
+            f" ({synchronised}). Look for a missing wait between it and what runs just before or after it."
+        )
+        return
+    if switch.kind is SwitchKind.FALLBACK and (trials := failed_with(switch.control)):
+        yield f"It is no race: {name} still fails with the device synchronised around it ({trials})."
+    if switch.kind is SwitchKind.FALLBACK and switch.implies and (trials := failed_with(switch.implies[-1])):
+        yield f"Its fallback needs {switch.implies[-1]}, which alone does not cure ({trials})."
+    if cause.explains:
+        yield f"The fallback of {cause.explains.name} cures only because it brings {switch.name}."
+    if cause.alternatives:
+        names = listed([name, *map(cure_name, cause.alternatives)])
+        others = listed([how(other) for other in cause.alternatives], "or")
+        yield f"It takes a combination, so each of {names} cures it. In place of the first: {others}."
+
+
+def _cards(result: BisectResult) -> Iterator[str]:
+    failed = [trial.result for trial in result.trials if trial.result.cards]
+    cards = listed(sorted({card for result in failed for card in result.cards})[:_MOST_NAMED])
+    if result.answer.follows == "operator":
+        yield f"It follows the operator, not a card: it struck on {cards}."
+    elif result.answer.follows == "card":
+        yield (
+            f"It keeps to one card: all {len(failed)} recorded failures were on {cards}. To tell the card"
+            " from that rank's data, leave it out of ASCEND_RT_VISIBLE_DEVICES."
+        )
+
+
+def _compared_with(result: BisectResult) -> int | None:
+    numbers = [number for trial in result.cured if (number := trial.result.details.agrees_with)]
+    if any(trial.result.details.sample for trial in result.cured):
+        trials = enumerate(result.trials, 1)
+        numbers += [n for n, trial in trials if trial.spec.purpose is Purpose.REFERENCE and trial.passed]
+    return numbers[0] if numbers else None
+
+
+def _faults(result: BisectResult) -> set[str]:
+    """Return the signatures of the failure, and of any second fault that it had hidden."""
+    searched = (trial for trial in result.trials if trial.spec.purpose is not Purpose.CONTROL)
+    return {trial.result.failure for trial in searched if trial.result.failure}
+
+
+def _applied(trial: Trial) -> set[str]:
+    return {name for switch in trial.spec.switches for name in (switch.name, *switch.implies)}
+
+
+def _trials(result: BisectResult, which: Callable[[Trial], bool]) -> str:
+    numbers = [str(number) for number, trial in enumerate(result.trials, 1) if which(trial)]
+    if len(numbers) > _MOST_NAMED:
+        return f"{len(numbers)} trials"
+    if len(numbers) > 1:
+        return f"trials {listed(numbers)}"
+    return f"trial {numbers[0]}" if numbers else ""
+
+
+def how(switch: Switch) -> str:
+    """Say in words what applying the switch changes."""
+    if switch.kind is SwitchKind.SYNC:
+        return f"{operator_of(switch)} with the device synchronised around it"
+    if switch.kind is SwitchKind.FALLBACK:
+        return f"{switch.name} on its {switch.value.partition('=')[2].partition('@')[0]} tier"
+    if switch.kind is SwitchKind.GRAPH:
+        return f"graph mode {switch.value}"
+    flags, env = setting_changes(switch)
+    words = [f"{name} unset" if value is None else f"{name}={value}" for name, value in env.items()]
+    words += [f"no --{k}" if v is None else shlex.join(format_flags({k: v})) for k, v in flags.items()]
+    return listed(words)
+
+
+def listed(words: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def switched(spec: TrialSpec) -> str:
+    if not spec.switches:
+        return "nothing" if spec.recorded else "nothing, recorder off"
+    if spec.purpose is Purpose.REFERENCE:
+        return "everything"
+    if len(spec.names) <= _MOST_SWITCHES:
+        return ", ".join(spec.names)
+    # A control is named by its synchronised operator, and any other trial by the last switch of its prefix.
+    notable = next((switch for switch in spec.switches if switch.kind is SwitchKind.SYNC), spec.switches[-1])
+    return f"{notable.name} and {len(spec.names) - 1} more"
+
+
+def outcome(result: TrialResult) -> str:
+    return "void" if result.void else (result.failure or "pass").replace("_", " ")
