@@ -30,6 +30,7 @@ lint: .venv/installed-dev
 
 docs: .venv/installed
 	$(BIN)/python scripts/command_reference.py > docs/commands.md
+	$(BIN)/python -m ascend_cli.knowledge.snapshot
 
 # torch's CUDA libraries are left unpinned, so that UV_TORCH_BACKEND=cpu can do without them.
 pins: $(BIN)/uv

@@ -3,6 +3,7 @@
 import importlib
 import io
 import sys
+from collections.abc import Collection
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ import typer
 from ascend_cli import __version__
 from ascend_cli.base import output
 from ascend_cli.base.errors import AscendError
-from ascend_cli.commands.options import PlainCommand
+from ascend_cli.commands.options import add_command
 
 # Each is a function of the same name in `ascend_cli.commands.<name>`.
 COMMANDS: tuple[str, ...] = (
@@ -25,11 +26,6 @@ COMMANDS: tuple[str, ...] = (
     "doctor",
 )
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _name in COMMANDS:
-    _command = getattr(importlib.import_module(f"ascend_cli.commands.{_name}"), _name)
-    app.command(cls=getattr(_command, "command_class", PlainCommand))(_command)
-
 
 def _show_version(wanted: bool) -> None:
     if wanted:
@@ -37,7 +33,6 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def ascend(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
@@ -46,11 +41,21 @@ def ascend(
     """Serve, stress, check and debug vLLM on Huawei Ascend NPUs."""
 
 
+def build_app(with_options: Collection[str] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback()(ascend)
+    for name in COMMANDS:
+        command = getattr(importlib.import_module(f"ascend_cli.commands.{name}"), name)
+        add_command(app, command, name in with_options)
+    return app
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # the locale may lack a character of the user's text
     try:
-        app(prog_name="ascend")
+        # Declaring options takes time, so only the command that is called gets them.
+        build_app([word for word in sys.argv[1:2] if word != "--"] or COMMANDS)(prog_name="ascend")
     except AscendError as error:
         output.fail(error.message, error.fix)
         ours = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv

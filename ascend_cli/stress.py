@@ -3,10 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ascend_cli.base.errors import UsageError
 from ascend_cli.base.signals import termination_as_interrupt
 from ascend_cli.client.http import Server
 from ascend_cli.client.workload import Workload
+from ascend_cli.launch.display import prepare
 from ascend_cli.launch.launch import Launch
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.planner import plan_launch
 from ascend_cli.monitor.activity import Observer
 from ascend_cli.monitor.engine import Engine
 from ascend_cli.monitor.handle import Attached
@@ -15,6 +19,25 @@ from ascend_cli.monitor.monitor import run_once
 from ascend_cli.monitor.outcome import Interrupted, Outcome
 from ascend_cli.monitor.report import write_reports
 from ascend_cli.monitor.watchdog import Timeouts
+
+
+def launch_or_server(options: LaunchOptions, url: str | None, api_key: str | None) -> Launch | Server:
+    """With `--url`, MODEL is the name that requests carry. A launch is checked and announced."""
+    if url is not None:
+        if options != LaunchOptions(model=options.model):
+            raise UsageError(
+                "--url names a server that is already running, so launch options cannot apply to it.",
+                "Leave out --url to have ascend start the server, or leave out the launch options.",
+            )
+        return Server.at(url, api_key, options.model)
+    if options.names_nothing:
+        raise UsageError(
+            "There is nothing to send requests to.",
+            "Give a MODEL to start, --url for a running server, or --virtual 310p3 to try it without an NPU.",
+        )
+    launch = plan_launch(options.with_api_key(api_key), record="device")
+    prepare(launch)
+    return launch
 
 
 def stress(

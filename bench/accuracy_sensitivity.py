@@ -13,7 +13,8 @@ from transformers.models.llama import modeling_llama
 
 from ascend_cli.accuracy.checks import ComparisonResult
 from ascend_cli.accuracy.comparison import TOP_K, Noise, Prompt, TokenStep, Trace, compare, limits_for
-from ascend_cli.accuracy.config import DRAWS, OPEN_ENDED, TOKENS, choose_texts
+from ascend_cli.accuracy.config import OPEN_ENDED, choose_texts
+from ascend_cli.accuracy.options import DRAWS, TOKENS
 from ascend_cli.accuracy.sampling import Draw, Setting, sampling_checks
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

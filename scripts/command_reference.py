@@ -2,7 +2,7 @@
 
 from typer.testing import CliRunner
 
-from ascend_cli.app import COMMANDS, app
+from ascend_cli.app import COMMANDS, build_app
 
 INTRODUCTION = """\
 # Commands
@@ -23,7 +23,9 @@ Progress goes to stderr |
 def reference() -> str:
     sections = [INTRODUCTION]
     for words in ((), *((name,) for name in COMMANDS)):
-        text = CliRunner().invoke(app, [*words, "--help"], prog_name="ascend", terminal_width=110).output
+        text = (
+            CliRunner().invoke(build_app(), [*words, "--help"], prog_name="ascend", terminal_width=110).output
+        )
         sections.append(f"## `{' '.join(('ascend', *words))}`\n\n```text\n{text}```\n")
     return "\n".join(sections)
 

@@ -4,21 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ascend_cli.accuracy.comparison import Comparison, Limits, Noise, Point
+from ascend_cli.accuracy.options import GROUPS
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.names import choose
-
-GROUPS = {
-    "reference": "against the reference",
-    "decode": "decode against prefill",
-    "batched": "batched against alone",
-    "capture_sizes": "across capture sizes",
-    "prefix_cache": "cache hit against miss",
-    "chunked_prefill": "chunked against whole prefill",
-    "speculation": "speculation on against off",
-    "seed": "the same seed twice",
-    "sampling": "draws against the model's distribution",
-}
-"""Those that can be chosen. `answers` and `repeat` are part of every run, and `task` comes with --task."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ascend_cli.accuracy.checks import GROUPS
+from ascend_cli.accuracy.options import DRAWS, GROUPS, TOKENS
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.text import source_name
 from ascend_cli.client.prompts import read_prompts
@@ -81,9 +81,6 @@ def _read(file: str) -> Texts:
         request.name: {key: request.body[key] for key in keys if key in request.body} for request in requests
     }
 
-
-TOKENS = 24
-DRAWS = 512
 
 _LOGGED_STEP = re.compile(rb"Chunked prefill is enabled with max_num_batched_tokens=(\d+)")
 

@@ -21,8 +21,9 @@ from ascend_cli.accuracy.comparison import (
     measured_noise,
     widest_limits,
 )
-from ascend_cli.accuracy.config import TOKENS, CheckConfig, choose_texts
+from ascend_cli.accuracy.config import CheckConfig, choose_texts
 from ascend_cli.accuracy.endpoint import Endpoint
+from ascend_cli.accuracy.options import TOKENS
 from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult, tokenized
 from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.base.names import did_you_mean, fold
@@ -65,14 +66,16 @@ class Reference:
         return _TITLES.get(self.kind, self.word)
 
 
-def read_reference(typed: str, api_key: str | None = None, model: str | None = None) -> Reference:
+def read_reference(
+    typed: str, machine: Host, api_key: str | None = None, model: str | None = None
+) -> Reference:
     if kind := _WORDS.get(fold(typed)):
         return Reference(kind, kind.value)
-    path = Path(typed.strip()).expanduser()
+    path = machine.user_path(typed.strip())
     if "://" in typed or (typed.partition("/")[0].rpartition(":")[2].isdecimal() and ":" in typed):
         server = Server.at(typed, api_key, model, "--reference", "--reference-key")
         return Reference(ReferenceKind.URL, server.root, server=server)
-    if typed.strip() and (path.suffix or "/" in typed or path.exists()):
+    if typed.strip() and (Path(typed).suffix or "/" in typed or path.exists()):
         return Reference(ReferenceKind.BASELINE, str(path.absolute()), baseline=load_baseline(path))
     raise UsageError(
         f"Unknown reference {redact(typed)!r}.",
@@ -218,7 +221,7 @@ def _scored(trace: Trace, tops: Sequence[Mapping[str, float]]) -> Trace:
 
 
 def _existing(model: str, machine: Host) -> str:
-    path = (machine.cwd or Path()) / Path(model).expanduser()
+    path = machine.user_path(model)
     if path.is_dir():
         return str(path)
     if model.startswith(("/", ".", "~")):

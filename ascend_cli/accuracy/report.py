@@ -5,8 +5,9 @@ import json
 import shlex
 from typing import Any
 
-from ascend_cli.accuracy.checks import GROUPS, Check, CheckResults, ComparisonResult
+from ascend_cli.accuracy.checks import Check, CheckResults, ComparisonResult
 from ascend_cli.accuracy.comparison import Point
+from ascend_cli.accuracy.options import GROUPS
 from ascend_cli.accuracy.references import ReferenceKind
 from ascend_cli.accuracy.run import AccuracyRun
 from ascend_cli.base.secrets import redact

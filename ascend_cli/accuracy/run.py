@@ -15,7 +15,8 @@ from ascend_cli.accuracy.comparison import compare_by_prompt
 from ascend_cli.accuracy.config import Batching
 from ascend_cli.accuracy.consistency import NotApplicable
 from ascend_cli.accuracy.endpoint import Endpoint, NotNumbers, ServerFailed
-from ascend_cli.accuracy.job import AccuracyJob, AccuracyOptions, plan_job
+from ascend_cli.accuracy.job import AccuracyJob, plan_job
+from ascend_cli.accuracy.options import AccuracyOptions
 from ascend_cli.accuracy.references import ReferenceKind, eager_options, score_on_server, validate_reference
 from ascend_cli.accuracy.suite import DRAFTS, CheckSuite, ReferenceResult
 from ascend_cli.accuracy.tasks import Scores, task_checks
@@ -50,7 +51,7 @@ class AccuracyRun:
         job, candidate = self.job, self.job.candidate
         if isinstance(candidate, Launch):
             engine = Engine(candidate, self.folder / "candidate", candidate.idle_memory)
-            with _running(engine, "the engine", job.asked.stall_timeout, self.progress) as endpoint:
+            with _running(engine, "the engine", job.options.stall_timeout, self.progress) as endpoint:
                 self.facts["graph mode"] = (engine.graph_mode() or candidate.graph_mode).name
                 self._examine(endpoint, Batching.of(candidate, engine.log_path))
                 if endpoint.monitor.ended:
@@ -58,7 +59,7 @@ class AccuracyRun:
                 elif not self._suite.broken:
                     self.result.notes += endpoint.monitor.conclude(Outcome()).notes
         else:
-            self._examine(candidate, Batching(step_tokens=job.asked.step_tokens))
+            self._examine(candidate, Batching(step_tokens=job.options.step_tokens))
         if self._suite.broken:
             done = {check.group for check in self.result.checks} | self.result.skipped.keys()
             self.result.skipped |= {
@@ -86,14 +87,14 @@ class AccuracyRun:
         job, launch, task = self.job, self.job.launch, self.job.tasks[number]
         assert job.harness is not None
         tokenizer = next(
-            (name for name in (job.model, job.asked.reference_model) if name and Path(name).is_dir()), None
+            (name for name in (job.model, job.options.reference_model) if name and Path(name).is_dir()), None
         )
         if launch:
             tokenizer = launch.tokenizer
         trusting = bool(launch and launch.trust_remote_code)
         folder = self.folder / f"task-{number + 1}"
         self.scores.append(
-            job.harness.run(task, endpoint, tokenizer, job.asked.limit, folder, self.progress, trusting)
+            job.harness.run(task, endpoint, tokenizer, job.options.limit, folder, self.progress, trusting)
         )
         self.result.others += task_checks(self.scores[-1])
         if not task.baselines:
@@ -153,21 +154,21 @@ class AccuracyRun:
         first = self.job.launch
         assert first is not None
         engine = Engine(replan(first, options), self.folder / folder, first.idle_memory)
-        return _running(engine, title, self.job.asked.stall_timeout, self.progress)
+        return _running(engine, title, self.job.options.stall_timeout, self.progress)
 
     def _conclude(self) -> None:
-        asked, result = self.job.asked, self.result
-        for group in choose_groups(asked.checks) if asked.checks else ():
+        options, result = self.job.options, self.result
+        for group in choose_groups(options.checks) if options.checks else ():
             if group in result.skipped and not self.doubt:
                 reason = result.skipped[group]
                 self.doubt = CannotTell(
                     f"--check {group} could not run: {reason}.", "Change that, or leave it out."
                 )
-        if asked.save and (self.doubt or not result.passed):
-            result.notes.append(f"{asked.save} was not written: only a run that passes makes a baseline.")
-        elif asked.save:
-            save_baseline(Baseline.of(self._suite, self.job.model, self._origin()), asked.save)
-            self.saved = asked.save.absolute()
+        if options.save and (self.doubt or not result.passed):
+            result.notes.append(f"{options.save} was not written: only a run that passes makes a baseline.")
+        elif options.save:
+            save_baseline(Baseline.of(self._suite, self.job.model, self._origin()), options.save)
+            self.saved = options.save.absolute()
 
     def _origin(self) -> str:
         launch, where = self.job.launch, "a server at --url"
@@ -200,7 +201,7 @@ class AccuracyGate:
 
 def accuracy_gate(
     reference: str,
-    options: LaunchOptions,
+    launch: LaunchOptions,
     folder: Path,
     checks: Sequence[str] = (),
     seed: int = 0,
@@ -211,10 +212,10 @@ def accuracy_gate(
     machine: Host | None = None,
 ) -> AccuracyGate:
     """Call it while no engine runs: `eager` starts one, unless `folder` already has its answers."""
-    asked = AccuracyOptions(
-        options, reference=reference, reference_model=reference_model, checks=checks, prompts=prompts
+    options = AccuracyOptions(
+        launch, reference=reference, reference_model=reference_model, checks=tuple(checks), prompts=prompts
     )
-    job = plan_job(replace(asked, seed=seed or None, tolerance=tolerance), machine)
+    job = plan_job(replace(options, seed=seed or None, tolerance=tolerance), machine)
     if checks and "speculation" in job.config.groups:
         raise UsageError(
             "The speculation check needs a second engine in every trial.", "Use the decode check."

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ascend_cli.accuracy.checks import GROUPS, Check, CheckResults, ComparisonResult, at_most
+from ascend_cli.accuracy.checks import Check, CheckResults, ComparisonResult, at_most
 from ascend_cli.accuracy.comparison import (
     Comparison,
     Noise,
@@ -19,6 +19,7 @@ from ascend_cli.accuracy.comparison import (
 from ascend_cli.accuracy.config import Batching, CheckConfig
 from ascend_cli.accuracy.consistency import ConsistencyChecks, NotApplicable
 from ascend_cli.accuracy.endpoint import Endpoint, NotNumbers, ServerFailed
+from ascend_cli.accuracy.options import GROUPS
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.output import Progress, no_progress
 

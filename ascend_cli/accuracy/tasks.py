@@ -19,7 +19,7 @@ from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.base.names import choose
 from ascend_cli.base.output import Progress
 from ascend_cli.base.process import SAY, run_logged
-from ascend_cli.base.text import read_text
+from ascend_cli.base.text import read_verbatim
 from ascend_cli.hardware.host import Host
 from ascend_cli.launch.installation import read_installation
 from ascend_cli.launch.options import extended
@@ -80,7 +80,7 @@ def _name_in(file: Path) -> str:
         raise UsageError(f"lm-eval reads only task files that end in .yaml, not {file}.", "Give such a file.")
     try:
         # As nodes, since task files have tags that only lm-eval knows.
-        root = yaml.compose(read_text(file), yaml.SafeLoader)
+        root = yaml.compose(read_verbatim(file), yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{file} is not YAML: {' '.join(str(error).split())}", "Correct it.") from None
     pairs = root.value if isinstance(root, yaml.MappingNode) else []

@@ -5,9 +5,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated
 
-import typer
 from rich.console import Console
 from rich.text import Text
 
@@ -21,7 +19,6 @@ Progress = Callable[[object], None]
 A stage is words, or an object with a `name` and a text that also has a count.
 """
 
-JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)

@@ -107,10 +107,6 @@ def read_cleaned(source: str | Path, limit: int = _MOST_BYTES) -> str:
     return clean(b"".join(_limited(read_blocks(source), limit, source)).decode(errors="replace"))
 
 
-# New code names the kind of input that it reads, with `read_cleaned` or `read_verbatim`.
-read_text = read_cleaned
-
-
 def read_blocks(source: str | Path) -> Iterator[bytes]:
     """Stream a log as blocks of UTF-8, cut at line ends where there are any. Damaged bytes are passed on."""
     for block in _raw_blocks(source):

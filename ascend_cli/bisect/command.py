@@ -46,7 +46,7 @@ class CommandSubject:
         self.virtual = options.virtual is not None
         self._device: Mapping[str, str | None] = {}
         if self.virtual:
-            target = find_target(options, environ, dry_run=False)
+            target = find_target(options, machine, dry_run=False)
             path = python_path(virtual=True, inherited=environ.get("PYTHONPATH"))
             self._device = {**device_variables(target.soc, options.faults, environ), "PYTHONPATH": path}
         # Bad --tier and --fallback values are refused before a run folder is made.

@@ -290,7 +290,8 @@ class EngineSubject:
         modes = (
             fault.graph_modes[launch.graph_mode] for fault in faults if launch.graph_mode in fault.graph_modes
         )
-        return (*(name for fault in faults for name in fault.fallbacks), *map(graph_name, modes))
+        settings = (fault.id for fault in faults if fault.flags or fault.env)
+        return (*(name for fault in faults for name in fault.fallbacks), *settings, *map(graph_name, modes))
 
     def _rerun(self, options: LaunchOptions, folder: Path, limit: float | None, wrong_output: bool) -> str:
         job = self._job

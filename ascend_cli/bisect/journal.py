@@ -9,20 +9,44 @@ import fcntl
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import IO, Any
 
 from pydantic import TypeAdapter
 
 from ascend_cli.base.errors import AscendError, UsageError
+from ascend_cli.base.files import FileFormat
 from ascend_cli.bisect.job import BisectJob
 from ascend_cli.bisect.trials import Purpose, Switch, Trial, TrialResult, TrialSpec
 
 NAME = "journal.jsonl"
-VERSION = 1
-
 _LARGEST = 512 * 2**20
-_SEEN = TypeAdapter(TrialResult)
+
+
+@dataclass(frozen=True)
+class _Head:
+    version: int
+    job: BisectJob
+
+
+@dataclass(frozen=True)
+class _TrialLine:
+    """A trial's line holds these keys beside the fields of its `TrialResult`."""
+
+    trial: int
+    purpose: Purpose
+    switches: tuple[str, ...]
+    rounds: int
+    recorded: bool
+
+
+# Only the first line states the version. A migration of the trials' lines belongs to `_TRIAL`.
+_HEAD = FileFormat("bisect journal", 1, _Head, "Start a new bisect.")
+_TRIAL = FileFormat(
+    _HEAD.name, _HEAD.version, TrialResult, "Delete it and the lines after it to go on from there."
+)
+_LINE, _RESULT = TypeAdapter(_TrialLine), TypeAdapter(TrialResult)
 
 
 class Journal:
@@ -31,14 +55,9 @@ class Journal:
 
     def add(self, trial: Trial) -> None:
         spec = trial.spec
-        asked = {
-            "purpose": spec.purpose,
-            "switches": spec.names,
-            "rounds": spec.rounds,
-            "recorded": spec.recorded,
-        }
         self.trials.append(trial)
-        self._write({"trial": len(self.trials), **asked, **_SEEN.dump_python(trial.result, mode="json")})
+        line = _TrialLine(len(self.trials), spec.purpose, spec.names, spec.rounds, spec.recorded)
+        self._write({**asdict(line), **_RESULT.dump_python(trial.result, mode="json")})
 
     def _write(self, line: dict[str, Any]) -> None:
         try:
@@ -54,7 +73,7 @@ class Journal:
 def new_journal(folder: Path, job: BisectJob) -> Iterator[Journal]:
     with _locked(folder / NAME, "xb") as file:
         journal = Journal(file, job, [])
-        journal._write({"version": VERSION, "job": job.to_json()})
+        journal._write(TypeAdapter(_Head).dump_python(_Head(_HEAD.version, job.public()), mode="json"))
         yield journal
 
 
@@ -110,26 +129,21 @@ def _read(path: Path, lines: list[bytes]) -> tuple[BisectJob, list[Trial]]:
     number = 1
     try:
         head = json.loads(lines[0])
-        if head["version"] != VERSION:
-            raise UsageError(
-                f"{path} has version {head['version']!r}, and this ascend reads {VERSION}.",
-                "Resume it with the release that wrote it.",
-            )
-        job = BisectJob.from_json(head["job"])
-        for number, line in enumerate(lines[1:], 2):  # noqa: B007
+        job = _HEAD.parse(head, f"Line 1 of {path}").job
+        for number, line in enumerate(lines[1:], 2):
             if line.strip():
-                trials.append(_trial(json.loads(line), switches, len(trials) + 1))
+                stored = _TRIAL.migrate({**json.loads(line), "version": head["version"]}, f"Line {number}")
+                trials.append(_trial(stored, switches, len(trials) + 1))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        fix = "Delete it and the lines after it to go on from there." if number > 1 else "Start a new bisect."
+        fix = _TRIAL.fix if number > 1 else _HEAD.fix
         raise UsageError(f"Line {number} of {path} is not as ascend wrote it.", fix) from None
     return job, trials
 
 
 def _trial(stored: dict[str, Any], switches: dict[str, Switch], number: int) -> Trial:
-    applied = tuple(switches[name] for name in stored["switches"])
-    spec = TrialSpec(Purpose(stored["purpose"]), applied, int(stored["rounds"]), bool(stored["recorded"]))
-    result = _SEEN.validate_python(stored)
-    if stored["trial"] != number or not all(0 <= place < number - 1 for place in result.disproves):
+    line, result = _LINE.validate_python(stored), _RESULT.validate_python(stored)
+    if line.trial != number or not all(0 <= place < number - 1 for place in result.disproves):
         raise ValueError("a trial is missing")
+    applied = tuple(switches[name] for name in line.switches)
     switches.update((switch.name, switch) for switch in result.offers)
-    return Trial(spec, result)
+    return Trial(TrialSpec(line.purpose, applied, line.rounds, line.recorded), result)

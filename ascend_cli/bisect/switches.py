@@ -11,7 +11,8 @@ from ascend_cli.base.secrets import is_secret
 from ascend_cli.bisect.trials import Switch, SwitchKind
 from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
-from ascend_cli.launch.checks import MOVED_VARIABLES
+from ascend_cli.knowledge.releases import MOVED_VARIABLES
+from ascend_cli.launch.flags import normalise_flags
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.network import NODE_VARIABLES
 from ascend_cli.launch.operators import SYNC, Resolution, fallback_option
@@ -247,7 +248,19 @@ def setting_switches(launch: Launch, log: str) -> list[Switch]:
         for feature in FEATURES
         if feature.is_on(launch, log)
     )
-    return [*variable_switches(launch.environment, launch.config.env), *_key_switches(launch), *features]
+    # A known fault's settings are a switch only while its workaround is left out.
+    faults = () if launch.config.workarounds else launch.resolution.faults
+    known = (
+        _setting_switch(f.id, TUNING_COST, normalise_flags(f.flags), f.env)
+        for f in faults
+        if f.flags or f.env
+    )
+    return [
+        *known,
+        *variable_switches(launch.environment, launch.config.env),
+        *_key_switches(launch),
+        *features,
+    ]
 
 
 def variable_switches(environment: Mapping[str, str], chosen: Iterable[str]) -> list[Switch]:
@@ -294,7 +307,9 @@ def _key_switches(launch: Launch) -> Iterator[Switch]:
 def _setting_switch(
     name: str, cost: int, flags: Mapping[str, Any] | None = None, env: Mapping[str, str | None] | None = None
 ) -> Switch:
-    return Switch(name, SwitchKind.SETTING, cost, value=json.dumps({"flags": flags or {}, "env": env or {}}))
+    return Switch(
+        name, SwitchKind.SETTING, cost, value=json.dumps({"flags": dict(flags or {}), "env": dict(env or {})})
+    )
 
 
 def setting_changes(switch: Switch) -> tuple[dict[str, Any], dict[str, str | None]]:

@@ -8,13 +8,16 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, PlainSerializer, PlainValidator, TypeAdapter, ValidationError
+from pydantic import ConfigDict, PlainSerializer, PlainValidator
 
 from ascend_cli.base.durations import parse_duration
 from ascend_cli.base.errors import UsageError
+from ascend_cli.base.files import FileFormat
+from ascend_cli.base.folders import write_whole
 from ascend_cli.base.names import choose
-from ascend_cli.base.text import read_text, source_name
+from ascend_cli.base.options import given
 from ascend_cli.client.mix import GROUPS, NEED_SAMPLING, Mix, ServerLimits, Wave
+from ascend_cli.client.options import LoadOptions
 from ascend_cli.client.prompts import LARGEST_FILE, read_prompts
 from ascend_cli.client.request import KINDS, Request
 
@@ -121,8 +124,8 @@ class Workload:
 
     def _chosen_prompts(self) -> list[Request]:
         def fits(kinds: set[str]) -> bool:
-            rivals = {kind for group in GROUPS if kinds & set(group) & set(self.only) for kind in group}
-            return set(self.only) - rivals <= kinds and not kinds & set(self.without)
+            excluded = {kind for group in GROUPS if kinds & set(group) & set(self.only) for kind in group}
+            return set(self.only) - excluded <= kinds and not kinds & set(self.without)
 
         return [request for request in self.prompts if fits(set(request.kinds))]
 
@@ -136,9 +139,6 @@ class _Either:
         return kind in self.first or kind in self.second
 
 
-VERSION = 1
-
-
 @dataclass(frozen=True)
 class _Stored:
     __pydantic_config__ = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -146,23 +146,21 @@ class _Stored:
     workload: Workload
 
 
+WORKLOAD = FileFormat(
+    "stored workload",
+    1,
+    _Stored,
+    "Give a workload.json or failure.json from a run's folder. Prompts of your own go to --prompts.",
+    most_bytes=4 * LARGEST_FILE,
+)
+
+
 def workload_to_json(workload: Workload) -> dict[str, Any]:
-    return {"version": VERSION, "workload": asdict(workload)}
-
-
-def workload_from_json(stored: Any, name: str) -> Workload:
-    fix = "Give a workload.json or failure.json from the folder of a run of this version of ascend."
-    if not isinstance(stored, dict) or stored.get("version") != VERSION:
-        raise UsageError(f"{name} is not a stored workload of version {VERSION}.", fix)
-    try:
-        return TypeAdapter(_Stored).validate_python(stored).workload
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise UsageError(f"{name}: {'.'.join(map(str, first['loc']))}: {first['msg']}.", fix) from None
+    return {"version": WORKLOAD.version, "workload": asdict(workload)}
 
 
 def _read_nested(stored: Any) -> Workload:
-    return stored if isinstance(stored, Workload) else workload_from_json(stored, "The journal")
+    return stored if isinstance(stored, Workload) else WORKLOAD.parse(stored, "The journal").workload
 
 
 StoredWorkload = Annotated[Workload, PlainValidator(_read_nested), PlainSerializer(workload_to_json)]
@@ -170,59 +168,35 @@ StoredWorkload = Annotated[Workload, PlainValidator(_read_nested), PlainSerializ
 
 
 def save_workload(workload: Workload, path: Path) -> None:
-    # All ASCII, so that no reader's cleaning of text can change a prompt.
-    path.write_text(json.dumps(workload_to_json(workload), indent=1) + "\n")
+    write_whole(path, json.dumps(workload_to_json(workload), indent=1) + "\n")
 
 
 def load_workload(source: str | Path) -> Workload:
     """From a file, or from a run's folder."""
     path = Path(source) / "workload.json" if Path(source).is_dir() else source
-    name = source_name(path)
-    try:
-        stored = json.loads(read_text(path, 4 * LARGEST_FILE))
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{name} is not JSON: {error}.", "Prompts of your own go to --prompts.") from None
-    return workload_from_json(stored, name)
+    return WORKLOAD.load(path).workload
 
 
-@dataclass(frozen=True)
-class LoadOptions:
-    """Values are as typed."""
-
-    duration: str | None = None
-    requests: int | None = None
-    concurrency: int | None = None
-    rate: float | None = None
-    seed: int | None = None
-    prompts: str | None = None
-    replay: str | None = None
-    only: tuple[str, ...] = ()
-    skip: tuple[str, ...] = ()
-    peak: int | None = None
-    long_prompt: int | None = None
-
-    def workload(self) -> Workload:
-        """Other options win over a replayed workload."""
-        workload = load_workload(self.replay) if self.replay is not None else Workload()
-        shaping = (
-            self.only or self.skip or any(v is not None for v in (self.concurrency, self.rate, self.prompts))
+def read_workload(options: LoadOptions) -> Workload:
+    """The workload that the options ask for. Other options win over one that is replayed."""
+    workload = load_workload(options.replay) if options.replay is not None else Workload()
+    shaping = {"only", "skip", "concurrency", "rate", "prompts"} & given(options).keys()
+    if workload.waves and shaping:
+        raise UsageError(
+            f"{options.replay} holds exact requests, which are sent as they are.",
+            "With it, give only --requests or --duration, to repeat them.",
         )
-        if workload.waves and shaping:
-            raise UsageError(
-                f"{self.replay} holds exact requests, which are sent as they are.",
-                "With it, give only --requests or --duration, to repeat them.",
-            )
-        if self.duration is not None or self.requests is not None:
-            duration = None if self.duration is None else parse_duration(self.duration, "--duration")
-            workload = replace(workload, duration=duration, requests=self.requests)
-        numbers = ("concurrency", "rate", "seed", "peak", "long_prompt")
-        return replace(
-            workload,
-            prompts=workload.prompts if self.prompts is None else read_prompts(self.prompts),
-            only=_kinds(self.only) or workload.only,
-            without=_kinds(self.skip) or workload.without,
-            **{name: getattr(self, name) for name in numbers if getattr(self, name) is not None},
-        )
+    if options.duration is not None or options.requests is not None:
+        duration = None if options.duration is None else parse_duration(options.duration, "--duration")
+        workload = replace(workload, duration=duration, requests=options.requests)
+    numbers = {"concurrency", "rate", "seed", "peak", "long_prompt"} & given(options).keys()
+    return replace(
+        workload,
+        prompts=workload.prompts if options.prompts is None else read_prompts(options.prompts),
+        only=_kinds(options.only) or workload.only,
+        without=_kinds(options.skip) or workload.without,
+        **{name: getattr(options, name) for name in numbers},
+    )
 
 
 def _kinds(typed: Iterable[str]) -> tuple[str, ...]:

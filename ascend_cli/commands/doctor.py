@@ -5,6 +5,8 @@ import typer
 
 from ascend_cli.base import output
 from ascend_cli.base.errors import UsageError
+from ascend_cli.commands.options import Json
+from ascend_cli.launch.options import LaunchOptions
 
 
 def doctor(
@@ -39,7 +41,7 @@ def doctor(
             "--knowledge", metavar="FILE", help="Your own signatures and rules, in YAML (repeatable)."
         ),
     ] = None,
-    as_json: output.JsonOption = False,
+    as_json: Json = False,
 ) -> None:
     """Name the cause of a failure and its fix, on this host or from a log."""
     from ascend_cli.doctor import report
@@ -59,7 +61,6 @@ def doctor(
     else:
         from ascend_cli.doctor.live import examine_host
         from ascend_cli.hardware.host import Host
-        from ascend_cli.launch.options import LaunchOptions
 
         options = LaunchOptions(python=python, recipe=recipe, soc=soc)
         with output.err.status("") as status:

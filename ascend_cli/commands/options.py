@@ -1,20 +1,136 @@
-"""Declaring options, and the options that several commands share."""
+"""Turning a command's signature, with its `Option` declarations, into a Typer command."""
 
-import functools
+import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from typer.core import TyperCommand
 
-from ascend_cli.base.durations import parse_duration
 from ascend_cli.base.errors import UsageError
+from ascend_cli.base.names import did_you_mean
+from ascend_cli.base.options import Option, flag, option_of
+from ascend_cli.launch.options import UNSET, LaunchOptions, parse_changes, split_words
+
+Out = Annotated[Path | None, Option("--out", "DIR", "The folder for this run's files.")]
+Json = Annotated[bool, flag("--json", "Print the result as one JSON object.")]
+
+_WORDS = typer.Argument(
+    metavar="[MODEL] [-- VLLM_FLAGS]",
+    help="A folder, or a Hugging Face or ModelScope id. All that follows -- goes to `vllm serve`.",
+    show_default=False,
+)
+
+_Reader = Callable[[Mapping[str, Any]], Any]
+"""Makes one value from all that Typer has parsed."""
+
+
+@dataclass(frozen=True)
+class Only:
+    """Annotates a dataclass of options, of which a command takes only these fields."""
+
+    fields: tuple[str, ...]
+
+
+def add_command(app: typer.Typer, command: Callable[..., None], with_options: bool = True) -> None:
+    """A parameter that is a dataclass of options is given as one value.
+
+    Without `with_options` the command only has its line in the list of commands, which is much quicker.
+    """
+    parameters: list[inspect.Parameter] = []
+    declared = inspect.signature(command).parameters.values() if with_options else ()
+    readers = {own.name: _declare(own.name, own.annotation, own.default, parameters) for own in declared}
+
+    def run(**parsed: Any) -> None:
+        command(**{name: read(parsed) for name, read in readers.items()})
+
+    vars(run).update(__signature__=inspect.Signature(parameters))
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    takes_flags = any(_WORDS in getattr(p.annotation, "__metadata__", ()) for p in parameters)
+    app.command(command.__name__, cls=LaunchCommand if takes_flags else PlainCommand, help=command.__doc__)(
+        run
+    )
+
+
+def _declare(name: str, annotation: Any, default: Any, parameters: list[inspect.Parameter]) -> _Reader:
+    """Adds Typer's parameters for one value."""
+    kind, *notes = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
+
+    def add(parsed_as: Any, parsed_default: Any) -> None:
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        parameters.append(inspect.Parameter(name, keyword, default=parsed_default, annotation=parsed_as))
+
+    if dataclasses.is_dataclass(kind):
+        return _declare_group(name, kind, next((note.fields for note in notes), None), parameters)
+    if not (option := option_of(annotation)):
+        add(annotation, default)
+        return lambda parsed: parsed[name]
+    if get_origin(kind) is tuple:
+        add(Annotated[list[str] | None, _for_typer(option)], None)
+        return lambda parsed: tuple(parsed[name] or ())
+    if kind is bool:
+        add(Annotated[bool, _for_typer(option)], False)
+        return lambda parsed: parsed[name] != default
+    add(Annotated[kind, _for_typer(option)], default)
+    return lambda parsed: parsed[name]
+
+
+def _declare_group(
+    name: str, group: Any, only: tuple[str, ...] | None, parameters: list[inspect.Parameter]
+) -> _Reader:
+    if group is LaunchOptions and only is None:
+        return _declare_launch(name, parameters)
+    readers = dict(_declare_fields(name, group, only, parameters))
+    return lambda parsed: group(**{field: read(parsed) for field, read in readers.items()})
+
+
+def _declare_fields(
+    name: str, group: Any, only: tuple[str, ...] | None, parameters: list[inspect.Parameter]
+) -> Iterator[tuple[str, _Reader]]:
+    for field in dataclasses.fields(group):
+        if only is None or field.name in only:
+            yield field.name, _declare(f"{name}_{field.name}", field.type, field.default, parameters)
+
+
+def _declare_launch(name: str, parameters: list[inspect.Parameter]) -> _Reader:
+    """The arguments give two fields, MODEL and vLLM's flags, and two options give the one field `env`."""
+    words = _declare("words", Annotated[list[str] | None, _WORDS], None, parameters)
+    fields = {field.name: field for field in dataclasses.fields(LaunchOptions)}
+    plain = tuple(field for field in fields if field not in ("model", "engine_args", "env"))
+    readers = dict(_declare_fields(name, LaunchOptions, plain, parameters))
+    assigned = _declare("env", Annotated[tuple[str, ...], option_of(fields["env"].type)], (), parameters)
+    unset = _declare("unset", Annotated[tuple[str, ...], UNSET], (), parameters)
+
+    def read_launch(parsed: Mapping[str, Any]) -> LaunchOptions:
+        model, engine_args = split_words(words(parsed) or ())
+        return LaunchOptions(
+            model=model,
+            engine_args=engine_args,
+            env=parse_changes(assigned(parsed), unset(parsed)),
+            **{field: read(parsed) for field, read in readers.items()},
+        )
+
+    return read_launch
+
+
+def _for_typer(option: Option) -> Any:
+    return typer.Option(
+        option.name,
+        metavar=option.metavar,
+        help=option.help,
+        show_default=False,
+        parser=option.parser,
+        min=option.least,
+        max=option.most,
+    )
 
 
 class PlainCommand(TyperCommand):
-    """Typer would put further brackets round each metavar, and a Python type after it."""
+    """Its help shows arguments as their metavars write them. Typer would add brackets and a Python type."""
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["[OPTIONS]", *(argument.metavar for argument in self._arguments(ctx))]
@@ -31,138 +147,20 @@ class PlainCommand(TyperCommand):
         return [p for p in self.get_params(ctx) if p.param_type_name == "argument"]
 
 
-CommandFunction = Callable[..., None]
+class LaunchCommand(PlainCommand):
+    """People paste the flags of `vllm serve` among ours, so an unknown option is told where those go."""
 
-
-def option(name: str, metavar: str, help: str, **bounds: Any) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, show_default=False, **bounds)
-
-
-def seconds(name: str, help: str) -> Any:
-    return option(name, "TIME", help, parser=functools.partial(parse_duration, option=name))
-
-
-OutOption = Annotated[Path | None, option("--out", "DIR", "The folder for this run's files.")]
-
-
-def with_group(command: CommandFunction, name: str, read: Callable[..., object]) -> CommandFunction:
-    """Typer sees the parameters of `read` in place of `name`, and `command` gets what `read` returns."""
-    group = inspect.signature(read).parameters
-    parameters = [
-        parameter.replace(kind=parameter.KEYWORD_ONLY)
-        for own in inspect.signature(command).parameters.values()
-        for parameter in (group.values() if own.name == name else [own])
-    ]
-
-    @functools.wraps(command)
-    def run(**values: Any) -> None:
-        values[name] = read(**{key: values.pop(key) for key in group})
-        command(**values)
-
-    vars(run).update(__signature__=inspect.Signature(parameters))
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
-
-
-if TYPE_CHECKING:
-    from ascend_cli.client.http import Server
-    from ascend_cli.launch.launch import Launch
-    from ascend_cli.launch.options import LaunchOptions
-
-UrlOption = Annotated[
-    str | None,
-    typer.Option("--url", metavar="URL", help="A running OpenAI-compatible server, in place of a launch."),
-]
-ApiKeyOption = Annotated[
-    str | None, typer.Option("--api-key", metavar="KEY", help="The server's key. Default: OPENAI_API_KEY.")
-]
-StallTimeoutOption = Annotated[
-    float | None,
-    seconds("--stall-timeout", "Call a hang after this long without progress. Default: by the pace seen."),
-]
-
-
-def launch_or_server(
-    options: "LaunchOptions", url: str | None, api_key: str | None, record: str
-) -> "Launch | Server":
-    """With `--url`, MODEL is the name that requests carry. A launch is checked and announced."""
-    from ascend_cli.client.http import Server
-    from ascend_cli.launch import display
-    from ascend_cli.launch.options import LaunchOptions
-    from ascend_cli.launch.planner import plan_launch
-
-    if url is not None:
-        if options != LaunchOptions(model=options.model):
-            raise UsageError(
-                "--url names a server that is already running, so launch options cannot apply to it.",
-                "Leave out --url to have ascend start the server, or leave out the launch options.",
-            )
-        return Server.at(url, api_key, options.model)
-    if options.name_nothing:
-        raise UsageError(
-            "There is nothing to send requests to.",
-            "Give a MODEL to start, --url for a running server, or --virtual 310p3 to try it without an NPU.",
-        )
-    launch = plan_launch(options.with_api_key(api_key), record=record)
-    display.prepare(launch)
-    return launch
-
-
-if TYPE_CHECKING:
-    from ascend_cli.client.workload import LoadOptions
-
-
-def _read_load(
-    duration: Annotated[
-        str | None, option("--duration", "TIME", "Send for this long. Default: one round of the mix.")
-    ] = None,
-    requests: Annotated[int | None, option("--requests", "N", "Send this many requests.")] = None,
-    concurrency: Annotated[
-        int | None, option("--concurrency", "N", "Keep this many in flight, in place of the mix's waves.")
-    ] = None,
-    rate: Annotated[
-        float | None,
-        option("--rate", "N", "Requests a second, at random times, in place of the mix's waves."),
-    ] = None,
-    seed: Annotated[
-        int | None, option("--seed", "N", "The same seed gives the same requests. Default: 0.")
-    ] = None,
-    prompts: Annotated[
-        str | None, option("--prompts", "FILE|-", "Your own prompts: one a line, or JSON Lines.")
-    ] = None,
-    replay: Annotated[
-        str | None, option("--replay", "FILE", "Send an earlier run's workload.json or failure.json again.")
-    ] = None,
-    only: Annotated[
-        list[str] | None, option("--only", "KIND", "Only requests of this kind, such as sampled. Repeatable.")
-    ] = None,
-    skip: Annotated[
-        list[str] | None, option("--skip", "KIND", "No requests of this kind. Repeatable.")
-    ] = None,
-    peak: Annotated[
-        int | None, option("--peak", "N", "The mix's full batch. Default: max_num_seqs, or 32 with --url.")
-    ] = None,
-    long_prompt: Annotated[
-        int | None, option("--long-prompt", "N", "The most tokens in a generated prompt. Default: 10000.")
-    ] = None,
-) -> "LoadOptions":
-    from ascend_cli.client.workload import LoadOptions
-
-    return LoadOptions(
-        duration=duration,
-        requests=requests,
-        concurrency=concurrency,
-        rate=rate,
-        seed=seed,
-        prompts=prompts,
-        replay=replay,
-        only=tuple(only or ()),
-        skip=tuple(skip or ()),
-        peak=peak,
-        long_prompt=long_prompt,
-    )
-
-
-def with_load_options(command: CommandFunction) -> CommandFunction:
-    """The command's `load` gets a `LoadOptions`."""
-    return with_group(command, "load", _read_load)
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options: list[Any] = [p for p in self.get_params(ctx) if p.param_type_name == "option"]
+        is_flag = {name: p.is_flag for p in options for name in (*p.opts, *p.secondary_opts)}
+        words = iter(() if ctx.resilient_parsing else args)
+        for name, equals, _ in (word.partition("=") for word in takewhile("--".__ne__, words)):
+            if name.startswith("-") and name not in is_flag:
+                raise UsageError(
+                    f"ascend {self.name} has no option {name}.",
+                    f"{did_you_mean(name, is_flag, 0.8)}"
+                    f"Flags of `vllm serve` go after --, as in: ascend {self.name} MODEL -- {name} ...",
+                )
+            if not (equals or is_flag.get(name, True)):
+                next(words, None)
+        return super().parse_args(ctx, args)

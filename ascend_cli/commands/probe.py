@@ -5,12 +5,13 @@ import typer
 from ascend_cli.base import output
 from ascend_cli.base.durations import parse_duration
 from ascend_cli.base.errors import Exit
-from ascend_cli.commands.options import ApiKeyOption
+from ascend_cli.client.options import ApiKey
+from ascend_cli.commands.options import Json
 
 
 def probe(
     url: Annotated[str, typer.Option("--url", metavar="URL", help="The server's root, or its /v1.")],
-    api_key: ApiKeyOption = None,
+    api_key: ApiKey = None,
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: the first that it lists.")
     ] = None,
@@ -20,7 +21,7 @@ def probe(
     startup_grace: Annotated[
         str, typer.Option(metavar="TIME", help="Spare a local vLLM that does not listen yet, up to this age.")
     ] = "30m",
-    as_json: output.JsonOption = False,
+    as_json: Json = False,
 ) -> None:
     """Check that a server is alive. Fails a hung or dead one, and spares a busy or starting one."""
     from ascend_cli import probe as liveness

@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from ascend_cli.base import output
+from ascend_cli.commands.options import Json
 
 
 def recipes(
@@ -13,7 +14,7 @@ def recipes(
     soc: Annotated[
         str | None, typer.Option(metavar="SOC", help="List only those for this chip or family.")
     ] = None,
-    as_json: output.JsonOption = False,
+    as_json: Json = False,
 ) -> None:
     """List the recipes, which are known launches of a model on a chip family, or show one."""
     from ascend_cli.hardware.families import parse_soc

@@ -6,19 +6,18 @@ import typer
 from ascend_cli.base import output
 from ascend_cli.base.errors import Exit
 from ascend_cli.base.folders import new_run_folder
-from ascend_cli.commands.launch_options import with_launch_options
-from ascend_cli.commands.options import OutOption, StallTimeoutOption
+from ascend_cli.client.options import StallTimeout
+from ascend_cli.commands.options import Json, Out
+from ascend_cli.launch.options import LaunchOptions
 
 if TYPE_CHECKING:
     from ascend_cli.launch.launch import Launch
-    from ascend_cli.launch.options import LaunchOptions
 
 _DEFAULT_PORT = 8000
 
 
-@with_launch_options
 def serve(
-    options: "LaunchOptions",
+    options: LaunchOptions,
     host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(help=f"0 takes a free one. Default: {_DEFAULT_PORT}.")] = None,
     api_key: Annotated[
@@ -31,12 +30,12 @@ def serve(
     restart: Annotated[
         bool, typer.Option("--restart", help="After a hang or crash, save the evidence and start again.")
     ] = False,
-    stall_timeout: StallTimeoutOption = None,
+    stall_timeout: StallTimeout = None,
     verbose: Annotated[
         bool, typer.Option("--verbose", help="Show the engine's log as it is written.")
     ] = False,
-    out: OutOption = None,
-    as_json: output.JsonOption = False,
+    out: Out = None,
+    as_json: Json = False,
 ) -> None:
     """Check a launch of vLLM for this chip, start it, and watch over it."""
     from ascend_cli.launch.display import show_dry_run
@@ -59,7 +58,6 @@ def _serve(
     from ascend_cli.monitor.display import Display
     from ascend_cli.monitor.engine import Engine
     from ascend_cli.monitor.outcome import Outcome
-    from ascend_cli.monitor.report import for_terminal
     from ascend_cli.report.terminal import print_document
     from ascend_cli.serve import serve_watched
 
@@ -70,7 +68,7 @@ def _serve(
         display.announce(engine, as_json)
 
     def on_failure(outcome: Outcome) -> None:
-        print_document(output.err, for_terminal(outcome, "serve"))
+        print_document(output.err, report.for_terminal(outcome, "serve"))
         output.note(f"The engine's whole log: {(outcome.folder or folder) / 'engine.log'}")
 
     prepare(launch)

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from ascend_cli.base import output
+from ascend_cli.commands.options import Json
 
 
 def soc(
@@ -14,7 +15,7 @@ def soc(
     python: Annotated[
         Path | None, typer.Option(help="The interpreter that has torch_npu, asked when npu-smi fails.")
     ] = None,
-    as_json: output.JsonOption = False,
+    as_json: Json = False,
 ) -> None:
     """Show the chips: their family, health and memory, and what they can do."""
     from ascend_cli.hardware import detect

@@ -12,7 +12,16 @@ from typing import Any
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import Finding, Severity, by_severity
 from ascend_cli.base.folders import LAUNCH, RESULT
-from ascend_cli.base.text import STDIN, EmptyFile, clean, decode, read_blocks, read_text, source_name
+from ascend_cli.base.text import (
+    STDIN,
+    EmptyFile,
+    clean,
+    decode,
+    read_blocks,
+    read_verbatim,
+    repair_json,
+    source_name,
+)
 from ascend_cli.doctor import install_checks
 from ascend_cli.doctor.environment import Environment, read_report
 from ascend_cli.doctor.host_checks import chip_health, chip_memory, chip_support, sourced_in_report
@@ -53,7 +62,7 @@ def run_findings(folder: Path, knowledge: Knowledge) -> Iterator[Finding]:
 
 def _stored(path: Path) -> dict[str, Any]:
     try:
-        stored = json.loads(read_text(path))
+        stored = json.loads(repair_json(read_verbatim(path)))
     except (UsageError, ValueError):
         return {}
     return stored if isinstance(stored, dict) else {}

@@ -11,7 +11,7 @@ from ascend_cli.base.findings import Finding, Severity
 from ascend_cli.doctor.drift.compare import compare
 from ascend_cli.doctor.drift.sources import Difference
 from ascend_cli.doctor.environment import Environment
-from ascend_cli.hardware.host import huawei_version
+from ascend_cli.hardware.host import Host, huawei_version
 from ascend_cli.knowledge.faults import faults_for
 from ascend_cli.knowledge.load import Knowledge
 from ascend_cli.knowledge.releases import Release, installed_release
@@ -277,9 +277,9 @@ def variables(
     yield from _findings(problems, f"vllm-ascend {release}", knowledge)
 
 
-def recipe(options: LaunchOptions, knowledge: Knowledge) -> Iterator[Finding]:
+def recipe(options: LaunchOptions, host: Host, knowledge: Knowledge) -> Iterator[Finding]:
     try:
-        launch = draft_launch(options, dry_run=True)
+        launch = draft_launch(options, host, dry_run=True)
     except UsageError as error:
         yield knowledge.skipped("recipe", "because", reason=f"{error.message} {error.fix}")
         return

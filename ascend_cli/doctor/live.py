@@ -46,9 +46,9 @@ def examine_host(
         from ascend_cli.launch.recipe import load_recipe
 
         # A bad recipe is bad input, and is refused before anything slow.
-        load_recipe(options.recipe)
+        load_recipe(options.recipe, host)
     soc = parse_soc(options.soc) if options.soc is not None else None
-    installation = read_installation(options.python)
+    installation = read_installation(options.python, host)
     python = installation.python
     sites = list(
         dict.fromkeys(f.parent for name, f in installation.folders.items() if name != "ascend_runtime")
@@ -101,7 +101,7 @@ def examine_host(
     result = run_checks(dict(checks), knowledge, on_start)
     if options.recipe is not None:
         launch = run_checks(
-            {"recipe": partial(install_checks.recipe, options, knowledge)}, knowledge, on_start
+            {"recipe": partial(install_checks.recipe, options, host, knowledge)}, knowledge, on_start
         )
         # The launch shares checks with the doctor, and one problem is reported once.
         said = {(finding.id, finding.severity) for finding in result.findings}

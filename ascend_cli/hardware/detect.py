@@ -13,7 +13,7 @@ from pathlib import Path
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.base.process import SAY
-from ascend_cli.base.text import read_text, source_name
+from ascend_cli.base.text import read_cleaned, source_name
 from ascend_cli.hardware import npu_smi
 from ascend_cli.hardware.families import Family, family_of, soc_of
 from ascend_cli.hardware.host import Host
@@ -47,7 +47,7 @@ def detect(python: str | Path | None = None, host: Host | None = None) -> Invent
 
 def read_saved(source: str | Path) -> Inventory:
     """The chips in saved or pasted npu-smi output. This host's variables do not apply to it."""
-    found = npu_smi.parse(read_text(source, _MOST_SAVED_BYTES))
+    found = npu_smi.parse(read_cleaned(source, _MOST_SAVED_BYTES))
     if found is None:
         raise UsageError(
             f"There is no npu-smi output in {source_name(source)}.",

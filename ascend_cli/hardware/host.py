@@ -49,6 +49,10 @@ class Host:
     def path(self, absolute: str | Path) -> Path:
         return self.root / str(absolute).lstrip("/")
 
+    def user_path(self, typed: str | Path) -> Path:
+        """A path that the user typed, as their shell would have read it."""
+        return (self.cwd or Path()) / os.path.expanduser(typed)  # noqa: PTH111  # Path's method raises for `~nobody`.
+
     def exists(self, absolute: str | Path) -> bool:
         return os.access(self.path(absolute), os.F_OK)
 

@@ -14,8 +14,7 @@ from ascend_cli.base.findings import Finding, error, warning
 from ascend_cli.base.names import nearest
 from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
-from ascend_cli.knowledge.releases import MOVED_VARIABLES as MOVED_VARIABLES
-from ascend_cli.knowledge.releases import Feature, Release
+from ascend_cli.knowledge.releases import MOVED_VARIABLES, Feature, Release
 from ascend_cli.knowledge.versions import parse_version
 from ascend_cli.launch import shared_checks
 from ascend_cli.launch.config_schema import ConfigSchema

@@ -1,15 +1,14 @@
 """The options laid over the recipe: all that the user chose, before any default of ours."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import Finding, warning
 from ascend_cli.base.names import choose
 from ascend_cli.base.secrets import is_secret
+from ascend_cli.hardware.host import Host
 from ascend_cli.launch.flags import (
     Flags,
     FlagValue,
@@ -46,8 +45,8 @@ class LaunchConfig:
     problems: tuple[Finding, ...]
 
 
-def merge_config(options: LaunchOptions, recipe: "Recipe | None") -> LaunchConfig:
-    typed, typed_mode = _take_graph_mode(_with_config_file(parse_flags(options.engine_args)))
+def merge_config(options: LaunchOptions, recipe: "Recipe | None", machine: Host) -> LaunchConfig:
+    typed, typed_mode = _take_graph_mode(_with_config_file(parse_flags(options.engine_args), machine))
     written, written_mode = _take_graph_mode(merge_flags(recipe.flags if recipe else {}))
     if "model" in typed and options.model:
         raise UsageError("The model is given twice: as MODEL, and with --model.", "Leave out --model.")
@@ -65,12 +64,14 @@ def merge_config(options: LaunchOptions, recipe: "Recipe | None") -> LaunchConfi
     )
     written_env = dict(recipe.env) if recipe else {}
     hub = recipe.hub if recipe and model == recipe.model else None
-    hub_env = {USE_MODELSCOPE: str(hub is Hub.MODELSCOPE)} if hub and USE_MODELSCOPE not in os.environ else {}
+    hub_env = (
+        {USE_MODELSCOPE: str(hub is Hub.MODELSCOPE)} if hub and USE_MODELSCOPE not in machine.environ else {}
+    )
     if any(key in (lookup(typed, "compilation-config") or {}) for key in _SIZE_KEYS):
         written = _without_sizes(written)
 
     chosen = choose(options.graph_mode, GRAPH_MODES, "graph mode") if options.graph_mode is not None else None
-    problems = [*_overridden(written_env, options.env)]
+    problems = [*_overridden(written_env, options.env, machine.environ)]
     if chosen and typed_mode and chosen is not typed_mode:
         message = f"--graph-mode {chosen.value} wins over {typed_mode.name} in the flags after --."
         problems.append(warning("graph-mode-twice", message))
@@ -88,13 +89,13 @@ def merge_config(options: LaunchOptions, recipe: "Recipe | None") -> LaunchConfi
     )
 
 
-def _with_config_file(flags: dict[str, FlagValue]) -> dict[str, FlagValue]:
+def _with_config_file(flags: dict[str, FlagValue], machine: Host) -> dict[str, FlagValue]:
     """vLLM's `--config FILE` is read here, so that the checks see what it holds."""
     if "config" not in flags:
         return flags
     from ascend_cli.base.files import read_mapping
 
-    written = read_mapping(Path(str(flags["config"])), "vLLM config file")
+    written = read_mapping(machine.user_path(str(flags["config"])), "vLLM config file")
     # vLLM passes over a `false` in such a file.
     stated = normalise_flags({key: value for key, value in written.items() if value is not False})
     return merge_flags(stated, flags, {"config": None})
@@ -120,14 +121,16 @@ def _without_sizes(flags: Flags) -> dict[str, FlagValue]:
     return {**flags, "compilation-config": {k: v for k, v in compilation.items() if k not in _SIZE_KEYS}}
 
 
-def _overridden(written: Mapping[str, str | None], typed: Changes) -> list[Finding]:
+def _overridden(
+    written: Mapping[str, str | None], typed: Changes, inherited: Mapping[str, str]
+) -> list[Finding]:
     return [
         warning(
             "recipe-overrides-variable",
             f"The recipe {'unsets ' + name if value is None else f'sets {name}={value}'}, "
-            f"over {os.environ[name]!r} in this shell.",
+            f"over {inherited[name]!r} in this shell.",
             f"To keep yours, add --env {name}=VALUE.",
         )
         for name, value in written.items()
-        if name not in typed and not is_secret(name) and os.environ.get(name, value) != value
+        if name not in typed and not is_secret(name) and inherited.get(name, value) != value
     ]

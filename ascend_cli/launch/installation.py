@@ -1,6 +1,5 @@
 """What an interpreter has installed, and how it is given our runtime. Nothing of it is imported."""
 
-import functools
 import hashlib
 import importlib.util
 import os
@@ -13,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ascend_cli import __version__
-from ascend_cli.base import process
 from ascend_cli.base.errors import AscendError, UsageError
 from ascend_cli.base.folders import cache_folder
 from ascend_cli.base.process import SAY
@@ -45,6 +43,12 @@ for name in {_MODULES!r}:
 say([platform.python_version(), sysconfig.get_path("scripts"), versions, folders])
 """
 _DEADLINE = 60.0
+PLUGIN = "ascend_cli"
+
+_STAGED_METADATA = f"Metadata-Version: 2.1\nName: ascend-npu-cli\nVersion: {__version__}\n"
+_ENTRY_POINTS = f"[vllm.general_plugins]\n{PLUGIN} = ascend_runtime.plugin:register\n"
+# A search plans many launches, so each interpreter is asked once for each PYTHONPATH.
+_probed: dict[tuple[Path, str | None], "Installation"] = {}
 
 
 @dataclass(frozen=True)
@@ -79,41 +83,43 @@ class Installation:
         return family_of(found.get("soc_version", ""))
 
 
-def read_installation(python: str | Path | None = None, machine: Host | None = None) -> Installation:
-    """That of `python`; by default ours, or that of the `vllm` on PATH where ours has no vllm-ascend."""
+def read_installation(python: str | Path | None, machine: Host) -> Installation:
+    """What `python` has installed. By default that is our interpreter, or that of the `vllm` on PATH."""
     if python is not None:
-        return _probe(_interpreter(str(python)), os.environ.get("PYTHONPATH"))
-    ours = read_installation(sys.executable)
-    if "vllm-ascend" not in ours.versions and (other := _interpreter_of_vllm()):
-        theirs = read_installation(other)
+        key = _interpreter(str(python), machine), machine.environ.get("PYTHONPATH")
+        if key not in _probed:
+            _probed[key] = _probe(key[0], machine)
+        return _probed[key]
+    ours = read_installation(sys.executable, machine)
+    if "vllm-ascend" not in ours.versions and (other := _interpreter_of_vllm(machine)):
+        theirs = read_installation(other, machine)
         if "vllm-ascend" in theirs.versions:
             return theirs
     return ours
 
 
-def _interpreter(typed: str) -> Path:
-    path = Path(typed).expanduser()
-    found = shutil.which(path / "bin" / "python" if path.is_dir() else os.path.expanduser(typed))  # noqa: PTH111
+def _interpreter(typed: str, machine: Host) -> Path:
+    path = machine.user_path(typed)
+    found = machine.which(str(path / "bin" / "python" if path.is_dir() else path if "/" in typed else typed))
     if not found:
         raise UsageError(
             f"There is no interpreter at {typed}.",
             "Give --python the `python` of the environment that has vLLM.",
         )
-    # Not resolved: a virtual environment is known by the place of its link.
+    # The link is not resolved, because a virtual environment is known by its place.
     return Path(found).absolute()
 
 
-def _interpreter_of_vllm() -> str | None:
-    if not (script := shutil.which("vllm")):
+def _interpreter_of_vllm(machine: Host) -> str | None:
+    if not (script := machine.which("vllm")):
         return None
     with Path(script).open("rb") as file:
         match = re.match(rb"#!\s*(/\S*python[\d.]*)\s", file.read(512))
     return shutil.which(os.fsdecode(match[1]) if match else Path(script).with_name("python"))
 
 
-@functools.cache
-def _probe(python: Path, _pythonpath: str | None) -> Installation:
-    answer = process.run([python, "-c", _PROBE], _DEADLINE, os.environ)
+def _probe(python: Path, machine: Host) -> Installation:
+    answer = machine.run([python, "-c", _PROBE], _DEADLINE)
     if not answer.results:
         raise UsageError(
             f"{python} {'is not a Python interpreter' if answer.ok else answer.failure}.",
@@ -122,12 +128,6 @@ def _probe(python: Path, _pythonpath: str | None) -> Installation:
     version, scripts, versions, origins = answer.results[0]
     folders = {name: Path(origin).parent for name, origin in origins.items()}
     return Installation(python, version, Path(scripts), versions, folders)
-
-
-PLUGIN = "ascend_cli"
-
-_STAGED_METADATA = f"Metadata-Version: 2.1\nName: ascend-npu-cli\nVersion: {__version__}\n"
-_ENTRY_POINTS = f"[vllm.general_plugins]\n{PLUGIN} = ascend_runtime.plugin:register\n"
 
 
 def package_folder(name: str) -> Path:
@@ -139,7 +139,8 @@ def package_folder(name: str) -> Path:
 
 def python_path(virtual: bool, inherited: str | None) -> str:
     """A PYTHONPATH with the runtime first. Without `virtual`, the virtual NPU cannot even be imported."""
-    packages = [package_folder(name) for name in ("ascend_runtime", "ascend_virtual")[: 1 + virtual]]
+    names = ("ascend_runtime", "ascend_virtual") if virtual else ("ascend_runtime",)
+    packages = [package_folder(name) for name in names]
     digest = hashlib.sha256(f"{packages} {_STAGED_METADATA} {_ENTRY_POINTS}".encode()).hexdigest()[:8]
     folder = cache_folder() / "runtimes" / digest
     try:

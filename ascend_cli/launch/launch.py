@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from ascend_cli.base.findings import Finding
 from ascend_cli.base.secrets import is_secret, redact_argv, redact_env
-from ascend_cli.hardware.detect import memory_in_use
 from ascend_cli.hardware.families import Soc
 from ascend_cli.hardware.host import Host
+from ascend_cli.hardware.inventory import memory_in_use
 from ascend_cli.knowledge.releases import Release
 from ascend_cli.launch.config import LaunchConfig
 from ascend_cli.launch.flags import Flags, Parallelism, count, format_flags, lookup
@@ -100,7 +100,7 @@ class Launch:
 
     @property
     def idle_memory(self) -> dict[str, int]:
-        """What its own chips held when this process first looked. The others may be someone else's."""
+        """The memory that its own chips held when it was planned. Other chips may be someone else's."""
         inventory = self.target.inventory
         return memory_in_use(inventory.chips[: self.parallelism.local_ranks] if inventory else ())
 

@@ -12,7 +12,8 @@ from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import Finding, error, warning
 from ascend_cli.base.names import nearest
 from ascend_cli.base.secrets import redact
-from ascend_cli.base.text import read_text
+from ascend_cli.base.text import read_verbatim, repair_json
+from ascend_cli.hardware.host import Host
 from ascend_cli.launch import hubs
 from ascend_cli.launch.flags import Flags, lookup, merge_flags
 from ascend_cli.launch.hubs import Hub
@@ -65,9 +66,9 @@ class ModelFacts:
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    text = read_text(path, _MOST_BYTES)
+    text = read_verbatim(path, _MOST_BYTES)
     try:
-        config = json.loads(text)
+        config = json.loads(repair_json(text))
     except (ValueError, RecursionError) as error:
         pointer = text.startswith("version https://git-lfs")
         raise UsageError(
@@ -182,9 +183,9 @@ class ModelSource:
     problems: tuple[Finding, ...] = ()
 
 
-def find_model(name: str, flags: Flags, env: Mapping[str, str], target: Target) -> ModelSource:
+def find_model(name: str, flags: Flags, env: Mapping[str, str], target: Target, machine: Host) -> ModelSource:
     """A dry run never uses the network, and may be for a machine that has other files than this one."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111
+    path = machine.user_path(name)
     if os.path.isdir(path):  # noqa: PTH112
         return _from_folder(name, str(path) if name.startswith("~") else name, path, flags, must_hold=True)
     if os.path.isfile(path) and path.suffix != ".gguf":  # noqa: PTH113

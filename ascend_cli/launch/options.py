@@ -2,17 +2,26 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any, ClassVar
 
 from ascend_cli.base.errors import UsageError
+from ascend_cli.base.options import Option, as_words, flag
 from ascend_cli.base.secrets import is_secret
 from ascend_cli.launch.flags import FlagValue, format_flags, merge_flags, parse_flags
 
 Changes = Mapping[str, str | None]
+"""Changes to environment variables. A change to None unsets one."""
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+API_KEY = "VLLM_API_KEY"
+UNSET = Option("--unset", "NAME", "Unset an environment variable of the shell or the recipe. Repeatable.")
+_ENV = Option("--env", "NAME=VALUE", "Set an environment variable for the engine. Repeatable.")
+_VIRTUAL_RELEASES = ", ".join(
+    sorted(pins.name for pins in Path(__file__).with_name("pins").iterdir() if pins.is_dir())
+)
 
 
 def is_on(value: str | None) -> bool:
@@ -28,7 +37,7 @@ def extended(listing: str | None, *names: str) -> str:
     return ",".join(dict.fromkeys(filter(None, [*map(str.strip, (listing or "").split(",")), *names])))
 
 
-def parse_changes(assignments: list[str], unset: list[str]) -> dict[str, str | None]:
+def parse_changes(assignments: Iterable[str], unset: Iterable[str]) -> dict[str, str | None]:
     changes: dict[str, str | None] = {}
     for name, equals, value in (assignment.partition("=") for assignment in assignments):
         if not equals or not NAME.fullmatch(name):
@@ -41,41 +50,96 @@ def parse_changes(assignments: list[str], unset: list[str]) -> dict[str, str | N
     return changes
 
 
-API_KEY = "VLLM_API_KEY"
-_VALUED = ("recipe", "graph_mode", "tier", "record", "virtual", "soc", "engine", "python", "node", "head")
-_REPEATED = {
-    "fallbacks": "--fallback",
-    "faults": "--fault",
-    "without": "--without",
-}
+def split_words(words: Sequence[str]) -> tuple[str | None, tuple[str, ...]]:
+    """Takes a command's arguments apart into MODEL and the flags of `vllm serve`."""
+    rest = list(words)
+    model = rest.pop(0) if rest and not rest[0].startswith("-") else None
+    if rest and not rest[0].startswith("-"):
+        raise UsageError(
+            f"There is one MODEL, {model}, but another word follows it.",
+            "Put the flags of `vllm serve` after --, and quotes around a path with spaces.",
+        )
+    if model is not None and not model.strip():
+        raise UsageError("MODEL is empty.", "If it comes from a shell variable, set that first.")
+    return model, tuple(rest)
 
 
 @dataclass(frozen=True)
 class LaunchOptions:
-    """Values are as typed; `plan_launch` checks them. None leaves the choice to the recipe or the default."""
+    """The values are as typed, and `plan_launch` checks them. None leaves it to the recipe or the default.
+
+    The names of the fields are keys of `launch.json` and of the bisect journal.
+    """
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
 
     model: str | None = None
-    recipe: str | None = None
-    graph_mode: str | None = None
-    tier: str | None = None
-    fallbacks: tuple[str, ...] = ()
-    workarounds: bool = True
-    record: str | None = None
-    virtual: str | None = None
-    soc: str | None = None
-    engine: str | None = None
-    faults: tuple[str, ...] = ()
-    python: str | None = None
-    node: int | None = None
-    head: str | None = None
-    # A variable set to None is unset for the engine, even where it is inherited.
-    env: Mapping[str, str | None] = field(default_factory=dict, repr=False)
-    # Flags of `vllm serve` to drop, from the recipe and from `engine_args`.
-    without: tuple[str, ...] = ()
+    recipe: Annotated[
+        str | None, Option("--recipe", "NAME|FILE", "Start from a recipe. Other options win over it.")
+    ] = None
+    graph_mode: Annotated[
+        str | None,
+        Option(
+            "--graph-mode",
+            "MODE",
+            "none (or eager), piecewise, full, full_decode_only or full_and_piecewise. "
+            "Default: the best for the chip and release.",
+        ),
+    ] = None
+    tier: Annotated[
+        str | None, Option("--tier", "TIER", "vendor, torch or host, for all operators that have it.")
+    ] = None
+    fallbacks: Annotated[
+        tuple[str, ...], Option("--fallback", "OP[=TIER]", "The tier for one operator or glob. Repeatable.")
+    ] = ()
+    workarounds: Annotated[
+        bool, flag("--no-workarounds", "Don't apply what this chip and release are known to need.")
+    ] = True
+    record: Annotated[
+        str | None, Option("--record", "LEVEL", "The flight recorder: off, host or device.")
+    ] = None
+    virtual: Annotated[
+        str | None, Option("--virtual", "SOC", "Run on the virtual NPU: 310p3, 910b3, 910_9392, 950pr, ...")
+    ] = None
+    soc: Annotated[str | None, Option("--soc", "SOC", "Plan for this chip, not the detected one.")] = None
+    engine: Annotated[
+        str | None,
+        Option(
+            "--engine",
+            "VERSION",
+            f"The vllm-ascend release. With --virtual: one of {_VIRTUAL_RELEASES}. "
+            "In a dry run: any known one.",
+        ),
+    ] = None
+    faults: Annotated[
+        tuple[str, ...],
+        Option(
+            "--fault",
+            "KIND=OP[,...]",
+            "With --virtual: make one of the device's kernels misbehave. Repeatable.",
+        ),
+    ] = ()
+    python: Annotated[
+        str | None, Option("--python", "PATH", "The interpreter that has the engine, where it is not ours.")
+    ] = None
+    node: Annotated[
+        int | None, Option("--node", "N", "In a recipe for several nodes: this one's number.")
+    ] = None
+    head: Annotated[
+        str | None, Option("--head", "ADDRESS", "In a recipe for several nodes: the address of node 0.")
+    ] = None
+    env: Annotated[Changes, _ENV] = field(default_factory=dict, repr=False)
+    """A variable that is set to None is unset for the engine, even where it is inherited."""
+    without: Annotated[
+        tuple[str, ...],
+        Option(
+            "--without", "FLAG", "Drop one of the recipe's flags, such as speculative-config. Repeatable."
+        ),
+    ] = ()
     engine_args: tuple[str, ...] = field(default=(), repr=False)
 
     @property
-    def name_nothing(self) -> bool:
+    def names_nothing(self) -> bool:
         """Whether there is nothing to launch: no option, or a server's URL in place of the model."""
         return self == LaunchOptions() or "://" in (self.model or "")
 
@@ -107,27 +171,10 @@ class LaunchOptions:
         """The words after `ascend COMMAND` that give these options, with the command's `own` before `--`."""
         shown = self.public()
         words = [shown.model] if shown.model else []
-        for name in _VALUED:
-            if (value := getattr(shown, name)) is not None:
-                words += [f"--{name.replace('_', '-')}", str(value)]
-        for name, option in _REPEATED.items():
-            words += [word for value in getattr(shown, name) for word in (option, value)]
+        words += as_words(shown, but=["env"])
         for name, value in shown.env.items():
-            words += ["--unset", name] if value is None else ["--env", f"{name}={value}"]
-        if not shown.workarounds:
-            words.append("--no-workarounds")
+            words += [UNSET.name, name] if value is None else [_ENV.name, f"{name}={value}"]
         return [*words, *own, *(["--", *shown.engine_args] if shown.engine_args else [])]
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self.public())
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "LaunchOptions":
-        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
-        try:
-            return cls(**fields)
-        except TypeError as error:
-            raise UsageError(
-                f"The stored launch options are not ours: {error}.",
-                "Use the version of ascend that wrote them.",
-            ) from error

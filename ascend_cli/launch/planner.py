@@ -1,14 +1,14 @@
-"""chip + release + model + recipe + options -> Launch."""
+"""Planning a launch from the chip, the release, the model, a recipe and the options."""
 
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.findings import refuse_errors, warning
+from ascend_cli.base.findings import refuse_errors
 from ascend_cli.base.secrets import is_secret
 from ascend_cli.hardware.host import Host
-from ascend_cli.hardware.inventory import VISIBLE_DEVICES
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Inventory
 from ascend_cli.launch import defaults, graphs
 from ascend_cli.launch.checks import check_launch
 from ascend_cli.launch.config import merge_config
@@ -58,13 +58,15 @@ def plan_launch(
 
 
 def replan(launch: Launch, options: LaunchOptions) -> Launch:
-    """Another launch on the same machine, with the same environment variables and working folder."""
-    return plan_launch(options, launch.machine)
+    """Plans another launch with the same environment variables, working folder and reading of the chips."""
+    again = _draft(options, launch.machine, all_chips=launch.target.all_chips)
+    refuse_errors(again.problems)
+    return again
 
 
-def draft_launch(options: LaunchOptions, *, dry_run: bool = False) -> Launch:
+def draft_launch(options: LaunchOptions, machine: Host | None = None, *, dry_run: bool = False) -> Launch:
     """As `plan_launch`, but what the checks find is left in `problems`. Bad input still raises."""
-    return _draft(options, Host.current(), None, None, 0, "off", dry_run)
+    return _draft(options, machine or Host.current(), dry_run=dry_run)
 
 
 def resolve_with(launch: Launch, fallbacks: tuple[str, ...]) -> Resolution:
@@ -78,22 +80,24 @@ def resolve_with(launch: Launch, fallbacks: tuple[str, ...]) -> Resolution:
 def _draft(
     options: LaunchOptions,
     machine: Host,
-    host: str | None,
-    port: int | None,
-    default_port: int,
-    record: str,
-    dry_run: bool,
+    host: str | None = None,
+    port: int | None = None,
+    default_port: int = 0,
+    record: str = "off",
+    dry_run: bool = False,
+    all_chips: Inventory | None = None,
 ) -> Launch:
     recipe = None
     if options.recipe is not None:
         # Imported late: pydantic and YAML would double the time of a dry run without a recipe.
         from ascend_cli.launch.recipe import load_recipe
 
-        recipe = load_recipe(options.recipe)
-    config = merge_config(options, recipe)
+        recipe = load_recipe(options.recipe, machine)
+    config = merge_config(options, recipe, machine)
     env = changed(machine.environ, config.env)
-    target = find_target(options, env, dry_run, recipe.families[0] if recipe and recipe.families else None)
-    model = find_model(config.model, config.flags, env, target)
+    family = recipe.families[0] if recipe and recipe.families else None
+    target = find_target(options, machine, dry_run, config.env, family, all_chips)
+    model = find_model(config.model, config.flags, env, target, machine)
     nodes = len(recipe.nodes) if recipe else 0
     parallel = read_parallelism(config.flags, nodes)
     node = node_part(options, nodes, config.flags, env, parallel, dry_run)
@@ -102,6 +106,9 @@ def _draft(
     requested = config.graph_mode or graphs.default_mode(target, flags)
     choices = TierOptions(config.tier, config.fallbacks, config.workarounds, options.record or record)
     resolved = target.resolve(requested, choices, model.facts.is_dense, speculation_method(flags))
+    chosen_flags = merge_flags(node.flags, config.flags)
+    resolved = resolved.yield_to({**machine.environ, **config.env}, chosen_flags, options.without)
+    flags, env = merge_flags(flags, resolved.flags), {**env, **resolved.env}
     mode = resolved.graph_mode
     captures = graphs.choose_captures(
         mode, target, flags, env, model.facts, parallel, len(resolved.plan.split)
@@ -116,7 +123,7 @@ def _draft(
             target.soc, options.faults, env, parallel.reporting_ranks, model.facts.weight_bytes
         )
         ours |= engine_variables(target, env)
-    changes = {**ours, **node.env, **config.env, **keys}
+    changes = {**ours, **resolved.env, **node.env, **config.env, **keys}
     if USE_MODELSCOPE in env and not target.has("modelscope"):
         # The model is a folder by now, but vLLM would not even start without the package.
         changes[USE_MODELSCOPE] = None
@@ -154,8 +161,7 @@ def _draft(
             *([f"Ray's head must be running on this node: {shlex.join(ray)}"] if prerequisite else []),
         ),
     )
-    lowered = (warning("operator-plan", message) for message in resolved.warnings)
-    found = (*config.problems, *model.problems, *node.problems, *lowered, *captures.problems)
+    found = (*config.problems, *model.problems, *node.problems, *resolved.problems, *captures.problems)
     return replace(launch, problems=(*check_launch(launch), *found))
 
 
@@ -185,7 +191,7 @@ def _runtime_variables(
     """What brings the runtime and the plan to every process of the engine."""
     variables = {plans.VARIABLE: plan.to_json()}
     if "VLLM_PLUGINS" in env:
-        variables["VLLM_PLUGINS"] = extended(env["VLLM_PLUGINS"], *(["ascend"] * target.virtual), PLUGIN)
+        variables["VLLM_PLUGINS"] = extended(env["VLLM_PLUGINS"], "ascend" if target.virtual else "", PLUGIN)
     # On hardware the engine may choose Ray by itself.
     if ray or not target.virtual:
         # Ray passes on only the variables that begin with VLLM_ and a few more, and not HCCL_*.

@@ -14,6 +14,7 @@ from ascend_cli.base.folders import config_folder, write_whole
 from ascend_cli.base.names import choose
 from ascend_cli.base.secrets import is_secret
 from ascend_cli.hardware.families import Family
+from ascend_cli.hardware.host import Host
 from ascend_cli.launch.flags import normalise_flags
 from ascend_cli.launch.hubs import Hub
 from ascend_cli.launch.launch import Launch
@@ -119,15 +120,15 @@ def recipe_paths() -> dict[str, Path]:
     return {p.stem: p for folder in folders for p in sorted(folder.glob("*")) if p.suffix in _SUFFIXES}
 
 
-def find_recipe(name_or_file: str) -> Path:
-    path = Path(os.path.expanduser(name_or_file))  # noqa: PTH111
+def find_recipe(name_or_file: str, machine: Host | None = None) -> Path:
+    path = (machine or Host.current()).user_path(name_or_file)
     if path.suffix in _SUFFIXES or "/" in name_or_file or os.path.isfile(path):  # noqa: PTH113
         return path.absolute()
     return choose(name_or_file, recipe_paths(), "recipe")
 
 
-def load_recipe(name_or_file: str | Path) -> Recipe:
-    path = find_recipe(str(name_or_file))
+def load_recipe(name_or_file: str | Path, machine: Host | None = None) -> Recipe:
+    path = find_recipe(str(name_or_file), machine)
     written = RECIPE.read(path)
     # A key with nothing under it, as when its lines are commented out, is the same as no key.
     stated = {k: v for k, v in written.items() if v is not None or k not in Recipe.model_fields}
@@ -138,14 +139,14 @@ def recipe_of(launch: Launch, name: str, description: str = "", source: str = ""
     """Return a recipe that gives this launch again anywhere. It holds no secret, address or fault."""
     config = launch.config
     base = launch.recipe or Recipe(version=VERSION)
-    local = launch.model.folder is not None and Path(config.model).expanduser().is_dir()
+    local = launch.model.folder is not None and launch.machine.user_path(config.model).is_dir()
     changes = {
         "name": name,
         "description": description,
         "source": source,
         "families": (launch.soc.family,),
         "releases": f"=={launch.release.number}",
-        "model": str(Path(config.model).expanduser().absolute()) if local else config.model,
+        "model": str(launch.machine.user_path(config.model)) if local else config.model,
         "hub": base.hub if config.model == base.model else None,
         "graph_mode": launch.requested_mode,
         "tier": config.tier,

@@ -1,20 +1,18 @@
 """Where a launch will run: which chips, which release, which interpreter."""
 
-import functools
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ascend_cli.base.errors import UsageError
 from ascend_cli.hardware.families import Family, Soc, parse_soc, typical_soc
+from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Inventory
 from ascend_cli.knowledge.releases import DEFAULT_RELEASE, Release, known_release
 from ascend_cli.launch import operators
 from ascend_cli.launch.config_schema import ConfigSchema, read_config_schema, stored_config_schema
 from ascend_cli.launch.installation import Installation, read_installation
 from ascend_cli.launch.operators import Resolution, TierOptions
-from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.options import Changes, LaunchOptions, changed
 from ascend_cli.launch.virtual_engine import VirtualEngine, virtual_engine
 from ascend_runtime.graph_rules import GraphMode
 
@@ -31,6 +29,8 @@ class Target:
     installation: Installation | None = None
     # None for a virtual launch, and when planning for another machine.
     inventory: Inventory | None = None
+    # The inventory before ASCEND_RT_VISIBLE_DEVICES hid any chip. A run's later launches reuse it.
+    all_chips: Inventory | None = None
     notes: tuple[str, ...] = ()
 
     @property
@@ -72,10 +72,18 @@ class Target:
 
 
 def find_target(
-    options: LaunchOptions, env: Mapping[str, str], dry_run: bool, recipe_family: Family | None = None
+    options: LaunchOptions,
+    machine: Host,
+    dry_run: bool,
+    changes: Changes | None = None,
+    recipe_family: Family | None = None,
+    all_chips: Inventory | None = None,
 ) -> Target:
-    target = _virtual(options) if options.virtual is not None else _real(options, env, dry_run, recipe_family)
-    return replace(target, dry_run=dry_run)
+    """`changes` are the launch's own to the environment. `all_chips` saves asking npu-smi again."""
+    if options.virtual is not None:
+        return replace(_virtual(options, machine), dry_run=dry_run)
+    visible = changed(machine.environ, changes or {}).get(VISIBLE_DEVICES)
+    return replace(_real(options, machine, visible, dry_run, recipe_family, all_chips), dry_run=dry_run)
 
 
 def _supported(soc: Soc) -> Soc:
@@ -87,19 +95,24 @@ def _supported(soc: Soc) -> Soc:
     return soc
 
 
-def _virtual(options: LaunchOptions) -> Target:
+def _virtual(options: LaunchOptions, machine: Host) -> Target:
     soc = _supported(parse_soc(options.virtual or ""))
     if options.soc is not None and parse_soc(options.soc) != soc:
         raise UsageError("--virtual and --soc name different chips.", "Leave out --soc.")
     if options.python is None:
-        engine = virtual_engine(options.engine)
+        engine = virtual_engine(options.engine, machine.environ)
         return Target(soc, known_release(engine.release), virtual=True, virtual_engine=engine)
-    installation = read_installation(options.python)
+    installation = read_installation(options.python, machine)
     return Target(soc, _installed(installation, options.engine), virtual=True, installation=installation)
 
 
 def _real(
-    options: LaunchOptions, env: Mapping[str, str], dry_run: bool, recipe_family: Family | None
+    options: LaunchOptions,
+    machine: Host,
+    visible: str | None,
+    dry_run: bool,
+    recipe_family: Family | None,
+    all_chips: Inventory | None,
 ) -> Target:
     if options.faults:
         raise UsageError(
@@ -108,13 +121,12 @@ def _real(
     soc = _supported(parse_soc(options.soc)) if options.soc is not None else None
     if dry_run and soc and options.engine and not options.python:
         return Target(soc, known_release(options.engine))
-    installation = read_installation(options.python)
+    installation = read_installation(options.python, machine)
     inventory = None
     notes = []
     if not (dry_run and soc):
-        inventory = _all_chips(installation.python, os.environ.get("PATH")).restricted(
-            env.get(VISIBLE_DEVICES)
-        )
+        all_chips = all_chips or _find_all_chips(installation.python, machine)
+        inventory = all_chips.restricted(visible)
         if dry_run and recipe_family and not (inventory.chips or inventory.hidden):
             soc, inventory = _supported(typical_soc(recipe_family)), None
             notes.append(f"No NPU here, so this plan is for the recipe's {soc}. --soc chooses another.")
@@ -132,19 +144,15 @@ def _real(
         release = known_release(options.engine or DEFAULT_RELEASE)
         return Target(soc, release, inventory=inventory, notes=tuple(notes))
     release = _installed(installation, options.engine)
-    return Target(soc, release, installation=installation, inventory=inventory, notes=tuple(notes))
-
-
-@functools.cache
-def _all_chips(python: Path, _path: str | None) -> Inventory:
-    """Asked once: npu-smi takes seconds, and a search plans many launches."""
-    from ascend_cli.hardware.detect import detect
-    from ascend_cli.hardware.host import Host
-
-    host = Host.current()
-    return detect(
-        python, replace(host, environ={k: v for k, v in host.environ.items() if k != VISIBLE_DEVICES})
+    return Target(
+        soc, release, installation=installation, inventory=inventory, all_chips=all_chips, notes=tuple(notes)
     )
+
+
+def _find_all_chips(python: Path, machine: Host) -> Inventory:
+    from ascend_cli.hardware.detect import detect
+
+    return detect(python, replace(machine, environ=changed(machine.environ, {VISIBLE_DEVICES: None})))
 
 
 def _detected(inventory: Inventory, named: Soc | None, dry_run: bool) -> Soc:

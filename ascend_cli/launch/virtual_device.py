@@ -25,7 +25,7 @@ def device_variables(
 ) -> dict[str, str | None]:
     """For any PyTorch program. The device keeps no table of chips, so it is told all about this one."""
     if faults:
-        _check_faults(faults)
+        _check_faults(faults, env)
     memory = _SPARE_MB + (weight_bytes or _UNKNOWN_WEIGHTS) * 3 // 2 // 2**20
     return {
         "ASCEND_VIRTUAL_SOC": soc.name,
@@ -62,9 +62,9 @@ def vllm_cache(target: Target) -> Path:
     return cache_folder() / "vllm" / target.release.version
 
 
-def _check_faults(faults: Sequence[str]) -> None:
+def _check_faults(faults: Sequence[str], env: Mapping[str, str]) -> None:
     """The device reads the syntax. Its aten operators come from torch, so only we can list them here."""
-    env = {**os.environ, "PYTHONPATH": str(package_folder("ascend_virtual").parent)}
+    env = {**env, "PYTHONPATH": str(package_folder("ascend_virtual").parent)}
     answer = process.run([sys.executable, "-m", "ascend_virtual.faults", *faults], 60, env)
     if not answer.ok:
         raise UsageError(

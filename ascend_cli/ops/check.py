@@ -1,6 +1,5 @@
 """`ascend ops`: choosing the operators, and checking them in child processes that may hang or die."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from ascend_cli.base import process
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.errors import CannotTell, UsageError
+from ascend_cli.hardware.host import Host
 from ascend_cli.launch import operator_names as known
 from ascend_cli.launch.installation import python_path
 from ascend_cli.launch.operators import TierOptions
@@ -109,7 +109,8 @@ class Selection:
 
 
 def select_operators(options: LaunchOptions, wanted: Sequence[str], for_check: bool) -> Selection:
-    target = find_target(options, os.environ, dry_run=not for_check)
+    machine = Host.current()
+    target = find_target(options, machine, dry_run=not for_check)
     family = target.soc.family
     choices = TierOptions(options.tier, options.fallbacks, options.workarounds)
     resolution = target.resolve(GraphMode.NONE, choices)
@@ -124,7 +125,9 @@ def select_operators(options: LaunchOptions, wanted: Sequence[str], for_check: b
             "None of these operators can be checked without a running engine.",
             "`ascend ops --check` takes the npu::, atb:: and _C_ascend:: operators, and aten::exponential_.",
         )
-    return Selection(target, rows, resolution.warnings, _environment(target, options) if for_check else {})
+    return Selection(
+        target, rows, resolution.warnings, _environment(target, options, machine.environ) if for_check else {}
+    )
 
 
 def check_operators(
@@ -133,7 +136,7 @@ def check_operators(
     target = found.target
     if target.virtual_engine:
         build(target.virtual_engine, on_progress)
-    command = [str(target.python), "-m", "ascend_runtime.check", target.soc.family.value.lower()]
+    command = [str(target.python), "-m", "ascend_runtime.check", target.soc.family.runtime_key]
     steps = steps_for(found.rows)
     numbers = iter(range(1, len(steps) + 1))
     with log.open("w", buffering=1) as file:
@@ -160,12 +163,12 @@ def _named(typed: str, rows: Sequence[OperatorRow]) -> list[str]:
     raise UsageError(f"{typed} matches no operator of this chip.", "`ascend ops` lists them.")
 
 
-def _environment(target: Target, options: LaunchOptions) -> dict[str, str]:
-    path = python_path(target.virtual, None if target.virtual_engine else os.environ.get("PYTHONPATH"))
+def _environment(target: Target, options: LaunchOptions, inherited: Mapping[str, str]) -> dict[str, str]:
+    path = python_path(target.virtual, None if target.virtual_engine else inherited.get("PYTHONPATH"))
     virtual: dict[str, str | None] = {}
     if target.virtual:
-        virtual = device_variables(target.soc, options.faults, os.environ) | engine_variables(
-            target, os.environ
+        virtual = device_variables(target.soc, options.faults, inherited) | engine_variables(
+            target, inherited
         )
     # `-m` would otherwise import from the working folder first.
-    return changed(os.environ, {**virtual, "PYTHONPATH": path, "PYTHONSAFEPATH": "1"})
+    return changed(inherited, {**virtual, "PYTHONPATH": path, "PYTHONSAFEPATH": "1"})

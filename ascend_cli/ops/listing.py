@@ -75,7 +75,7 @@ def list_operators(family: Family, resolution: Resolution, also: Sequence[str] =
         tiers = known.tiers_of(name, family)
         rows.append(
             OperatorRow(
-                name, tier, tiers, reason, summary, bool(entry and family.value.lower() in entry.writes_nz_on)
+                name, tier, tiers, reason, summary, bool(entry and family.runtime_key in entry.writes_nz_on)
             )
         )
     return rows
@@ -109,7 +109,7 @@ def as_json(target: Target, rows: Sequence[OperatorRow], checked: bool) -> dict[
 
 
 def as_text(target: Target, rows: Sequence[OperatorRow], checked: bool) -> Group:
-    title = Text(f"{'Virtual ' * target.virtual}{target.soc}, vllm-ascend {target.release}", "bold")
+    title = Text(f"{'Virtual ' if target.virtual else ''}{target.soc}, vllm-ascend {target.release}", "bold")
     if not checked:
         reasons = dict.fromkeys(row.reason for row in rows if row.reason != _NO_FAULT)
         notes = {reason: number for number, reason in enumerate(reasons, 1)}
@@ -154,7 +154,8 @@ def _tiers_table(rows: Sequence[OperatorRow], notes: Mapping[str, int]) -> Table
             Text(row.name),
             Text(row.tier.value, "" if row.tier is Tier.VENDOR else "bold yellow"),
             Text(
-                " ".join(tier.value for tier in row.tiers if tier is not row.tier) + "*" * row.unverified,
+                " ".join(tier.value for tier in row.tiers if tier is not row.tier)
+                + ("*" if row.unverified else ""),
                 "dim",
             ),
             Text("".join(why)),

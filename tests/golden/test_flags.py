@@ -3,7 +3,7 @@
 import pytest
 import typer.main
 
-from ascend_cli.app import app
+from ascend_cli.app import build_app
 from tests.golden.released import ascend, released
 
 COMMANDS = ("serve", "stress", "accuracy", "bisect", "probe", "recipes", "ops", "soc", "doctor")
@@ -11,7 +11,7 @@ COMMANDS = ("serve", "stress", "accuracy", "bisect", "probe", "recipes", "ops", 
 
 def parameters(name):
     """Options go by each of their spellings, and arguments by their place."""
-    group = typer.main.get_command(app)
+    group = typer.main.get_command(build_app())
     command = group if name == "ascend" else group.get_command(typer.Context(group), name)
     found, place = {}, 0
     for parameter in command.params:

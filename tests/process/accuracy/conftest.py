@@ -2,7 +2,8 @@ import itertools
 
 import pytest
 
-from ascend_cli.accuracy.job import AccuracyOptions, plan_job
+from ascend_cli.accuracy.job import plan_job
+from ascend_cli.accuracy.options import AccuracyOptions
 from ascend_cli.accuracy.run import AccuracyRun
 from ascend_cli.launch.options import LaunchOptions
 from testkit.toy_server import STEP

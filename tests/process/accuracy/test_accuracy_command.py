@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from ascend_cli.accuracy.job import AccuracyOptions, plan_job
+from ascend_cli.accuracy.job import plan_job
+from ascend_cli.accuracy.options import AccuracyOptions
 from ascend_cli.base.errors import UsageError
 from ascend_cli.launch.network import free_port
 from ascend_cli.launch.options import LaunchOptions

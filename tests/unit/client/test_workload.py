@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from ascend_cli.base.errors import UsageError
 from ascend_cli.client.http import Server
 from ascend_cli.client.mix import ServerLimits
+from ascend_cli.client.options import LoadOptions
 from ascend_cli.client.request import KINDS, Request
-from ascend_cli.client.workload import LoadOptions, Workload, load_workload, save_workload
+from ascend_cli.client.workload import Workload, load_workload, read_workload, save_workload, workload_to_json
 
 SMALL = ServerLimits(capture_sizes=(1, 2, 4), max_num_seqs=4)
 
@@ -115,7 +116,7 @@ def test_a_damaged_stored_workload_is_refused(tmp_path, stored, words):
 )
 def test_impossible_choices_are_refused(choices, words):
     with pytest.raises(UsageError, match=words):
-        LoadOptions(**choices).workload()
+        read_workload(LoadOptions(**choices))
 
 
 @pytest.mark.parametrize(
@@ -135,3 +136,9 @@ def test_a_bad_url_is_refused_without_showing_a_password(url):
     with pytest.raises(UsageError) as caught:
         Server.at(url)
     assert "hunter22" not in caught.value.message
+
+
+def test_a_stored_workload_keeps_every_character_of_its_prompts(tmp_path):
+    workload = Workload(prompts=(Request.of("one", {"prompt": "a\xa0b\u200bc"}),))
+    (tmp_path / "w.json").write_text(json.dumps(workload_to_json(workload), ensure_ascii=False))
+    assert load_workload(tmp_path / "w.json") == workload

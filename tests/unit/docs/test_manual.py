@@ -6,7 +6,7 @@ import shlex
 import pytest
 import typer
 
-from ascend_cli.app import app
+from ascend_cli.app import build_app
 from scripts.command_reference import reference
 from testkit.paths import ROOT
 
@@ -41,7 +41,7 @@ def test_links_lead_somewhere(page):
 @each_page
 def test_commands_have_the_options_shown(page):
     blocks = re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text().replace("\\\n", ""), re.DOTALL)
-    commands, unknown = typer.main.get_command(app).commands, []
+    commands, unknown = typer.main.get_command(build_app()).commands, []
     for line in re.findall(r"^(?:\$ )?ascend (\w.*)", "".join(blocks), re.MULTILINE):
         name, *words = shlex.split(line.partition(" -- ")[0], comments=True)
         known = {option for parameter in commands[name].params for option in parameter.opts}

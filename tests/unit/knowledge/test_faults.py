@@ -8,12 +8,15 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from ascend_cli.base.errors import UsageError
+from ascend_cli.bisect.switches import setting_changes, setting_switches
 from ascend_cli.doctor.files import examine_files
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge import load as knowledge_base
 from ascend_cli.knowledge.faults import bundled_faults, faults_for
 from ascend_cli.knowledge.load import Language
 from ascend_cli.launch.operators import TierOptions, resolve
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.planner import plan_launch
 from ascend_runtime.catalogue import CATALOGUE
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Tier
@@ -213,3 +216,20 @@ def test_the_manuals_tables_have_a_row_for_each_entry():
     tables = runpy.run_path(str(ROOT / "scripts/knowledge_tables.py"))["TABLES"]
     assert len(tables["faults"]().splitlines()) == 2 + len(bundled_faults())
     assert len(tables["operators"]().splitlines()) == 2 + len(CATALOGUE)
+
+
+def test_a_users_workaround_reaches_the_launch_and_is_a_switch_without_it(add, config_model):
+    add(OWN)
+
+    def launch(*words, **options):
+        chosen = LaunchOptions(str(config_model), soc="910b3", engine="0.23.0", engine_args=words, **options)
+        return plan_launch(chosen, dry_run=True)
+
+    assert (launch().env["HCCL_BUFFSIZE"], launch().max_num_seqs) == ("512", 8)
+    own = launch("--max-num-seqs", "4", env={"HCCL_BUFFSIZE": "200"})
+    assert (own.env["HCCL_BUFFSIZE"], own.max_num_seqs) == ("200", 4)
+    assert "our-swiglu" not in [switch.name for switch in setting_switches(launch(), "")]
+    bare = launch(workarounds=False)
+    [switch] = [switch for switch in setting_switches(bare, "") if switch.name == "our-swiglu"]
+    assert "HCCL_BUFFSIZE" not in bare.env
+    assert setting_changes(switch) == (FLAGS, {"HCCL_BUFFSIZE": "512"})

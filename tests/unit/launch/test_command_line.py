@@ -3,19 +3,18 @@ import typer
 from typer.testing import CliRunner
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.commands.launch_options import with_launch_options
+from ascend_cli.commands.options import add_command
 from ascend_cli.launch.options import LaunchOptions
 
 
 def read(*words):
     seen = []
 
-    @with_launch_options
-    def command(options, own: int = 0):
+    def command(options: LaunchOptions, own: int = 0):
         seen.append(options)
 
     app = typer.Typer()
-    app.command(cls=command.command_class)(command)
+    add_command(app, command)
     result = CliRunner().invoke(app, list(words), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return seen[0]

@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 
 from ascend_cli.base.errors import UsageError
 from ascend_cli.launch.flags import count, format_flags, merge_flags, parse_flags
@@ -93,7 +94,7 @@ def test_a_search_can_switch_flags_and_variables_off_and_on_again(draft):
         *("--", "--seed", "1", "--no-async-scheduling"),
     ]
     assert off.with_flags({"speculative-config": {"method": "mtp"}}).without == ()
-    assert LaunchOptions.from_json(off.to_json()) == off
+    assert TypeAdapter(LaunchOptions).validate_python(off.to_json()) == off
 
 
 def test_stored_options_hold_no_key():

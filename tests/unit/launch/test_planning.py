@@ -5,6 +5,8 @@ import pytest
 from ascend_cli.base.errors import UsageError
 from ascend_cli.knowledge.releases import Feature, installed_release
 from ascend_cli.launch.flags import lookup
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.planner import plan_launch, replan
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Plan, Tier
 
@@ -218,3 +220,18 @@ def test_the_block_size_is_set_where_vllm_ascend_would_not(draft):
     assert "block-size" not in draft().flags
     assert draft(*off).flags["block-size"] == 128
     assert str(draft(*off, "--block-size", "64").flags["block-size"]) == "64"
+
+
+def test_a_launch_does_not_change_with_the_process(write_model, tmp_path, monkeypatch):
+    write_model(tmp_path / "here" / "model", num_hidden_layers=7)
+    (tmp_path / "here" / "mine.yaml").write_text("version: 1\nmodel: model\n")
+    monkeypatch.chdir(tmp_path / "here")
+    monkeypatch.setenv("VLLM_API_KEY", "the first")
+    launch = plan_launch(LaunchOptions(recipe="mine.yaml", virtual="310p3"))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VLLM_API_KEY", "the second")
+    monkeypatch.setenv("ASCEND_LAUNCH_BLOCKING", "1")
+    for planned in (launch, replan(launch, launch.options)):
+        assert (planned.api_key, planned.model.facts.layers) == ("the first", 7)
+        assert planned.machine.cwd == tmp_path / "here"
+        assert "ASCEND_LAUNCH_BLOCKING" not in planned.environment
