@@ -1,6 +1,15 @@
+from pathlib import Path
 import pytest
 
 from testkit.tiny_model import write_config_model, write_tiny_model
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Only one engine runs at a time, and a file's tests stay on one worker, where they share fixtures."""
+    for item in items:
+        needs_engine = item.path.is_relative_to(Path(__file__).with_name("engine"))
+        item.add_marker(pytest.mark.xdist_group("engine" if needs_engine else item.path.stem))
 
 
 @pytest.fixture(autouse=True, scope="session")

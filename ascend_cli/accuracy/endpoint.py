@@ -13,7 +13,7 @@ from ascend_cli.base.errors import AscendError, CannotTell, UsageError
 from ascend_cli.client.http import Client, Server, key_refused
 from ascend_cli.client.metrics import read_samples
 from ascend_cli.client.request import Reply, Request
-from ascend_cli.monitor.activity import CALL_STALL_TIMEOUT, Activity, Call
+from ascend_cli.monitor.activity import UNSTREAMED_STALL_TIMEOUT, Activity, Exchange
 from ascend_cli.monitor.handle import Attached
 from ascend_cli.monitor.monitor import Monitor
 from ascend_cli.monitor.observe import Observe
@@ -182,12 +182,12 @@ class Endpoint:
         raise UsageError(said, "Check the prompts.") if status == 400 else CannotTell(said, _NEEDS_VLLM)
 
     def _question(self, path: str, body: object) -> tuple[int, str]:
-        timeout = self.monitor.timeouts.stall_timeout or CALL_STALL_TIMEOUT
+        timeout = self.monitor.timeouts.stall_timeout or UNSTREAMED_STALL_TIMEOUT
         return self._call(lambda client: client.ask(path, timeout * self.monitor.timeouts.scale, body))
 
     def _call(self, exchange: Callable[[Client], Awaitable[T]]) -> T:
-        self._run(call := Call(exchange))
-        return call.value
+        self._run(activity := Exchange(exchange))
+        return activity.value
 
     def _run(self, activity: Activity) -> None:
         if (outcome := self.monitor.run(activity)).failure:

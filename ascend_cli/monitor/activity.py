@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 _BAD_READINGS = 2
 _RECHECK = 0.25
-CALL_STALL_TIMEOUT = 120.0
+UNSTREAMED_STALL_TIMEOUT = 120.0
 
 
 @dataclass(frozen=True)
@@ -215,10 +215,10 @@ class Activity:
 
 def without_pace(given: Timeouts) -> Timeouts:
     """The limit for unstreamed answers, which show no pace to follow."""
-    return replace(given, stall_timeout=given.stall_timeout or CALL_STALL_TIMEOUT)
+    return replace(given, stall_timeout=given.stall_timeout or UNSTREAMED_STALL_TIMEOUT)
 
 
-class Call(Activity, Generic[T]):
+class Exchange(Activity, Generic[T]):
     """One exchange with the server, such as a request of an accuracy check. Its result is in `value`."""
 
     tick = 0.5

@@ -5,8 +5,6 @@ from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-# A name here still has two meanings. Rename one of the two classes, and never add a name here.
-EXEMPT = {"Call"}
 
 
 def test_no_class_name_is_defined_twice():
@@ -16,4 +14,4 @@ def test_no_class_name_is_defined_twice():
             if isinstance(node, ast.ClassDef):
                 places[node.name].append(f"{path.relative_to(ROOT)}:{node.lineno}")
     assert {"SearchConfig", "Plan", "VirtualChip"} <= places.keys()
-    assert {name: found for name, found in places.items() if len(found) > 1 and name not in EXEMPT} == {}
+    assert {name: found for name, found in places.items() if len(found) > 1} == {}

@@ -10,6 +10,7 @@ from ascend_cli.launch.virtual_engine import virtual_engine
 from testkit.cli import ascend
 from testkit.local_task import lm_eval_python, write_task
 from testkit.server import serving
+from tests.golden.released import assert_released_keys
 
 pytestmark = pytest.mark.engine
 
@@ -72,6 +73,7 @@ def test_a_healthy_server_passes_every_check_against_the_cpu(healthy):
     done = healthy["checked"]
     assert (done.status, done.json["verdict"]) == (0, "pass"), done.stdout
     assert list(done.json["skipped"]) == ["speculation"]
+    assert_released_keys("engine accuracy", done.json)
     assert done.json["comparisons"][0]["positions"] == 8 * 24 + 3 * 8
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from testkit.cli import ascend
+from tests.golden.released import assert_released_keys
 
 
 def by_name(result):
@@ -25,6 +26,7 @@ def test_the_check_finds_each_broken_kernel_and_carries_on():
         "npu::npu_fast_gelu": "wrong",
     }
     assert len(results) > 20
+    assert_released_keys("engine ops check", result.json)
     assert result.json["advice"][:2] == [
         "--fallback aten::exponential_=host",
         "--fallback npu::npu_rms_norm=torch",

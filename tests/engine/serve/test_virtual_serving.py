@@ -22,6 +22,7 @@ from ascend_runtime.reports import INTERVAL
 from testkit.cli import ascend
 from testkit.server import await_ready, serving, started, survivors
 from testkit.wheels import wheel_site
+from tests.golden.released import assert_released_keys
 
 pytestmark = pytest.mark.engine
 
@@ -44,6 +45,7 @@ def test_the_default_model_answers_the_openai_client():
     with serving("--virtual", "310p3", "--api-key", "hush-hush") as server:
         assert server.model == "HuggingFaceTB/SmolLM2-135M-Instruct"
         assert (server.ready["soc"], server.ready["engine"]) == ("Ascend310P3", "0.23.0")
+        assert_released_keys("engine serve ready", server.ready)
         question = [{"role": "user", "content": "What is the capital of France?"}]
         request = {"model": server.model, "messages": question, "temperature": 0, "max_tokens": 10}
         chat = server.client("hush-hush").chat.completions

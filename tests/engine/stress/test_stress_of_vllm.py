@@ -21,6 +21,7 @@ from ascend_runtime.reports import read_reports
 from testkit.cli import ascend
 from testkit.replies import Replies
 from testkit.server import await_ready, serving, survivors
+from tests.golden.released import assert_released_keys
 
 pytestmark = pytest.mark.engine
 
@@ -44,6 +45,7 @@ def faulty(model, *faults):
 def test_the_sampling_hang_is_called_with_its_operator_and_evidence(tiny_model, tmp_path):
     done = ascend("stress", tiny_model, *OLD, *SAMPLING_HANGS, "--json", "--out", tmp_path, timeout=850)
     result = done.json
+    assert_released_keys("engine stress hang", result)
     assert (done.status, result["verdict"], result["suspects"][0]) == (1, "hang", "aten::exponential_")
     assert [(rank["rank"], rank["state"]) for rank in result["ranks"]] == [(0, "stalled")]
     assert result["kinds"]["never_passed"] == ["sampled"]
@@ -57,6 +59,7 @@ def test_without_the_fault_the_whole_mix_passes(tiny_model):
     done = ascend("stress", tiny_model, *OLD, "--json", timeout=850)
     assert (done.status, done.json["verdict"], done.json["kinds"]["not_covered"]) == (0, "pass", [])
     assert "after idle" in done.json["waves"]
+    assert_released_keys("engine stress pass", done.json)
 
 
 @pytest.mark.slow

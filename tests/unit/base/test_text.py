@@ -117,7 +117,7 @@ def _tar():
         (b"\x89PNG\r\n" + b"x" * 50, "a picture"),
         (b"PK\x03\x04" + b"x" * 50, "a zip archive"),
         (_tar(), "a tar archive"),
-        (gzip.compress(TEXT.encode() * 100)[:-20], "cut short"),
+        (gzip.compress(TEXT.encode() * 100, mtime=0)[:-20], "cut short"),
     ],
     ids=["random", "zeros", "png", "zip", "tar", "cut-gzip"],
 )
