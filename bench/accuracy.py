@@ -5,7 +5,6 @@ python -m bench.accuracy nan-norm seeds  the rows or tables with these names
 """
 
 import argparse
-import os
 import sys
 import tempfile
 import time
@@ -17,6 +16,7 @@ from ascend_cli.accuracy.endpoint import Endpoint
 from ascend_cli.accuracy.references import CpuReference
 from ascend_cli.accuracy.suite import CheckSuite
 from ascend_cli.client.http import Server
+from ascend_cli.hardware.host import Host
 from ascend_cli.launch.virtual_engine import virtual_engine
 from testkit.cli import ascend
 from testkit.server import serving
@@ -33,7 +33,8 @@ SIZES = {"norm": (0.01, 0.02), "rotary": (0.01, 0.02), "attention": (0.02, 0.05)
 DRAFTS = '{"method":"ngram","num_speculative_tokens":2,"prompt_lookup_min":1,"prompt_lookup_max":3}'
 NGRAM = ("--reference", "none", "--", "--speculative-config", DRAFTS)
 FIGURES = ("reference.logprob", "reference.divergence")
-SEEDS = 20
+# The checks were fitted to the seeds 0 to 19, so they are measured on others.
+SEEDS = range(1000, 1020)
 STEP = 128
 DEADLINE = 1800
 
@@ -110,12 +111,12 @@ def _seeds(model: str | Path, title: str, scratch: Path) -> list[bool]:
     started = time.monotonic()
     with serving("--virtual", "310p3", model, "--", "--max-num-batched-tokens", STEP) as server:
         shape = Batching((1, 2, 4, 8, 16), 16, STEP, drafts=0)
-        exams = [CheckConfig(choose_texts(seed), seed=seed) for seed in range(SEEDS)]
+        exams = [CheckConfig(choose_texts(seed), seed=seed) for seed in SEEDS]
         runs = [CheckSuite(Endpoint.attach(Server(server.url)), config, shape) for config in exams]
         for run in runs:
             run.run()
     print("The server has stopped.", file=sys.stderr, flush=True)
-    cpu = CpuReference(virtual_engine().python, str(model), os.environ, "float16")
+    cpu = CpuReference(virtual_engine().python, str(model), Host.current(), "float16")
     for run in runs:
         run.add_reference("reference", cpu.reference_result(run.traces, scratch))
     checks = [check for run in runs for check in run.result.checks]
@@ -125,14 +126,46 @@ def _seeds(model: str | Path, title: str, scratch: Path) -> list[bool]:
         for name in FIGURES
     ]
     passed = [run.result.passed and not run.result.skipped for run in runs]
-    cells = [f"{SEEDS} seeds (worst)", title, server.ready["graph_mode"]["effective"], f"{sum(passed)} pass"]
+    cells = [
+        f"{len(SEEDS)} seeds (worst)",
+        title,
+        server.ready["graph_mode"]["effective"],
+        f"{sum(passed)} pass",
+    ]
     print(f"| {' | '.join([*cells, failed, *stats])} | {time.monotonic() - started:.0f} |", flush=True)
+    return passed
+
+
+def _capture_sizes() -> list[bool]:
+    """The false alarms of this one check on a healthy SmolLM2, and how often it needed its second texts."""
+    started = time.monotonic()
+    with serving("--virtual", "310p3", SMOL, "--", "--max-num-batched-tokens", STEP) as server:
+        batching = Batching((1, 2, 4, 8, 16), 16, STEP, drafts=0)
+        configs = [CheckConfig(choose_texts(seed), ("capture_sizes",), seed=seed) for seed in SEEDS]
+        runs = [CheckSuite(Endpoint.attach(Server(server.url)), config, batching) for config in configs]
+        for run in runs:
+            run.run()
+    passed = [run.result.passed and not run.result.skipped for run in runs]
+    errors = [check for run in runs for check in run.result.checks if check.name == "capture_sizes.logprob"]
+    worst = max(errors, key=lambda check: check.value)
+    # For a server with known capture sizes, the check leaves a note only when its second texts cleared it.
+    repeated = sum(bool(run.result.notes) for run in runs)
+    cells = [f"capture_sizes, {len(SEEDS)} seeds", "SmolLM2", server.ready["graph_mode"]["effective"]]
+    cells += [
+        f"{sum(passed)} pass, {repeated} of them at the second try",
+        "",
+        f"{worst.value:.2g} / {worst.limit:.2g}",
+        "",
+    ]
+    print(f"| {' | '.join(cells)} | {time.monotonic() - started:.0f} |", flush=True)
     return passed
 
 
 def main() -> None:
     rows = _rows()
-    names = dict.fromkeys([*(row.table for row in rows), "seeds", "smol-seeds", *(row.name for row in rows)])
+    names = dict.fromkeys(
+        [*(row.table for row in rows), "seeds", "smol-seeds", "capture-sizes", *(row.name for row in rows)]
+    )
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(names))
     wanted = parser.parse_args().names or ["clean", "faults", "smallest", "seeds"]
@@ -148,6 +181,7 @@ def main() -> None:
                 right.append(_report(row.name, "SmolLM2" if row.smol else "tiny", arguments, row.expected))
         right += _seeds(tiny, "tiny", Path(scratch)) if "seeds" in wanted else []
         right += _seeds(SMOL, "SmolLM2", Path(scratch)) if "smol-seeds" in wanted else []
+        right += _capture_sizes() if "capture-sizes" in wanted else []
     print(f"\n{sum(right)} of {len(right)} as expected.")
     sys.exit(not all(right))
 

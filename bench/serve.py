@@ -10,6 +10,7 @@ import os
 import resource
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -30,7 +31,7 @@ from testkit.server import serving
 from testkit.tiny_model import write_tiny_model
 
 RUNS = 3
-ROUNDS, CLIENTS, REQUESTS, TOKENS = 12, 8, 16, 64
+STARTS, ROUNDS, CLIENTS, REQUESTS, TOKENS = 5, 6, 8, 16, 64
 START_DEADLINE = 600
 
 
@@ -106,15 +107,23 @@ def _round(url: str, model: str, number: int) -> tuple[float, float]:
 
 def throughput(launch: Launch) -> None:
     servers = {"vllm serve": _plain, "ascend serve": _ours}
-    rounds: dict[str, list[tuple[float, float]]] = {name: [] for name in servers}
-    for name in ("vllm serve", "ascend serve", "ascend serve", "vllm serve"):
-        with servers[name](launch) as url:
-            rounds[name] += [_round(url, launch.served_model, number) for number in range(1 + ROUNDS)][1:]
-    print("| Server | Tokens/s, mean ± s.d. | Ratio | Tokens a CPU second | Ratio |\n|---|--:|--:|--:|--:|")
-    for name, measured in rounds.items():
+    # Starts differ by more than the rounds of one start do, so a start is the unit that is compared.
+    starts: dict[str, list[tuple[float, ...]]] = {name: [] for name in servers}
+    for pair in range(STARTS):
+        for name in sorted(servers, reverse=pair % 2 == 0):
+            with servers[name](launch) as url:
+                rounds = [_round(url, launch.served_model, number) for number in range(1 + ROUNDS)][1:]
+            starts[name].append(tuple(map(statistics.mean, zip(*rounds, strict=True))))
+            print(
+                f"{name}, start {pair + 1}: {starts[name][-1][0]:.0f} tokens/s", file=sys.stderr, flush=True
+            )
+    print(
+        "| Server | Tokens/s, mean ± s.d. of the starts | Ratio | Tokens a CPU second | Ratio |\n|---|--:|--:|--:|--:|"
+    )
+    for name, measured in starts.items():
         cells = []
         for values, peer in zip(
-            zip(*measured, strict=True), zip(*rounds["vllm serve"], strict=True), strict=True
+            zip(*measured, strict=True), zip(*starts["vllm serve"], strict=True), strict=True
         ):
             mean = statistics.mean(values)
             cells += [f"{mean:.0f} ± {statistics.stdev(values):.0f}", f"{mean / statistics.mean(peer):.2f}"]
