@@ -117,9 +117,8 @@ def throughput(launch: Launch) -> None:
             print(
                 f"{name}, start {pair + 1}: {starts[name][-1][0]:.0f} tokens/s", file=sys.stderr, flush=True
             )
-    print(
-        "| Server | Tokens/s, mean ± s.d. of the starts | Ratio | Tokens a CPU second | Ratio |\n|---|--:|--:|--:|--:|"
-    )
+    print("| Server | Tokens/s, mean ± s.d. of the starts | Ratio | Tokens a CPU second | Ratio |")
+    print("|---|--:|--:|--:|--:|")
     for name, measured in starts.items():
         cells = []
         for values, peer in zip(

@@ -1,4 +1,5 @@
 from pathlib import Path
+
 import pytest
 
 from testkit.tiny_model import write_config_model, write_tiny_model
