@@ -31,8 +31,9 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 docs: .venv/installed
-	$(BIN)/python scripts/command_reference.py > docs/commands.md
 	$(BIN)/python -m ascend_cli.knowledge.snapshot
+	$(BIN)/python scripts/command_reference.py > docs/commands.md
+	$(BIN)/python scripts/knowledge_tables.py
 
 # torch's CUDA libraries are left unpinned, so that UV_TORCH_BACKEND=cpu can do without them.
 pins: $(BIN)/uv

@@ -1,25 +1,28 @@
-"""Prints a table for the manual: `knowledge_tables.py faults` or `knowledge_tables.py operators`."""
+"""Rewrites the manual's tables of known faults and of operators, each between its two markers."""
 
-import sys
+import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge.faults import KnownFault, bundled_faults
-from ascend_runtime.catalogue import CATALOGUE
+from ascend_runtime.catalogue import ALL_FAMILIES, CATALOGUE
+
+DOCS = Path(__file__).parents[1] / "docs"
+PAGES = {"faults": DOCS / "tiers.md", "operators": DOCS / "operators.md"}
 
 
 def fault_table() -> str:
     rows = (
         (
             ", ".join(f"`{name}`" for name in fault.ids),
-            fault.scope or "everywhere",
-            fault.reason,
+            fault.scope.replace(" | ", " or ") or "everywhere",
+            f"{fault.reason} ({_source(fault)})",
             _workaround(fault),
-            f"<{fault.source}>" if fault.source.startswith("https://") else fault.source,
         )
         for fault in bundled_faults()
     )
-    return _table(("Id and aliases", "Where", "Fault", "Workaround", "Source"), rows)
+    return _table(("Id and aliases", "Where", "Fault", "Workaround"), rows)
 
 
 def operator_table() -> str:
@@ -28,15 +31,35 @@ def operator_table() -> str:
             f"`{operator.name}`",
             operator.summary,
             _families(operator.families),
-            ", ".join(tier for tier in operator.tiers if tier != "vendor"),
-            operator.place.value,
             _families(operator.uncapturable_on),
-            _families(operator.writes_nz_on),
         )
         for operator in CATALOGUE.values()
     )
-    header = ("Operator", "Computes", "Called on", "Fallbacks", "Place", "Not capturable on", "Writes NZ on")
-    return _table(header, rows)
+    return _table(("Operator", "Computes", "Called on", "Not capturable on"), rows)
+
+
+TABLES = {"faults": fault_table, "operators": operator_table}
+
+
+def current_page(name: str) -> str:
+    """The text of the page that holds this table, with the table as the code has it now."""
+    start, end = f"<!-- generated: {name} -->\n", "<!-- end -->\n"
+    text, count = re.subn(
+        f"{start}.*?{end}",
+        lambda _: f"{start}\n{TABLES[name]()}\n{end}",
+        PAGES[name].read_text(encoding="utf-8"),
+        flags=re.DOTALL,
+    )
+    if count != 1:
+        raise ValueError(f"{PAGES[name]} must hold {start.strip()} and {end.strip()} once.")
+    return text
+
+
+def _source(fault: KnownFault) -> str:
+    if fault.source.startswith("https://"):
+        return f"[source]({fault.source})"
+    # The reader of the table is on that page already.
+    return f"seen with {fault.source.removesuffix('; see docs/tiers.md')}"
 
 
 def _workaround(fault: KnownFault) -> str:
@@ -47,7 +70,9 @@ def _workaround(fault: KnownFault) -> str:
 
 
 def _families(keys: frozenset[str]) -> str:
-    return ", ".join(family.value for family in Family if family.runtime_key in keys)
+    if keys == ALL_FAMILIES:
+        return "all"
+    return "/".join(family.value for family in Family if family.runtime_key in keys)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -56,9 +81,6 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(lines) + "\n"
 
 
-TABLES = {"faults": fault_table, "operators": operator_table}
-
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or sys.argv[1] not in TABLES:
-        sys.exit(__doc__)
-    print(TABLES[sys.argv[1]](), end="")
+    for table, page in PAGES.items():
+        page.write_text(current_page(table), encoding="utf-8")
