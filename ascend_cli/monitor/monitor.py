@@ -90,6 +90,8 @@ class Monitor:
         """
         handle, failure = self.handle, outcome.failure
         verdict = failure.verdict if failure else None
+        # An attached server's model may be known only from its list of models.
+        handle.model = outcome.model or handle.model
         if failure and handle.sees_processes:
             self._observer.note(f"{failure.verdict.value}: {failure.summary} Saving the evidence.")
         if verdict is Verdict.CRASH:
@@ -105,7 +107,7 @@ class Monitor:
             outcome,
             failure=failure,
             void=void,
-            model=outcome.model or handle.model,
+            model=handle.model,
             notes=tuple(dict.fromkeys((*outcome.notes, *void, *(() if failure else handle.notes())))),
             reports=reports,
             evidence=evidence,
