@@ -151,6 +151,8 @@ def _plan(job: BisectJob, machine: Host) -> Launch | None:
 def _subject(job: BisectJob, launch: Launch | None, machine: Host, folder: Path) -> Subject:
     if launch is None:
         return CommandSubject(job, machine)
+    # This raises the limit on open files, which a user's command must not inherit.
+    prepare_process()
     gate = None
     if asked := job.accuracy:
         with output.progress("Before the first trial") as progress:
@@ -185,7 +187,6 @@ def _search(
         display.finished(journal.trials)
         return result
 
-    prepare_process()
     display.begin(job, folder, journal.trials)
     try:
         with termination_as_interrupt():
