@@ -13,7 +13,7 @@ from ascend_cli.base import output
 from ascend_cli.base.errors import AscendError
 from ascend_cli.commands.options import add_command
 
-# Each is a function of the same name in `ascend_cli.commands.<name>`.
+# Each command is a function of the same name in `ascend_cli.commands.<name>`.
 COMMANDS: tuple[str, ...] = (
     "serve",
     "stress",

@@ -58,7 +58,7 @@ class Liveness:
 
 
 def probe(server: Server, timeout: float, startup_grace: float) -> Liveness:
-    """Answers within `timeout`, and as soon as there is a sign of life."""
+    """Returns the server's state as soon as there is a sign of life, and at the latest after `timeout`."""
     activity = _Probe(startup_grace)
     failure = run_once(Attached(server), activity, Timeouts(timeout)).failure
     if failure:
@@ -110,7 +110,7 @@ class _Probe(Activity):
             else "/health answers, but there is no /metrics to show a queue, and no token came"
         )
         watch.follow(_SCRAPE, timeout)
-        # A server with work is first given a moment to show progress, so that it is sent no more.
+        # A busy server first gets a second to show progress, so that it need not be sent more work.
         await asyncio.sleep(2 * _SCRAPE if metrics and metrics.running else 0)
         has_work = bool(metrics and metrics.running + metrics.waiting)
         try:

@@ -12,7 +12,7 @@ from ascend_cli.launch.recipe import Recipe, load_recipe, public_recipe, recipe_
 
 
 def list_recipes(family: Family | None) -> tuple[list[Recipe], list[UsageError]]:
-    """One broken file of the user's does not hide the others."""
+    """Returns the recipes, and the errors of unreadable files. One broken file does not hide the others."""
     found, unreadable = [], []
     for name, path in recipe_paths().items():
         try:
@@ -28,7 +28,7 @@ def list_recipes(family: Family | None) -> tuple[list[Recipe], list[UsageError]]
 
 
 def _chips(recipe: Recipe) -> int:
-    """On each node."""
+    """How many chips the recipe needs on each node."""
     return read_parallelism(merge_flags(recipe.flags), len(recipe.nodes)).local_ranks
 
 

@@ -21,7 +21,8 @@ from ascend_cli.monitor.watchdog import Timeouts
 
 FIRST_PAUSE, LONGEST_PAUSE = 2.0, 300.0
 
-# A wrong call costs a server its users, and their prompts' sizes are unknown, so it waits longer than a test.
+# A false hang costs a server its users, and their prompts' sizes are unknown, so `serve` waits longer than a
+# test does.
 _SCALE = 3
 _HEALTHY_FOR = 600.0
 _KEPT_RESTARTS = 10
@@ -36,7 +37,7 @@ def serve_watched(
     stall_timeout: float | None = None,
     echo: Callable[[str], None] | None = None,
 ) -> Outcome | None:
-    """Serve until Ctrl-C or SIGTERM, which gives None, or without `restart` until the first failure.
+    """Serves until Ctrl-C or SIGTERM, and returns None. Without `restart`, it returns the first failure.
 
     `on_failure` is called once the reports are in `outcome.folder` and the processes are gone.
     """
@@ -66,7 +67,7 @@ def serve_watched(
 
 
 def next_pause(pause: float, failure: Failure | None) -> float:
-    """Doubles while failures come close together."""
+    """The pause before the next restart, which doubles while failures come close together."""
     if failure and failure.stage is Phase.LOAD and failure.after > _HEALTHY_FOR:
         return FIRST_PAUSE
     return min(max(2 * pause, FIRST_PAUSE), LONGEST_PAUSE)

@@ -1,4 +1,4 @@
-"""An inventory as a table, as JSON, and as an exit status."""
+"""`ascend soc`: an inventory of chips as a table, as JSON, and as an exit status."""
 
 from dataclasses import asdict
 

@@ -22,7 +22,10 @@ from ascend_cli.monitor.watchdog import Timeouts
 
 
 def launch_or_server(options: LaunchOptions, url: str | None, api_key: str | None) -> Launch | Server:
-    """With `--url`, MODEL is the name that requests carry. A launch is checked and announced."""
+    """Returns the server at `--url`, or else a launch that has been checked and announced.
+
+    With `--url`, MODEL is the name that requests carry.
+    """
     if url is not None:
         if options != LaunchOptions(model=options.model):
             raise UsageError(
@@ -43,7 +46,7 @@ def launch_or_server(options: LaunchOptions, url: str | None, api_key: str | Non
 def stress(
     subject: Launch | Server, workload: Workload, folder: Path, timeouts: Timeouts, observer: Observer
 ) -> Outcome:
-    """An interrupt gives the result so far."""
+    """Runs the load and writes the reports. After an interrupt, it returns the result so far."""
     handle = Attached(subject, folder) if isinstance(subject, Server) else Engine(subject, folder)
     prepare_process()
     try:

@@ -14,7 +14,7 @@ _FAILURE = "(Worker_TP0 pid=301) ERROR 02-07 08:13:15 [x.py:9] RuntimeError: NPU
 _HARMLESS = (
     "ERROR 05-07 08:10:11 [config.py:29] Failed to import Triton kernels. Error: No module named 'x'\n"
 )
-# Each prints the least CPU time of its repeats, so that neither start-up nor a busy machine counts.
+# This script prints the least CPU time of its repeats, so that neither start-up nor a busy machine counts.
 _TIMED = """
 import sys, time
 {imports}
@@ -29,7 +29,7 @@ _SCAN = ("from ascend_cli.logs.explain import explain", "assert explain(sys.argv
 
 
 def _serving(chance: random.Random) -> Iterator[str]:
-    """What a busy server logs, in colour."""
+    """Yields the lines that a busy server logs, in colour."""
     while True:
         prefix = "\x1b[0;36m(APIServer pid=101)\x1b[0;0m INFO"
         when = f"01-06 08:{chance.randrange(60):02}:{chance.randrange(60):02}"
@@ -53,7 +53,7 @@ def _one_line(chance: random.Random) -> Iterator[str]:
 
 
 def _write(path: Path, lines: Callable[[random.Random], Iterator[str]], megabytes: int) -> Path:
-    """A log with one failure in its middle."""
+    """Writes a log with one failure in its middle."""
     source = lines(random.Random(0))
     with path.open("w", encoding="utf-8") as file:
         for failure in (_FAILURE.strip() if lines is _one_line else _FAILURE, ""):

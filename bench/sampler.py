@@ -15,7 +15,7 @@ Generators = Mapping[int, torch.Generator]
 
 
 def all_noise(probs: Tensor, generators: Generators) -> Tensor:
-    """What `aten::exponential_=host` leaves the engine doing, less the copy to the device."""
+    """Samples as the engine does with `aten::exponential_=host`, but without the copy to the device."""
     noise = torch.empty_like(probs)
     if len(generators) < len(probs):
         noise.exponential_()

@@ -1,4 +1,4 @@
-"""The mix against the real engine on the virtual NPU, for long: how near does a false hang come?"""
+"""Sends the mix to the real engine on the virtual NPU for long, and measures how near a false hang comes."""
 
 import argparse
 import sys

@@ -18,7 +18,7 @@ from testkit.fake_server import fake_server_process
 from testkit.tiny_model import write_tiny_model
 
 STREAMS = 256
-# A second. It fills the streams in a few seconds, with no first burst whose order would decide the TTFT.
+# This many requests a second fill the streams quickly, with no first burst whose order would decide the TTFT.
 ARRIVALS = 100
 LATENCIES = [f"{at}_{name}_ms" for name in ("ttft", "tpot", "itl", "e2el") for at in ("median", "p90", "p99")]
 
@@ -48,7 +48,7 @@ def cpu_seconds(argv, env=None):
 
 
 def run_both(vllm, folder, count):
-    """In turn, so that each begins on an idle server."""
+    """Runs the two clients in turn, so that each begins on an idle server."""
     prompts = folder / "prompts.jsonl"
     chunks = write_prompts(prompts, count)
     with fake_server_process(step=0.15, admission=0.25) as url:
@@ -76,9 +76,9 @@ def run_both(vllm, folder, count):
 
 def compare(vllm, folder, count):
     rows = {"Chunks per client CPU-second": run_both(vllm, folder, count)}
-    our_figures = json.loads((folder / "run/result.json").read_text())["figures"]
-    their_figures = json.loads((folder / "theirs.json").read_text())
-    rows |= {name: (our_figures[name], their_figures[name]) for name in ("output_throughput", *LATENCIES)}
+    our_metrics = json.loads((folder / "run/result.json").read_text())["figures"]
+    their_metrics = json.loads((folder / "theirs.json").read_text())
+    rows |= {name: (our_metrics[name], their_metrics[name]) for name in ("output_throughput", *LATENCIES)}
     print(f"| {STREAMS} streams, {count} requests each | ascend stress | vllm bench serve | Ratio |")
     print("|---|--:|--:|--:|")
     for name, (our, their) in rows.items():
@@ -90,7 +90,7 @@ def peak_memory_mb(url, folder, count):
     client = subprocess.Popen(
         [*argv, "--out", folder / f"memory-{count}"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
-    # Not `ru_maxrss`, which a child inherits from us.
+    # `ru_maxrss` would not do, because a child inherits ours.
     peak, process = 0, psutil.Process(client.pid)
     while client.poll() is None:
         peak = max(peak, process.memory_info().rss)

@@ -29,7 +29,7 @@ class _BaselinePart(BaseModel):
 
 
 class BaselineProtocol(_BaselinePart):
-    """Greedy decoding past the end-of-text token, with all prompts in one batch."""
+    """The answers come from greedy decoding past the end-of-text token, with all prompts in one batch."""
 
     model: str
     texts: dict[str, dict[str, Any]] = Field(min_length=1)
@@ -73,7 +73,10 @@ class Baseline(_BaselinePart):
         return ReferenceResult(compare_by_prompt(traces, self.traces), self.noise, self.words)
 
     def require_model(self, *names: str) -> None:
-        """One model lies in different folders on different hosts, so only the name's last part counts."""
+        """Refuses a baseline of another model.
+
+        One model lies in different folders on different hosts, so only the last part of a name counts.
+        """
         saved = self.protocol.model
         if _short_name(saved) not in map(_short_name, names):
             raise UsageError(

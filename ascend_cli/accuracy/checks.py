@@ -12,7 +12,7 @@ from ascend_cli.base.names import choose
 @dataclass(frozen=True)
 class Check:
     name: str
-    """Its group, a dot, and what was measured."""
+    """The check's group, a dot, and what was measured."""
     value: float
     limit: float
     passed: bool
@@ -62,7 +62,11 @@ class ComparisonResult:
 
     @property
     def first_divergence(self) -> Point | None:
-        """The earliest position past a limit; else the worst, if it failed; else the earliest other token."""
+        """The position that a report shows.
+
+        That is the earliest one past a limit. Failing that, it is the worst one of a failed comparison, or
+        else the earliest one with another token.
+        """
         points = self.comparison.points
         found = [point for point in points if self._past_limit(point)]
         if not found and not self.passed:
@@ -76,12 +80,12 @@ class ComparisonResult:
 
 @dataclass
 class CheckResults:
-    """Filled in as the checks run."""
+    """The results of one run, which are filled in as the checks finish."""
 
     comparisons: list[ComparisonResult] = field(default_factory=list)
     others: list[Check] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
-    """By group, with the reason."""
+    """The groups of checks that did not run, each with the reason."""
     notes: list[str] = field(default_factory=list)
     noise: Noise = field(default_factory=Noise)
     words: dict[int, str] = field(default_factory=dict)
@@ -115,7 +119,7 @@ class CheckResults:
 
 
 def choose_groups(only: Sequence[str] = (), without: Sequence[str] = ()) -> tuple[str, ...]:
-    """From --check and --skip. A check's full name stands for its group."""
+    """The groups that --check and --skip choose. A check's full name stands for its group."""
     wanted, dropped = _groups(only) or set(GROUPS), _groups(without)
     if both := _groups(only) & dropped:
         raise UsageError(f"--check and --skip both name {min(both)}.", "Leave one of them out.")

@@ -27,14 +27,14 @@ class TokenStep:
 
     @property
     def is_valid(self) -> bool:
-        """False for NaN, and for logits or other numbers that are no logprobs."""
+        """Whether the values are logprobs, and not NaN, logits or other numbers."""
         values = self.top.values()
         if self.token not in self.top or not all(value <= 1e-3 for value in values):
             return False
         return math.isfinite(self.top[self.token]) and sum(map(math.exp, values)) <= 1.01
 
     def at_most(self, token: int) -> float:
-        """The token's logprob, or for one that is not listed the highest that it can be."""
+        """The token's logprob, or an upper bound of it if the token is not listed."""
         if token in self.top:
             return self.top[token]
         return sorted(self.top.values(), reverse=True)[:TOP_K][-1]
@@ -67,7 +67,7 @@ class Point:
     error: float
     """The larger difference in logprob: of the token taken, or of the reference's first choice."""
     gap: float
-    """How far the token taken lies below the first choice, in the reference's eyes."""
+    """How far the token taken lies below the first choice, by the reference's logprobs."""
     divergence: float
 
     @property
@@ -100,7 +100,7 @@ class Comparison:
 
 
 def compare(pairs: Iterable[tuple[Trace, Trace]]) -> Comparison:
-    """Each (candidate, reference) pair, up to and including the first place where their tokens differ.
+    """Compares each (candidate, reference) pair, up to and including the first place where the tokens differ.
 
     A reference that scored the candidate's tokens has no such place, so all of it counts.
     """
@@ -122,7 +122,7 @@ def _points(candidate: Trace, reference: Trace) -> Iterator[Point]:
 
 
 def _difference(ours: TokenStep, theirs: TokenStep, token: int) -> float:
-    """Where one side does not list the token, the least that the difference can be."""
+    """The difference in the token's logprob, or a lower bound of it if one side does not list the token."""
     difference = ours.at_most(token) - theirs.at_most(token)
     return max(difference if token in ours.top else 0, -difference if token in theirs.top else 0)
 
@@ -141,7 +141,8 @@ def divergence(ours: TokenStep, theirs: TokenStep) -> float:
     return max(0.0, sum(math.exp(p) * (p - q - 1) + math.exp(q) for p, q in shared))
 
 
-# vllm-ascend's gate for graph against eager mode (tests/e2e/pull_request/utils.py, commit 182b75e).
+# These are vllm-ascend's limits for graph against eager mode (tests/e2e/pull_request/utils.py, commit
+# 182b75e).
 FIRST_TOKEN = 0.0689
 LATER_TOKENS = 0.1378
 # Logits that are off by s on average diverge by s^2 / 2, and the largest of some hundred errors is about 4 s.
@@ -188,7 +189,7 @@ def widest_limits(tolerance: float = 1.0) -> Limits:
 
 
 def measured_noise(same_against_same: Comparison) -> Noise:
-    """By percentiles, so that a few wild positions do not excuse themselves."""
+    """Measures the noise by percentiles, so that a few wild positions cannot widen their own limits."""
     errors = [point.error for point in same_against_same.points]
     divergences = sorted(point.divergence for point in same_against_same.points)
     usual = divergences[: math.ceil(0.95 * len(divergences))]
@@ -196,7 +197,7 @@ def measured_noise(same_against_same: Comparison) -> Noise:
 
 
 def rounding_noise(traces: Iterable[Trace]) -> Noise:
-    """What the logits' own precision allows, which a deterministic server never shows against itself.
+    """The noise that the logits' precision allows, which a deterministic server never shows against itself.
 
     Logprobs are computed from 16-bit logits, so the gaps between them lie on a grid: 1/8 for bfloat16 logits
     of 16 to 32. Any other order of summing can move a logit by one step of it.

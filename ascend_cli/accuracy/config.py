@@ -16,7 +16,7 @@ from ascend_cli.launch.launch import Launch
 MOST_PROMPTS = 256
 
 Texts = Mapping[str, Mapping[str, Any]]
-"""By name: `{"prompt": text or token ids}` or `{"messages": [...]}`."""
+"""Prompts by name. Each is `{"prompt": text or token ids}` or `{"messages": [...]}`."""
 
 # Openings to be continued, so that base and chat models both have something to say.
 _ENGLISH = {
@@ -63,7 +63,7 @@ def choose_texts(seed: int, file: str | None = None) -> Texts:
 
 
 def long_text(seed: int) -> str:
-    """All of the bundled prompts, in an order of the seed's. Prompts of an exact length are cut from it."""
+    """All of the bundled prompts, shuffled by the seed. Prompts of an exact length are cut from this text."""
     parts = [*_ENGLISH.values(), *_CHINESE.values()]
     random.Random(seed).shuffle(parts)
     return "\n\n".join(parts)
@@ -118,11 +118,14 @@ class Batching:
     """The most tokens in one step."""
     chunks: bool = True
     drafts: int | None = None
-    """Speculative tokens a step."""
+    """The number of speculative tokens in a step."""
 
     @classmethod
     def of(cls, launch: Launch, log: Path | None = None) -> "Batching":
-        """vLLM's own choice of a step's size depends on the device, so it is read from the log."""
+        """Reads a launch's batching.
+
+        vLLM's default step size depends on the device, so it comes from the log.
+        """
         logged = _LOGGED_STEP.search(log.read_bytes()) if log else None
         return cls(
             launch.capture_sizes,

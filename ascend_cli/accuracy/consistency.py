@@ -32,7 +32,7 @@ _RUN_ON = 8
 
 
 class NotApplicable(Exception):
-    """Why this server gives a check nothing to compare."""
+    """The server gives a check nothing to compare. The argument says why."""
 
 
 class ConsistencyChecks:
@@ -65,13 +65,13 @@ class ConsistencyChecks:
         return Comparison(self._decode_sizes(sizes, text).points + self._prefill_sizes(sizes, text).points)
 
     def _decode_sizes(self, sizes: Sequence[int], text: int) -> Comparison:
-        """A batch that fills each graph, and one that has to be padded."""
+        """Decodes a batch that fills each graph, and one batch that has to be padded."""
         each, most = 1 + (self._batching.drafts or 0), self._batching.most_sequences
         batches = {min(max(size // each, 1), most) for size in sizes}
         batches |= set(sorted(set(range(1, max(batches))) - batches)[:1])
 
         def tokens(batch: int) -> int:
-            # The first of a large batch must still be decoding when the last has arrived.
+            # The first request of a large batch must still be decoding when the last has arrived.
             return _PROBE_TOKENS + batch // 8
 
         probes = [self._cut(2, text), self._cut(5, text + 1)]
@@ -83,7 +83,7 @@ class ConsistencyChecks:
         return compare_by_prompt(batched, alone)
 
     def _prefill_sizes(self, sizes: Sequence[int], text: int) -> Comparison:
-        """A prompt of each size alone, where a graph may serve it, and in a batch too large for any."""
+        """Prefills a prompt of each size alone, where a graph may serve it, and in a batch that none can."""
         probes = [self._cut(size, at) for at, size in enumerate(sizes, text + 1) if size <= self._room]
         lead = self._cut(min(max(sizes) + 1, self._room), text)
         return compare_by_prompt(self._alone(probes, 1), self._endpoint.generate([lead, *probes], 1))
@@ -124,7 +124,7 @@ class ConsistencyChecks:
         return compare_by_prompt(self._endpoint.generate(probes, _PROBE_TOKENS, "in chunks"), whole)
 
     def seed(self) -> list[Check]:
-        """Only where both runs saw the very same distribution is another token the sampler's doing."""
+        """Another token is the sampler's fault only where both runs saw the very same distribution."""
         dice, divergences = random.Random(self._config.seed), []
         for _ in range(2):
             fields = {"temperature": 1, "seed": dice.getrandbits(31)}
@@ -139,7 +139,7 @@ class ConsistencyChecks:
         return [at_most("seed.tokens", blamed, 0, "of 2 seeds drew other tokens from the same distribution")]
 
     def sampling(self) -> list[Check]:
-        """Many first tokens after one prompt, which show a favoured token soonest, and some longer runs."""
+        """Draws many first tokens of one prompt, which show a favoured token soonest, and some long runs."""
         dice, share = random.Random(self._config.seed), self._config.draws // (len(_SETTINGS) + 1)
         draws = []
         for setting, seeded in _SETTINGS:
@@ -164,7 +164,10 @@ class ConsistencyChecks:
         return [self._endpoint.generate([probe], tokens, "alone")[0] for probe in probes]
 
     def _cut(self, length: int, number: int) -> Prompt:
-        """Those of different numbers begin differently, so that none is a cached prefix of another."""
+        """Cuts a prompt of `length` tokens from the long text.
+
+        Prompts of different numbers begin differently, so that none is a cached prefix of another.
+        """
         start = number * 37 % len(self._text)
         tokens = itertools.islice(itertools.cycle(self._text), start, start + length)
         return Prompt(f"a text of {counted(length, 'token')}", tuple(tokens))

@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 # Scoring holds float32 logits for every prompt token of a step, for which vLLM reserves no memory.
 _SCORED_AT_ONCE = 512
-# vLLM's stand-in for minus infinity.
+# vLLM writes this value in place of minus infinity.
 MASKED = -9999.0
 # vLLM fills whatever a request leaves out from the model's generation_config.json.
 _NEUTRAL = {
@@ -40,7 +40,7 @@ _NEEDS_VLLM = "accuracy needs vLLM 0.10.2 or later, reached with no gateway in b
 
 
 class ServerFailed(AscendError):
-    """It hung, died or gave an error, so there is no answer to judge. `outcome` has the evidence."""
+    """The server hung, died or gave an error, so there is no answer to judge. `outcome` has the evidence."""
 
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(outcome.failure.summary if outcome.failure else "")
@@ -63,7 +63,7 @@ class Endpoint:
 
     @classmethod
     def attach(cls, server: Server, stall_timeout: float | None = None) -> "Endpoint":
-        """For a server that someone else started."""
+        """Connects to a server that someone else started."""
         return cls(Monitor(Attached(server), Timeouts(stall_timeout)))
 
     def observe(self, client: Callable[[threading.Event], None]) -> None:
@@ -79,12 +79,15 @@ class Endpoint:
         return Prompt(name, tuple(tokens))
 
     def detokenize(self, tokens: Iterable[int]) -> None:
-        """Adds them to `words`."""
+        """Adds the text of these tokens to `words`."""
         for token in set(tokens) - self.words.keys():
             self.words[token] = str(self._ask("/detokenize", {"tokens": [token]}).get("prompt", ""))
 
     def generate(self, prompts: Sequence[Prompt], tokens: int, how: str = "", **fields: Any) -> list[Trace]:
-        """Greedy, unless `fields` say otherwise. One request carries all, so they arrive together."""
+        """Generates greedily, unless `fields` say otherwise.
+
+        One request carries all of the prompts, so that they arrive together.
+        """
         asked = {"logprobs": TOP_K, "return_token_ids": True, "return_tokens_as_token_ids": True}
         body = {
             "prompt": [list(prompt.tokens) for prompt in prompts],
@@ -100,11 +103,11 @@ class Endpoint:
         return self._complete(body, read, len(each))
 
     def score(self, traces: Sequence[Trace]) -> list[Trace]:
-        """What this server thinks of each trace's tokens, when it reads them as part of the prompt."""
+        """This server's logprobs for each trace's tokens, when it reads them as part of the prompt."""
         return [scored for group in _groups(traces) for scored in self._score(group)]
 
     def samples(self, metric: str) -> list[tuple[Mapping[str, str], float]]:
-        """The labels and value of each sample of one metric. Empty where the server has none."""
+        """The labels and value of each sample of one metric, if the server has that metric."""
         status, text = self._question("/metrics", None)
         samples = read_samples(text, metric) if status == 200 else []
         return [(sample.labels, sample.value) for sample in samples if sample.name == metric]

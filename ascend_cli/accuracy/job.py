@@ -1,4 +1,4 @@
-"""From the options as typed to a job that is known to be possible, before any engine starts."""
+"""Checking the options of `ascend accuracy`, and making a job of them before any engine starts."""
 
 import shlex
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class AccuracyJob:
     reference: Reference
     candidate: Launch | Endpoint
     model: str
-    """Its folder or hub id."""
+    """The model's folder or hub id."""
     cpu: CpuReference | None = None
     second: Endpoint | None = None
     """The reference, where it is a running server."""
@@ -52,13 +52,13 @@ class AccuracyJob:
 
     @property
     def names(self) -> list[str]:
-        """Those under which a baseline of this model may have been saved."""
+        """The names under which a baseline of this model may have been saved."""
         candidate = self.candidate
         served = candidate.served_model if isinstance(candidate, Launch) else candidate.model.name
         return [self.model, served, *filter(None, [self.options.reference_model])]
 
     def reference_result(self, suite: CheckSuite, folder: Path, progress: Progress) -> ReferenceResult | None:
-        """That of a reference which needs no start of the engine."""
+        """Compares the answers with a reference that needs no start of the engine, if the job has one."""
         if self.reference.baseline:
             return self.reference.baseline.reference_result(suite.traces)
         if self.cpu:
@@ -70,7 +70,10 @@ class AccuracyJob:
         return None
 
     def bisect_line(self, failed_groups: Sequence[str]) -> str:
-        """A trial has one engine, so `decode` stands in for `speculation`: prefill never speculates."""
+        """The `ascend bisect` command that looks for the cause of these failed checks.
+
+        A trial has one engine, so `decode` stands in for `speculation`: prefill never speculates.
+        """
         options = self.options
         groups = ["decode" if group == "speculation" else group for group in failed_groups]
         # `answers` and `repeat` run with any check, but a NaN may have come from any of them.

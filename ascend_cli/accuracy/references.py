@@ -56,7 +56,7 @@ _TITLES = {
 class Reference:
     kind: ReferenceKind
     word: str
-    """What names it again, from any folder."""
+    """The value of `--reference` that names this reference again, from any folder."""
     server: Server | None = None
     baseline: Baseline | None = None
 
@@ -108,7 +108,10 @@ def eager_options(options: LaunchOptions) -> LaunchOptions:
 
 
 def score_on_server(endpoint: Endpoint, suite: CheckSuite) -> ReferenceResult:
-    """It scores the candidate's tokens. Its noise is what the same comparison shows on its own tokens."""
+    """Has a second server score the candidate's tokens.
+
+    The noise is what the same comparison shows on that server's own tokens.
+    """
     config, traces = suite.config, suite.traces
     require_same_tokens(suite.prompts, tokenized(endpoint, config), "the reference")
     comparison = compare(zip(traces, endpoint.score(traces), strict=True))
@@ -148,7 +151,10 @@ class CpuReference:
 
     @classmethod
     def for_launch(cls, launch: Launch, model: str | None) -> "CpuReference":
-        """Refuses now what would fail only after the engine has run."""
+        """The reference for a launch.
+
+        It refuses now what would otherwise fail only after the engine has run.
+        """
         facts, python, machine = launch.model.facts, launch.target.python, launch.machine
         if model is None and launch.quantized:
             raise UsageError(
@@ -175,7 +181,7 @@ class CpuReference:
 
     @classmethod
     def beside(cls, model: str, python: str | None, machine: Host) -> "CpuReference":
-        """For a server that we did not launch."""
+        """The reference for a server that we did not launch."""
         installation = read_installation(python, machine)
         if missing := [name for name in ("torch", "transformers") if name not in installation.versions]:
             raise UsageError(

@@ -150,7 +150,7 @@ def _checks(checks: list[Check]) -> Table:
 
 
 def _divergences(result: CheckResults) -> list[Block]:
-    """Of the comparisons that failed; in a pass, the reference's first near-tie."""
+    """Shows where each failed comparison diverges. After a pass, it shows the reference's first near-tie."""
     shown = [j for j in result.comparisons if not j.passed or (result.passed and j.group == "reference")]
     places = {
         compared.group: _place(point, compared, result)
@@ -178,7 +178,7 @@ def _place(point: Point, compared: ComparisonResult, result: CheckResults) -> st
 def _plots(compared: ComparisonResult) -> list[Plot]:
     points = compared.comparison.points
     stride = -(-len(points) // _MOST_DOTS)
-    # Of each stretch the worst, so that thinning hides nothing.
+    # Keep the worst error of each stretch, so that thinning the plot hides nothing.
     errors = [
         max(
             ((at + 1.0, points[at].error) for at in range(start, min(start + stride, len(points)))),

@@ -45,7 +45,7 @@ class AccuracyRun:
     scores: list[Scores] = field(default_factory=list)
     saved: Path | None = None
     doubt: AscendError | None = None
-    """Why checks that all passed are still no pass."""
+    """The reason why the run is no pass, although every check that ran has passed."""
 
     def execute(self) -> None:
         job, candidate = self.job, self.job.candidate
@@ -113,7 +113,7 @@ class AccuracyRun:
             self._lose(group, error)
 
     def _lose(self, group: str, error: AscendError) -> None:
-        """What the other checks found is kept."""
+        """Records that an error kept a check from running. The results of the other checks are kept."""
         self.result.skipped[group] = error.message
         self.doubt = self.doubt or CannotTell(f"The {group} check could not run. {error.message}", error.fix)
 
@@ -184,7 +184,10 @@ class AccuracyGate:
     folder: Path
 
     def judge(self, monitor: Monitor, launch: Launch) -> CheckResults:
-        """Starts no engine. Raises ServerFailed if this one hangs or dies, which is another failure."""
+        """Runs the checks on an engine that is already running.
+
+        Raises ServerFailed if it hangs or dies, which is another failure than wrong output.
+        """
         job = self.job
         suite = _run_checks(job, Endpoint(monitor), Batching.of(launch), no_progress)
         if isinstance(suite.broken, ServerFailed):
@@ -211,7 +214,10 @@ def accuracy_gate(
     reference_model: str | None = None,
     machine: Host | None = None,
 ) -> AccuracyGate:
-    """Call it while no engine runs: `eager` starts one, unless `folder` already has its answers."""
+    """Prepares the checks as the test of a bisect.
+
+    Call it while no engine runs, because `eager` starts one, unless `folder` already has its answers.
+    """
     options = AccuracyOptions(
         launch, reference=reference, reference_model=reference_model, checks=tuple(checks), prompts=prompts
     )

@@ -1,6 +1,6 @@
 """Whether drawn tokens fit the distribution that the model reported at the same step.
 
-The test is a bet against the sampler (an e-value). Each rival explanation starts with a share of a stake
+The test is a bet against the sampler (an e-value). Each other explanation starts with a share of a stake
 of 1, and every draw multiplies its share by the chance that it gave the token over the chance that the model
 gave it. Against a right sampler each bet is fair, so by Markov's inequality the total reaches 1/a with a
 chance of at most a. That holds for any number of draws and any contexts, with no large-sample approximation.
@@ -16,9 +16,9 @@ from ascend_cli.accuracy.comparison import TOP_K, TokenStep
 
 FALSE_ALARMS = 1e-4
 
-# Rivals that say the temperature is off by this factor.
+# Some alternatives say that the temperature is off by one of these factors.
 _TILTS = (0.3, 0.6, 0.8, 1.25, 1.6, 3.0)
-# Rivals that learn which tokens are favoured, after about this many draws of each.
+# The other alternatives learn which tokens are favoured, after about this many draws of each.
 _CAUTIONS = (1.0, 8.0, 64.0)
 # Samplers may round probabilities to 16 bits, so a token this near a cut may fall on either side of it.
 _TIE = 0.02
@@ -30,7 +30,7 @@ _UNLISTED = -1
 class Setting:
     temperature: float = 1.0
     top_k: int = 0
-    """0 is off. At most TOP_K - 1."""
+    """0 switches top-k off. The value is at most TOP_K - 1."""
     top_p: float = 1.0
 
     def __str__(self) -> str:
@@ -95,7 +95,8 @@ def _expected(draw: Draw) -> tuple[dict[int, float], bool]:
     def mass_above(value: float) -> float:
         return sum(weight for token, weight in weights.items() if listed[token] > value)
 
-    # vLLM takes top-p of what top-k leaves; vllm-ascend's PyTorch path, of the whole. Both are allowed.
+    # vLLM takes top-p of what top-k leaves, and vllm-ascend's PyTorch path takes it of the whole. Both are
+    # allowed.
     most = sum(weights.values()) + most_rest
     least = most if setting.temperature == 1 else sum(weights.values())
     if setting.top_k:

@@ -1,4 +1,4 @@
-"""One pass over a running server: its own answers, and every check that needs no other."""
+"""One pass over a running server: its own answers, and every check that needs no second server."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -30,11 +30,11 @@ _SPECULATING_PROMPTS = 8
 
 @dataclass(frozen=True)
 class ReferenceResult:
-    """What a reference makes of the candidate's answers."""
+    """The comparison of the candidate's answers with a reference."""
 
     comparison: Comparison
     noise: Noise = field(default_factory=Noise)
-    """The reference against itself."""
+    """How much the reference differs from itself."""
     words: Mapping[int, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
@@ -51,9 +51,9 @@ class CheckSuite:
         self.batched: list[Trace] = []
         self.alone: list[Trace] = []
         self.broken: NotNumbers | ServerFailed | None = None
-        """What ended it early. Nothing that such a server says later can be judged."""
+        """The error that ended the checks early. Nothing that such a server says later can be judged."""
         self.own_noise = Noise()
-        """The widest that it differs from itself, for a baseline."""
+        """The most that the server differs from itself, which a baseline stores."""
 
     @property
     def traces(self) -> list[Trace]:
@@ -106,7 +106,8 @@ class CheckSuite:
         self.batched = endpoint.generate(
             self.prompts, self.config.tokens, f"in a batch of {len(self.prompts)}"
         )
-        # The shortest, because a graph that was captured for decoding may be replayed on a short prompt.
+        # Take the shortest prompts, because a graph that was captured for decoding may be replayed on a short
+        # prompt.
         few = sorted(self.prompts, key=lambda prompt: len(prompt.tokens))[:count]
         self.alone = [endpoint.generate([prompt], tokens, "alone")[0] for prompt in few]
         again = [endpoint.generate([prompt], tokens, "alone, again")[0] for prompt in few[-2:]]

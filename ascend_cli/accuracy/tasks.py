@@ -43,7 +43,7 @@ class Task:
 class Scores:
     task: Task
     metrics: Mapping[str, float]
-    """By lm-eval's name, such as `exact_match,strict-match`."""
+    """The scores by lm-eval's names, such as `exact_match,strict-match`."""
     samples: int
     whole: bool
 
@@ -79,7 +79,7 @@ def _name_in(file: Path) -> str:
     if file.suffix != ".yaml":
         raise UsageError(f"lm-eval reads only task files that end in .yaml, not {file}.", "Give such a file.")
     try:
-        # As nodes, since task files have tags that only lm-eval knows.
+        # Read the file as nodes, because task files have tags that only lm-eval knows.
         root = yaml.compose(read_verbatim(file), yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError) as error:
         raise UsageError(f"{file} is not YAML: {' '.join(str(error).split())}", "Correct it.") from None
@@ -92,7 +92,10 @@ def _name_in(file: Path) -> str:
 
 
 def task_checks(scores: Scores) -> list[Check]:
-    """Both ways, as upstream's gate is: a score far above its baseline means another protocol."""
+    """Checks each score both ways, as upstream does.
+
+    A score far above its baseline means another protocol.
+    """
     checks = []
     for baseline in scores.task.baselines:
         metric = next((m for m in (baseline.metric, f"{baseline.metric},none") if m in scores.metrics), None)
@@ -142,7 +145,10 @@ class LmEval:
 
     @classmethod
     def find(cls, tasks: Sequence[Task], python: str | None, engines: Path | None, machine: Host) -> "LmEval":
-        """In `python`; by default in our interpreter, or else the engine's. Refuses tasks that it lacks."""
+        """Finds lm-eval, and refuses tasks that it lacks.
+
+        It looks in `python`, and by default in our interpreter and then the engine's.
+        """
         named = [task.name for task in tasks if task.file is None]
         candidates = (
             [read_installation(python, machine).python] if python else [Path(sys.executable), engines]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ascend_cli.base.errors import UsageError
 
-# The files of a run's folder that one package writes and another reads.
+# One package writes these files of a run's folder, and another reads them.
 LAUNCH, RESULT = "launch.json", "result.json"
 
 
@@ -25,7 +25,7 @@ def config_folder() -> Path:
 
 
 def new_run_folder(command: str, out: Path | None) -> Path:
-    """An empty folder for one run's files. An earlier run is never overwritten."""
+    """Makes an empty folder for one run's files. An earlier run is never overwritten."""
     try:
         if out is None:
             runs = _xdg("XDG_STATE_HOME", ".local/state") / "runs"
@@ -43,7 +43,7 @@ def new_run_folder(command: str, out: Path | None) -> Path:
 
 
 def write_whole(path: Path, text: str) -> None:
-    """A reader finds the whole text or what was there before, whatever ends the writing."""
+    """Writes a file atomically. A reader finds the whole text or the old one, whatever ends the writing."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.write_text(text, encoding="utf-8", errors="replace")

@@ -3,7 +3,7 @@
     seed: Annotated[int | None, Option("--seed", "N", "Picks the prompts.")] = None
 
 The parser, the help and the command lines that we print are all made from these declarations. A tuple is a
-repeatable option. A bool is a flag that turns its default round. A field that is itself such a dataclass
+repeatable option. A bool is a flag that inverts its default. A field that is itself such a dataclass
 brings its options along.
 """
 

@@ -16,7 +16,7 @@ _PLAIN_INTERVAL = 15.0
 Progress = Callable[[object], None]
 """Shows the present stage of some long work, and may be called as often as one likes.
 
-A stage is words, or an object with a `name` and a text that also has a count.
+A stage is a string, or an object whose `name` stays the same while its `str` shows a count.
 """
 
 
@@ -51,7 +51,10 @@ def no_progress(_: object) -> None:
 
 @contextlib.contextmanager
 def progress(title: str, plain: bool = False, every_stage: bool = True) -> Iterator[Progress]:
-    """A spinner on a terminal, and otherwise lines. Without `every_stage`, those come only now and then."""
+    """Shows a spinner on a terminal, and otherwise prints lines.
+
+    Without `every_stage`, a line comes only now and then, and not for each new stage.
+    """
     from rich.live import Live
     from rich.spinner import Spinner
 

@@ -26,7 +26,7 @@ from ascend_cli.base.secrets import redactor
 from ascend_cli.base.text import clean, end_of
 
 _REAPER = Path(__file__).with_name("reaper.py")
-# Every process of a command inherits this variable, with a value that no other command has.
+# Every process of a command inherits this environment variable, with a value that no other command has.
 _OWNER = "ASCEND_CLI_OWNER"
 # A process that is stuck inside a driver ignores even SIGKILL, so each wait for an end has a deadline.
 _REAP_DEADLINE, _SHORT_REAP_DEADLINE, _READER_DEADLINE = 70.0, 2.0, 5.0
@@ -41,7 +41,7 @@ _KILLED = 128 + signal.SIGKILL
 _ERROR = re.compile(r"[\w.]*(Error|Exception|Interrupt)\b")
 
 CANNOT_START = 127
-# This begins a probe's script. The libraries that it imports print too, so `say` marks its results.
+# A probe's script begins with this text. The libraries that it imports print too, so `say` marks its results.
 SAY = f"import json\ndef say(result): print({_RESULT_MARK!r} + json.dumps(result), flush=True)\n"
 
 
@@ -91,7 +91,7 @@ class Supervised:
 
     @property
     def status(self) -> int | None:
-        """None while it runs, and 128 + N if signal N ended it."""
+        """The exit status, which is None while the command runs, and 128 + N if signal N ended it."""
         return self.wait(0)
 
     def wait(self, timeout: float) -> int | None:
@@ -133,7 +133,10 @@ class Supervised:
                 self._kill_marked()
 
     def _kill_marked(self) -> None:
-        """If the reaper was killed or is stuck, its orphans are no longer below us and must be looked for."""
+        """Kills the command's processes by their mark.
+
+        If the reaper was killed or is stuck, its orphans are no longer below us and must be looked for.
+        """
         import psutil
 
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -162,7 +165,7 @@ def _read_lines(output: IO[bytes], on_line: Callable[[str], None]) -> None:
 
 
 def how_it_ended(status: int) -> str:
-    """Words that follow a program's name."""
+    """Describes an exit status, in words that follow the program's name."""
     if status - 128 in signal.valid_signals() and status - 128 < signal.SIGRTMIN:
         return f"was ended by {signal.Signals(status - 128).name}"
     return f"exited with status {status}"
@@ -191,7 +194,7 @@ class Completed:
 
     @property
     def results(self) -> list[Any]:
-        """What a script that begins with `SAY` has said."""
+        """The values that a script which begins with `SAY` has passed to `say`."""
         lines = (line.partition(_RESULT_MARK) for line in self.stdout.splitlines())
         return [json.loads(said) for _, mark, said in lines if mark]
 

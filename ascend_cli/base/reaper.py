@@ -42,7 +42,8 @@ def _reap() -> dict[int, int]:
 
 
 def _kill_all() -> None:
-    # Only unreaped children are signalled, whose ids cannot have been reused. Theirs then become ours.
+    # Only unreaped children are signalled, because their ids cannot have been reused. Their children then
+    # become ours.
     deadline = time.monotonic() + _KILL_DEADLINE
     while (children := _children()) and time.monotonic() < deadline:
         for pid in children:
@@ -53,7 +54,7 @@ def _kill_all() -> None:
 
 
 def _watch(command: int, lifeline: int, signals: int) -> int:
-    """The command's status as a shell gives it: 128 + N for signal N."""
+    """Waits for the command, and returns its status as a shell gives it: 128 + N for signal N."""
     while True:
         if (status := _reap().get(command)) is not None:
             return status if status >= 0 else 128 - status

@@ -1,4 +1,4 @@
-"""Ending on request."""
+"""Turning SIGINT, SIGTERM and SIGHUP into an orderly stop."""
 
 import contextlib
 import signal

@@ -126,7 +126,10 @@ class CommandSubject:
 
 
 def _signature(outcome: Outcome, command: Command) -> tuple[str | None, str]:
-    """The failure's signature and its summary. An exit that no diagnosis explains goes by its exception."""
+    """The failure's signature and its summary.
+
+    An exit that no diagnosis explains is named by its exception.
+    """
     failure = outcome.failure
     if failure is None:
         return None, ""

@@ -162,7 +162,7 @@ _LOG_HEAD = 2**20
 
 class EngineSubject:
     def __init__(self, job: BisectJob, launch: Launch, gate: AccuracyGate | None) -> None:
-        """`launch` is the one that fails."""
+        """`launch` is the launch that fails."""
         self._job, self._launch, self._gate = job, launch, gate
         self.virtual = launch.virtual
 

@@ -48,7 +48,7 @@ class BisectJob:
     tolerance: float = 1.0
     cwd: str = "."
     variables: Mapping[str, str | None] = field(default_factory=dict)
-    """The shell's values of the variables that are switches."""
+    """The shell's values of the environment variables that are switches."""
     idle_memory: Mapping[str, int] = field(default_factory=dict)
     """Megabytes in use on each chip before the first trial."""
 

@@ -1,7 +1,7 @@
 """Whether a trial's greedy output is right.
 
-It is compared with that of the failing launch, if that answered before it hung or crashed. Otherwise the
-search asks for one trial with everything switched, and that is the reference.
+The output is compared with that of the failing launch, if that answered before it hung or crashed.
+Otherwise the search asks for one trial with everything switched, and that is the reference.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _PROMPTS, _TOKENS = 4, 16
 
 
 def take_sample(endpoint: Endpoint) -> Sample:
-    """Raises ServerFailed on a hang or a crash."""
+    """Asks the server for a few greedy answers. Raises ServerFailed on a hang or a crash."""
     first, *others = (endpoint.tokenize(*named) for named in list(choose_texts(0).items())[:_PROMPTS])
     try:
         return Sample((*endpoint.generate([first], _TOKENS // 4), *endpoint.generate(others, _TOKENS)))
@@ -69,7 +69,7 @@ class OutputCheck:
 def check_outputs(
     plainest: Sample, history: Sequence[Trial], launch: Launch, folder: Path, tolerance: float
 ) -> OutputCheck:
-    """Which earlier output the reference trial shows to be wrong.
+    """Finds the earlier trials whose output the reference trial shows to be wrong.
 
     Eager mode and the fallbacks can be wrong too. So `transformers` decides, if the host can run it.
     """

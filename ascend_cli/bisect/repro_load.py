@@ -20,7 +20,7 @@ _GREEDY = [
     for n, text in enumerate(_OPENINGS)
 ]
 PLAIN = Workload().replaying(_GREEDY[:1], _GREEDY[1:])
-"""Every trial begins with these, which also measure its speed."""
+"""Every trial begins with these requests, which also measure its speed."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class ReproLoad:
     workload: Workload
     round: int
     part: str
-    """`plain`, `whole`, `round`, or `short 0` and so on."""
+    """The part of the trial: `plain`, `whole`, `round`, or `short 0` and so on."""
 
 
 def loads(spec: TrialSpec, history: Sequence[Trial], whole: Workload) -> Iterator[ReproLoad]:
-    """What follows the plain requests."""
+    """Yields the loads that a trial sends after the plain requests."""
     history = with_hindsight(history)
     first = first_failure(history)
     if spec.purpose is Purpose.REFERENCE:
@@ -54,7 +54,7 @@ def loads(spec: TrialSpec, history: Sequence[Trial], whole: Workload) -> Iterato
     yield from (ReproLoad(short, 1, part) for short, part in zip(shorts, parts, strict=True))
     sent = max(details.sent for details in failures)
     for number in range(1, spec.rounds + 1):
-        # Other prompts in each round, or the prefix cache would answer them.
+        # Each round needs other prompts, or the prefix cache would answer them.
         cut = replace(whole, requests=sent or 1, duration=None, seed=whole.seed + number - 1)
         yield ReproLoad(cut, number, "round") if sent else ReproLoad(PLAIN, number, "plain")
     confirmed = any(

@@ -23,7 +23,10 @@ _DISPATCHED = re.compile(r"(?!triton::|sampler::|graph::)\w+::\w+", re.ASCII)
 
 
 def reproducer(call: Call, wrong_output: bool) -> str | None:
-    """None for what is no operator of the dispatcher, and where the recorder had to cut the arguments."""
+    """A script that makes this call alone.
+
+    Returns None if the operator is not one of the dispatcher's, or if the recorder had to cut the arguments.
+    """
     if not _DISPATCHED.fullmatch(call.operator) or "'...'" in repr((call.args, call.kwargs)):
         return None
     return Template(Path(__file__).with_name("reproducer.py.txt").read_text()).substitute(
@@ -71,7 +74,7 @@ class BisectResult:
 
     @property
     def switches(self) -> list[Switch]:
-        """Those that were searched. The controls for races are not among them."""
+        """The switches that were searched. The controls for races are not among them."""
         offers = [switch for trial in self.trials for switch in trial.result.offers]
         controls = {switch.control for switch in offers}
         return [switch for switch in offers if switch.name not in controls]
@@ -100,7 +103,10 @@ class BisectResult:
 
     @property
     def reproducers(self) -> dict[str, str]:
-        """By file name. Each has the shapes of a trial that failed with the operator as it was."""
+        """The scripts that call a faulty operator alone, by file name.
+
+        Each has the tensor shapes of a trial that failed with the operator as it was.
+        """
         scripts = {}
         wrong = self.answer.signature in (WRONG_OUTPUT, GARBLED)
         for switch in (s for cause in self.answer.causes for s in (cause.switch, *cause.alternatives)):

@@ -36,8 +36,8 @@ from ascend_cli.launch.planner import plan_launch
 from ascend_cli.monitor.load import prepare_process
 from ascend_cli.report.terminal import plain
 
-# With a right suspect: the failure, the cure twice, and the control. Without the means to lengthen a trial,
-# more of each.
+# With a right suspect, a search starts the failure, the cure twice, and the control. Where a trial cannot be
+# made longer, it needs more of each.
 _FEWEST, _FEWEST_UNLENGTHENED = 4, 7
 
 
@@ -176,7 +176,7 @@ def _search(
 ) -> BisectResult:
     def run(spec: TrialSpec, history: Sequence[Trial]) -> TrialResult:
         own = trial_folder(folder, len(history) + 1)
-        # What is there is of a trial that was cut off.
+        # Any files that are there belong to a trial that was cut off.
         shutil.rmtree(own, ignore_errors=True)
         own.mkdir(parents=True)
         with display.running(len(history) + 1, spec) as progress:

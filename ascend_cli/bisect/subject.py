@@ -35,7 +35,7 @@ class Remedy:
     """A cure, in the forms in which it can be used."""
 
     lines: Mapping[str, str] = field(default_factory=dict)
-    """For a shell, each under a sentence that says what it is for."""
+    """Shell commands, each under a sentence that says what it is for."""
     env: Mapping[str, str | None] = field(default_factory=dict)
     flags: tuple[str, ...] = ()
     recipe: Path | None = None
@@ -71,7 +71,10 @@ def by_cost(switches: Iterable[Switch]) -> tuple[Switch, ...]:
 
 
 def recorder_suspects(states: Sequence[RankState]) -> tuple[str, ...]:
-    """An operator without a fallback is in the search under the name of its synchronised form."""
+    """The operators that the recorder suspects.
+
+    An operator without a fallback is in the search under the name of its synchronised form.
+    """
     names = suspects(states)
     names = names[:1] if states and states[0].certain else names
     return (*names, *map(sync_name, names))

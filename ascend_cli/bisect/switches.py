@@ -23,18 +23,19 @@ from ascend_runtime.plan import Tier
 from ascend_runtime.reports import Report, workers
 
 TUNING_COST = 10
-"""A variable or an optimisation of vllm-ascend."""
+"""The cost of an environment variable, or of an optimisation of vllm-ascend."""
 OPERATOR_COST = 20
 FEATURE_COST = 30
-"""A feature of vLLM, such as prefix caching."""
+"""The cost of a feature of vLLM, such as prefix caching."""
 GRAPH_COSTS = {GraphMode.FULL_DECODE_ONLY: 35, GraphMode.PIECEWISE: 40, GraphMode.NONE: 50}
 """A fallback that needs one of these modes ranks just after it."""
 HEAVY_COST = 60
-"""An operator that would carry the weights to the host on every call."""
+"""The cost of an operator that would carry the weights to the host on every call."""
 BROAD_COST = 70
 
 
-# From the most in graphs to the least. A mode with both kinds of graph stands beside full_decode_only.
+# The modes go from the most work in graphs to the least. A mode with both kinds of graph ranks as
+# full_decode_only.
 _LADDER = (GraphMode.FULL, GraphMode.FULL_DECODE_ONLY, GraphMode.PIECEWISE, GraphMode.NONE)
 _READS_WEIGHTS = re.compile(r"(?:::|_)(?:(?:add|b|badd|add?b)?mm|matmul|linear|embedding|conv\w*)(?:_|$)")
 
@@ -45,7 +46,7 @@ class FailingLaunch:
 
     graph_mode: GraphMode
     resolve: Callable[[tuple[str, ...]], Resolution]
-    """Its plan, with these further `--fallback` values."""
+    """Gives the launch's operator plan with these further `--fallback` values."""
 
 
 def lower_modes(mode: GraphMode) -> tuple[GraphMode, ...]:
@@ -87,7 +88,10 @@ def operators_run(reports: Iterable[Report]) -> list[str]:
 def operator_switches(
     base: FailingLaunch, reports: Sequence[Report], known: Collection[str]
 ) -> Iterator[Switch]:
-    """For each operator not yet `known`: the next tier down, and its own kernel under synchronisation."""
+    """Yields two switches for each operator not yet `known`.
+
+    They are its next tier down, and its own kernel under synchronisation.
+    """
     plan = base.resolve(()).plan
     # Only an engine that finished capturing shows that an operator is in no graph.
     captured = [report for report in workers(reports) if report.stage == "ready"]
@@ -128,7 +132,7 @@ def _operator_switch(
 
 
 def fallback_values(switches: Iterable[Switch]) -> tuple[str, ...]:
-    """For `--fallback`."""
+    """The `--fallback` values that apply these switches."""
     return tuple(switch.value for switch in switches if operator_of(switch))
 
 
@@ -143,7 +147,8 @@ def stall_scale(switches: Sequence[Switch], weight_bytes: int = 0) -> float:
     return scale
 
 
-# Variables of CANN, torch_npu and vLLM, with the value of their plainest path. None unsets one.
+# These environment variables of CANN, torch_npu and vLLM map to the value of their plainest path. None unsets
+# one.
 VARIABLES: Mapping[str, str | None] = {
     "HCCL_OP_EXPANSION_MODE": None,
     "TASK_QUEUE_ENABLE": "0",
@@ -151,7 +156,7 @@ VARIABLES: Mapping[str, str | None] = {
     "VLLM_BATCH_INVARIANT": "0",
     "VLLM_USE_V2_MODEL_RUNNER": "0",
 }
-# What says where things are, or how long to wait for them, is no switch.
+# An environment variable that gives a place or a timeout is no switch.
 _PLACE = re.compile(r"PATH$|HOME$|_DIR$|_ROOT$|_PORT|TIMEOUT|CACHE|^HF_|MODELSCOPE|(?i:proxy)|^ASCEND_|^LD_")
 
 
@@ -216,13 +221,13 @@ KEYS = (
 
 @dataclass(frozen=True)
 class EngineFeature:
-    """vLLM decides these from the model and the platform, so its log tells whether one is on."""
+    """A feature that vLLM turns on by the model and the platform, so only its log tells whether it is on."""
 
     name: str
     flag: str
     off: bool | None
     logged: str = ""
-    """Matches the log's word on it. The group matches only when it is on."""
+    """A pattern for the log's line about the feature. Its group matches only when the feature is on."""
 
     def is_on(self, launch: Launch, log: str) -> bool | None:
         said = re.findall(self.logged, log) if self.logged else []
@@ -242,7 +247,7 @@ SHELL_VARIABLES = (*VARIABLES, *MOVED_VARIABLES)
 
 
 def setting_switches(launch: Launch, log: str) -> list[Switch]:
-    """`log` is the start of the engine's output."""
+    """The launch's settings that can be switched off. `log` is the start of the engine's output."""
     features = (
         _setting_switch(feature.name, FEATURE_COST, {feature.flag: feature.off})
         for feature in FEATURES
@@ -264,7 +269,7 @@ def setting_switches(launch: Launch, log: str) -> list[Switch]:
 
 
 def variable_switches(environment: Mapping[str, str], chosen: Iterable[str]) -> list[Switch]:
-    """The known variables, and any that the launch itself sets."""
+    """The switches for the known environment variables, and for any that the launch itself sets."""
     own = (
         name
         for name in chosen
@@ -279,7 +284,10 @@ def variable_switches(environment: Mapping[str, str], chosen: Iterable[str]) -> 
 
 
 def _key_switches(launch: Launch) -> Iterator[Switch]:
-    """Several began as variables. Where a release reads both, the key wins."""
+    """The switches for keys of `--additional-config`.
+
+    Several keys began as environment variables. Where a release reads both, the key wins.
+    """
     known, environment = launch.target.config_schema, launch.environment
     for key in KEYS if known else ():
         assert known is not None
@@ -295,7 +303,7 @@ def _key_switches(launch: Launch) -> Iterator[Switch]:
             nested: Any = key.off
             for part in reversed(key.path.split(".")):
                 nested = {part: nested}
-            # Some code of such a release still reads the variable.
+            # Some code of such a release still reads the environment variable.
             env = {variable: "0"} if environment.get(variable) else {}
             yield _setting_switch(
                 key.path.rpartition(".")[2], TUNING_COST, {"additional-config": nested}, env
@@ -313,7 +321,7 @@ def _setting_switch(
 
 
 def setting_changes(switch: Switch) -> tuple[dict[str, Any], dict[str, str | None]]:
-    """To the flags, and to the variables."""
+    """The changes that a setting makes to the flags, and to the environment variables."""
     stored = json.loads(switch.value)
     return stored["flags"], stored["env"]
 

@@ -29,15 +29,15 @@ class Switch:
     name: str
     kind: SwitchKind = SwitchKind.FALLBACK
     cost: int = 0
-    """A rank: the lower, the less speed it is expected to take."""
+    """The lower this rank is, the less speed the switch is expected to cost."""
     implies: tuple[str, ...] = ()
-    """Every switch that comes with it, such as the lower graph mode that a host fallback needs."""
+    """Every switch that comes with this one, such as the lower graph mode that a host fallback needs."""
     control: str = ""
     """For a fallback, the SYNC switch that tells a bad kernel from a race."""
     broad: bool = False
     """The switch replaces several operators, so it is a cure only where none of them is."""
     value: str = ""
-    """What the trial runner needs to apply it."""
+    """The value that a subject needs to apply the switch."""
     slow: bool = False
     """The switch slows a trial so much that it is not tried once a cure is known."""
 
@@ -125,7 +125,7 @@ class TrialResult:
     """The failure's signature, which is equal for two failures of one sort. None for a pass."""
     summary: str = ""
     round: int | None = None
-    """The round in which it failed. None where more rounds would give it no further chance."""
+    """The round in which the trial failed, or None where more rounds would give no further chance."""
     at_start: bool = False
     """The engine failed before any load was sent."""
     void: bool = False
@@ -207,7 +207,7 @@ class Answer:
     """Switches that could not be tested, and why."""
     recorded: bool = True
     follows: str | None = None
-    """With several cards: `operator` if it strikes on more than one, `card` if always on the same."""
+    """With several cards, this is `operator` if the fault strikes on more than one, and else `card`."""
     prior: tuple[float, float] = (1, 1)
     """The Beta prior behind `confidence`, over the share of trials that fail while the fault is there."""
     uniform_confidence: float = 0
@@ -219,7 +219,7 @@ class Answer:
 
 
 class NextTrial(Exception):
-    """The reasoning stops at the first trial that it lacks."""
+    """The search raises this for the first trial that it needs and the history lacks."""
 
     def __init__(self, spec: TrialSpec) -> None:
         self.spec = spec

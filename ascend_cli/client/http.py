@@ -29,13 +29,13 @@ class Server:
     root: str
     api_key: str | None = field(default=None, repr=False)
     model: str | None = None
-    """The name to send. By default, the first that the server lists."""
+    """The model's name in requests. By default it is the first that the server lists."""
     ours: bool = False
-    """Our own child, reached by an address that its certificate does not name."""
+    """Whether the server is our own child, which we reach by an address that its certificate lacks."""
 
     url_option: str = "--url"
     key_option: str = "--api-key"
-    """Messages name these as the options that gave the address and the key."""
+    """Messages name these as the options that gave the address and the API key."""
 
     @classmethod
     def at(
@@ -46,7 +46,7 @@ class Server:
         url_option: str = "--url",
         key_option: str = "--api-key",
     ) -> "Server":
-        """From `--url` (the root or its `/v1`) and `--api-key`, which defaults to OPENAI_API_KEY."""
+        """Reads `--url` (the root or its `/v1`) and `--api-key`, which defaults to OPENAI_API_KEY."""
         example = "Give the server's root or its /v1, such as http://127.0.0.1:8000."
         url = url.strip()
         try:
@@ -74,7 +74,7 @@ class Server:
         )
 
     def hide_key(self, text: str) -> str:
-        """Some gateways quote the key in their errors."""
+        """Removes the API key from a text, because some gateways quote it in their errors."""
         return text.replace(self.api_key, "***") if self.api_key and len(self.api_key) >= 4 else text
 
 
@@ -114,7 +114,7 @@ class EventSplitter:
         return events
 
 
-# Fields that vLLM adds to the OpenAI API.
+# vLLM adds these fields to the OpenAI API.
 EXTENSIONS = ("top_k", "repetition_penalty", "ignore_eos", "return_token_ids", "truncate_prompt_tokens")
 
 _LARGEST_ANSWER = 16 << 20
@@ -155,7 +155,7 @@ class Client:
         self.server = server
         self.model = Model(server.model or "")
         self.chunks = 0
-        """Chunks of output so far, over all requests."""
+        """The number of chunks of output so far, over all requests."""
         self.last_chunk = 0.0
 
     async def __aenter__(self) -> "Client":
@@ -230,7 +230,7 @@ class Client:
         return parse_metrics(text) if status == 200 else None
 
     async def send(self, reply: Reply, without: tuple[str, ...] = (), engine: int | None = None) -> Reply:
-        """Post `reply.request`, less the fields in `without`, and fill `reply` in, failures too.
+        """Post `reply.request` without the fields in `without`, and record the answer or failure in `reply`.
 
         `engine` picks one of vLLM's data-parallel engines, in place of its load balancer.
         """
@@ -339,7 +339,7 @@ def _refuse_own_limit(error: BaseException) -> None:
         ) from error
 
 
-# Greedy, since sampling is what hangs some chips, and a check must not cause what it looks for.
+# The canary is greedy, because sampling hangs some chips, and a check must not cause what it looks for.
 CANARY = Request.of("canary", {"prompt": "Hello", "max_tokens": 1, "temperature": 0})
 
 
@@ -348,7 +348,7 @@ async def send_canary(client: Client, engine: int | None = None) -> Reply:
 
 
 async def cancel(*tasks: asyncio.Task[Any]) -> None:
-    """Returns once they have ended, so that their connections are closed."""
+    """Cancels the tasks, and returns once they have ended, so that their connections are closed."""
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

@@ -33,22 +33,22 @@ class Speculation:
 
 @dataclass(frozen=True)
 class Metrics:
-    """Sums over the server's engines."""
+    """One reading of `/metrics`, summed over the server's engines."""
 
     running: int
     waiting: int
     generated: float
     prefilled: float
     work: tuple[float, ...]
-    """Differs between two readings if the engine took a step between them."""
+    """These values differ between two readings if the engine took a step between them."""
     work_by_engine: tuple[tuple[float, ...], ...]
-    """The same for each data-parallel engine, in the order of their ranks."""
+    """The `work` of each data-parallel engine, in the order of their ranks."""
     asleep: bool
     speculation: Speculation | None
 
 
 def read_samples(text: str, prefixes: str | tuple[str, ...]) -> list[Sample]:
-    """The samples of the metrics whose names begin so. There are none if those lines are malformed."""
+    """The samples of the metrics whose names have these prefixes. Malformed lines give no samples."""
     # The parser takes milliseconds over the histograms, which would show in the latencies.
     lines = "\n".join(line for line in text.splitlines() if line.startswith(prefixes))
     try:
@@ -58,7 +58,7 @@ def read_samples(text: str, prefixes: str | tuple[str, ...]) -> list[Sample]:
 
 
 def parse_metrics(text: str) -> Metrics | None:
-    """None where the text is not vLLM's."""
+    """Parses the text of `/metrics`. Returns None where the text is not vLLM's."""
     samples = read_samples(text, _WANTED)
     sums: dict[str, float] = {}
     by_engine: dict[int, list[float]] = {}

@@ -10,7 +10,7 @@ from ascend_cli.client.request import ENDPOINTS, EXTRAS, LANGUAGES, LENGTHS, SAM
 
 GROUPS = (ENDPOINTS, SAMPLINGS, LENGTHS, LANGUAGES)
 LAST_WAVES = _OVERSUBSCRIBED, _AFTER_IDLE = "over-subscription", "after idle"
-"""A round of the mix ends with these."""
+"""A round of the mix ends with these waves."""
 NEED_SAMPLING = ("seeded", "top_k", "top_p")
 
 _OUTPUT_TOKENS = 20
@@ -28,9 +28,9 @@ class ServerLimits:
     capture_sizes: tuple[int, ...] = (1, 2, 4, 8, 16)
     max_num_seqs: int = 32
     long_prompt: int = 10_000
-    """The most tokens in a prompt: above vLLM's usual 8192 a step, so that prefill is chunked."""
+    """The most tokens in a prompt. It is above vLLM's usual 8192 a step, so that prefill is chunked."""
     truncates: bool = False
-    """The server cuts a prompt to a number of tokens on request. Otherwise a byte may be a token."""
+    """Whether the server can cut a prompt to a number of tokens. If not, each byte counts as a token."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Wave:
 
 
 class Mix:
-    """Request number n depends only on the seed, n, the shape and the kinds left out."""
+    """Request number n depends only on the seed, n, the server's limits and the kinds left out."""
 
     def __init__(
         self, seed: int, shape: ServerLimits, only: Collection[str], without: Container[str]
@@ -83,7 +83,10 @@ class Mix:
                 yield Wave("one at a time", (self.draw(kind, plain=True),))
 
     def draw(self, *wanted: str, never: str = "", plain: bool = False, tokens: int = 0) -> Request:
-        """The next request, of the `wanted` kinds where allowed. Other kinds are by chance, or plain."""
+        """Draws the next request, of the `wanted` kinds where they are allowed.
+
+        Its other kinds are random, or with `plain` the simplest.
+        """
         self._made += 1
         rng = random.Random(f"{self._seed}/{self._made}")
         forced = {kind for kind in (*wanted, *self._only) if self._allows(kind)}

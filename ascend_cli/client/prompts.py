@@ -15,7 +15,7 @@ DEFAULT_TOKENS = 128
 
 _PROMPT_KEYS = ("prompt", "messages", "text", "question", "input", "instruction", "conversations")
 _LENGTH_KEYS = ("max_tokens", "max_completion_tokens", "output_tokens", "output_len")
-# Data sets carry ids, answers and labels too. Only these other keys are sent.
+# Data sets carry ids, answers and labels too. Beside the prompt and its length, only these fields are sent.
 _SAMPLING_KEYS = (
     *("temperature", "top_p", "top_k", "min_p", "seed", "stop", "stop_token_ids", "min_tokens", "ignore_eos"),
     *(

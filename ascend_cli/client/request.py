@@ -25,7 +25,7 @@ class Request:
     body: dict[str, Any]
     kinds: tuple[str, ...] = ()
     cancel_after: int | None = None
-    """Hang up after this many chunks."""
+    """The client hangs up after this many chunks."""
     private: bool = field(default=False, compare=False)
     """The prompt is a user's own, and stays out of the bug report."""
 
@@ -62,7 +62,7 @@ class Request:
 
     @property
     def text(self) -> str:
-        """The words of the prompt. Token ids and images have none."""
+        """The text of the prompt, without token ids and images."""
         prompt = self.body.get("prompt")
         parts = [message.get("content") for message in self.body["messages"]] if self.chat else [prompt]
         flat = [item for part in parts for item in (part if isinstance(part, list) else [part])]
@@ -102,7 +102,7 @@ class Reply:
     """When each chunk of output came."""
     pieces: list[str] = field(default_factory=list)
     token_ids: list[int] = field(default_factory=list)
-    """Filled where the request has `return_token_ids`."""
+    """The output's token ids, where the request has `return_token_ids`."""
     logprobs: list[Any] = field(default_factory=list)
     """Each chunk's `logprobs`, as the server sent it."""
     usage: dict[str, Any] = field(default_factory=dict)
@@ -138,7 +138,7 @@ class Reply:
 
     @property
     def alarming(self) -> bool:
-        """It failed as a request to a dying server does."""
+        """Whether the request failed as requests to a dying server do."""
         return self.error is not None and self.status != 429 and not self.refused
 
     @property
@@ -150,7 +150,10 @@ class Reply:
 
     @property
     def has_nan(self) -> bool:
-        """vLLM writes a NaN logprob as null. An echoed prompt's first token rightly has none."""
+        """Whether a logprob is NaN, which vLLM writes as null.
+
+        An echoed prompt's first token rightly has no logprob.
+        """
         values: list[Any] = []
         for chunk in self.logprobs:
             values += chunk.get("token_logprobs") or []

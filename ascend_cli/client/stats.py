@@ -43,7 +43,7 @@ class Histogram:
             self._buckets.update([round(log(time + _SHORTEST) * _BUCKETS_PER_E) for time in seconds])
 
     def percentile_ms(self, percent: float) -> float:
-        """Between the two nearest samples, as numpy's is."""
+        """A percentile in milliseconds, interpolated between the two nearest samples as numpy does."""
         place = (self.count - 1) * percent / 100
         seen, lower = 0, None
         for bucket in sorted(self._buckets):
@@ -73,10 +73,10 @@ class Histogram:
 class TimelinePoint:
     at: float
     chunks: int
-    """So far."""
+    """The number of chunks that have arrived so far."""
     in_flight: int
     waiting: int | None
-    """In the server's queue."""
+    """The number of requests in the server's queue."""
     silent: float
     limit: float
 
@@ -124,7 +124,7 @@ class Stats:
             self._spacing = point.at / len(self.timeline)
 
     def chunk_rates(self) -> list[tuple[float, float]]:
-        """Chunks a second, at each moment of the timeline but the first."""
+        """The chunks per second, at each point of the timeline but the first."""
         return [
             (later.at, (later.chunks - earlier.chunks) / (later.at - earlier.at))
             for earlier, later in itertools.pairwise(self.timeline)
@@ -135,7 +135,7 @@ class Stats:
         return round(count / self.duration, 3) if self.duration else 0
 
     def named_as_vllm(self) -> dict[str, Any]:
-        """The keys and units of `vllm bench serve --save-result`."""
+        """The metrics under the names and in the units of `vllm bench serve --save-result`."""
         named: dict[str, Any] = {
             "duration": round(self.duration, 3),
             "completed": self.completed,

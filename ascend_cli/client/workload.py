@@ -27,28 +27,28 @@ _PROMPTS_IN_FLIGHT = 16
 
 @dataclass(frozen=True)
 class Workload:
-    """With neither `requests` nor `duration`, it is one round: of the mix, of `prompts` or of `waves`."""
+    """With neither `requests` nor `duration`, a workload is one round of the mix, `prompts` or `waves`."""
 
     seed: int = 0
     requests: int | None = None
     duration: float | None = None
     concurrency: int | None = None
-    """Keep this many in flight, in place of the mix's waves."""
+    """How many requests are kept in flight, in place of the mix's waves."""
     rate: float | None = None
     """Requests a second, arriving at random, in place of the mix's waves."""
     only: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
     prompts: tuple[Request, ...] = ()
-    """Sent in order, in place of generated requests."""
+    """These requests are sent in order, in place of generated ones."""
     waves: tuple[Wave, ...] = ()
-    """Sent exactly as given, in place of all of the above."""
+    """These waves are sent exactly as given, in place of all of the above."""
     idle: float = 3
     peak: int | None = None
     """The largest batch that the mix works around, in place of the server's `max_num_seqs`."""
     long_prompt: int | None = None
-    """The most tokens in a generated prompt, in place of the shape's."""
+    """The most tokens in a generated prompt, in place of the value in `shape`."""
     shape: ServerLimits | None = None
-    """By default, taken from the launch and the server."""
+    """The server's limits, which by default come from the launch and the server. The name is a stored key."""
 
     def __post_init__(self) -> None:
         for name in ("requests", "duration", "concurrency", "rate", "peak", "long_prompt"):
@@ -75,7 +75,7 @@ class Workload:
             raise UsageError("None of the prompts is of the kinds asked for.", "Change --only or --skip.")
 
     def replaying(self, *waves: Sequence[Request]) -> "Workload":
-        """Just these requests: those of one wave together, and one wave after another."""
+        """A workload of just these requests. Those of one wave go together, and one wave follows another."""
         exact = tuple(Wave("replay", tuple(wave)) for wave in waves if wave)
         count = sum(len(wave.requests) for wave in exact)
         return Workload(seed=self.seed, requests=count, waves=exact, shape=self.shape)
@@ -102,7 +102,7 @@ class Workload:
         return max(100, 4 * (self.concurrency or 0)) if self.steady else None
 
     def plan(self, shape: ServerLimits, refused: Collection[str] = ()) -> Iterator[Wave]:
-        """The waves, without end if a count or a duration stops them. A steady load's have one request.
+        """Yields the waves, endlessly if a count or a duration stops them. A steady wave has one request.
 
         `refused` may grow while the waves are read.
         """
@@ -172,13 +172,13 @@ def save_workload(workload: Workload, path: Path) -> None:
 
 
 def load_workload(source: str | Path) -> Workload:
-    """From a file, or from a run's folder."""
+    """Loads a workload from a file, or from a run's folder."""
     path = Path(source) / "workload.json" if Path(source).is_dir() else source
     return WORKLOAD.load(path).workload
 
 
 def read_workload(options: LoadOptions) -> Workload:
-    """The workload that the options ask for. Other options win over one that is replayed."""
+    """The workload that the options ask for. Other options win over the values of a replayed workload."""
     workload = load_workload(options.replay) if options.replay is not None else Workload()
     shaping = {"only", "skip", "concurrency", "rate", "prompts"} & given(options).keys()
     if workload.waves and shaping:

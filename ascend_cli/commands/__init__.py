@@ -1,1 +1,1 @@
-"""One thin module a command: parse, call one function, render."""
+"""Each command has one thin module here, which parses the options, calls one function and renders."""

@@ -26,7 +26,7 @@ _WORDS = typer.Argument(
 )
 
 _Reader = Callable[[Mapping[str, Any]], Any]
-"""Makes one value from all that Typer has parsed."""
+"""A function that makes one value from all that Typer has parsed."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Only:
 
 
 def add_command(app: typer.Typer, command: Callable[..., None], with_options: bool = True) -> None:
-    """A parameter that is a dataclass of options is given as one value.
+    """Adds a command to the app. A parameter that is a dataclass of options reaches it as one value.
 
     Without `with_options` the command only has its line in the list of commands, which is much quicker.
     """
@@ -130,7 +130,10 @@ def _for_typer(option: Option) -> Any:
 
 
 class PlainCommand(TyperCommand):
-    """Its help shows arguments as their metavars write them. Typer would add brackets and a Python type."""
+    """A command whose help shows arguments as their metavars are written.
+
+    Typer would add brackets and a Python type.
+    """
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["[OPTIONS]", *(argument.metavar for argument in self._arguments(ctx))]

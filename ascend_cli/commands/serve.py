@@ -52,7 +52,7 @@ def serve(
 def _serve(
     launch: "Launch", folder: Path, restart: bool, stall: float | None, verbose: bool, as_json: bool
 ) -> bool:
-    """Whether it ended on request."""
+    """Serves, and returns whether a signal ended that, and not a failure."""
     from ascend_cli.launch.display import prepare
     from ascend_cli.monitor import display, report
     from ascend_cli.monitor.display import Display
@@ -81,6 +81,6 @@ def _serve(
             display.show_unused(engine)
         output.note("Stopped.")
     elif as_json and not served:
-        # Scripts wait for one line. That of a server that got ready has been printed already.
+        # Scripts wait for one line of JSON. A server that got ready has printed its line already.
         output.print_json(report.as_json(failed))
     return failed is None

@@ -23,7 +23,7 @@ __all__ = ["Chip", "Inventory", "detect", "find_npu_smi", "memory_in_use", "read
 
 _MOST_SAVED_BYTES = 16 * 2**20
 _NPU_SMI_FOLDERS = ("/usr/local/bin", "/usr/local/sbin", "/usr/local/Ascend/driver/tools")
-# Opening the runtime can hang or crash, so it happens in a child.
+# Opening the runtime can hang or crash, so this script runs in a child.
 _ASK_TORCH_NPU = f"""{SAY}
 import torch, torch_npu
 devices = [torch_npu.npu.get_device_properties(i) for i in range(torch_npu.npu.device_count())]
@@ -46,7 +46,7 @@ def detect(python: str | Path | None = None, host: Host | None = None) -> Invent
 
 
 def read_saved(source: str | Path) -> Inventory:
-    """The chips in saved or pasted npu-smi output. This host's variables do not apply to it."""
+    """The chips in saved or pasted npu-smi output. This host's environment variables do not apply to it."""
     found = npu_smi.parse(read_cleaned(source, _MOST_SAVED_BYTES))
     if found is None:
         raise UsageError(
@@ -68,7 +68,7 @@ def _ask_npu_smi(host: Host, pci_family: Family | None) -> Inventory:
     text = table.output
     found = npu_smi.parse(text, pci_family) or Inventory()
     if not found.chips and not table.timed_out and not found.npu_smi_error:
-        # The map has had one layout for longer than the table.
+        # The layout of `info -m` has changed less between drivers than that of the table.
         text = host.run([program, "info", "-m"]).output
         found = npu_smi.parse(text, pci_family) or found
     if not found.chips:
@@ -141,7 +141,7 @@ def wait_until_free(
     sleep: Callable[[float], None] = time.sleep,
     clock: Callable[[], float] = time.monotonic,
 ) -> None:
-    """`idle` is what `memory_in_use` gave before the first start."""
+    """Waits until the chips hold no more memory than `idle`, which `memory_in_use` gave before any start."""
     end = clock() + DEADLINE
     while idle and (problem := _problem(idle, look())):
         if clock() > end:

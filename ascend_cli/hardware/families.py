@@ -38,12 +38,12 @@ class Capabilities:
     products: str
     pci_id: int | None
     supported: bool = False
-    """Whether vllm-ascend runs on it. The fields below describe it under vllm-ascend."""
+    """Whether vllm-ascend runs on the family. The fields below describe it under vllm-ascend."""
     dtypes: tuple[str, ...] = ()
     quantized_weights: tuple[str, ...] = ()
     triton: bool = False
     atb: bool = False
-    """Whether it calls ATB operators, and so needs NNAL."""
+    """Whether the engine calls ATB operators, and so needs NNAL."""
     npugraph_ex: bool = False
     mla: bool = False
     fp8_kv_cache: bool = False
@@ -121,7 +121,7 @@ CAPABILITIES: dict[Family, Capabilities] = {
 @dataclass(frozen=True)
 class Soc:
     name: str
-    """As CANN spells it: `Ascend310P3`."""
+    """The name as CANN spells it, such as `Ascend310P3`."""
     family: Family
     version: int
     """What `torch_npu.npu.get_soc_version()` returns."""
@@ -178,7 +178,7 @@ _ALIASES = {
     "950dt": "950dt_9582",
     "310b": "310b4",
 }
-# In order: `910_95xx` is A5 although it looks like A3, and `910B` with no digit is not A2.
+# The order matters: `910_95xx` is A5 although it looks like A3, and `910B` with no digit is not A2.
 _FAMILY_PATTERNS = (
     (r"310p.*", Family.P310),
     (r"310b.*", Family.B310),

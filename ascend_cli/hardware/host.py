@@ -1,4 +1,4 @@
-"""The machine under examination: its files, environment variables, programs and Huawei's software."""
+"""A machine: its files, environment variables and programs, and Huawei's software on it."""
 
 import os
 import posixpath
@@ -85,12 +85,15 @@ class Host:
         return process.run(argv, timeout or self.timeout, self.environ, self.cwd)
 
     def device_numbers(self) -> list[int]:
-        """N of each `/dev/davinciN`."""
+        """The number N of each `/dev/davinciN`."""
         matches = (re.fullmatch(r"davinci([0-9]+)", name) for name in self.names_in("/dev"))
         return sorted(int(match[1]) for match in matches if match)
 
     def pci_families(self) -> list[Family]:
-        """One entry for each NPU on the PCI bus, given to this container or not. Needs no driver."""
+        """The family of each NPU on the PCI bus, whether or not this container has it.
+
+        This needs no driver.
+        """
         by_id = {hex(f.capabilities.pci_id): f for f in Family if f.capabilities.pci_id}
         found = []
         for address in self.names_in("/sys/bus/pci/devices"):
@@ -110,7 +113,7 @@ ROOT = "/usr/local/Ascend"
 @dataclass(frozen=True)
 class Software:
     versions: Mapping[str, str]
-    """Of `driver`, `firmware`, `cann` and `nnal`. What was not found is absent."""
+    """The versions of `driver`, `firmware`, `cann` and `nnal`. What was not found is absent."""
     driver_folder: str
     cann_folder: str | None
     cann_script: str | None
@@ -153,7 +156,7 @@ def huawei_version(text: str) -> Version | None:
 
 
 def _cann_version(host: Host, folder: str) -> str | None:
-    """From the files: the folder's name can disagree with them."""
+    """Reads CANN's version from its files, because the folder's name can disagree with them."""
     for inner in (name for name in host.names_in(folder) if name.endswith("-linux")):
         names = [
             n for n in host.names_in(f"{folder}/{inner}") if re.fullmatch(r"ascend_\w+_install\.info", n)

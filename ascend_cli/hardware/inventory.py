@@ -48,7 +48,7 @@ class Inventory:
     npu_ids: tuple[int, ...] = ()
     npu_smi_version: str | None = None
     npu_smi_error: str | None = None
-    """What npu-smi said, or that it did not answer, where it is installed but listed no chip."""
+    """What npu-smi said, or that it did not answer, if it is installed but listed no chip."""
     npu_smi_hung: bool = False
     source: str | None = None
     missing: tuple[str, ...] = ()

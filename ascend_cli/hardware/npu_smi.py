@@ -86,7 +86,7 @@ def _family(name: str, pci_family: Family | None, has_ddr: bool) -> Family | Non
 
 
 def _table(lines: Sequence[str]) -> Iterator[tuple[Chip, bool]]:
-    """Each chip, and whether it has DDR as well as HBM."""
+    """Yields each chip of the table, and whether it has DDR as well as HBM."""
     rows = [line for line in lines if "|" in line]
     for line, following in zip(rows, [*rows[1:], ""], strict=False):
         if not (first := _FIRST_ROW.search(line)) or _HOLDER.search(line):
@@ -134,7 +134,10 @@ def _map(lines: Sequence[str]) -> Iterator[Chip]:
 
 
 def _records(lines: Sequence[str]) -> Iterator[dict[str, str]]:
-    """`Key : Value` lists, a record a chip. `Chip ID` comes first or last, so a repeated key ends one."""
+    """Yields one record for each chip in `Key : Value` lists.
+
+    `Chip ID` comes first or last, so a repeated key ends a record.
+    """
     record: dict[str, str] = {}
     for line in lines:
         if not (match := _FIELD.search(line)):
@@ -175,7 +178,7 @@ def _pci_family(record: dict[str, str]) -> Family | None:
 
 
 def _distinct(chips: Sequence[Chip]) -> tuple[Chip, ...]:
-    """One entry a chip, with what each mention adds."""
+    """Merges the mentions of each chip into one entry."""
     merged: dict[tuple[int, int], Chip] = {}
     for chip in chips:
         known = {field: value for field, value in vars(chip).items() if value is not None}

@@ -1,1 +1,1 @@
-"""From chip, release, model, recipe and options to one `vllm serve` launch."""
+"""Planning one `vllm serve` launch from the chip, the release, the model, a recipe and the options."""

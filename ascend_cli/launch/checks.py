@@ -1,4 +1,4 @@
-"""What cannot work, found before any weight loads. Every command shares these checks.
+"""The checks that find what cannot work before any weight loads. Every command shares them.
 
 Each term of the memory check is a lower bound, and activations are left out, so that a launch that can work
 is never refused.
@@ -32,7 +32,7 @@ _MB = 2**20
 _OFFLOADING = ("cpu-offload-gb", "offload-group-size", "additional-config.expert_offload_config")
 _VLLM_UTILISATION = 0.92
 _DENSE_MODEL = "Try a dense model or a Qwen3-MoE, or plan this launch for hardware with --soc and --dry-run."
-# vLLM's own keys in --additional-config.
+# vLLM itself reads these keys of --additional-config.
 _VLLM_KEYS = ("gdn_prefill_backend", "kda_prefill_backend")
 
 
@@ -274,7 +274,10 @@ def _weights(launch: Launch) -> int:
 
 
 def _has_dense_mask(launch: Launch) -> bool:
-    """From 0.23 the mask has a fixed small size, but only where torch-npu has the operators that take it."""
+    """Whether the mask grows with the context.
+
+    From 0.23 it has a fixed small size, but only where torch-npu has the operators that take it.
+    """
     there = launch.target.installation
     compressed = (
         there is not None
@@ -300,7 +303,7 @@ def _cache(launch: Launch, length: int | None = None) -> int:
 
 
 def _longest(launch: Launch, total: int, share: float) -> int:
-    """A power of two that leaves room, for the advice."""
+    """The longest context that fits and is a power of two, for the advice."""
     length = 2**24
     while length > 128 and _weights(launch) + _cache(launch, length) + _mask(launch, length) > total * share:
         length //= 2
@@ -434,7 +437,7 @@ def _key_advice(path: str, known: ConfigSchema) -> str:
 
 def variables(launch: Launch) -> Iterator[Finding]:
     env = launch.environment
-    # Reading the installed source takes a moment, which most launches can do without.
+    # Reading the installed source is slow, and most launches can do without it.
     known = launch.target.config_schema if any(name.startswith("VLLM_ASCEND_") for name in env) else None
     return variable_problems(env, launch.release, known)
 

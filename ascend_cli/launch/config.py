@@ -36,10 +36,10 @@ class LaunchConfig:
     tier: str | None
     fallbacks: tuple[str, ...]
     workarounds: bool
-    # For this node. The flags that choose a graph mode are gone: it is in `graph_mode`.
+    # The flags and environment variables for this node. The flags that chose `graph_mode` are taken out.
     flags: Flags
     env: Changes
-    # The same, without what the recipe gives to this node alone.
+    # The same flags and environment variables, without what the recipe gives to this node alone.
     common_flags: Flags
     common_env: Changes
     problems: tuple[Finding, ...]
@@ -102,7 +102,7 @@ def _with_config_file(flags: dict[str, FlagValue], machine: Host) -> dict[str, F
 
 
 def _take_graph_mode(flags: Flags) -> tuple[dict[str, FlagValue], GraphMode | None]:
-    """The flags with every graph setting in `--compilation-config`, less the mode, which is returned."""
+    """Moves every graph setting into `--compilation-config`, and returns those flags and the mode apart."""
     rest = dict(flags)
     compilation = dict(lookup(rest, "compilation-config") or {})
     rest.pop("compilation-config", None)

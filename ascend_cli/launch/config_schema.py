@@ -1,6 +1,6 @@
-"""The `--additional-config` keys and `VLLM_ASCEND_*` variables that a release of vllm-ascend reads.
+"""The `--additional-config` keys and `VLLM_ASCEND_*` environment variables that a release reads.
 
-They come from the installed source. To plan without it, a release's entry names a file that this writes:
+They come from the installed source. To plan without it, a release's entry names a file that is made so:
 
     python -m ascend_cli.launch.config_schema VERSION PATH/TO/vllm_ascend \\
         > ascend_cli/knowledge/data/releases/VERSION.json
@@ -16,7 +16,7 @@ from pathlib import Path
 
 from ascend_cli.knowledge.releases import Release
 
-# The groups whose inner keys are checked too, and the classes that read them.
+# The inner keys of these groups are checked too. Each group maps to the class that reads it.
 _GROUPS = {
     "ascend_compilation_config": "AscendCompilationConfig",
     "ascend_fusion_config": "AscendFusionConfig",

@@ -6,12 +6,12 @@ from ascend_cli.launch.model import ModelSource
 from ascend_cli.launch.target import Target
 from ascend_cli.launch.virtual_device import vllm_cache
 
-# Keys of `ascend_compilation_config` whose kernels need CANN or Triton.
+# The kernels behind these keys of `ascend_compilation_config` need CANN or Triton.
 NOT_VIRTUAL = ("enable_npugraph_ex", "fuse_norm_quant", "fuse_qknorm_rope", "fuse_muls_add")
 
-# The context of vllm-ascend's 310P tutorials. Its mask takes 512 MB; a model's own 131072 would take 32 GB.
+# vllm-ascend's 310P tutorials use this context. Its mask takes 512 MB, and that of 131072 would take 32 GB.
 _DENSE_MASK_CONTEXT = 16384
-# Few served models accept less.
+# Few served models have a shorter context than this.
 _UNKNOWN_MODEL_CONTEXT = 4096
 _VIRTUAL_CONTEXT = 2048
 _VIRTUAL_SEQUENCES = 16

@@ -24,7 +24,10 @@ def show_dry_run(launch: Launch, as_json: bool) -> None:
 
 
 def prepare(launch: Launch) -> None:
-    """Before the first start: says what will run, and builds a virtual engine that is not there yet."""
+    """Says what will run, and builds a virtual engine that is not there yet.
+
+    Call it before the first start.
+    """
     if launch.virtual:
         output.note(
             f"Virtual {launch.soc}, with the official vllm-ascend {launch.release}. It runs on the CPU, "

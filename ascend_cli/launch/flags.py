@@ -41,7 +41,7 @@ _SHORT = {
     "sc": "speculative-config",
     "tp": "tensor-parallel-size",
 }
-# argparse accepts any unambiguous prefix. These are the flags that planning reads, with their shortest one.
+# argparse accepts any unambiguous prefix. Each flag that planning reads maps to its shortest prefix here.
 _ABBREVIABLE = {
     "tensor-parallel-size": "tensor",
     "pipeline-parallel-size": "pipeline",
@@ -228,7 +228,10 @@ def count(flags: Flags, path: str, default: int = 1) -> int:
 
 
 def speculation_method(flags: Flags) -> str | None:
-    """None without speculation. A draft model's kind is in its own config, so unnamed it is taken for MTP."""
+    """The method of speculation, or None without any.
+
+    A draft model's kind is in its own config, so an unnamed method is taken for MTP.
+    """
     if "speculative-config" not in flags:
         return None
     by_model = "ngram" if lookup(flags, "speculative-config.model") in ("ngram", "[ngram]") else "mtp"
@@ -240,15 +243,15 @@ class Parallelism:
     tensor: int
     pipeline: int
     data: int
-    # Workers on this node, and so the chips that it needs.
+    # The number of workers on this node, which is the number of chips that it needs.
     local_ranks: int
-    # Workers that report to this node's `ascend`: with Ray, those of all nodes.
+    # The number of workers that report to this node's `ascend`. With Ray, those of all nodes do.
     reporting_ranks: int
     ray: bool
 
 
 def read_parallelism(flags: Flags, nodes: int) -> Parallelism:
-    """`nodes` is how many the recipe has."""
+    """Reads the parallel sizes from the flags. `nodes` is the number of nodes in the recipe."""
     tensor, pipeline, data = (
         count(flags, f"{kind}-parallel-size") for kind in ("tensor", "pipeline", "data")
     )

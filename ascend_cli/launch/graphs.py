@@ -26,7 +26,7 @@ VLLM_MAX_NUM_SEQS = 256
 @dataclass(frozen=True)
 class Captures:
     sizes: tuple[int, ...] = ()
-    # False where the sizes are the engine's own choice, which then needs no flag.
+    # This is False where the sizes are the engine's own choice, which then needs no flag.
     stated: bool = False
     problems: tuple[Finding, ...] = ()
 
@@ -58,7 +58,10 @@ def choose_captures(
     parallel: Parallelism,
     splits: int,
 ) -> Captures:
-    """`splits` is how many operators the plan cuts piecewise graphs at."""
+    """Chooses the capture sizes.
+
+    `splits` is the number of operators at which the plan cuts piecewise graphs.
+    """
     if mode is GraphMode.NONE:
         return Captures()
     problems = []

@@ -113,7 +113,7 @@ def fetch_config(hub: Hub, repository: str, revision: str | None, env: Mapping[s
 def _from_hugging_face(repository: str, revision: str, env: frozenset[tuple[str, str]]) -> Any:
     from ascend_cli.base.process import SAY, run
 
-    # The launch's PYTHON variables are meant for the engine's interpreter, and the child is ours.
+    # The launch's PYTHON* environment variables are for the engine's interpreter, and the child runs ours.
     child_env = {name: value for name, value in env if not name.startswith("PYTHON")}
     child_env["PYTHONPATH"] = os.pathsep.join(sys.path)
     argv = (sys.executable, "-c", SAY + _FETCH_FROM_HUGGING_FACE, repository, revision)

@@ -56,7 +56,7 @@ class Installation:
     python: Path
     python_version: str
     scripts: Path
-    # By distribution name, such as `torch-npu`. What is not installed is absent.
+    # The versions by distribution name, such as `torch-npu`. What is not installed is absent.
     versions: Mapping[str, str]
     # The folders of `vllm`, `vllm_ascend`, `torch_npu` and `ascend_runtime`.
     folders: Mapping[str, Path]
@@ -75,7 +75,10 @@ class Installation:
 
     @property
     def built_for(self) -> Family | None:
-        """vllm-ascend takes its family from this file, never from the hardware."""
+        """The family that vllm-ascend was built for.
+
+        It reads that from this file, never from the hardware.
+        """
         text = self.source("vllm_ascend", "_build_info.py")
         found = dict(re.findall(r"""^__(device_type|soc_version)__\s*=\s*['"]([^'"]+)""", text, re.MULTILINE))
         if "device_type" in found:

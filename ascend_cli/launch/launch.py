@@ -30,14 +30,14 @@ if TYPE_CHECKING:
 class Launch:
     options: LaunchOptions
     machine: Host = field(repr=False)
-    """The environment variables and the working folder, as they were when it was planned."""
+    """The environment variables and the working folder, as they were when the launch was planned."""
     recipe: "Recipe | None" = field(repr=False)
     config: LaunchConfig = field(repr=False)
     target: Target
     model: ModelSource
     parallelism: Parallelism
     resolution: Resolution = field(repr=False)
-    # What was asked for, or is the default.
+    # The graph mode that was asked for, or else the default one.
     requested_mode: GraphMode
     capture_sizes: tuple[int, ...]
     host: str
@@ -45,11 +45,11 @@ class Launch:
     # All flags, ours included. `flags.lookup` reads them.
     flags: Flags = field(repr=False)
     argv: tuple[str, ...] = field(repr=False)
-    # The variables that the launch sets and unsets. Keys and tokens are kept apart, and never shown.
+    # The environment variables that the launch sets and unsets. Secrets are kept apart, and never shown.
     env: Mapping[str, str] = field(repr=False)
     unset: tuple[str, ...]
     secret_env: Mapping[str, str] = field(repr=False)
-    # A command that the user must have run once on this node, with the same variables.
+    # A command that the user must have run once on this node, with the same environment variables.
     prerequisite: tuple[str, ...] = ()
     problems: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
@@ -64,7 +64,7 @@ class Launch:
 
     @property
     def graph_mode(self) -> GraphMode:
-        """What the engine is told. Its workers may lower it again."""
+        """The graph mode that the engine is given. Its workers may lower the mode again."""
         return self.resolution.graph_mode
 
     @property
@@ -100,7 +100,7 @@ class Launch:
 
     @property
     def idle_memory(self) -> dict[str, int]:
-        """The memory that its own chips held when it was planned. Other chips may be someone else's."""
+        """The memory that the launch's chips held when it was planned. Other chips may be someone else's."""
         inventory = self.target.inventory
         return memory_in_use(inventory.chips[: self.parallelism.local_ranks] if inventory else ())
 
@@ -111,7 +111,7 @@ class Launch:
 
     @property
     def served_model(self) -> str:
-        """What requests put in `model`."""
+        """The name that requests put in `model`."""
         names = self.flags.get("served-model-name", self.model.argument)
         return str(names[0] if isinstance(names, list) else names)
 
@@ -122,7 +122,7 @@ class Launch:
 
     @property
     def secrets(self) -> list[str]:
-        """For `secrets.redact`."""
+        """The values of the launch's secrets, which `secrets.redact` hides."""
         flags = (value for name, value in self.flags.items() if is_secret(name))
         listed = [str(item) for value in flags for item in (value if isinstance(value, list) else [value])]
         return [*self.secret_env.values(), *listed]
@@ -139,7 +139,7 @@ class Launch:
 
     @property
     def pooling(self) -> bool:
-        """Whether it serves embeddings or scores, and generates no tokens."""
+        """Whether the server gives embeddings or scores, and generates no tokens."""
         return self.flags.get("runner") == "pooling"
 
     @property
@@ -150,7 +150,7 @@ class Launch:
 
     @property
     def max_num_batched_tokens(self) -> int | None:
-        """None where vLLM chooses, which it does by the device."""
+        """The most tokens in one step, or None where vLLM chooses that by the device."""
         return count(self.flags, "max-num-batched-tokens", 0) or None
 
     @property
@@ -163,7 +163,7 @@ class Launch:
 
     @property
     def dtype(self) -> str:
-        """As torch names it, or `auto`."""
+        """The dtype as torch names it, or `auto`."""
         given = str(self.flags.get("dtype", "auto"))
         return {"half": "float16", "float": "float32"}.get(given, given)
 
@@ -185,7 +185,7 @@ class Launch:
 
     @property
     def tokenizer(self) -> str:
-        """Its folder or hub id."""
+        """The tokenizer's folder or hub id."""
         return str(self.flags.get("tokenizer") or self.model.folder or self.model.argument)
 
     def flag_against_logprobs(self, wanted: int) -> str | None:
@@ -213,18 +213,18 @@ class Launch:
 
     @property
     def max_model_len(self) -> int | None:
-        """None where the engine fits it to the memory, or the model's own is not known."""
+        """The context length, or None where the engine fits it to the memory or the model's is not known."""
         if str(self.flags.get("max-model-len")).lower() in ("auto", "-1"):
             return None
         return count(self.flags, "max-model-len", 0) or self.model.facts.max_length
 
     @property
     def environment(self) -> dict[str, str]:
-        """All of the engine's variables, the inherited ones included."""
+        """All of the engine's environment variables, the inherited ones included."""
         return changed(self.machine.environ, {**dict.fromkeys(self.unset), **self.env, **self.secret_env})
 
     def to_json(self) -> dict[str, object]:
-        """Without keys and tokens."""
+        """The launch as JSON, without its secrets."""
         return {
             "argv": redact_argv(self.argv),
             "env": redact_env(self.env),
@@ -242,7 +242,7 @@ class Launch:
         }
 
     def command_line(self) -> str:
-        """For pasting into a POSIX shell. Keys and tokens are read from that shell's variables."""
+        """The launch as a POSIX shell command, which reads secrets from that shell's environment."""
         lines = [f"env {' '.join(f'-u {name}' for name in self.unset)}"] if self.unset else []
         lines += [f"{name}={shlex.quote(value)}" for name, value in redact_env(self.env).items()]
         lines += [f'{name}="${{{name}:?export it first}}"' for name in self.secret_env]

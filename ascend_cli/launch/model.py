@@ -1,4 +1,4 @@
-"""From what the user typed for MODEL to what `vllm serve` is given, and what the model's files say."""
+"""Finding the model that the user typed for MODEL, and reading what its files say."""
 
 import json
 import os
@@ -31,7 +31,7 @@ _TEXT_KEYS = ("text_config", "llm_config", "language_config", "thinker_config")
 
 @dataclass(frozen=True)
 class ModelFacts:
-    """None is "not known". A check that needs such a fact is left to the engine."""
+    """What a model's files say. None means "not known", and a check that needs such a fact is left out."""
 
     dtype: str | None = None
     layers: int | None = None
@@ -45,16 +45,16 @@ class ModelFacts:
     hybrid: bool = False
     sliding_window: bool = False
     quantization: str | None = None
-    # As loaded. From the files where they are here, else a low estimate from the shape.
+    # The size of the loaded weights. It comes from the files if they are here, and else is a low estimate.
     weight_bytes: int | None = None
 
     @property
     def is_dense(self) -> bool:
-        """Known to be a plain transformer: no experts, latent attention or recurrent layers."""
+        """Whether the model is known to have no experts, latent attention or recurrent layers."""
         return bool(self.layers) and not (self.experts or self.mla or self.hybrid)
 
     def kv_bytes_per_token(self, tensor_parallel: int) -> int | None:
-        """On one chip, in a 16-bit cache, where every layer attends to every token."""
+        """One token's bytes in a 16-bit KV cache on one chip, if every layer attends to every token."""
         if (
             self.mla
             or self.hybrid
@@ -94,7 +94,8 @@ def read_facts(config: Mapping[str, Any], folder: Path | None, quantized: bool) 
     stored = stored_bytes(folder) if folder else None
     if stored and dtype == "float32":
         stored //= 2
-    # With four bits a weight, the least that any scheme here takes, unless the scheme is known to use eight.
+    # Assume four bits a weight, the least that any scheme here takes, unless the scheme is known to use
+    # eight.
     width = 2.0 if not (quantized or quantization) else 1.0 if quantization == "fp8" else 0.5
     return ModelFacts(
         dtype=dtype if isinstance(dtype, str) else None,
@@ -117,13 +118,13 @@ def read_facts(config: Mapping[str, Any], folder: Path | None, quantized: bool) 
 
 
 def _number(config: Mapping[str, Any], *keys: str) -> int | None:
-    """The first of these that is a count, which a converted config may write as 2048.0 or "2048"."""
+    """The first of these keys' values that is a count. A converted config may write 2048.0 or "2048"."""
     written = (re.fullmatch(r"([1-9][0-9]{0,11})(?:\.0)?", str(config.get(key))) for key in keys)
     return next((int(match[1]) for match in written if match), None)
 
 
 def _max_length(config: Mapping[str, Any]) -> int | None:
-    """The longest context that vLLM accepts for it."""
+    """The longest context that vLLM accepts for the model."""
     length = min(filter(None, (_number(config, key) for key in _LENGTH_KEYS)), default=None)
     rope = config.get("rope_parameters") or config.get("rope_scaling")
     if (
@@ -148,7 +149,10 @@ def _quantization(config: Mapping[str, Any], folder: Path | None) -> str | None:
 
 
 def stored_bytes(folder: Path) -> int | None:
-    """Some repositories hold their weights twice, in two formats."""
+    """The size of the weight files of one format.
+
+    Some repositories hold their weights twice, in two formats.
+    """
     for pattern in ("model*.safetensors", "quant_model*.safetensors", "*.safetensors", "pytorch_model*.bin"):
         if total := sum(path.stat().st_size for path in folder.glob(pattern) if path.exists()):
             return total
@@ -174,9 +178,9 @@ _HUB_PAGE = re.compile(r"https?://(?:www\.)?(?:huggingface\.co|modelscope\.\w+/m
 
 @dataclass(frozen=True)
 class ModelSource:
-    # As typed, and as clients name it unless --served-model-name is given.
+    # The name as typed. Clients use it too, unless --served-model-name is given.
     name: str
-    # For `vllm serve`: the name, or a cached folder that vLLM would not find by it.
+    # What `vllm serve` is given: the name, or a cached folder that vLLM would not find by that name.
     argument: str
     folder: Path | None = None
     facts: ModelFacts = ModelFacts()

@@ -17,7 +17,7 @@ LOOPBACK = "127.0.0.1"
 
 def _listening_socket(host: str) -> socket.socket:
     probe = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    # As the server does, so that the last run's closing connections do not count as a listener.
+    # The server sets this too, so that the last run's closing connections do not count as a listener.
     probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     return probe
 
@@ -49,7 +49,7 @@ def url_of(host: str, port: int, secure: bool) -> str:
 
 _ADDRESS_VARIABLES = ("HCCL_IF_IP", "VLLM_HOST_IP")
 _INTERFACE_VARIABLES = ("GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "HCCL_SOCKET_IFNAME")
-# Each node has its own values, so Ray must not copy the head's.
+# Each node has its own values of these environment variables, so Ray must not copy the head's.
 NODE_VARIABLES = (*_ADDRESS_VARIABLES, *_INTERFACE_VARIABLES)
 RAY_PORT = 6379
 
@@ -58,7 +58,8 @@ RAY_PORT = 6379
 class NodePart:
     flags: Flags = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
-    # The arguments of `ray`. A worker node runs only this; the head runs it once, before `vllm serve`.
+    # The arguments of `ray`. A worker node runs only that command. The head runs it once, before `vllm
+    # serve`.
     ray_arguments: tuple[str, ...] = ()
     problems: tuple[Finding, ...] = ()
 
@@ -71,7 +72,7 @@ def node_part(
     parallel: Parallelism,
     dry_run: bool,
 ) -> NodePart:
-    """`nodes` is how many the recipe has. Network variables that are set already are kept."""
+    """This node's part in a recipe of `nodes` nodes. Environment variables that are set already are kept."""
     if not nodes:
         if options.node is not None or options.head is not None:
             raise UsageError(

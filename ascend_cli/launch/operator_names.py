@@ -54,7 +54,7 @@ def tiers_of(name: str, family: Family | None = None) -> tuple[Tier, ...]:
 
 
 def place_of(name: str) -> Place:
-    """An operator that is not known to run elsewhere may be in any graph."""
+    """Where the operator runs. One that is not known to run elsewhere may be in any graph."""
     if name in CATALOGUE:
         return CATALOGUE[name].place
     return Place.OUTSIDE if name in _RANDOM else Place.MODEL

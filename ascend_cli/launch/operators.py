@@ -1,4 +1,4 @@
-"""From a chip, a release and the user's options to an operator plan and a graph mode that suits it.
+"""Making an operator plan, and a graph mode that suits it, from a chip, a release and the user's options.
 
 Known faults are applied first, then `--tier`, then each `--fallback`. The last decision for an operator wins.
 """
@@ -123,7 +123,7 @@ class PlanBuilder:
         self._decide(name, Decision(tier, option, place, option, fallback.synchronised))
 
     def _set_matching(self, fallback: Fallback, option: str) -> bool:
-        """Catalogued operators are decided by name. The others only the engine knows, so it gets the glob."""
+        """Decides catalogued operators by name. Only the engine knows the others, so it is given the glob."""
         pattern = fallback.target if "::" in fallback.target else f"*::{fallback.target}"
         namespace, _, bare = pattern.partition("::")
         globs: dict[str, list[str]] = {}
@@ -234,7 +234,7 @@ def _tier(name: str, fallback: Fallback, family: Family | None) -> Tier:
 @dataclass(frozen=True)
 class Resolution:
     plan: Plan
-    # The mode to launch with.
+    # The graph mode to launch with.
     graph_mode: GraphMode
     problems: tuple[Finding, ...]
     notes: tuple[str, ...]
@@ -257,7 +257,8 @@ class Resolution:
     ) -> "Resolution":
         """Let the user's own values win, and say which settings of each workaround are used or undone.
 
-        In `env`, None stands for a variable that the user unsets. `without` names the flags that they drop.
+        In `env`, None stands for an environment variable that the user unsets. `without` names the flags that
+        they drop.
         """
         own = {**flags, **dict.fromkeys(map(flag_name, without))}
         kept_env = {name: value for name, value in self.env.items() if name not in env}

@@ -129,7 +129,7 @@ class LaunchOptions:
         str | None, Option("--head", "ADDRESS", "In a recipe for several nodes: the address of node 0.")
     ] = None
     env: Annotated[Changes, _ENV] = field(default_factory=dict, repr=False)
-    """A variable that is set to None is unset for the engine, even where it is inherited."""
+    """An environment variable that is set to None is unset for the engine, even where it is inherited."""
     without: Annotated[
         tuple[str, ...],
         Option(
@@ -162,7 +162,7 @@ class LaunchOptions:
         return dataclasses.replace(self, fallbacks=(*self.fallbacks, *fallbacks))
 
     def public(self) -> "LaunchOptions":
-        """The same without keys and tokens, fit to be stored or shown."""
+        """The same options without secrets, fit to be stored or shown."""
         flags = {name: value for name, value in parse_flags(self.engine_args).items() if not is_secret(name)}
         env = {name: value for name, value in self.env.items() if value is None or not is_secret(name)}
         return dataclasses.replace(self, env=env, engine_args=tuple(format_flags(flags)))

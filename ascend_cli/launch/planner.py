@@ -33,7 +33,7 @@ from ascend_runtime import plan as plans
 from ascend_runtime import reports
 
 _RAY_COPIES = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
-# vLLM reads these from variables too, which `ps` and its own log do not show.
+# vLLM reads these secrets from environment variables too, which `ps` and its own log do not show.
 _SECRET_FLAGS = {"api-key": API_KEY, "hf-token": "HF_TOKEN"}
 
 
@@ -49,7 +49,7 @@ def plan_launch(
 ) -> Launch:
     """A launch that passed its checks, or a UsageError with every reason why it cannot work.
 
-    Port 0 is a free one. `record` is the level where the options name none. With `dry_run`, the launch may
+    Port 0 picks a free port. `record` applies where the options name no level. With `dry_run`, the launch may
     be for another machine, and nothing is asked of the network.
     """
     launch = _draft(options, machine or Host.current(), host, port, default_port, record, dry_run)
@@ -65,7 +65,7 @@ def replan(launch: Launch, options: LaunchOptions) -> Launch:
 
 
 def draft_launch(options: LaunchOptions, machine: Host | None = None, *, dry_run: bool = False) -> Launch:
-    """As `plan_launch`, but what the checks find is left in `problems`. Bad input still raises."""
+    """Plans as `plan_launch` does, but leaves what the checks find in `problems`. Bad input still raises."""
     return _draft(options, machine or Host.current(), dry_run=dry_run)
 
 
@@ -188,13 +188,13 @@ def _take_secrets(flags: Flags) -> tuple[dict[str, FlagValue], dict[str, str]]:
 def _runtime_variables(
     target: Target, plan: plans.Plan, env: Mapping[str, str], changes: Changes, ray: bool
 ) -> dict[str, str]:
-    """What brings the runtime and the plan to every process of the engine."""
+    """The environment variables that bring the runtime and the plan to every process of the engine."""
     variables = {plans.VARIABLE: plan.to_json()}
     if "VLLM_PLUGINS" in env:
         variables["VLLM_PLUGINS"] = extended(env["VLLM_PLUGINS"], "ascend" if target.virtual else "", PLUGIN)
     # On hardware the engine may choose Ray by itself.
     if ray or not target.virtual:
-        # Ray passes on only the variables that begin with VLLM_ and a few more, and not HCCL_*.
+        # Ray passes on only the environment variables that begin with VLLM_ and a few more, and not HCCL_*.
         local = (*NODE_VARIABLES, VISIBLE_DEVICES, "PYTHONPATH", "PATH")
         switched = [
             k for k, v in changes.items() if v is not None and k not in local and not k.startswith("VLLM_")

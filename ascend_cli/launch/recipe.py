@@ -46,7 +46,7 @@ def _specifier(text: str) -> str:
 
 
 def _variable_value(value: object) -> object:
-    # YAML reads 1 as a number and True as a truth value; a variable is text either way.
+    # YAML reads 1 as a number and True as a truth value, but an environment variable is always text.
     return str(value).lower() if isinstance(value, int | float) else value
 
 

@@ -14,7 +14,7 @@ from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.inventory import Chip, Inventory
 from ascend_cli.knowledge.releases import RELEASES, Release
 
-# Further from its tag than this, a build probably follows the main branch, which follows a newer vLLM.
+# A build that is further from its tag than this probably follows the main branch, and so a newer vLLM.
 _NEAR_TAG_COMMITS = 30
 # On an idle chip the driver holds up to this much memory, or this share of it if that is more.
 _IDLE_MB = 4096

@@ -25,9 +25,9 @@ class Target:
     virtual: bool = False
     # The environment that we build for a virtual launch, unless --python names another.
     virtual_engine: VirtualEngine | None = None
-    # None for our own virtual environments, and when planning for another machine.
+    # This is None for our own virtual environments, and when planning for another machine.
     installation: Installation | None = None
-    # None for a virtual launch, and when planning for another machine.
+    # This is None for a virtual launch, and when planning for another machine.
     inventory: Inventory | None = None
     # The inventory before ASCEND_RT_VISIBLE_DEVICES hid any chip. A run's later launches reuse it.
     all_chips: Inventory | None = None
@@ -44,7 +44,7 @@ class Target:
 
     @property
     def config_schema(self) -> ConfigSchema | None:
-        """The config keys and variables that this release reads; None where they are not known."""
+        """The config keys and environment variables that this release reads, where they are known."""
         folder = self.installation.folders.get("vllm_ascend") if self.installation else None
         return (folder and read_config_schema(folder)) or stored_config_schema(self.release)
 
@@ -62,7 +62,10 @@ class Target:
         )
 
     def command(self, name: str, module: str) -> list[str]:
-        """The script where there is one: `-m` would import from the working folder first."""
+        """The command that runs a program of the engine.
+
+        It prefers the script, because `-m` would import from the working folder first.
+        """
         if self.virtual_engine:
             return [str(self.virtual_engine.python.with_name(name))]
         if self.installation is None:
@@ -79,7 +82,11 @@ def find_target(
     recipe_family: Family | None = None,
     all_chips: Inventory | None = None,
 ) -> Target:
-    """`changes` are the launch's own to the environment. `all_chips` saves asking npu-smi again."""
+    """Finds where a launch will run.
+
+    `changes` are the launch's own changes to the environment variables. Giving `all_chips` saves asking npu-
+    smi again.
+    """
     if options.virtual is not None:
         return replace(_virtual(options, machine), dry_run=dry_run)
     visible = changed(machine.environ, changes or {}).get(VISIBLE_DEVICES)

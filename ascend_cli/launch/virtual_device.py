@@ -1,4 +1,4 @@
-"""The variables that turn a process's torch into one with a virtual NPU."""
+"""The environment variables that turn a process's torch into one with a virtual NPU."""
 
 import json
 import os
@@ -23,7 +23,10 @@ _UNKNOWN_WEIGHTS = 2**31
 def device_variables(
     soc: Soc, faults: Sequence[str], env: Mapping[str, str], devices: int = 1, weight_bytes: int | None = None
 ) -> dict[str, str | None]:
-    """For any PyTorch program. The device keeps no table of chips, so it is told all about this one."""
+    """The environment variables for any PyTorch program.
+
+    The device keeps no table of chips, so it is told all about this one.
+    """
     if faults:
         _check_faults(faults, env)
     memory = _SPARE_MB + (weight_bytes or _UNKNOWN_WEIGHTS) * 3 // 2 // 2**20
@@ -34,15 +37,15 @@ def device_variables(
         "ASCEND_VIRTUAL_DEVICES": str(max(1, devices)),
         VIRTUAL_MEMORY: env.get(VIRTUAL_MEMORY) or str(memory),
         "ASCEND_VIRTUAL_FAULTS": json.dumps(faults) if faults else None,
-        # These speak of the real devices.
+        # These environment variables describe the real devices, so they are unset.
         **dict.fromkeys((VISIBLE_DEVICES, "TORCH_DEVICE_BACKEND_AUTOLOAD")),
     }
 
 
 def engine_variables(target: Target, env: Mapping[str, str]) -> dict[str, str | None]:
-    """What vLLM needs beside those."""
+    """The environment variables that vLLM needs beside those of the device."""
     return {
-        # Otherwise vLLM reaches for outside addresses.
+        # Without these settings, vLLM connects to outside addresses.
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
         "VLLM_NO_USAGE_STATS": "1",
@@ -53,7 +56,7 @@ def engine_variables(target: Target, env: Mapping[str, str]) -> dict[str, str | 
         "VLLM_DISABLE_COMPILE_CACHE": "1",
         # On a 310P, vllm-ascend runs `lspci` to tell a card from a system on a chip.
         "PATH": f"{package_folder('ascend_virtual')}/standins/bin:{env.get('PATH', os.defpath)}",
-        # These speak of the real engine.
+        # These environment variables describe the real engine, so they are unset.
         **dict.fromkeys(("VLLM_VERSION", "PYTHONHOME")),
     }
 
@@ -63,7 +66,10 @@ def vllm_cache(target: Target) -> Path:
 
 
 def _check_faults(faults: Sequence[str], env: Mapping[str, str]) -> None:
-    """The device reads the syntax. Its aten operators come from torch, so only we can list them here."""
+    """Has the device check the faults' syntax.
+
+    Only we can check aten names, since it would need torch for that.
+    """
     env = {**env, "PYTHONPATH": str(package_folder("ascend_virtual").parent)}
     answer = process.run([sys.executable, "-m", "ascend_virtual.faults", *faults], 60, env)
     if not answer.ok:

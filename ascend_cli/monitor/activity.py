@@ -55,7 +55,7 @@ class Observer:
         """A request has ended, well or badly."""
 
     def note(self, message: str) -> None:
-        """The start or the load is over, and the message says why, or what comes next."""
+        """The start or the load is over. The message says why, or what comes next."""
 
 
 class OneLine(Observer):
@@ -75,7 +75,7 @@ class OneLine(Observer):
 
 
 class Watch:
-    """What can be seen during one activity: `/health`, `/metrics`, the handle, and the watchdog's state."""
+    """One activity's view of the server: `/health`, `/metrics`, the handle and the watchdog's state."""
 
     def __init__(self, handle: Handle, client: Client | None, timeouts: Timeouts, observer: Observer) -> None:
         self.handle, self.timeouts, self.observer, self._client = handle, timeouts, observer, client
@@ -84,7 +84,7 @@ class Watch:
         self.health = Health.UP
         self.metrics: Metrics | None = None
         self.generated_at = 0.0
-        """The server last counted a token, for any client, no earlier than this."""
+        """The server last counted a token, for any client, no earlier than this time."""
         self._bad = 0
         self._was_up = False
         self._progress: Hashable = None
@@ -125,13 +125,13 @@ class Watch:
         if metrics:
             if self.metrics and metrics.generated > self.metrics.generated:
                 self.generated_at = self._read_at
-            # A change that our own last tokens may explain is old news, and would delay the verdict.
+            # Our own last tokens may explain the change. Counting that as new work would delay the verdict.
             if self.metrics and metrics.work != self.metrics.work and self._read_at > client.last_chunk:
                 self._unheard_steps += 1
             self.metrics, self._read_at = metrics, asked
 
     async def settle(self, seconds: float) -> None:
-        """Reads until the server is dead, or for `seconds`. A dying server answers for a moment more."""
+        """Reads until the server is dead, or for `seconds`. A dying server still answers for a short time."""
         end = time.monotonic() + seconds
         await self.read()
         while not self.crash(trust_health=True) and (self._bad or time.monotonic() < end):
@@ -139,13 +139,20 @@ class Watch:
             await self.read()
 
     def work(self, read_ranks: bool) -> Hashable:
-        """Changes when the engine works. The ranks' reports are large, so read them only in a pause."""
+        """A value that changes when the engine works.
+
+        The ranks' reports are large, so set `read_ranks` only while no token flows.
+        """
         if read_ranks:
             self._progress = self.handle.progress()
         return self._unheard_steps, self._progress
 
     def crash(self, trust_health: bool) -> Failure | None:
-        """A gateway's `/health` may always fail, so without `trust_health` it must once have been well."""
+        """Returns the crash, if the server has died.
+
+        A gateway's `/health` may always fail, so without `trust_health` its failure counts only if it once
+        passed.
+        """
         if ended := self.handle.ended():
             summary = f"The engine {ended}."
         elif self._bad < _BAD_READINGS or not (self._was_up or trust_health):
@@ -163,18 +170,18 @@ class Activity:
     tick = 0.2
     """The seconds between two polls."""
     is_trial = False
-    """Whether a pass is a result too, which needs the ranks' reports and can be void."""
+    """Whether a pass is a result too. Such a pass needs the ranks' reports, and can be void."""
     finished = False
-    """The activity sets this to end before `run` has."""
+    """The activity sets this to end without waiting for `run` to return."""
 
     def timeouts(self, given: Timeouts) -> Timeouts:
         return given
 
     async def begin(self, watch: Watch) -> None:
-        """Prepares the activity. Its time counts from the end of this."""
+        """Prepares the activity. The activity's clock starts when this method returns."""
 
     async def run(self, watch: Watch) -> Failure | None:
-        """Does the work. By default that is to wait."""
+        """Does the activity's work. By default it only waits."""
         await asyncio.Event().wait()
         return None
 
@@ -209,12 +216,12 @@ class Activity:
         return Failure(Verdict.HANG, "no_progress", f"No {seen} for {waited} (limit {limit}), {health}.")
 
     async def outcome(self, watch: Watch, failure: Failure | None, interrupted: bool) -> Outcome:
-        """What the activity saw. Its requests are still open, and the monitor adds the evidence."""
+        """Returns what the activity saw, while its requests are still open. The monitor adds the evidence."""
         return Outcome(failure, interrupted)
 
 
 def without_pace(given: Timeouts) -> Timeouts:
-    """The limit for unstreamed answers, which show no pace to follow."""
+    """Fixes the stall limit, because unstreamed answers show no pace for the watchdog to follow."""
     return replace(given, stall_timeout=given.stall_timeout or UNSTREAMED_STALL_TIMEOUT)
 
 

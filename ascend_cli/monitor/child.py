@@ -43,7 +43,7 @@ _BUSY_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Program:
-    """What to start."""
+    """A program to start, with its environment variables and its operator plan."""
 
     argv: Sequence[str] = field(repr=False)
     environment: Mapping[str, str] = field(repr=False)
@@ -56,9 +56,9 @@ class Program:
 
 
 class Child(Handle):
-    """It is for one start. `folder` gets the log, the ranks' reports in `ranks/`, and `evidence/`.
+    """One start of a program. `folder` gets the log, the ranks' reports in `ranks/`, and `evidence/`.
 
-    `idle_memory` is what the chips held before an earlier start. This one waits until they are back there.
+    `idle_memory` is what the chips held before an earlier start. This start waits until they hold no more.
     """
 
     sees_processes = True
@@ -85,7 +85,7 @@ class Child(Handle):
         self.reports_folder.mkdir(parents=True, exist_ok=True)
         self.log = EngineLog(self.log_path, self.reports_folder, program.secrets, self._echo)
         env = {**program.environment, reports.VARIABLE: str(self.reports_folder), "PYTHONUNBUFFERED": "1"}
-        # By the file system's clock, which can lag ours, because plog files are chosen by it.
+        # plog files are chosen by their times, so use the file system's clock, which can lag ours.
         self._started_at = self.log_path.stat().st_mtime
         self.process = Supervised(program.argv, env, self._take_line, program.machine.cwd)
         return None
@@ -112,7 +112,7 @@ class Child(Handle):
         return sum(report.progress for report in self.reports())
 
     def plan_problems(self) -> list[str]:
-        """Why the operator plan cannot be trusted to be in effect."""
+        """The reasons why the operator plan cannot be trusted to be in effect."""
         reported = self.reports()
         if self.program.ranks is None and not reported:
             return ["No Python process of the command imported torch with the plan in effect."]
@@ -126,7 +126,7 @@ class Child(Handle):
         return bool(self.program.plan.fallbacks or self.program.plan.synchronised)
 
     def compiling(self) -> bool:
-        """CANN's and Triton's compilers run as children of a worker, and Dynamo shows in its stack.
+        """Looks for CANN's or Triton's compiler among a worker's children, and for Dynamo in its stack.
 
         The worker's own CPU time tells nothing, because it may spin while it waits for the device.
         """
@@ -193,7 +193,7 @@ class RunToEnd(Activity):
         self._work: Hashable = None
 
     async def begin(self, watch: Watch) -> None:
-        # A program's imports and first compilation cannot be told from its work, so it gets a cold start.
+        # A program's imports and first compilation look like its work, so it gets the limit of a cold start.
         watch.watchdog = Watchdog(watch.timeouts, time.monotonic())
 
     async def run(self, watch: Watch) -> Failure | None:

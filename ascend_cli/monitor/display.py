@@ -1,4 +1,4 @@
-"""Progress on stderr: a live display on a terminal, and plain lines in a pipe."""
+"""Showing a start and a load to the user: live on a terminal, and as plain lines in a pipe."""
 
 import contextlib
 import math
@@ -22,7 +22,7 @@ from ascend_cli.report.terminal import plain
 
 
 def show_doubts(engine: Engine) -> None:
-    """Once it is ready: where what the workers report is not what was planned."""
+    """Warns where the workers of a ready engine report something other than what was planned."""
     told, effective = engine.launch.graph_mode, engine.graph_mode()
     if effective is None and not engine.launch.is_ray_worker:
         output.warn("No worker reported its graph mode, so the mode in effect is not known.")
@@ -35,7 +35,7 @@ def show_doubts(engine: Engine) -> None:
 
 
 def announce(engine: Engine, as_json: bool) -> None:
-    """The one line on stdout that says that it serves."""
+    """Prints the one line on stdout that says that the engine serves."""
     show_doubts(engine)
     launch, effective = engine.launch, engine.graph_mode()
     mode = effective.name if effective else None
@@ -58,7 +58,7 @@ def announce(engine: Engine, as_json: bool) -> None:
 
 
 def show_unused(engine: Engine) -> None:
-    """After it has served: the fallbacks that were asked for and never ran."""
+    """Warns of the fallbacks that were asked for and never ran while the engine served."""
     reports = engine.reports()
     if any(report.steps for report in reports):
         for message in engine.launch.resolution.unused(reports):
@@ -79,7 +79,7 @@ _STATES = {
 
 
 class Display(Observer):
-    """`with Display() as observer:`"""
+    """Shows the progress of a start and a load on stderr, for the length of a `with` block."""
 
     def __init__(self, on_ready: Callable[[Engine], None] = show_doubts, plain_lines: bool = False) -> None:
         self._on_ready = on_ready

@@ -52,11 +52,11 @@ COMPILING = 3600.0
 """A compiler is at work."""
 _AT_REST = 30.0
 _DEVICE_STAGES = ("profile", "warm_up")
-# vLLM prints these for as long as it waits, so they are no sign of progress.
+# vLLM prints these lines for as long as it waits, so they are no sign of progress.
 _REMINDER = re.compile(r"No available shared memory broadcast block|Waiting for .* (?:engine|placement|proc)")
 _SAMPLE_EVERY, _RECHECK, _HEALTH_TIMEOUT = 1.0, 3.0, 2.0
 _LOADED_STEP = 32 << 20
-# This is longer than the pause between a remote rank's reports.
+# This deadline is longer than the pause between a remote rank's reports.
 _REPORT_DEADLINE = reports.LOGGED_INTERVAL + 2
 
 
@@ -234,7 +234,10 @@ def _connections(process: psutil.Process) -> list[Any]:
 
 
 def _loaded_bytes(pids: Iterable[int]) -> int:
-    """This grows while weights are downloaded or read, which can go on for long without a line in the log."""
+    """The processes' memory plus the bytes that they have read.
+
+    The sum grows while weights are downloaded or read, which can go on for long without a line in the log.
+    """
     total = 0
     for pid in pids:
         with contextlib.suppress(psutil.Error, ValueError):

@@ -35,17 +35,17 @@ class Source:
     """The processes that failed, and where they leave their traces."""
 
     folder: Path
-    """The evidence is written here, uncut."""
+    """The folder that gets the evidence, uncut."""
     pids: Sequence[int]
     """The live processes, parents first."""
     main_process: str
-    """What to call the first of them."""
+    """The name that reports give to the first of `pids`."""
     reports_folder: Path
     log_path: Path
     started_at: float
     environment: Mapping[str, str] = field(repr=False)
     machine: Host | None
-    """None for the virtual NPU, which has neither npu-smi nor a plog."""
+    """This is None for the virtual NPU, which has neither npu-smi nor a plog."""
     secrets: Sequence[str] = field(repr=False)
 
 
@@ -53,7 +53,7 @@ def collect(source: Source, describe: Callable[[], Evidence]) -> Evidence:
     """Adds stacks, recordings, logs and their diagnosis to what `describe` gives."""
     folder = source.folder
     folder.mkdir(exist_ok=True)
-    # This comes before any signal, which could end a wait in the driver and change what the recorder shows.
+    # Read the recorder before any signal is sent, because a signal could end a wait in the driver.
     ranks = tuple(rank_states(source.reports_folder))
     with ThreadPoolExecutor() as pool:
         asked, described = pool.submit(_npu_smi, source.machine), pool.submit(describe)
@@ -96,7 +96,7 @@ def _under_headings(texts: Mapping[str, str]) -> str:
 
 
 def _npu_smi(machine: Host | None) -> tuple[str, str]:
-    """Returns its table, and what went wrong. It often hangs with the device."""
+    """Returns npu-smi's table, and what went wrong. npu-smi often hangs together with the device."""
     if machine is None:
         return "", ""
     if not (program := find_npu_smi(machine)):

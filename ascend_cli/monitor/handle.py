@@ -15,25 +15,25 @@ if TYPE_CHECKING:
 
 
 class Handle:
-    """The answers here are those for a server whose processes cannot be seen."""
+    """The base class answers as for a server whose processes cannot be seen."""
 
     server: Server | None = None
-    """None for a command, and for a node that only lends its chips."""
+    """A command has no server, and neither has a node that only lends its chips."""
     folder: Path | None = None
-    """Where this start's files go."""
+    """The folder for this start's files."""
     model = ""
     limits: ServerLimits | None = None
     sees_processes = False
 
     def start(self, progress: Progress) -> "Activity | None":
-        """Starts it. The activity that is returned lasts until it is ready."""
+        """Starts the processes. Returns the activity that waits until they are ready, if one is needed."""
         return None
 
     def stop(self, gracefully: bool) -> None:
         """Ends every process that `start` began."""
 
     def ended(self, wait: float = 0) -> str | None:
-        """How it ended, as words that follow its name. None if it still runs after `wait` seconds."""
+        """How the process ended, as words that follow its name, or None if it outlasts `wait` seconds."""
         return None
 
     def progress(self) -> Hashable:
@@ -41,7 +41,7 @@ class Handle:
         return None
 
     def compiling(self) -> bool:
-        """This takes about a second, so it is asked only when a hang is about to be called."""
+        """Whether a compiler is at work. The answer takes a second, so ask only before calling a hang."""
         return False
 
     def has_clients(self) -> bool:
@@ -57,7 +57,7 @@ class Handle:
         return ()
 
     def notes(self) -> tuple[str, ...]:
-        """After a pass, these say which parts of the launch it did not put to the test."""
+        """Sentences that say which parts of the launch a pass did not put to the test."""
         return ()
 
     def describe(self) -> Evidence:

@@ -30,7 +30,7 @@ _SATURATED_CPU, _LATE_POLL, _STRAINED_SHARE = 0.9, 0.1, 0.2
 
 
 class Load(Activity):
-    """With `stop_on_error` it ends at the first failed request, as it does at a hang."""
+    """Sends a workload. With `stop_on_error`, the first failed request ends the load, as a hang does."""
 
     is_trial = True
 
@@ -68,14 +68,14 @@ class Load(Activity):
     def _ended(self, watch: Watch, reply: Reply) -> None:
         if reply.times and not reply.error:
             watch.watchdog.learn_prefill(reply.request.size, reply.times[0] - reply.sent)
-        # Otherwise the rest of the load would be spent on a dead server, and hide what was in flight.
+        # Pause the sending. More load would be spent on a dead server, and would hide what was in flight.
         if reply.alarming and time.monotonic() - self._found_well > _WELL_FOR:
             self._sender.may_send.clear()
         watch.observer.reply(reply)
 
     def sample(self, watch: Watch, now: float) -> ProgressSample:
         in_flight, passed = self._sender.in_flight, self._results.passed_kinds
-        # Sizes take time to work out, and matter only in a pause.
+        # Prompt sizes take time to work out, and matter only while no token flows.
         paused = now - watch.client.last_chunk > self.tick
         return ProgressSample(
             since=min((reply.sent for reply in in_flight), default=None),
@@ -203,7 +203,7 @@ class Load(Activity):
 
 
 class Sender:
-    """Sends the waves at their pace. It never gives up on a request, because that is for the monitor."""
+    """Sends the waves at their pace. Only the monitor gives up on a request, and the sender never does."""
 
     def __init__(
         self, client: Client, workload: Workload, results: RequestResults, done: Callable[[Reply], None]
@@ -257,7 +257,7 @@ class Sender:
             await cancel(*self._tasks)
 
     def wind_up(self) -> None:
-        """Hang up on each stream at its next chunk. One that is hung has none, and is still judged."""
+        """Hangs up on each stream at its next chunk. A hung stream gets no chunk, and so is still judged."""
         for reply in self.in_flight:
             reply.cancel_after = len(reply.times) + 1
 
@@ -312,5 +312,5 @@ def prepare_process() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < (wanted := 2 * MOST_IN_FLIGHT):
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
-    # A full collection walks all that was imported, and that pause would show in the latencies.
+    # A full garbage collection walks all that was imported, and that pause would show in the latencies.
     gc.freeze()

@@ -10,7 +10,7 @@ from pathlib import Path
 from ascend_cli.base.secrets import redactor
 from ascend_runtime.reports import keep_logged_report
 
-# In the order in which they happen. A line of an earlier stage, from a slower rank, changes nothing.
+# The stages are in the order in which they happen. A slower rank's line of an earlier stage changes nothing.
 _STAGES = {
     "importing the engine": None,
     "reading the model's config": r"non-default args|Resolved architecture",

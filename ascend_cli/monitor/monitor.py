@@ -37,7 +37,7 @@ class Monitor:
     ) -> None:
         self.handle, self.timeouts, self._observer = handle, timeouts, observer
         self.ended: Outcome | None = None
-        """The hang or crash that has made the server useless. `run` then does nothing and returns it."""
+        """The hang or crash that has made the server useless. `run` then does nothing but return it."""
 
     def __enter__(self) -> "Monitor":
         with contextlib.ExitStack() as stack:
@@ -52,7 +52,7 @@ class Monitor:
         self.handle.stop(gracefully=not self.ended)
 
     def run(self, activity: Activity) -> Outcome:
-        """Raises `Interrupted` on Ctrl-C or SIGTERM."""
+        """Runs one activity to its outcome. Raises `Interrupted` on Ctrl-C or SIGTERM."""
         if self.ended:
             return self.ended
         with stop_on_signals() as stop:

@@ -1,7 +1,7 @@
 """The activity that watches a server whose requests are not ours.
 
 `/metrics` cannot show every hang. It is written after each step, so an engine that stalls in its first step
-after a rest still looks idle. When the server is quiet and may have work, a canary request settles it.
+after a rest still looks idle. When the server is quiet and may have work, a canary request decides.
 """
 
 import asyncio
@@ -50,7 +50,7 @@ class _Replica:
 
 
 class Observe(Activity):
-    """It goes on until it is stopped, or until `client` returns.
+    """Watches the server until the monitor is stopped, or until `client` returns.
 
     `client` runs in a thread, and must return soon after the event that it is given is set.
     """
@@ -86,7 +86,7 @@ class Observe(Activity):
 
     def sample(self, watch: Watch, now: float) -> ProgressSample:
         if watch.handle.server is None:
-            # Of a node that only lends its chips, only an exit can be seen.
+            # A node that only lends its chips has no server, so only its exit can be seen.
             return ProgressSample(None, None)
         metrics, canary, limit = watch.metrics, self._canary, watch.watchdog.state.limit
         tokens = (metrics and (metrics.generated, metrics.prefilled), watch.client.chunks)
@@ -102,7 +102,7 @@ class Observe(Activity):
             overdue = now - max(canary.sent, self._moved) > _IDLE_LIMITS * limit
             if self._requests or overdue or watch.handle.has_clients():
                 canary.send(watch.client, now)
-        # A server of embeddings refuses the canary, and then its own count of requests has to do.
+        # A server of embeddings refuses the canary, and then only its own count of requests shows work.
         waits = (self._busy_since if self._requests else None, canary.waiting_since)
         since = min((wait for wait in waits if wait is not None), default=None)
         paused = canary.waiting_since is not None or (self._requests and now - self._moved > self._scrape)

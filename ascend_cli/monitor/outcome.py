@@ -1,4 +1,4 @@
-"""What a trial found."""
+"""The outcome of an activity: its verdict, its failure and the evidence."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -32,22 +32,25 @@ class Phase(str, Enum):
 class Failure:
     verdict: Verdict
     cause: str
-    """Such as `no_progress`, `stuck_stream`, `http_500`, `nan_logprobs`, or the id of the log's diagnosis."""
+    """An id such as `no_progress`, `stuck_stream`, `http_500` or `nan_logprobs`, or the log's diagnosis."""
     summary: str
     stage: Phase = Phase.LOAD
     after: float = 0
-    """Seconds from the stage's start to the failure's onset, for a hang the last sign of progress."""
+    """The seconds from the stage's start to the failure. A hang begins at the last sign of progress."""
 
     @property
     def signature(self) -> str:
-        """Equal for two failures of one sort. One stall can show as any hang, so all are one sort."""
+        """A key that is equal for failures of one sort.
+
+        One stall can show as any hang, so all hangs share a key.
+        """
         cause = "" if self.verdict is Verdict.HANG else f":{self.cause}"
         return f"{self.stage.value}:{self.verdict.value}{cause}"
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Texts are free of keys, and cut to what a report can show. The run's folder has them whole."""
+    """The texts hold no secret, and are cut to what a report can show. The run's folder has them whole."""
 
     facts: Mapping[str, str] = field(default_factory=dict)
     """Versions, chip and graph mode."""
@@ -55,12 +58,12 @@ class Evidence:
     target: tuple[str, ...] = ()
     """The arguments of `ascend` that name the same launch or server."""
     command: str = ""
-    """The engine's launch, for a shell."""
+    """The shell command that launches the engine."""
     attached: bool = False
     """The server is not ours, so only its outside could be seen."""
     npu_smi: str = ""
     ranks: tuple[RankState, ...] = ()
-    """The likeliest to be at fault first."""
+    """The ranks' states, with the rank that is likeliest to be at fault first."""
     stacks: Mapping[str, str] = field(default_factory=dict)
     log_tail: str = ""
     plog: str = ""
@@ -76,24 +79,24 @@ class Outcome:
     void: tuple[str, ...] = ()
     """Why the launch's fallbacks cannot be trusted to have been in effect."""
     workload: Workload | None = None
-    """With its shape filled in, so that it gives the same requests again."""
+    """The workload with the server's limits filled in, so that it gives the same requests again."""
     model: str = ""
     stats: Stats = field(default_factory=Stats)
     in_flight: tuple[Reply, ...] = ()
-    """Unanswered when the run ended; for a stuck stream, just those that were stuck."""
+    """The requests that were unanswered at the end. After a stuck stream, only the stuck ones are listed."""
     failed: tuple[Reply, ...] = ()
-    """The first that failed, or those that were garbled."""
+    """The first requests that failed, or those whose output was garbled."""
     passed: tuple[Request, ...] = ()
-    """The latest that passed, oldest first."""
+    """The latest requests that passed, oldest first."""
     passed_kinds: Mapping[str, int] = field(default_factory=dict)
     refused_kinds: Mapping[str, str] = field(default_factory=dict)
-    """With the server's reason."""
+    """The kinds of request that the server refuses, each with the server's reason."""
     passed_waves: tuple[str, ...] = ()
     wave: str = ""
-    """The one under way at the end."""
+    """The wave that was under way at the end."""
     notes: tuple[str, ...] = ()
     ended_at: float = 0
-    """On the clock of the replies' times."""
+    """The time of the end, by `time.monotonic` like the replies' times."""
     reports: tuple[Report, ...] = ()
     """What the engine's processes had reported by the end."""
     evidence: Evidence = field(default_factory=Evidence)
@@ -101,7 +104,7 @@ class Outcome:
 
     @property
     def verdict(self) -> Verdict | None:
-        """None if it was interrupted before anything could be said."""
+        """The verdict, or None if the run was interrupted before any request had completed."""
         if self.failure:
             return self.failure.verdict
         return Verdict.PASS if self.stats.completed else None

@@ -40,7 +40,7 @@ _CURVE = (*range(0, 90, 2), *range(90, 100), 99.5, 99.9, 100)
 
 
 def _failure(outcome: Outcome, most: int = 16, public: bool = False) -> Section:
-    """With `public`, nothing of users' own prompts is shown."""
+    """Describes the failure. With `public`, nothing of users' own prompts is shown."""
     found, facts = outcome.failure, {}
     if not found:
         return Section("Failure", ())
@@ -76,7 +76,7 @@ def _example_request(outcome: Outcome) -> Section:
         return Section("Request", ())
     request = min(ours, key=lambda request: request.size)
     path = "/v1/chat/completions" if request.chat else "/v1/completions"
-    # Its key is spaced, as the scrubber takes `"prompt": ...` for a user's own.
+    # The colons get a space before them, because the scrubber takes `"prompt": ...` for a user's own prompt.
     body = json.dumps(
         {"model": outcome.model, **request.body, "stream": True}, ensure_ascii=False, separators=(", ", " : ")
     )
@@ -335,7 +335,7 @@ def _bug_report(outcome: Outcome, command: str) -> str:
 
 
 def _private_requests(outcome: Outcome) -> list[Request]:
-    """Those that the end of a log, or an error, may quote."""
+    """The user's own requests that the end of a log, or an error, may quote."""
     sent = (*outcome.passed, *(reply.request for reply in (*outcome.in_flight, *outcome.failed)))
     return [request for request in sent if request.private]
 
@@ -367,7 +367,7 @@ def _next_steps(outcome: Outcome) -> Section:
             Paragraph("For stacks and the operator at fault, let ascend stress start the server itself.")
         )
     else:
-        # The load that provoked it, where that is not the one that bisect sends by itself.
+        # Name the load that provoked the failure, unless bisect sends the same load by default.
         own = outcome.workload and replace(outcome.workload, shape=None) != Workload()
         load = ["--replay", str(folder / "workload.json")] if own else []
         line = shlex.join(["ascend", "bisect", *load, *target])

@@ -14,7 +14,7 @@ _PROMPTS_NEEDED = 4
 
 
 def most_chunks(request: Request) -> int:
-    """Far more than any sound reply has, even from a server that sends a token in several chunks."""
+    """A limit that no sound reply reaches, even from a server that sends a token in several chunks."""
     tokens = request.body.get("max_tokens")
     return 10 * tokens + 100 if isinstance(tokens, int) else _MOST_CHUNKS
 
@@ -26,7 +26,7 @@ class GarbleJudge:
         """How many replies were one token over and over."""
 
     def judge(self, reply: Reply) -> tuple[str, str, list[Reply]] | None:
-        """The cause, a sentence and the replies that show it, once the output is surely garbled."""
+        """Returns a cause, a sentence and the replies that show it, once the output is surely garbled."""
         if reply.has_nan:
             return "nan_logprobs", "The server gave NaN as a logprob.", [reply]
         if reply.cancelled and len(reply.times) >= most_chunks(reply.request):
@@ -91,7 +91,11 @@ class RequestResults:
         self._settle_refusals()
 
     def errors(self) -> Failure | None:
-        """Call it at the end: a server that refused everything has failed."""
+        """Returns the failure that the failed requests amount to.
+
+        Call it at the end of the load, because it counts the refusals of a server that refused everything as
+        failures.
+        """
         if not self.stats.completed:
             self._fail_refusals(list(self._refusals))
         if not self._causes:
@@ -130,7 +134,10 @@ class RequestResults:
         return [kind for kind in kinds if kind not in self.passed_kinds and kind != "cancelled"]
 
     def _settle_refusals(self) -> None:
-        """A refusal is blamed on the one kind in it that has never passed. With none, it is an error."""
+        """Blames a refusal on the one kind of its request that has never passed.
+
+        If all of the request's kinds have passed, the refusal is an error.
+        """
         for kinds, (_, reply) in self._refusals.items():
             if len(untried := self._untried(kinds)) == 1:
                 self.refused_kinds.setdefault(untried[0], reply.message)

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum
 
-# Seconds, before `Timeouts.scale`.
+# These times are in seconds, before `Timeouts.scale` is applied.
 FLOOR = 10.0
 FIRST_USE = 30.0
 COLD = 60.0
@@ -39,22 +39,22 @@ class Timeouts:
     stall_timeout: float | None = None
     """A fixed limit, in place of the one that follows the pace."""
     scale: float = 1
-    """Multiplies either limit, for a launch that is known to be slower."""
+    """A factor for either limit, for a launch that is known to be slower."""
 
 
 @dataclass(frozen=True)
 class ProgressSample:
     since: float | None
-    """When the oldest work in flight was sent. None if there is none."""
+    """When the oldest work in flight was sent, or None if nothing is in flight."""
     tokens: Hashable
-    """Changes when output arrives."""
+    """A value that changes when output arrives."""
     work: Hashable = None
-    """Changes when the engine does anything else that we can see."""
+    """A value that changes when the engine does anything else that we can see."""
     queued: bool = False
     untried: bool = False
     """A request of a new kind waits for its first token, perhaps behind a compiler that we cannot see."""
     prefill: int = 0
-    """The tokens in the largest prompt in flight. Even one that has started may be prefilled again."""
+    """The tokens in the largest prompt in flight. Even a running request may be prefilled again."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Watchdog:
         self.state = WatchdogState()
 
     def poll(self, now: float, sample: ProgressSample) -> WatchdogState:
-        """Call it several times a second."""
+        """Takes a sample and returns the new state. Call it several times a second."""
         if (blind := now - self._polled - _LONGEST_POLL) > 0:
             self._progressed, self._token_at = self._progressed + blind, self._token_at + blind
             self._queued_at = now
@@ -114,12 +114,15 @@ class Watchdog:
         return self.state
 
     def excuse_compiling(self, now: float) -> bool:
-        """Wait one more limit, as the engine is compiling. False once that has gone on too long."""
+        """Allows a compiling engine one more stall limit. Returns False once it has compiled for too long."""
         self._progressed, self._queued_at, self._activity = now, now, ServerState.COMPILING
         return now - self._token_at <= self.state.limit * _BUSY_LIMITS
 
     def learn_prefill(self, tokens: int, seconds: float) -> None:
-        """Large prompts tell the rate best, and the quickest of them waited least in a queue."""
+        """Learns the rate of prefill.
+
+        Large prompts tell it best, and the quickest waited least in a queue.
+        """
         rate = seconds / max(tokens, 1)
         if tokens >= 2 * self._prompt:
             self._prompt, self._seconds_a_token = max(tokens, 1), rate
@@ -127,9 +130,10 @@ class Watchdog:
             self._seconds_a_token = min(self._seconds_a_token, rate)
 
     def stuck(self, now: float, last_heard: float, started: bool, overtaken: float) -> bool:
-        """Whether one stream has been left behind. `overtaken` is when the newest work since served was sent.
+        """Whether one stream has been left behind. `overtaken` is when the newest served work was sent.
 
-        A queue excuses it: vLLM puts a running request back in the queue when the cache is full.
+        A queue excuses the stream, because vLLM puts a running request back in the queue when the cache is
+        full.
         """
         allowed = self.state.limit * (_STUCK_STARTED if started else _STUCK_UNSTARTED)
         return overtaken > last_heard and now - max(last_heard, self._queued_at) > allowed
@@ -142,7 +146,7 @@ class Watchdog:
             if pause > self._excused_pause():
                 self._excused = (self._advances, pause)
             return
-        # Kept in falling order, so the first is the longest that is remembered.
+        # The pauses are kept in falling order, so the first is the longest that is remembered.
         while self._pauses and self._pauses[-1][1] <= pause:
             self._pauses.pop()
         self._pauses.append((now, pause))

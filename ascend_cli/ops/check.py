@@ -20,7 +20,7 @@ from ascend_runtime.check.steps import Result, Step
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import is_pattern
 
-# For importing torch and the engine's libraries, which no operator is to blame for.
+# A child gets this long to import torch and the engine's libraries, which is no operator's time.
 _LOADING_SECONDS = 300.0
 
 
@@ -32,7 +32,7 @@ def run_checks(
     on_step: Callable[[Step], None],
     on_line: Callable[[str], None],
 ) -> list[Step]:
-    """The steps with their results. A new child takes over wherever the last one stopped."""
+    """Returns the steps with their results. A new child takes over wherever the last one stopped."""
     done: list[Step] = []
 
     def finish(step: Step) -> None:
@@ -67,7 +67,7 @@ def _run_child(
     finish: Callable[[Step], None],
     on_line: Callable[[str], None],
 ) -> str:
-    """Returns the child's last words."""
+    """Runs steps in one child, and returns its last line or the reason why it was stopped."""
     last_words = "it gave no reason"
     running: Step | None = None
     crashed = False
@@ -104,7 +104,7 @@ class Selection:
     target: Target
     rows: Sequence[OperatorRow]
     warnings: tuple[str, ...]
-    # The whole environment of a check.
+    # These are all of the environment variables of a check.
     env: dict[str, str]
 
 

@@ -34,7 +34,7 @@ class OperatorRow:
     tiers: tuple[Tier, ...]
     reason: str
     summary: str = ""
-    # Its fallbacks write into NZ storage.
+    # The operator's fallbacks write into NZ storage, which is unverified on hardware.
     unverified: bool = False
     checks: tuple[Step, ...] = ()
 
@@ -82,7 +82,10 @@ def list_operators(family: Family, resolution: Resolution, also: Sequence[str] =
 
 
 def steps_for(rows: Sequence[OperatorRow]) -> list[Step]:
-    """vllm-ascend's own operators come last: loading them takes long, and is repeated after each hang."""
+    """Lists the steps of a check.
+
+    vllm-ascend's own operators come last, because loading them takes long, and is repeated after each hang.
+    """
     ordered = sorted((row for row in rows if row.checkable), key=lambda row: row.name.startswith("_C_ascend"))
     return [Step(row.name, tier) for row in ordered for tier in row.tiers]
 
