@@ -57,7 +57,7 @@ class Liveness:
         return self.state not in (ProbeState.HUNG, ProbeState.DEAD)
 
 
-def probe(server: Server, timeout: float, startup_grace: float) -> Liveness:
+def check_liveness(server: Server, timeout: float, startup_grace: float) -> Liveness:
     """Returns the server's state as soon as there is a sign of life, and at the latest after `timeout`."""
     activity = _Probe(startup_grace)
     failure = run_once(Attached(server), activity, Timeouts(timeout)).failure
@@ -145,7 +145,7 @@ async def _canary(client: Client) -> Reply:
 
 def _judge(reply: Reply, has_work: bool) -> Liveness | None:
     if not reply.error:
-        milliseconds = (reply.last_heard - reply.sent) * 1000
+        milliseconds = (reply.last_received - reply.sent) * 1000
         return Liveness(ProbeState.ANSWERING, f"A token came in {milliseconds:.0f} ms.")
     if has_work and (reply.refused or reply.status in (429, 503)):
         return None

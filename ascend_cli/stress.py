@@ -43,7 +43,7 @@ def launch_or_server(options: LaunchOptions, url: str | None, api_key: str | Non
     return launch
 
 
-def stress(
+def run_stress(
     subject: Launch | Server, workload: Workload, folder: Path, timeouts: Timeouts, observer: Observer
 ) -> Outcome:
     """Runs the load and writes the reports. After an interrupt, it returns the result so far."""

@@ -16,8 +16,8 @@ from ascend_cli.accuracy.comparison import TOP_K, Noise, Prompt, TokenStep, Trac
 from ascend_cli.accuracy.config import OPEN_ENDED, choose_texts
 from ascend_cli.accuracy.options import DRAWS, TOKENS
 from ascend_cli.accuracy.sampling import Draw, Setting, sampling_checks
+from ascend_cli.launch.virtual_engine import DEFAULT_MODEL
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIZES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.2)
 BIASES = (0, 0.3, 0.5, 0.7, 1.0)
 SAMPLER_RUNS = 20
@@ -91,12 +91,12 @@ def _operators(model: torch.nn.Module, tokenizer: transformers.PreTrainedTokeniz
 
 def _sampler(model: torch.nn.Module, tokenizer: transformers.PreTrainedTokenizerBase) -> None:
     logprobs = model(**tokenizer(OPEN_ENDED, return_tensors="pt")).logits[0, -1].log_softmax(-1)
-    top, dice = _step(logprobs, 0).top, random.Random(0)
+    top, rng = _step(logprobs, 0).top, random.Random(0)
     print(f"\n| Sampler's bias | Runs of {DRAWS} draws at temperature 1 that fail |\n|---|---|")
     for bias in BIASES:
         weights, failures = (logprobs.exp() * _factors(bias, len(logprobs))).tolist(), 0
         for _ in range(SAMPLER_RUNS):
-            drawn = dice.choices(range(len(weights)), weights, k=DRAWS)
+            drawn = rng.choices(range(len(weights)), weights, k=DRAWS)
             draws = [
                 Draw(Setting(), TokenStep(token, {**top, token: logprobs[token].item()})) for token in drawn
             ]
@@ -105,8 +105,8 @@ def _sampler(model: torch.nn.Module, tokenizer: transformers.PreTrainedTokenizer
 
 
 def main() -> None:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL, padding_side="left")
-    model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(DEFAULT_MODEL, padding_side="left")
+    model = transformers.AutoModelForCausalLM.from_pretrained(DEFAULT_MODEL, dtype=torch.float32)
     with torch.inference_mode():
         _operators(model, tokenizer)
         _sampler(model, tokenizer)

@@ -12,9 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from testkit.bisect_scenarios import (
-    SCENARIOS,
-)
+from testkit.bisect_scenarios import SCENARIOS
 from testkit.cli import ASCEND
 from testkit.tiny_model import write_tiny_model
 
@@ -46,8 +44,12 @@ def main():
             failed |= bool(problems)
             faults = ", ".join(f"`{fault}`" for fault in scenario.faults) or "none"
             answer = ", ".join(f"`{name}`" for name in result["cure"]) or f"`{result['verdict']}`"
-            answer += ", a race" * result["race"] + ", one card" * (result["follows"] == "card")
-            answer += f" **UNEXPECTED: {'; '.join(problems)}**" * bool(problems)
+            if result["race"]:
+                answer += ", a race"
+            if result["follows"] == "card":
+                answer += ", one card"
+            if problems:
+                answer += f" **UNEXPECTED: {'; '.join(problems)}**"
             counts = f"{result['switches']} | {result['trials']} | {result['seconds']:.0f} s"
             print(f"| {name} | {faults} | {answer} | {counts} |", flush=True)
     sys.exit(failed)

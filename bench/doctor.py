@@ -28,28 +28,28 @@ _READ = ("", "for line in open(sys.argv[1], encoding='utf-8'): pass")
 _SCAN = ("from ascend_cli.logs.explain import explain", "assert explain(sys.argv[1])[0].id == 'npu-oom'")
 
 
-def _serving(chance: random.Random) -> Iterator[str]:
+def _serving(rng: random.Random) -> Iterator[str]:
     """Yields the lines that a busy server logs, in colour."""
     while True:
         prefix = "\x1b[0;36m(APIServer pid=101)\x1b[0;0m INFO"
-        when = f"01-06 08:{chance.randrange(60):02}:{chance.randrange(60):02}"
-        yield f"{prefix} {when} [async_llm.py:316] Added request chatcmpl-{chance.getrandbits(128):032x}.\n"
-        yield f'{prefix}:     192.0.2.10:{chance.randrange(2**16)} - "POST /v1/completions HTTP/1.1" 200 OK\n'
+        when = f"01-06 08:{rng.randrange(60):02}:{rng.randrange(60):02}"
+        yield f"{prefix} {when} [async_llm.py:316] Added request chatcmpl-{rng.getrandbits(128):032x}.\n"
+        yield f'{prefix}:     192.0.2.10:{rng.randrange(2**16)} - "POST /v1/completions HTTP/1.1" 200 OK\n'
         yield (
             f"{prefix} {when} [loggers.py:271] Engine 000: Avg prompt throughput: "
-            f"{chance.uniform(0, 9999):.1f} tokens/s, Avg generation throughput: "
-            f"{chance.uniform(1, 999):.1f} tokens/s, Running: 16 reqs, Waiting: 3 reqs, "
+            f"{rng.uniform(0, 9999):.1f} tokens/s, Avg generation throughput: "
+            f"{rng.uniform(1, 999):.1f} tokens/s, Running: 16 reqs, Waiting: 3 reqs, "
             "GPU KV cache usage: 41.2%, Prefix cache hit rate: 1.8%\n"
         )
 
 
-def _noisy(chance: random.Random) -> Iterator[str]:
-    for number, line in enumerate(_serving(chance)):
+def _noisy(rng: random.Random) -> Iterator[str]:
+    for number, line in enumerate(_serving(rng)):
         yield line if number % 4 else _HARMLESS
 
 
-def _one_line(chance: random.Random) -> Iterator[str]:
-    return (line.replace("\n", " ") for line in _serving(chance))
+def _one_line(rng: random.Random) -> Iterator[str]:
+    return (line.replace("\n", " ") for line in _serving(rng))
 
 
 def _write(path: Path, lines: Callable[[random.Random], Iterator[str]], megabytes: int) -> Path:

@@ -12,7 +12,7 @@ from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
 from ascend_cli.monitor.display import Display
 from ascend_cli.monitor.watchdog import Timeouts
-from ascend_cli.stress import stress
+from ascend_cli.stress import run_stress
 
 
 class ClosestCall(Display):
@@ -36,8 +36,8 @@ def main():
     display.prepare(launch)
     folder = Path(tempfile.mkdtemp(prefix="ascend-soak-"))
     workload = Workload(duration=parse_duration(given.duration, "--duration"))
-    with ClosestCall() as seen:
-        outcome = stress(launch, workload, folder, Timeouts(), seen)
+    with ClosestCall() as observer:
+        outcome = run_stress(launch, workload, folder, Timeouts(), observer)
     stats = outcome.stats
     print("| Duration | Verdict | Completed | Failed | Longest silence | Closest to the limit |")
     print("|---|---|--:|--:|--:|--:|")
@@ -46,7 +46,7 @@ def main():
         f"| {format_duration(stats.duration)} | {verdict} | {stats.completed} | {stats.failed} |",
         end="",
     )
-    print(f" {seen.silence:.1f} s | {seen.share:.0%} |")
+    print(f" {observer.silence:.1f} s | {observer.share:.0%} |")
     print(f"The run's files: {folder}", file=sys.stderr)
     sys.exit(outcome.status)
 

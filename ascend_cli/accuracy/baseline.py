@@ -69,7 +69,7 @@ class Baseline(_BaselinePart):
             words={token: word for token, word in suite.result.words.items() if token in taken},
         )
 
-    def reference_result(self, traces: Sequence[Trace]) -> ReferenceResult:
+    def compare(self, traces: Sequence[Trace]) -> ReferenceResult:
         return ReferenceResult(compare_by_prompt(traces, self.traces), self.noise, self.words)
 
     def require_model(self, *names: str) -> None:

@@ -41,18 +41,24 @@ class ComparisonResult:
 
     @property
     def checks(self) -> tuple[Check, ...]:
-        seen, limits, group = self.comparison, self.limits, self.group
-        agreeing = seen.agreement_within(limits.logprob)
+        comparison, limits, group = self.comparison, self.limits, self.group
+        agreeing = comparison.agreement_within(limits.logprob)
         return (
             at_least(
                 f"{group}.top1", agreeing, 1.0, "share of tokens that are the first choice, or tie with it"
             ),
             at_most(
-                f"{group}.first_token", seen.first_token_error, limits.first_token, "largest logprob error"
+                f"{group}.first_token",
+                comparison.first_token_error,
+                limits.first_token,
+                "largest logprob error",
             ),
-            at_most(f"{group}.logprob", seen.largest_error, limits.logprob, "largest logprob error"),
+            at_most(f"{group}.logprob", comparison.largest_error, limits.logprob, "largest logprob error"),
             at_most(
-                f"{group}.divergence", seen.divergence, limits.divergence, "mean top-k divergence in nats"
+                f"{group}.divergence",
+                comparison.divergence,
+                limits.divergence,
+                "mean top-k divergence in nats",
             ),
         )
 

@@ -54,11 +54,11 @@ def choose_texts(seed: int, file: str | None = None) -> Texts:
     """The user's prompts, or eight of ours as the seed picks them."""
     if file is not None:
         return _read(file)
-    dice = random.Random(seed)
-    short = dice.choice(sorted(_SHORT))
+    rng = random.Random(seed)
+    short = rng.choice(sorted(_SHORT))
     texts = {short: _SHORT[short], "en-repeating": REPEATING}
     for language, bundled in (("en", _ENGLISH), ("zh", _CHINESE)):
-        texts |= {f"{language}-{name}": bundled[name] for name in dice.sample(sorted(bundled), 3)}
+        texts |= {f"{language}-{name}": bundled[name] for name in rng.sample(sorted(bundled), 3)}
     return {name: {"prompt": text} for name, text in texts.items()}
 
 

@@ -125,9 +125,9 @@ class ConsistencyChecks:
 
     def seed(self) -> list[Check]:
         """Another token is the sampler's fault only where both runs saw the very same distribution."""
-        dice, divergences = random.Random(self._config.seed), []
+        rng, divergences = random.Random(self._config.seed), []
         for _ in range(2):
-            fields = {"temperature": 1, "seed": dice.getrandbits(31)}
+            fields = {"temperature": 1, "seed": rng.getrandbits(31)}
             first, second = (
                 self._endpoint.generate([self._open_ended], 6, "", **fields)[0] for _ in range(2)
             )
@@ -140,7 +140,7 @@ class ConsistencyChecks:
 
     def sampling(self) -> list[Check]:
         """Draws many first tokens of one prompt, which show a favoured token soonest, and some long runs."""
-        dice, share = random.Random(self._config.seed), self._config.draws // (len(_SETTINGS) + 1)
+        rng, share = random.Random(self._config.seed), self._config.draws // (len(_SETTINGS) + 1)
         draws = []
         for setting, seeded in _SETTINGS:
             fields = {
@@ -148,7 +148,7 @@ class ConsistencyChecks:
                 "top_k": setting.top_k or -1,
                 "top_p": setting.top_p,
             }
-            seed = {"seed": dice.getrandbits(31)} if seeded else {}
+            seed = {"seed": rng.getrandbits(31)} if seeded else {}
             traces = self._endpoint.generate([self._open_ended], 1, "", n=share, **fields, **seed)
             draws += [Draw(setting, trace.steps[0]) for trace in traces]
         # Only tokens after the first can come from a speculator's rejection sampler.

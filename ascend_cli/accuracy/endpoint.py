@@ -73,7 +73,7 @@ class Endpoint:
     def tokenize(self, name: str, text: Mapping[str, Any]) -> Prompt:
         if isinstance(text.get("prompt"), list):
             return Prompt(name, tuple(text["prompt"]))
-        tokens = self._ask("/tokenize", text).get("tokens")
+        tokens = self._post_json("/tokenize", text).get("tokens")
         if not tokens or not isinstance(tokens, list):
             raise UsageError(f"The server makes no tokens of the prompt {name}.", "Leave that prompt out.")
         return Prompt(name, tuple(tokens))
@@ -81,7 +81,7 @@ class Endpoint:
     def detokenize(self, tokens: Iterable[int]) -> None:
         """Adds the text of these tokens to `words`."""
         for token in set(tokens) - self.words.keys():
-            self.words[token] = str(self._ask("/detokenize", {"tokens": [token]}).get("prompt", ""))
+            self.words[token] = str(self._post_json("/detokenize", {"tokens": [token]}).get("prompt", ""))
 
     def generate(self, prompts: Sequence[Prompt], tokens: int, how: str = "", **fields: Any) -> list[Trace]:
         """Generates greedily, unless `fields` say otherwise.
@@ -108,7 +108,7 @@ class Endpoint:
 
     def samples(self, metric: str) -> list[tuple[Mapping[str, str], float]]:
         """The labels and value of each sample of one metric, if the server has that metric."""
-        status, text = self._question("/metrics", None)
+        status, text = self._request("/metrics", None)
         samples = read_samples(text, metric) if status == 200 else []
         return [(sample.labels, sample.value) for sample in samples if sample.name == metric]
 
@@ -172,8 +172,8 @@ class Endpoint:
         client.model = self.model
         return await client.send(Reply(request, time.monotonic()))
 
-    def _ask(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
-        status, text = self._question(path, {**body, "model": self.model.name})
+    def _post_json(self, path: str, body: Mapping[str, Any]) -> dict[str, Any]:
+        status, text = self._request(path, {**body, "model": self.model.name})
         if status in (401, 403):
             raise key_refused(self.server, status)
         try:
@@ -184,7 +184,7 @@ class Endpoint:
         said = f"{self.server.root}{path} answered HTTP {status}: {' '.join(text.split())[:300]}"
         raise UsageError(said, "Check the prompts.") if status == 400 else CannotTell(said, _NEEDS_VLLM)
 
-    def _question(self, path: str, body: object) -> tuple[int, str]:
+    def _request(self, path: str, body: object) -> tuple[int, str]:
         timeout = self.monitor.timeouts.stall_timeout or UNSTREAMED_STALL_TIMEOUT
         return self._call(lambda client: client.ask(path, timeout * self.monitor.timeouts.scale, body))
 

@@ -57,13 +57,15 @@ class AccuracyJob:
         served = candidate.served_model if isinstance(candidate, Launch) else candidate.model.name
         return [self.model, served, *filter(None, [self.options.reference_model])]
 
-    def reference_result(self, suite: CheckSuite, folder: Path, progress: Progress) -> ReferenceResult | None:
+    def compare_with_reference(
+        self, suite: CheckSuite, folder: Path, progress: Progress
+    ) -> ReferenceResult | None:
         """Compares the answers with a reference that needs no start of the engine, if the job has one."""
         if self.reference.baseline:
-            return self.reference.baseline.reference_result(suite.traces)
+            return self.reference.baseline.compare(suite.traces)
         if self.cpu:
             progress("scoring on the CPU")
-            return self.cpu.reference_result(suite.traces, folder)
+            return self.cpu.score(suite.traces, folder)
         if self.second:
             progress("scoring on the reference")
             return score_on_server(self.second, suite)
@@ -199,7 +201,7 @@ def _for_url(
     endpoint = connect(Server.at(url, options.api_key, options.launch.model), options.stall_timeout)
     model, cpu = endpoint.model.source, None
     if reference.kind is ReferenceKind.CPU:
-        cpu = CpuReference.beside(options.reference_model or model, options.launch.python, machine)
+        cpu = CpuReference.for_server(options.reference_model or model, options.launch.python, machine)
     return AccuracyJob(options, config, reference, endpoint, model, cpu)
 
 
@@ -208,5 +210,5 @@ def _with_tasks(job: AccuracyJob, machine: Host) -> AccuracyJob:
     baselines = load_recipe(options.launch.recipe, machine).baselines if options.launch.recipe else ()
     names = dict.fromkeys(name.strip() for typed in options.tasks for name in typed.split(","))
     tasks = tuple(plan_task(name, baselines, options.fewshot, options.chat_template) for name in names)
-    engines = job.launch.target.python if job.launch and not job.launch.virtual else None
-    return replace(job, tasks=tasks, harness=LmEval.find(tasks, options.eval_python, engines, machine))
+    engine_python = job.launch.target.python if job.launch and not job.launch.virtual else None
+    return replace(job, tasks=tasks, harness=LmEval.find(tasks, options.eval_python, engine_python, machine))

@@ -180,7 +180,7 @@ class CpuReference:
         )
 
     @classmethod
-    def beside(cls, model: str, python: str | None, machine: Host) -> "CpuReference":
+    def for_server(cls, model: str, python: str | None, machine: Host) -> "CpuReference":
         """The reference for a server that we did not launch."""
         installation = read_installation(python, machine)
         if missing := [name for name in ("torch", "transformers") if name not in installation.versions]:
@@ -190,7 +190,7 @@ class CpuReference:
             )
         return cls(installation.python, _existing(model, machine), machine)
 
-    def reference_result(self, traces: Sequence[Trace], folder: Path) -> ReferenceResult:
+    def score(self, traces: Sequence[Trace], folder: Path) -> ReferenceResult:
         request = {
             "model": self.model,
             "revision": self.revision,
@@ -219,6 +219,9 @@ class CpuReference:
             measured_noise(compare(zip(rounded, exact, strict=True))),
             {int(token): word for token, word in answer["words"].items()},
         )
+
+    # bench/accuracy.py calls `score` by this name.
+    reference_result = score
 
 
 def _scored(trace: Trace, tops: Sequence[Mapping[str, float]]) -> Trace:

@@ -114,11 +114,11 @@ def _comparison(compared: ComparisonResult, result: CheckResults) -> dict[str, A
         "reference_text": result.words.get(point.reference.best),
         "reference_logprob": point.reference.top.get(point.step.token),
     }
-    seen = compared.comparison
+    comparison = compared.comparison
     return {
         "name": compared.group,
-        "positions": len(seen.points),
-        "agreement": seen.agreement,
+        "positions": len(comparison.points),
+        "agreement": comparison.agreement,
         "parting": first_divergence,
     }
 
@@ -127,12 +127,12 @@ def _comparisons(result: CheckResults) -> list[Block]:
     rows = []
     for compared in result.comparisons:
         _, _, logprob, divergence = compared.checks
-        seen = compared.comparison
+        comparison = compared.comparison
         rows.append(
             [
                 compared.group,
-                str(len(seen.points)),
-                f"{seen.agreement:.1%}",
+                str(len(comparison.points)),
+                f"{comparison.agreement:.1%}",
                 f"{logprob.value:.3f} / {logprob.limit:.3f}",
                 f"{divergence.value:.1e} / {divergence.limit:.1e}",
                 "ok" if compared.passed else "FAIL",
@@ -151,7 +151,7 @@ def _checks(checks: list[Check]) -> Table:
 
 def _divergences(result: CheckResults) -> list[Block]:
     """Shows where each failed comparison diverges. After a pass, it shows the reference's first near-tie."""
-    shown = [j for j in result.comparisons if not j.passed or (result.passed and j.group == "reference")]
+    shown = [c for c in result.comparisons if not c.passed or (result.passed and c.group == "reference")]
     places = {
         compared.group: _place(point, compared, result)
         for compared in shown

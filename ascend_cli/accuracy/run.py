@@ -53,24 +53,24 @@ class AccuracyRun:
             engine = Engine(candidate, self.folder / "candidate", candidate.idle_memory)
             with _running(engine, "the engine", job.options.stall_timeout, self.progress) as endpoint:
                 self.facts["graph mode"] = (engine.graph_mode() or candidate.graph_mode).name
-                self._examine(endpoint, Batching.of(candidate, engine.log_path))
+                self._check_candidate(endpoint, Batching.of(candidate, engine.log_path))
                 if endpoint.monitor.ended:
                     self.result.notes.append(f"The engine's stacks and log are in {engine.folder}")
                 elif not self._suite.broken:
                     self.result.notes += endpoint.monitor.conclude(Outcome()).notes
         else:
-            self._examine(candidate, Batching(step_tokens=job.options.step_tokens))
+            self._check_candidate(candidate, Batching(step_tokens=job.options.step_tokens))
         if self._suite.broken:
             done = {check.group for check in self.result.checks} | self.result.skipped.keys()
             self.result.skipped |= {
                 g: "the server's answers were unusable" for g in job.config.groups if g not in done
             }
         else:
-            self._consult("reference", self._reference)
-            self._consult("speculation", self._without_speculation)
+            self._add_comparison("reference", self._reference)
+            self._add_comparison("speculation", self._without_speculation)
         self._conclude()
 
-    def _examine(self, endpoint: Endpoint, batching: Batching) -> None:
+    def _check_candidate(self, endpoint: Endpoint, batching: Batching) -> None:
         job = self.job
         self._suite = _run_checks(job, endpoint, batching, self.progress)
         self.result = self._suite.result
@@ -81,7 +81,7 @@ class AccuracyRun:
             try:
                 self._run_task(number, endpoint)
             except AscendError as error:
-                self._lose(f"task {job.tasks[number].name}", error)
+                self._skip_after_error(f"task {job.tasks[number].name}", error)
 
     def _run_task(self, number: int, endpoint: Endpoint) -> None:
         job, launch, task = self.job, self.job.launch, self.job.tasks[number]
@@ -91,10 +91,12 @@ class AccuracyRun:
         )
         if launch:
             tokenizer = launch.tokenizer
-        trusting = bool(launch and launch.trust_remote_code)
+        trust_remote_code = bool(launch and launch.trust_remote_code)
         folder = self.folder / f"task-{number + 1}"
         self.scores.append(
-            job.harness.run(task, endpoint, tokenizer, job.options.limit, folder, self.progress, trusting)
+            job.harness.run(
+                task, endpoint, tokenizer, job.options.limit, folder, self.progress, trust_remote_code
+            )
         )
         self.result.others += task_checks(self.scores[-1])
         if not task.baselines:
@@ -102,7 +104,7 @@ class AccuracyRun:
                 f"{task.name} was scored but not gated: no --recipe has a baseline for it."
             )
 
-    def _consult(self, group: str, ask: Callable[[], ReferenceResult]) -> None:
+    def _add_comparison(self, group: str, ask: Callable[[], ReferenceResult]) -> None:
         if group not in self.job.config.groups:
             return
         try:
@@ -110,17 +112,17 @@ class AccuracyRun:
         except NotApplicable as reason:
             self.result.skipped[group] = str(reason)
         except AscendError as error:
-            self._lose(group, error)
+            self._skip_after_error(group, error)
 
-    def _lose(self, group: str, error: AscendError) -> None:
+    def _skip_after_error(self, group: str, error: AscendError) -> None:
         """Records that an error kept a check from running. The results of the other checks are kept."""
         self.result.skipped[group] = error.message
         self.doubt = self.doubt or CannotTell(f"The {group} check could not run. {error.message}", error.fix)
 
     def _reference(self) -> ReferenceResult:
         job, suite = self.job, self._suite
-        if reference_result := job.reference_result(suite, self.folder, self.progress):
-            return reference_result
+        if compared := job.compare_with_reference(suite, self.folder, self.progress):
+            return compared
         if job.reference.kind is ReferenceKind.NONE or job.launch is None:
             raise NotApplicable("there is none, so a fault that is the same every way goes unseen")
         shared = (
@@ -195,8 +197,8 @@ class AccuracyGate:
         if suite.broken:
             return suite.result
         try:
-            if reference_result := job.reference_result(suite, self.folder, no_progress):
-                suite.add_reference("reference", reference_result)
+            if compared := job.compare_with_reference(suite, self.folder, no_progress):
+                suite.add_reference("reference", compared)
         except (NotNumbers, ServerFailed) as error:
             raise CannotTell(f"The reference failed. {error.message}", "Start it again.") from error
         return suite.result

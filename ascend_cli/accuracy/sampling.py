@@ -128,13 +128,15 @@ def _log_winnings(bets: Iterable[tuple[int, Mapping[int, float]]]) -> float:
     expected: dict[int, float] = defaultdict(float)
     winnings = [0.0] * (len(_TILTS) + len(_CAUTIONS))
     for token, chances in bets:
-        rivals = [{t: chance**tilt for t, chance in chances.items()} for tilt in _TILTS]
-        rivals += [
+        alternatives = [{t: chance**tilt for t, chance in chances.items()} for tilt in _TILTS]
+        alternatives += [
             {t: chance * (drawn[t] + caution) / (expected[t] + caution) for t, chance in chances.items()}
             for caution in _CAUTIONS
         ]
-        for number, rival in enumerate(rivals):
-            winnings[number] += math.log(max(rival[token] / sum(rival.values()) / chances[token], 1e-300))
+        for number, alternative in enumerate(alternatives):
+            winnings[number] += math.log(
+                max(alternative[token] / sum(alternative.values()) / chances[token], 1e-300)
+            )
         drawn[token] += 1
         for other, chance in chances.items():
             expected[other] += chance

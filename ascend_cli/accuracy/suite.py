@@ -88,15 +88,15 @@ class CheckSuite:
             )
         self.result.notes += probes.notes
 
-    def add_reference(self, group: str, reference_result: ReferenceResult) -> None:
-        limits = limits_for(self.result.noise | reference_result.noise, self.config.tolerance)
-        self.result.comparisons.append(ComparisonResult(group, reference_result.comparison, limits))
+    def add_reference(self, group: str, compared: ReferenceResult) -> None:
+        limits = limits_for(self.result.noise | compared.noise, self.config.tolerance)
+        self.result.comparisons.append(ComparisonResult(group, compared.comparison, limits))
         order = [*GROUPS, "repeat"]
-        self.result.comparisons.sort(key=lambda compared: order.index(compared.group))
-        self.result.words = {**reference_result.words, **self.result.words}
-        self.result.notes += reference_result.notes
+        self.result.comparisons.sort(key=lambda result: order.index(result.group))
+        self.result.words = {**compared.words, **self.result.words}
+        self.result.notes += compared.notes
         if group == "reference":
-            self.result.noise |= reference_result.noise
+            self.result.noise |= compared.noise
 
     def _generate(self) -> None:
         endpoint, count, tokens = self.endpoint, _ALONE_PROMPTS, min(_ALONE_TOKENS, self.config.tokens)

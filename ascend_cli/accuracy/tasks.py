@@ -144,14 +144,16 @@ class LmEval:
     machine: Host
 
     @classmethod
-    def find(cls, tasks: Sequence[Task], python: str | None, engines: Path | None, machine: Host) -> "LmEval":
+    def find(
+        cls, tasks: Sequence[Task], python: str | None, engine_python: Path | None, machine: Host
+    ) -> "LmEval":
         """Finds lm-eval, and refuses tasks that it lacks.
 
         It looks in `python`, and by default in our interpreter and then the engine's.
         """
         named = [task.name for task in tasks if task.file is None]
         candidates = (
-            [read_installation(python, machine).python] if python else [Path(sys.executable), engines]
+            [read_installation(python, machine).python] if python else [Path(sys.executable), engine_python]
         )
         for interpreter in filter(None, dict.fromkeys(candidates)):
             answer = process.run(

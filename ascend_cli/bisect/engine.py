@@ -13,7 +13,7 @@ from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.base.output import Progress
 from ascend_cli.bisect import outputs, subject
 from ascend_cli.bisect.job import AccuracyTest, BisectJob
-from ascend_cli.bisect.repro_load import PLAIN, ReproLoad, loads, with_provocation
+from ascend_cli.bisect.repro_load import PLAIN, ReproLoad, loads, with_failed_load
 from ascend_cli.bisect.search import first_failure, with_hindsight
 from ascend_cli.bisect.subject import (
     Remedy,
@@ -105,7 +105,7 @@ class EngineTrial:
     def _send(self, sent: ReproLoad) -> bool:
         self.outcome, self.round = self.monitor.run(Load(sent.workload, stop_on_error=True)), sent.round
         if self.outcome.failure and self.outcome.workload:
-            self.details = with_provocation(self.details, sent, self.outcome)
+            self.details = with_failed_load(self.details, sent, self.outcome)
         return not (self.outcome.failure or self.outcome.void)
 
     def _provoke(self, spec: TrialSpec, history: Sequence[Trial], ready: Sequence[Report]) -> None:
@@ -153,11 +153,6 @@ class EngineTrial:
 def _about_output(history: Sequence[Trial]) -> bool:
     first = first_failure(with_hindsight(history))
     return first is not None and first.result.failure == WRONG_OUTPUT
-
-
-RECIPE = "recipe.yaml"
-
-_LOG_HEAD = 2**20
 
 
 class EngineSubject:

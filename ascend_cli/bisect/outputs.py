@@ -83,7 +83,7 @@ def check_outputs(
     if not differing:
         return OutputCheck()
     try:
-        on_cpu = CpuReference.for_launch(launch, None).reference_result(plainest.traces, folder)
+        on_cpu = CpuReference.for_launch(launch, None).score(plainest.traces, folder)
     except AscendError as error:
         note = "The output with everything switched was taken to be right, without a second opinion."
         return OutputCheck(differing, note=f"{note} {error.message}")

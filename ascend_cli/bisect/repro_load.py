@@ -65,7 +65,7 @@ def loads(spec: TrialSpec, history: Sequence[Trial], whole: Workload) -> Iterato
         yield ReproLoad(replace(whole, requests=None, duration=None), 1, "whole")
 
 
-def with_provocation(details: TrialDetails, load: ReproLoad, outcome: Outcome) -> TrialDetails:
+def with_failed_load(details: TrialDetails, load: ReproLoad, outcome: Outcome) -> TrialDetails:
     """Adds what provoked the failure, from which `loads` learns."""
     stats, involved = outcome.stats, [reply.request for reply in outcome.involved]
     sent = stats.completed + stats.failed + stats.refused + len(outcome.in_flight)

@@ -26,9 +26,9 @@ from ascend_cli.bisect.search import first_failure, search, with_hindsight
 from ascend_cli.bisect.subject import Subject
 from ascend_cli.bisect.switches import SHELL_VARIABLES
 from ascend_cli.bisect.trials import Answer, SearchVerdict, SwitchKind, Trial, TrialResult, TrialSpec
-from ascend_cli.hardware.detect import detect, memory_in_use
+from ascend_cli.hardware.detect import detect
 from ascend_cli.hardware.host import Host
-from ascend_cli.hardware.inventory import VISIBLE_DEVICES
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES, memory_in_use
 from ascend_cli.launch.display import prepare
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import changed
@@ -154,18 +154,18 @@ def _subject(job: BisectJob, launch: Launch | None, machine: Host, folder: Path)
     # This raises the limit on open files, which a user's command must not inherit.
     prepare_process()
     gate = None
-    if asked := job.accuracy:
+    if test := job.accuracy:
         with output.progress("Before the first trial") as progress:
             gate = accuracy_gate(
-                asked.reference,
+                test.reference,
                 job.options,
                 folder / "accuracy",
-                asked.checks,
+                test.checks,
                 job.workload.seed,
-                asked.prompts,
+                test.prompts,
                 progress,
                 job.tolerance,
-                asked.reference_model,
+                test.reference_model,
                 machine,
             )
     return EngineSubject(job, launch, gate)

@@ -108,16 +108,18 @@ def ineffective_operators(spec: TrialSpec, reports: Sequence[Report], passed: bo
 
 def with_recordings(details: TrialDetails, outcome: Outcome) -> TrialDetails:
     """Adds what the report shows: the launch, each rank's state, and each operator's last call."""
-    held, reports = outcome.evidence, outcome.reports
+    evidence, reports = outcome.evidence, outcome.reports
     calls = {name: call for report in reversed(reports) for name, call in report.last_calls.items()}
-    calls |= {state.entry.call.operator: state.entry.call for state in reversed(held.ranks) if state.entry}
+    calls |= {
+        state.entry.call.operator: state.entry.call for state in reversed(evidence.ranks) if state.entry
+    }
     return replace(
         details,
-        ranks=tuple(map(str, held.ranks)),
+        ranks=tuple(map(str, evidence.ranks)),
         operators=tuple(operators_run(reports)),
         calls=calls,
-        facts={**held.facts, "npu-smi": held.npu_smi},
-        launch=held.command,
+        facts={**evidence.facts, "npu-smi": evidence.npu_smi},
+        launch=evidence.command,
         hosts=tuple(sorted({report.host for report in reports})),
     )
 

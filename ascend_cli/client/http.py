@@ -250,7 +250,7 @@ class Client:
                 elif answer.content_type == "application/json":
                     reply.document = dict(from_json(await answer.read()))
                     reply.take(reply.document, now := time.monotonic())
-                    self._heard(len(reply.times), now)
+                    self._count_chunks(len(reply.times), now)
                 else:
                     await self._follow(answer, reply)
         except _NETWORK_ERRORS as error:
@@ -270,7 +270,7 @@ class Client:
             now, before = time.monotonic(), len(times)
             for data in feed(received):
                 if data == b"[DONE]":
-                    self._heard(len(times) - before, now)
+                    self._count_chunks(len(times) - before, now)
                     # Reading to the end keeps the connection for reuse, but a server may never end.
                     if not answer.content.is_eof():
                         with contextlib.suppress(asyncio.TimeoutError):
@@ -280,7 +280,7 @@ class Client:
                     take(from_json(data), now)
                 if reply.error:
                     return
-            self._heard(len(times) - before, now)
+            self._count_chunks(len(times) - before, now)
             if (
                 reply.cancel_after is not None
                 and len(times) >= reply.cancel_after
@@ -290,7 +290,7 @@ class Client:
                 answer.close()
                 return
 
-    def _heard(self, chunks: int, now: float) -> None:
+    def _count_chunks(self, chunks: int, now: float) -> None:
         if chunks:
             self.chunks += chunks
             self.last_chunk = now

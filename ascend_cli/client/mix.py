@@ -46,20 +46,20 @@ class Mix:
     """Request number n depends only on the seed, n, the server's limits and the kinds left out."""
 
     def __init__(
-        self, seed: int, shape: ServerLimits, only: Collection[str], without: Container[str]
+        self, seed: int, limits: ServerLimits, only: Collection[str], without: Container[str]
     ) -> None:
         """Every request has the kinds in `only` (one of them, where they exclude each other).
 
         `without` is read anew for each request, so that kinds which the server refuses can be added to it.
         """
-        self._seed, self._shape, self._only, self._without = seed, shape, only, without
+        self._seed, self._limits, self._only, self._without = seed, limits, only, without
         self._made = 0
 
     def round(self, idle: float) -> Iterator[Wave]:
         """Simple waves come first, so that a failure has few kinds in flight and many passed."""
         yield from self._each_kind_alone()
-        most = self._shape.max_num_seqs
-        for size in sorted({size for size in self._shape.capture_sizes if 1 < size < most} | {most}):
+        most = self._limits.max_num_seqs
+        for size in sorted({size for size in self._limits.capture_sizes if 1 < size < most} | {most}):
             # Two requests end early, so the batch passes through size + 1, size and size - 1.
             lengths = [_OUTPUT_TOKENS] * (size - 1) + [_OUTPUT_TOKENS * 2 // 3, _OUTPUT_TOKENS // 3]
             batch = (self.draw("short", never="cancelled", tokens=tokens) for tokens in lengths)
@@ -75,7 +75,7 @@ class Mix:
 
     def _each_kind_alone(self) -> Iterator[Wave]:
         yield Wave("one at a time", (self.draw(plain=True),))
-        plainest = {self._choices(group)[0] for group in GROUPS}
+        plainest = {self._allowed(group)[0] for group in GROUPS}
         # The second request with the shared prefix is the one that hits the cache.
         order = ("chat", "sampled", "chinese", *EXTRAS, "prefix", "prefix", "long")
         for kind in order:
@@ -94,10 +94,10 @@ class Mix:
             forced = forced - {"greedy"} | {"sampled"}
         kinds = []
         for group in GROUPS:
-            choices = [kind for kind in self._choices(group) if kind in wanted] or self._choices(group)
-            choices = [kind for kind in choices if kind in forced] or choices
-            weights = [_WEIGHTS.get(kind, 1) for kind in choices]
-            kinds.append(choices[0] if plain else rng.choices(choices, weights)[0])
+            candidates = [kind for kind in self._allowed(group) if kind in wanted] or self._allowed(group)
+            candidates = [kind for kind in candidates if kind in forced] or candidates
+            weights = [_WEIGHTS.get(kind, 1) for kind in candidates]
+            kinds.append(candidates[0] if plain else rng.choices(candidates, weights)[0])
         for kind in EXTRAS:
             drawn = rng.random() < _CHANCES[kind] and not plain and kind != never and self._allows(kind)
             if kind in forced or (drawn and ("sampled" in kinds or kind not in NEED_SAMPLING)):
@@ -105,31 +105,31 @@ class Mix:
         if not tokens:
             tokens = _OUTPUT_TOKENS if plain else rng.choice((1, 8, *[_OUTPUT_TOKENS] * 3, 32, 48))
         cancel_after = rng.randint(1, 4) if "cancelled" in kinds else None
-        tokens = min(64 if cancel_after else tokens, max(self._shape.context // 4, 1))
+        tokens = min(64 if cancel_after else tokens, max(self._limits.context // 4, 1))
         body = {**self._prompt(rng, kinds, tokens), **_sampling(rng, kinds), "max_tokens": tokens}
         return Request(f"mix-{self._made}", body, tuple(kinds), cancel_after)
 
-    def _choices(self, group: tuple[str, ...]) -> list[str]:
+    def _allowed(self, group: tuple[str, ...]) -> list[str]:
         named = [kind for kind in group if kind in self._only] or list(group)
         return [kind for kind in named if kind not in self._without] or named
 
     def _allows(self, kind: str) -> bool:
         if kind in EXTRAS:
             return kind not in self._without and (kind not in NEED_SAMPLING or self._allows("sampled"))
-        return any(kind in self._choices(group) for group in GROUPS)
+        return any(kind in self._allowed(group) for group in GROUPS)
 
     def _prompt(self, rng: random.Random, kinds: list[str], tokens: int) -> dict[str, Any]:
         language = "chinese" if "chinese" in kinds else "english"
-        shape, fields = self._shape, dict[str, Any]()
-        room = max(shape.context - tokens - (_TEMPLATE_TOKENS if "chat" in kinds else 2), 4)
+        limits, fields = self._limits, dict[str, Any]()
+        room = max(limits.context - tokens - (_TEMPLATE_TOKENS if "chat" in kinds else 2), 4)
         text = clip(rng.choice(OPENINGS[language]), room)
-        spare = min(room, shape.long_prompt) - len(text.encode())
+        spare = min(room, limits.long_prompt) - len(text.encode())
         if "prefix" in kinds:
             shared = filler(random.Random(f"{self._seed}/prefix"), language, _SHARED_PREFIX_BYTES)
-            text = clip(shared, min(spare, shape.context // 2)) + text
+            text = clip(shared, min(spare, limits.context // 2)) + text
         elif "long" in kinds:
             size = int(max(spare, 1) * rng.uniform(0.85, 1))
-            if shape.truncates and size > 0:
+            if limits.truncates and size > 0:
                 fields["truncate_prompt_tokens"] = size
                 size *= 5
             text = filler(rng, language, min(size, spare * 5)) + text

@@ -120,7 +120,7 @@ class Reply:
         return "".join(self.pieces)
 
     @property
-    def last_heard(self) -> float:
+    def last_received(self) -> float:
         return self.times[-1] if self.times else self.sent
 
     @property

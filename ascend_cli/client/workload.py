@@ -101,17 +101,17 @@ class Workload:
             return len(self._chosen_prompts())
         return max(100, 4 * (self.concurrency or 0)) if self.steady else None
 
-    def plan(self, shape: ServerLimits, refused: Collection[str] = ()) -> Iterator[Wave]:
+    def plan(self, limits: ServerLimits, refused: Collection[str] = ()) -> Iterator[Wave]:
         """Yields the waves, endlessly if a count or a duration stops them. A steady wave has one request.
 
         `refused` may grow while the waves are read.
         """
-        shape = replace(
-            shape,
-            max_num_seqs=self.peak or shape.max_num_seqs,
-            long_prompt=self.long_prompt or shape.long_prompt,
+        limits = replace(
+            limits,
+            max_num_seqs=self.peak or limits.max_num_seqs,
+            long_prompt=self.long_prompt or limits.long_prompt,
         )
-        mix = Mix(self.seed, shape, self.only, _Either(self.without, refused))
+        mix = Mix(self.seed, limits, self.only, _Either(self.without, refused))
         if self.waves:
             yield from itertools.cycle(self.waves)
         elif self.steady:

@@ -45,10 +45,9 @@ def doctor(
 ) -> None:
     """Name the cause of a failure and its fix, on this host or from a log."""
     from ascend_cli.doctor import report
-    from ascend_cli.knowledge import load as knowledge_base
-    from ascend_cli.knowledge.load import choose_language
+    from ascend_cli.knowledge.load import choose_language, load
 
-    knowledge = knowledge_base.load(choose_language(lang), knowledge_files or ())
+    knowledge = load(choose_language(lang), knowledge_files or ())
     if files:
         from ascend_cli.doctor.files import examine_files
 

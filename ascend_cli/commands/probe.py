@@ -24,11 +24,11 @@ def probe(
     as_json: Json = False,
 ) -> None:
     """Check that a server is alive. Fails a hung or dead one, and spares a busy or starting one."""
-    from ascend_cli import probe as liveness
     from ascend_cli.client.http import Server
+    from ascend_cli.probe import check_liveness
     from ascend_cli.report.terminal import plain
 
-    found = liveness.probe(
+    found = check_liveness(
         Server.at(url, api_key, model),
         parse_duration(timeout, "--timeout"),
         parse_duration(startup_grace, "--startup-grace"),

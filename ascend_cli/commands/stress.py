@@ -17,20 +17,20 @@ def stress(
     as_json: Json = False,
 ) -> None:
     """Provoke hangs and crashes with a varied load, call them in seconds, and keep the evidence."""
-    from ascend_cli import stress as logic
     from ascend_cli.base.folders import new_run_folder
     from ascend_cli.client.workload import read_workload
     from ascend_cli.monitor import report
     from ascend_cli.monitor.display import Display
     from ascend_cli.monitor.watchdog import Timeouts
     from ascend_cli.report.terminal import print_document
+    from ascend_cli.stress import launch_or_server, run_stress
 
     workload = read_workload(load)
-    subject = logic.launch_or_server(options, url, api_key)
+    subject = launch_or_server(options, url, api_key)
     folder = new_run_folder("stress", out)
     output.note(f"This run's files: {folder}")
     with Display() as display:
-        outcome = logic.stress(subject, workload, folder, Timeouts(stall_timeout), display)
+        outcome = run_stress(subject, workload, folder, Timeouts(stall_timeout), display)
     if as_json:
         output.print_json(report.as_json(outcome))
     else:

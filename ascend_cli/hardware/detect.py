@@ -17,9 +17,7 @@ from ascend_cli.base.text import read_cleaned, source_name
 from ascend_cli.hardware import npu_smi
 from ascend_cli.hardware.families import Family, family_of, soc_of
 from ascend_cli.hardware.host import Host
-from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Chip, Inventory, memory_in_use
-
-__all__ = ["Chip", "Inventory", "detect", "find_npu_smi", "memory_in_use", "read_saved"]
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Chip, Inventory
 
 _MOST_SAVED_BYTES = 16 * 2**20
 _NPU_SMI_FOLDERS = ("/usr/local/bin", "/usr/local/sbin", "/usr/local/Ascend/driver/tools")
@@ -136,20 +134,20 @@ def _without_npu_smi(
 
 def wait_until_free(
     idle: Mapping[str, int],
-    look: Callable[[], Inventory],
-    show: Callable[[str], None],
+    read_chips: Callable[[], Inventory],
+    progress: Callable[[str], None],
     sleep: Callable[[float], None] = time.sleep,
     clock: Callable[[], float] = time.monotonic,
 ) -> None:
     """Waits until the chips hold no more memory than `idle`, which `memory_in_use` gave before any start."""
     end = clock() + DEADLINE
-    while idle and (problem := _problem(idle, look())):
+    while idle and (problem := _problem(idle, read_chips())):
         if clock() > end:
             raise CannotTell(
                 f"After {format_duration(DEADLINE)}, {problem}.",
                 "`ascend doctor` shows who holds the memory. Once it is free, rerun (bisect: --resume).",
             )
-        show(f"waiting: {problem}")
+        progress(f"waiting: {problem}")
         sleep(_POLL)
 
 

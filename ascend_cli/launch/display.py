@@ -37,5 +37,5 @@ def prepare(launch: Launch) -> None:
     engine = launch.target.virtual_engine
     if engine and not engine.is_built:
         output.note(f"The engine's environment is built once, in {engine.folder} (up to 8 GB).")
-        with output.progress("Building", every_stage=False) as show:
-            build(engine, show)
+        with output.progress("Building", every_stage=False) as progress:
+            build(engine, progress)

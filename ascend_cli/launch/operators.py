@@ -12,7 +12,7 @@ from ascend_cli.base.findings import Finding, warning
 from ascend_cli.base.names import choose, fold
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge.faults import KnownFault, faults_for
-from ascend_cli.launch import operator_names as known
+from ascend_cli.launch import operator_names
 from ascend_cli.launch.flags import Flags, FlagValue, flag_name, merge_flags, normalise_flags
 from ascend_runtime.catalogue import CATALOGUE, Place
 from ascend_runtime.graph_rules import GraphFit, GraphMode, fit_graph_mode
@@ -89,8 +89,8 @@ class PlanBuilder:
         tiers = {}
         for target, tier in fault.fallbacks.items():
             if is_pattern(target):
-                matched = known.matching(target, known.catalogued(self._family))
-                names = [name for name in matched if tier in known.tiers_of(name, self._family)]
+                matched = operator_names.matching(target, operator_names.catalogued(self._family))
+                names = [name for name in matched if tier in operator_names.tiers_of(name, self._family)]
                 if not names:
                     message = f"{target} matches no operator of the catalogue with a {tier.value} tier."
                     raise UsageError(message, "`ascend ops` lists the operators.")
@@ -102,7 +102,7 @@ class PlanBuilder:
     def work_around(self, fault: KnownFault) -> None:
         reason = f"{fault.reason} ({fault.source})"
         for name, tier in self.targets(fault).items():
-            self._decide(name, Decision(tier, reason, known.place_of(name), fault=fault))
+            self._decide(name, Decision(tier, reason, operator_names.place_of(name), fault=fault))
 
     def set_all(self, tier: Tier) -> None:
         self._set_matching(Fallback("*", tier), f"--tier {tier.value}")
@@ -119,7 +119,7 @@ class PlanBuilder:
         tier = _tier(name, fallback, self._family)
         if self._key and name in CATALOGUE and self._key not in CATALOGUE[name].families:
             self.warnings.append(f"vllm-ascend is not known to call {name} on {self._family}.")
-        place = fallback.place or known.place_of(name)
+        place = fallback.place or operator_names.place_of(name)
         self._decide(name, Decision(tier, option, place, option, fallback.synchronised))
 
     def _set_matching(self, fallback: Fallback, option: str) -> bool:
@@ -128,25 +128,25 @@ class PlanBuilder:
         namespace, _, bare = pattern.partition("::")
         globs: dict[str, list[str]] = {}
         if fallback.tier is not Tier.TORCH:
-            if aten := known.matching(pattern, known.aten_operators()):
+            if aten := operator_names.matching(pattern, operator_names.aten_operators()):
                 globs[f"aten::{bare}"] = aten
             has_triton = self._family is None or self._family.capabilities.triton
             if has_triton and (namespace == "triton" or pattern == "*::*"):
                 globs[f"triton::{bare}"] = []
         for glob, names in globs.items():
-            outside = names and all(known.place_of(name) is Place.OUTSIDE for name in names)
+            outside = names and all(operator_names.place_of(name) is Place.OUTSIDE for name in names)
             place = fallback.place or (Place.OUTSIDE if outside else Place.MODEL)
-            for name in known.matching(glob, list(self.decisions)):
+            for name in operator_names.matching(glob, list(self.decisions)):
                 del self.decisions[name]
             self._decide(glob, Decision(fallback.tier or Tier.HOST, option, place, option))
-        names = known.matching(pattern, known.catalogued(self._family))
+        names = operator_names.matching(pattern, operator_names.catalogued(self._family))
         names = [
             name
             for name in names
-            if fallback.tier is None or fallback.tier in known.tiers_of(name, self._family)
+            if fallback.tier is None or fallback.tier in operator_names.tiers_of(name, self._family)
         ]
         for name in names:
-            place = fallback.place or known.place_of(name)
+            place = fallback.place or operator_names.place_of(name)
             self._decide(name, Decision(_tier(name, fallback, self._family), option, place, option))
         return bool(names or globs)
 
@@ -199,16 +199,16 @@ class PlanBuilder:
 
 
 def _switchable_name(fallback: Fallback) -> str:
-    name = known.full_name(fallback.target)
+    name = operator_names.full_name(fallback.target)
     listed = name.startswith(("aten::", "sampler::")) and not is_plumbing(name)
     # With a place, the name comes from a recorded run, perhaps of a newer torch than we know.
-    if listed and not known.is_known(name) and fallback.place is None:
-        raise known.unknown(name)
+    if listed and not operator_names.is_known(name) and fallback.place is None:
+        raise operator_names.unknown(name)
     return name
 
 
 def _tier(name: str, fallback: Fallback, family: Family | None) -> Tier:
-    tiers = known.tiers_of(name, family)
+    tiers = operator_names.tiers_of(name, family)
     if fallback.tier is Tier.VENDOR and not fallback.synchronised:
         return Tier.VENDOR
     if is_collective(name) or (len(tiers) == 1 and (name.startswith("aten::") or is_plumbing(name))):
@@ -224,7 +224,7 @@ def _tier(name: str, fallback: Fallback, family: Family | None) -> Tier:
         return Tier.VENDOR
     if len(tiers) == 1:
         raise UsageError(
-            f"{name} has no fallback.", f"{known.suggestion(name)}`ascend ops` lists those that do."
+            f"{name} has no fallback.", f"{operator_names.suggestion(name)}`ascend ops` lists those that do."
         )
     if fallback.tier and fallback.tier not in tiers:
         raise UsageError(f"{name} has no {fallback.tier.value} tier.", f"Use {name}={tiers[1].value}.")
@@ -292,22 +292,22 @@ def resolve(
     family: Family | None,
     release: str | None,
     graph_mode: GraphMode,
-    choices: TierOptions,
+    tier_options: TierOptions,
     *,
     dense: bool = False,
     speculation: str | None = None,
     vllm: str | None = None,
 ) -> Resolution:
     """`dense` says that the model is dense, `speculation` is the method, and `vllm` the installed version."""
-    record = choose(choices.record, {level.value: level for level in RecordLevel}, "recording level")
+    record = choose(tier_options.record, {level.value: level for level in RecordLevel}, "recording level")
     faults = faults_for(family, release, vllm, speculation)
-    to_work_around = faults if choices.workarounds else []
-    draft = PlanBuilder(family)
+    to_work_around = faults if tier_options.workarounds else []
+    builder = PlanBuilder(family)
     env: dict[str, str] = {}
     flags: dict[str, FlagValue] = {}
     for fault in to_work_around:
         try:
-            draft.work_around(fault)
+            builder.work_around(fault)
             flags = merge_flags(flags, _flags_of(fault))
         except UsageError as error:
             raise UsageError(
@@ -315,11 +315,11 @@ def resolve(
                 f"{error.fix} Correct the fault in its knowledge file, or add --no-workarounds.",
             ) from None
         env |= fault.env
-    if choices.tier is not None:
-        draft.set_all(choose(choices.tier, TIERS, "tier"))
-    for text in choices.fallbacks:
-        draft.set_one(parse_fallback(text), f"--fallback {text.strip()}")
-    problems, notes = [_problem(message) for message in draft.warnings], []
+    if tier_options.tier is not None:
+        builder.set_all(choose(tier_options.tier, TIERS, "tier"))
+    for text in tier_options.fallbacks:
+        builder.set_one(parse_fallback(text), f"--fallback {text.strip()}")
+    problems, notes = [_problem(message) for message in builder.warnings], []
     for fault in to_work_around:
         if not fault.has_workaround:
             problems.append(_problem(f"{fault.reason}. No workaround is known.", fault))
@@ -328,20 +328,20 @@ def resolve(
             message = f"{fault.reason}. Using {safe.value}; --no-workarounds keeps {graph_mode.value}."
             problems.append(_problem(message, fault))
             graph_mode = safe
-        if applied := [name for name, made in draft.decisions.items() if made.fault is fault]:
-            tier = draft.decisions[applied[0]].tier
+        if applied := [name for name, made in builder.decisions.items() if made.fault is fault]:
+            tier = builder.decisions[applied[0]].tier
             notes.append(f"{fault.reason}. Using the {tier.value} tier of {_listed(applied)}.")
-        elif any(draft.plan().tier_of(name) is Tier.VENDOR for name in draft.targets(fault)):
+        elif any(builder.plan().tier_of(name) is Tier.VENDOR for name in builder.targets(fault)):
             problems.append(_problem(f"Your options undo a workaround. {fault.reason}.", fault))
-    fit = fit_graph_mode(graph_mode, draft.uncapturable(), can_split=dense and not speculation)
-    problems += map(_problem, [*_graph_warnings(graph_mode, fit), *draft.unverified()])
+    fit = fit_graph_mode(graph_mode, builder.uncapturable(), can_split=dense and not speculation)
+    problems += map(_problem, [*_graph_warnings(graph_mode, fit), *builder.unverified()])
     return Resolution(
-        plan=draft.plan(fit.split, record),
+        plan=builder.plan(fit.split, record),
         graph_mode=fit.mode,
         problems=tuple(problems),
         notes=tuple(notes),
-        reasons={name: made.reason for name, made in draft.decisions.items()},
-        asked=draft.asked(),
+        reasons={name: made.reason for name, made in builder.decisions.items()},
+        asked=builder.asked(),
         faults=tuple(faults),
         env=env,
         flags=flags,

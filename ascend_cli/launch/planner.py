@@ -29,8 +29,7 @@ from ascend_cli.launch.operators import Resolution, TierOptions
 from ascend_cli.launch.options import API_KEY, Changes, LaunchOptions, changed, extended
 from ascend_cli.launch.target import Target, find_target
 from ascend_cli.launch.virtual_device import device_variables, engine_variables
-from ascend_runtime import plan as plans
-from ascend_runtime import reports
+from ascend_runtime import plan, reports
 
 _RAY_COPIES = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
 # vLLM reads these secrets from environment variables too, which `ps` and its own log do not show.
@@ -72,9 +71,9 @@ def draft_launch(options: LaunchOptions, machine: Host | None = None, *, dry_run
 def resolve_with(launch: Launch, fallbacks: tuple[str, ...]) -> Resolution:
     """What the launch's plan and graph mode would be with these further `--fallback` values."""
     config = launch.config
-    choices = TierOptions(config.tier, (*config.fallbacks, *fallbacks), config.workarounds)
+    tier_options = TierOptions(config.tier, (*config.fallbacks, *fallbacks), config.workarounds)
     dense, speculation = launch.model.facts.is_dense, speculation_method(launch.flags)
-    return launch.target.resolve(launch.requested_mode, choices, dense, speculation)
+    return launch.target.resolve(launch.requested_mode, tier_options, dense, speculation)
 
 
 def _draft(
@@ -104,8 +103,8 @@ def _draft(
     flags = merge_flags(defaults.default_flags(target, model, config.flags), node.flags, config.flags)
 
     requested = config.graph_mode or graphs.default_mode(target, flags)
-    choices = TierOptions(config.tier, config.fallbacks, config.workarounds, options.record or record)
-    resolved = target.resolve(requested, choices, model.facts.is_dense, speculation_method(flags))
+    tier_options = TierOptions(config.tier, config.fallbacks, config.workarounds, options.record or record)
+    resolved = target.resolve(requested, tier_options, model.facts.is_dense, speculation_method(flags))
     chosen_flags = merge_flags(node.flags, config.flags)
     resolved = resolved.yield_to({**machine.environ, **config.env}, chosen_flags, options.without)
     flags, env = merge_flags(flags, resolved.flags), {**env, **resolved.env}
@@ -115,7 +114,7 @@ def _draft(
     )
     host, port = _address(flags, host, port, default_port)
     flags = graphs.with_graph_flags(merge_flags({"host": host, "port": port}, flags), mode, captures)
-    flags, keys = _take_secrets(flags | {"host": host, "port": port})
+    flags, secrets = _take_secrets(flags | {"host": host, "port": port})
 
     ours: dict[str, str | None] = {}
     if target.virtual:
@@ -123,7 +122,7 @@ def _draft(
             target.soc, options.faults, env, parallel.reporting_ranks, model.facts.weight_bytes
         )
         ours |= engine_variables(target, env)
-    changes = {**ours, **resolved.env, **node.env, **config.env, **keys}
+    changes = {**ours, **resolved.env, **node.env, **config.env, **secrets}
     if USE_MODELSCOPE in env and not target.has("modelscope"):
         # The model is a folder by now, but vLLM would not even start without the package.
         changes[USE_MODELSCOPE] = None
@@ -186,10 +185,10 @@ def _take_secrets(flags: Flags) -> tuple[dict[str, FlagValue], dict[str, str]]:
 
 
 def _runtime_variables(
-    target: Target, plan: plans.Plan, env: Mapping[str, str], changes: Changes, ray: bool
+    target: Target, applied: plan.Plan, env: Mapping[str, str], changes: Changes, ray: bool
 ) -> dict[str, str]:
     """The environment variables that bring the runtime and the plan to every process of the engine."""
-    variables = {plans.VARIABLE: plan.to_json()}
+    variables = {plan.VARIABLE: applied.to_json()}
     if "VLLM_PLUGINS" in env:
         variables["VLLM_PLUGINS"] = extended(env["VLLM_PLUGINS"], "ascend" if target.virtual else "", PLUGIN)
     # On hardware the engine may choose Ray by itself.
@@ -199,7 +198,7 @@ def _runtime_variables(
         switched = [
             k for k, v in changes.items() if v is not None and k not in local and not k.startswith("VLLM_")
         ]
-        variables[_RAY_COPIES] = extended(env.get(_RAY_COPIES), plans.VARIABLE, reports.VARIABLE, *switched)
+        variables[_RAY_COPIES] = extended(env.get(_RAY_COPIES), plan.VARIABLE, reports.VARIABLE, *switched)
     there = target.installation
     if target.virtual or (there and there.folders.get("ascend_runtime") != package_folder("ascend_runtime")):
         # Our own environments take nothing from the shell's path, where CANN puts its `acl`.

@@ -53,12 +53,12 @@ class Target:
         return package in self.installation.versions if self.installation else not self.virtual
 
     def resolve(
-        self, mode: GraphMode, choices: TierOptions, dense: bool = False, speculation: str | None = None
+        self, mode: GraphMode, tier_options: TierOptions, dense: bool = False, speculation: str | None = None
     ) -> Resolution:
         vllm = self.installation.versions.get("vllm") if self.installation else None
         family, release = self.soc.family, self.release.version
         return operators.resolve(
-            family, release, mode, choices, dense=dense, speculation=speculation, vllm=vllm
+            family, release, mode, tier_options, dense=dense, speculation=speculation, vllm=vllm
         )
 
     def command(self, name: str, module: str) -> list[str]:

@@ -85,10 +85,10 @@ class Watch:
         self.metrics: Metrics | None = None
         self.generated_at = 0.0
         """The server last counted a token, for any client, no earlier than this time."""
-        self._bad = 0
+        self._bad_readings = 0
         self._was_up = False
         self._progress: Hashable = None
-        self._unheard_steps = 0
+        self._steps_without_output = 0
         self._read_at = 0.0
         self._following: list[asyncio.Task[None]] = []
 
@@ -109,7 +109,7 @@ class Watch:
 
         async def keep_reading() -> None:
             while True:
-                await asyncio.sleep(_RECHECK if self._bad else interval)
+                await asyncio.sleep(_RECHECK if self._bad_readings else interval)
                 await self.read(timeout)
 
         self._following.append(asyncio.create_task(keep_reading()))
@@ -120,21 +120,23 @@ class Watch:
     async def read(self, timeout: float = 5) -> None:
         asked, client = time.monotonic(), self.client
         self.health, metrics = await asyncio.gather(client.health(timeout), client.metrics(timeout))
-        self._bad = self._bad + 1 if self.health in (Health.UNHEALTHY, Health.UNREACHABLE) else 0
+        self._bad_readings = (
+            self._bad_readings + 1 if self.health in (Health.UNHEALTHY, Health.UNREACHABLE) else 0
+        )
         self._was_up |= self.health is Health.UP
         if metrics:
             if self.metrics and metrics.generated > self.metrics.generated:
                 self.generated_at = self._read_at
             # Our own last tokens may explain the change. Counting that as new work would delay the verdict.
             if self.metrics and metrics.work != self.metrics.work and self._read_at > client.last_chunk:
-                self._unheard_steps += 1
+                self._steps_without_output += 1
             self.metrics, self._read_at = metrics, asked
 
     async def settle(self, seconds: float) -> None:
         """Reads until the server is dead, or for `seconds`. A dying server still answers for a short time."""
         end = time.monotonic() + seconds
         await self.read()
-        while not self.crash(trust_health=True) and (self._bad or time.monotonic() < end):
+        while not self.crash(trust_health=True) and (self._bad_readings or time.monotonic() < end):
             await asyncio.sleep(_RECHECK)
             await self.read()
 
@@ -145,7 +147,7 @@ class Watch:
         """
         if read_ranks:
             self._progress = self.handle.progress()
-        return self._unheard_steps, self._progress
+        return self._steps_without_output, self._progress
 
     def crash(self, trust_health: bool) -> Failure | None:
         """Returns the crash, if the server has died.
@@ -155,7 +157,7 @@ class Watch:
         """
         if ended := self.handle.ended():
             summary = f"The engine {ended}."
-        elif self._bad < _BAD_READINGS or not (self._was_up or trust_health):
+        elif self._bad_readings < _BAD_READINGS or not (self._was_up or trust_health):
             return None
         elif self.health is Health.UNREACHABLE:
             summary = "The server no longer takes connections."

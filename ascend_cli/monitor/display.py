@@ -21,7 +21,7 @@ from ascend_cli.monitor.watchdog import ServerState
 from ascend_cli.report.terminal import plain
 
 
-def show_doubts(engine: Engine) -> None:
+def warn_of_mismatches(engine: Engine) -> None:
     """Warns where the workers of a ready engine report something other than what was planned."""
     told, effective = engine.launch.graph_mode, engine.graph_mode()
     if effective is None and not engine.launch.is_ray_worker:
@@ -36,7 +36,7 @@ def show_doubts(engine: Engine) -> None:
 
 def announce(engine: Engine, as_json: bool) -> None:
     """Prints the one line on stdout that says that the engine serves."""
-    show_doubts(engine)
+    warn_of_mismatches(engine)
     launch, effective = engine.launch, engine.graph_mode()
     mode = effective.name if effective else None
     if as_json:
@@ -81,7 +81,9 @@ _STATES = {
 class Display(Observer):
     """Shows the progress of a start and a load on stderr, for the length of a `with` block."""
 
-    def __init__(self, on_ready: Callable[[Engine], None] = show_doubts, plain_lines: bool = False) -> None:
+    def __init__(
+        self, on_ready: Callable[[Engine], None] = warn_of_mismatches, plain_lines: bool = False
+    ) -> None:
         self._on_ready = on_ready
         self._fancy = output.err.is_terminal and not output.err.is_dumb_terminal and not plain_lines
         self._open = contextlib.ExitStack()

@@ -56,9 +56,9 @@ def collect(source: Source, describe: Callable[[], Evidence]) -> Evidence:
     # Read the recorder before any signal is sent, because a signal could end a wait in the driver.
     ranks = tuple(rank_states(source.reports_folder))
     with ThreadPoolExecutor() as pool:
-        asked, described = pool.submit(_npu_smi, source.machine), pool.submit(describe)
+        reading, describing = pool.submit(_npu_smi, source.machine), pool.submit(describe)
         stacks, stacks_missing = _stacks(source, [state.report.pid for state in ranks])
-    (npu_smi, npu_smi_missing), held = asked.result(), described.result()
+    (npu_smi, npu_smi_missing), described = reading.result(), describing.result()
     plog = _copy_plog(source, folder / "plog.log")
     recordings = {
         str(state): "\n".join(f"{entry.time:.6f} stream {entry.stream} {entry.call}" for entry in state.tail)
@@ -68,7 +68,7 @@ def collect(source: Source, describe: Callable[[], Evidence]) -> Evidence:
         "stacks.txt": _under_headings(stacks),
         "recorder.txt": _under_headings(recordings),
         "npu-smi.txt": npu_smi,
-        "versions.txt": "".join(f"{name}: {value}\n" for name, value in held.facts.items()),
+        "versions.txt": "".join(f"{name}: {value}\n" for name, value in described.facts.items()),
     }
     for name, text in files.items():
         if text:
@@ -80,7 +80,7 @@ def collect(source: Source, describe: Callable[[], Evidence]) -> Evidence:
         npu_smi_missing,
     )
     return replace(
-        held,
+        described,
         npu_smi=npu_smi,
         ranks=ranks,
         stacks=dict(list(stacks.items())[:_MOST_STACKS]),

@@ -171,13 +171,13 @@ class Load(Activity):
         self._stuck = [
             reply
             for reply in self._sender.in_flight
-            if reply.last_heard < recent
-            and watch.watchdog.stuck(now, reply.last_heard, bool(reply.times), overtaken)
+            if reply.last_received < recent
+            and watch.watchdog.stuck(now, reply.last_received, bool(reply.times), overtaken)
             and reply.request.body.get("stream", True)
         ]
         if not self._stuck:
             return None
-        since = min(reply.last_heard for reply in self._stuck)
+        since = min(reply.last_received for reply in self._stuck)
         count = "One stream has" if len(self._stuck) == 1 else f"{len(self._stuck)} streams have"
         summary = f"{count} been silent for {format_duration(now - since)}, while the server answers others."
         return Failure(Verdict.HANG, "stuck_stream", summary, after=since - watch.start)
@@ -223,13 +223,13 @@ class Sender:
     def dropped_extensions(self) -> bool:
         return self._takes_extensions is False
 
-    async def run(self, shape: ServerLimits) -> None:
+    async def run(self, limits: ServerLimits) -> None:
         workload, start = self._workload, time.monotonic()
         left = workload.total or float("inf")
         end = start + (workload.duration or float("inf"))
         arrivals, due = random.Random(f"{workload.seed}/arrivals"), start
         try:
-            for wave in workload.plan(shape, self._results.refused_kinds):
+            for wave in workload.plan(limits, self._results.refused_kinds):
                 await self.may_send.wait()
                 self.wave, failed = wave.name, self._results.stats.failed
                 if wave.idle:

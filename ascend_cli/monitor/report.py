@@ -117,15 +117,15 @@ def _coverage(outcome: Outcome) -> Section:
 
 
 def _latencies(outcome: Outcome) -> Section:
-    measured = outcome.stats
-    if not measured.completed:
+    stats = outcome.stats
+    if not stats.completed:
         return Section("Figures", ())
-    named = measured.named_as_vllm()
-    counts = f"{measured.completed} completed"
-    counts += f" ({measured.cancelled} of them cancelled by us)" if measured.cancelled else ""
-    counts += f", {measured.failed} failed" + (f", {measured.refused} refused" if measured.refused else "")
+    named = stats.named_as_vllm()
+    counts = f"{stats.completed} completed"
+    counts += f" ({stats.cancelled} of them cancelled by us)" if stats.cancelled else ""
+    counts += f", {stats.failed} failed" + (f", {stats.refused} refused" if stats.refused else "")
     facts = {
-        "Requests": f"{counts}, in {format_duration(measured.duration)}",
+        "Requests": f"{counts}, in {format_duration(stats.duration)}",
         "Throughput": f"{named['output_throughput']:,.1f} output tokens/s,"
         f" {named['total_token_throughput']:,.1f} total tokens/s,"
         f" {named['request_throughput']:,.2f} requests/s",
@@ -137,7 +137,7 @@ def _latencies(outcome: Outcome) -> Section:
             + ", ".join(f"{rate:.1%}" for rate in rates)
         )
     rows, plots = [], []
-    for name, histogram in measured.latencies.items():
+    for name, histogram in stats.latencies.items():
         if summary := histogram.summary_ms():
             rows.append([name.upper(), *(f"{summary[column]:,.1f}" for column in _COLUMNS)])
             curve = Series(name, [(percent, histogram.percentile_ms(percent)) for percent in _CURVE])
@@ -171,9 +171,9 @@ def _notes(outcome: Outcome) -> Section:
 
 
 def _evidence(outcome: Outcome) -> Section:
-    held = outcome.evidence
+    evidence = outcome.evidence
     texts = {}
-    for state in held.ranks[:_MOST_RANKS]:
+    for state in evidence.ranks[:_MOST_RANKS]:
         who = f"pid {state.report.pid}" if state.report.rank is None else f"rank {state.report.rank}"
         last = state.tail[-1].time if state.tail else 0
         lines = [
@@ -183,17 +183,17 @@ def _evidence(outcome: Outcome) -> Section:
         marked = next((at for at, line in enumerate(lines) if line.startswith(">")), len(lines))
         start = max(min(marked - 5, len(lines) - _RECORDER_TAIL), 0)
         texts[f"Recorder of {who}: {state.state.value}"] = "\n".join(lines[start : start + _RECORDER_TAIL])
-    texts |= {f"Python stacks of {who}": text for who, text in held.stacks.items()}
-    texts |= {"End of the engine's log": held.log_tail, "CANN's log (plog)": held.plog}
+    texts |= {f"Python stacks of {who}": text for who, text in evidence.stacks.items()}
+    texts |= {"End of the engine's log": evidence.log_tail, "CANN's log (plog)": evidence.plog}
     blocks: list[Block] = [Code(text, title=title) for title, text in texts.items() if text]
-    return Section("Evidence", [*blocks, Bullets(held.missing)] if held.missing else blocks)
+    return Section("Evidence", [*blocks, Bullets(evidence.missing)] if evidence.missing else blocks)
 
 
 def _environment(outcome: Outcome) -> Section:
-    held = outcome.evidence
-    texts = {"The launch": held.command, "npu-smi info": held.npu_smi}
+    evidence = outcome.evidence
+    texts = {"The launch": evidence.command, "npu-smi info": evidence.npu_smi}
     blocks = [Code(text, title=title) for title, text in texts.items() if text]
-    return Section("Environment", [Facts(held.facts), *blocks] if held.facts else blocks)
+    return Section("Environment", [Facts(evidence.facts), *blocks] if evidence.facts else blocks)
 
 
 def _kinds(counts: Mapping[str, int]) -> str:
@@ -206,7 +206,7 @@ def _request_row(reply: Reply, now: float, public: bool) -> list[str]:
     if public and request.private:
         prompt = f"(the user's, {len(request.text)} characters)"
     state = reply.cause or (
-        "garbled" if reply.finish_reason else f"silent {format_duration(now - reply.last_heard)}"
+        "garbled" if reply.finish_reason else f"silent {format_duration(now - reply.last_received)}"
     )
     return [request.name, " ".join(request.kinds), str(len(reply.times)), state, prompt]
 
@@ -319,17 +319,19 @@ def write_reports(outcome: Outcome, folder: Path, command: str) -> None:
 
 
 def _bug_report(outcome: Outcome, command: str) -> str:
-    held = outcome.evidence
+    evidence = outcome.evidence
     parts = [
         _failure(outcome, most=8, public=True),
-        Section("Launch", [Code(held.command, "sh")] if held.command else ()),
+        Section("Launch", [Code(evidence.command, "sh")] if evidence.command else ()),
         _example_request(outcome),
         _diagnosis(outcome),
         _evidence(outcome),
     ]
-    environment = "\n".join([*(f"{name}: {value}" for name, value in held.facts.items()), "", held.npu_smi])
+    environment = "\n".join(
+        [*(f"{name}: {value}" for name, value in evidence.facts.items()), "", evidence.npu_smi]
+    )
     hosts = [report.host for report in outcome.reports]
-    hosts.append(urlsplit(held.facts.get("Server", "")).hostname or "")
+    hosts.append(urlsplit(evidence.facts.get("Server", "")).hostname or "")
     scrub = Scrubber((request.text for request in _private_requests(outcome)), hosts)
     return render_bug_report(_title(outcome), headline(outcome, command, parts), environment, scrub)
 

@@ -129,14 +129,14 @@ class Watchdog:
         elif tokens >= self._prompt / 2:
             self._seconds_a_token = min(self._seconds_a_token, rate)
 
-    def stuck(self, now: float, last_heard: float, started: bool, overtaken: float) -> bool:
+    def stuck(self, now: float, last_received: float, started: bool, overtaken: float) -> bool:
         """Whether one stream has been left behind. `overtaken` is when the newest served work was sent.
 
         A queue excuses the stream, because vLLM puts a running request back in the queue when the cache is
         full.
         """
         allowed = self.state.limit * (_STUCK_STARTED if started else _STUCK_UNSTARTED)
-        return overtaken > last_heard and now - max(last_heard, self._queued_at) > allowed
+        return overtaken > last_received and now - max(last_received, self._queued_at) > allowed
 
     def _advance(self, now: float, before: ProgressSample, activity: ServerState) -> None:
         pause = now - self._progressed

@@ -8,7 +8,7 @@ from ascend_cli.base import process
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.hardware.host import Host
-from ascend_cli.launch import operator_names as known
+from ascend_cli.launch import operator_names
 from ascend_cli.launch.installation import python_path
 from ascend_cli.launch.operators import TierOptions
 from ascend_cli.launch.options import LaunchOptions, changed
@@ -112,10 +112,10 @@ def select_operators(options: LaunchOptions, wanted: Sequence[str], for_check: b
     machine = Host.current()
     target = find_target(options, machine, dry_run=not for_check)
     family = target.soc.family
-    choices = TierOptions(options.tier, options.fallbacks, options.workarounds)
-    resolution = target.resolve(GraphMode.NONE, choices)
+    tier_options = TierOptions(options.tier, options.fallbacks, options.workarounds)
+    resolution = target.resolve(GraphMode.NONE, tier_options)
     rows = list_operators(
-        family, resolution, [known.full_name(name) for name in wanted if not is_pattern(name)]
+        family, resolution, [operator_names.full_name(name) for name in wanted if not is_pattern(name)]
     )
     if wanted:
         names = {name for typed in wanted for name in _named(typed, rows)}
@@ -155,10 +155,10 @@ def check_operators(
 
 def _named(typed: str, rows: Sequence[OperatorRow]) -> list[str]:
     if not is_pattern(typed):
-        if not known.is_known(name := known.full_name(typed)):
-            raise known.unknown(name)
+        if not operator_names.is_known(name := operator_names.full_name(typed)):
+            raise operator_names.unknown(name)
         return [name]
-    if names := known.matching(typed, [row.name for row in rows]):
+    if names := operator_names.matching(typed, [row.name for row in rows]):
         return names
     raise UsageError(f"{typed} matches no operator of this chip.", "`ascend ops` lists them.")
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from ascend_cli.base.errors import Exit
 from ascend_cli.hardware.families import Family
-from ascend_cli.launch import operator_names as known
+from ascend_cli.launch import operator_names
 from ascend_cli.launch.operators import Resolution
 from ascend_cli.launch.target import Target
 from ascend_runtime.catalogue import CATALOGUE
@@ -65,14 +65,14 @@ class OperatorRow:
 
 def list_operators(family: Family, resolution: Resolution, also: Sequence[str] = ()) -> list[OperatorRow]:
     others = ["aten::*", *(["triton::*"] if family.capabilities.triton else [])]
-    names = dict.fromkeys([_NOISE, *known.catalogued(family), *resolution.reasons, *also, *others])
+    names = dict.fromkeys([_NOISE, *operator_names.catalogued(family), *resolution.reasons, *also, *others])
     plan, rows = resolution.plan, []
     for name in names:
         entry, tier = CATALOGUE.get(name), plan.tier_of(name)
-        globs = [glob for glob in resolution.reasons if known.matching(glob, [name])]
+        globs = [glob for glob in resolution.reasons if operator_names.matching(glob, [name])]
         reason = resolution.reasons.get(name) or (resolution.reasons[globs[-1]] if globs else _NO_FAULT)
         summary = entry.summary if entry else _SUMMARIES.get(name, "")
-        tiers = known.tiers_of(name, family)
+        tiers = operator_names.tiers_of(name, family)
         rows.append(
             OperatorRow(
                 name, tier, tiers, reason, summary, bool(entry and family.runtime_key in entry.writes_nz_on)

@@ -17,7 +17,7 @@ from ascend_cli.monitor.monitor import Monitor
 from ascend_cli.monitor.observe import Observe
 from ascend_cli.monitor.outcome import Verdict
 from ascend_cli.monitor.watchdog import Timeouts
-from ascend_cli.probe import ProbeState, probe
+from ascend_cli.probe import ProbeState, check_liveness
 from testkit.cli import ascend
 from testkit.fake_server import FakeServer, fake_server
 
@@ -54,18 +54,18 @@ def test_the_command_passes_a_server_that_answers_and_fails_a_frozen_one():
 )
 def test_what_the_probe_makes_of_each_state(behaviour, state):
     with fake_server(**behaviour) as server:
-        assert probe(Server.at(server.url), 30, 60).state is state
+        assert check_liveness(Server.at(server.url), 30, 60).state is state
 
 
 def test_a_missing_key_is_bad_usage_not_a_dead_server():
     with fake_server(api_key="sesame") as server, pytest.raises(UsageError, match="API key"):
-        probe(Server(server.url), 30, 60)
+        check_liveness(Server(server.url), 30, 60)
 
 
 def test_a_closed_port_is_dead_unless_a_young_server_is_about_to_open_it():
     with closed_port() as port:
         server = Server.at(f"127.0.0.1:{port}")
-        assert probe(server, 30, 600).state is ProbeState.DEAD
+        assert check_liveness(server, 30, 600).state is ProbeState.DEAD
         argv = [
             sys.executable,
             "-c",
@@ -78,8 +78,8 @@ def test_a_closed_port_is_dead_unless_a_young_server_is_about_to_open_it():
         ]
         with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as starting:
             starting.stdout.readline()
-            assert probe(server, 30, 600).state is ProbeState.STARTING
-            assert probe(server, 30, -60).state is ProbeState.DEAD
+            assert check_liveness(server, 30, 600).state is ProbeState.STARTING
+            assert check_liveness(server, 30, -60).state is ProbeState.DEAD
             starting.communicate(b"\n")
 
 

@@ -29,8 +29,8 @@ from ascend_cli.bisect.trials import (
 )
 from ascend_cli.client.request import Request
 from ascend_cli.client.workload import Workload
-from ascend_cli.hardware.detect import memory_in_use, wait_until_free
-from ascend_cli.hardware.inventory import Chip, Inventory
+from ascend_cli.hardware.detect import wait_until_free
+from ascend_cli.hardware.inventory import Chip, Inventory, memory_in_use
 from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.operators import TierOptions, resolve
 from ascend_cli.launch.options import LaunchOptions

@@ -16,8 +16,8 @@ from ascend_cli.client.workload import Workload, load_workload, read_workload, s
 SMALL = ServerLimits(capture_sizes=(1, 2, 4), max_num_seqs=4)
 
 
-def requests_of(workload, shape=SMALL):
-    return [request for wave in itertools.islice(workload.plan(shape), 60) for request in wave.requests]
+def requests_of(workload, limits=SMALL):
+    return [request for wave in itertools.islice(workload.plan(limits), 60) for request in wave.requests]
 
 
 def test_a_seed_gives_the_same_requests_and_another_seed_others():

@@ -87,11 +87,11 @@ def test_compiling_is_excused_but_not_for_ever():
 
 def test_a_stream_is_stuck_only_if_it_was_overtaken_and_nothing_is_queued():
     clock = Clock().stream(120)
-    assert clock.watchdog.stuck(clock.now, last_heard=101, started=True, overtaken=110)
-    assert not clock.watchdog.stuck(clock.now, last_heard=101, started=True, overtaken=100)
-    assert not clock.watchdog.stuck(clock.now, last_heard=101, started=False, overtaken=110)
+    assert clock.watchdog.stuck(clock.now, last_received=101, started=True, overtaken=110)
+    assert not clock.watchdog.stuck(clock.now, last_received=101, started=True, overtaken=100)
+    assert not clock.watchdog.stuck(clock.now, last_received=101, started=False, overtaken=110)
     clock.stream(1, queued=True)
-    assert not clock.watchdog.stuck(clock.now, last_heard=101, started=True, overtaken=110)
+    assert not clock.watchdog.stuck(clock.now, last_received=101, started=True, overtaken=110)
 
 
 def test_restarts_back_off_until_a_server_has_stayed_up():
