@@ -13,9 +13,10 @@ from transformers.models.llama import modeling_llama
 
 from ascend_cli.accuracy.checks import ComparisonResult
 from ascend_cli.accuracy.comparison import TOP_K, Noise, Prompt, TokenStep, Trace, compare, limits_for
-from ascend_cli.accuracy.config import OPEN_ENDED, choose_texts
+from ascend_cli.accuracy.config import choose_texts
 from ascend_cli.accuracy.options import DRAWS, TOKENS
 from ascend_cli.accuracy.sampling import Draw, Setting, sampling_checks
+from ascend_cli.client.corpus import OPEN_ENDED
 from ascend_cli.launch.virtual_engine import DEFAULT_MODEL
 
 SIZES = (0.005, 0.01, 0.02, 0.03, 0.05, 0.07, 0.1, 0.2)

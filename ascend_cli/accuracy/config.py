@@ -10,6 +10,7 @@ from typing import Any
 from ascend_cli.accuracy.options import DRAWS, GROUPS, TOKENS
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.text import source_name
+from ascend_cli.client.corpus import ACCURACY_CHINESE, ACCURACY_ENGLISH, ACCURACY_SHORT, REPEATING
 from ascend_cli.client.prompts import read_prompts
 from ascend_cli.launch.launch import Launch
 
@@ -18,53 +19,22 @@ MOST_PROMPTS = 256
 Texts = Mapping[str, Mapping[str, Any]]
 """Prompts by name. Each is `{"prompt": text or token ids}` or `{"messages": [...]}`."""
 
-# Openings to be continued, so that base and chat models both have something to say.
-_ENGLISH = {
-    "story": "The ferry was two hours late, and by the time it reached the island the baker had",
-    "science": "Ice floats on water because",
-    "arithmetic": "Question: A crate holds 14 jars. Mina fills 6 crates and has 5 jars left. How many jars "
-    "has she?\nAnswer:",
-    "python": 'def median(values):\n    """Return the middle value of a list."""\n',
-    "sql": "-- The ten customers who spent most last month\nSELECT",
-    "json": '{"city": "Lisbon", "country": "Portugal", "rivers": [',
-    "recipe": "To make a plain lentil soup, first",
-    "letter": "Dear Mr Okafor,\n\nThank you for sending the drawings. We have one worry about the",
-    "history": "Before railways, the quickest way to send a message across a continent was",
-    "dialogue": "Customer: My parcel says delivered, but it is not here.\nAgent:",
-}
-_CHINESE = {
-    "story": "雨下了一整夜，天亮的时候，守桥的老人发现",
-    "science": "天空之所以是蓝色的，是因为",
-    "arithmetic": "问：一箱有十二个苹果，小林买了三箱，送出五个，还剩几个？\n答：",
-    "python": "# 返回列表中出现次数最多的元素\ndef",
-    "recipe": "做番茄炒蛋，第一步是",
-    "travel": "第一次去成都，建议先",
-    "notice": "通知：本周六上午机房停电检修，请各位同事",
-    "translation": "中文：今天的会议改到下午三点。\nEnglish:",
-}
-# Short enough to be replayed by a graph that was captured for decoding.
-_SHORT = {"en-hello": "Hello, my", "zh-hello": "你好，我"}
-# Text that repeats itself gives an n-gram speculator something to propose.
-REPEATING = "red, green, blue, red, green, blue, red, green, blue, red, green,"
-# Many words can follow, so that a sampler has something to choose from.
-OPEN_ENDED = "I like"
-
 
 def choose_texts(seed: int, file: str | None = None) -> Texts:
     """The user's prompts, or eight of ours as the seed picks them."""
     if file is not None:
         return _read(file)
     rng = random.Random(seed)
-    short = rng.choice(sorted(_SHORT))
-    texts = {short: _SHORT[short], "en-repeating": REPEATING}
-    for language, bundled in (("en", _ENGLISH), ("zh", _CHINESE)):
+    short = rng.choice(sorted(ACCURACY_SHORT))
+    texts = {short: ACCURACY_SHORT[short], "en-repeating": REPEATING}
+    for language, bundled in (("en", ACCURACY_ENGLISH), ("zh", ACCURACY_CHINESE)):
         texts |= {f"{language}-{name}": bundled[name] for name in rng.sample(sorted(bundled), 3)}
     return {name: {"prompt": text} for name, text in texts.items()}
 
 
 def long_text(seed: int) -> str:
     """All of the bundled prompts, shuffled by the seed. Prompts of an exact length are cut from this text."""
-    parts = [*_ENGLISH.values(), *_CHINESE.values()]
+    parts = [*ACCURACY_ENGLISH.values(), *ACCURACY_CHINESE.values()]
     random.Random(seed).shuffle(parts)
     return "\n\n".join(parts)
 

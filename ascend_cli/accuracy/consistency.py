@@ -8,10 +8,11 @@ from functools import cached_property
 
 from ascend_cli.accuracy.checks import Check, at_most
 from ascend_cli.accuracy.comparison import FIRST_TOKEN, Comparison, Prompt, Trace, compare, compare_by_prompt
-from ascend_cli.accuracy.config import OPEN_ENDED, REPEATING, Batching, CheckConfig, long_text
+from ascend_cli.accuracy.config import Batching, CheckConfig, long_text
 from ascend_cli.accuracy.endpoint import MASKED, Endpoint
 from ascend_cli.accuracy.sampling import Draw, Setting, sampling_checks
 from ascend_cli.base.output import counted
+from ascend_cli.client.corpus import OPEN_ENDED, REPEATING
 
 _USUAL_CAPTURE_SIZES = (1, 2, 4, 8, 16)
 _USUAL_BLOCK = 128

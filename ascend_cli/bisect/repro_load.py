@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 
 from ascend_cli.bisect.search import first_failure, with_hindsight
 from ascend_cli.bisect.trials import Purpose, Trial, TrialDetails, TrialSpec
+from ascend_cli.client.corpus import BISECT_OPENINGS
 from ascend_cli.client.request import Request
 from ascend_cli.client.workload import Workload
 from ascend_cli.monitor.outcome import Outcome
 
-_OPENINGS = ("The river ran past", "A list of tools:", "今天的天气", "def main():", "Once, long ago,")
 _GREEDY = [
     Request.of(f"plain-{n}", {"prompt": text, "temperature": 0, "max_tokens": 16, "ignore_eos": True})
-    for n, text in enumerate(_OPENINGS)
+    for n, text in enumerate(BISECT_OPENINGS)
 ]
 PLAIN = Workload().replaying(_GREEDY[:1], _GREEDY[1:])
 """Every trial begins with these requests, which also measure its speed."""

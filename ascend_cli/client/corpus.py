@@ -1,8 +1,13 @@
-"""Text for generated prompts. Openings stop mid-sentence, so that any model has something to go on with."""
+"""Every prompt that `ascend` brings along: those of the load's mix, of the accuracy checks and of bisect.
+
+Most stop in mid-sentence, so that base and chat models both have something to go on with. Seeds, stored
+workloads and baselines depend on each text and on their order, so neither may change.
+"""
 
 import random
 
-OPENINGS = {
+# Each prompt of the mix ends with one of these.
+MIX_OPENINGS = {
     "english": (
         "The harbour was quiet that morning, until",
         "To bake a good loaf of bread, you first need to",
@@ -31,6 +36,7 @@ OPENINGS = {
     ),
 }
 
+# `filler` lengthens the mix's prompts with these sentences.
 _RECORDS = {
     "english": (
         "On day {a} the ferry carried {b} passengers and came back before dark. ",
@@ -50,6 +56,40 @@ _RECORDS = {
         "{a}号桥封闭了{b}小时，以便检查钢索。",
     ),
 }
+
+# `ascend accuracy` picks its prompts from these.
+ACCURACY_ENGLISH = {
+    "story": "The ferry was two hours late, and by the time it reached the island the baker had",
+    "science": "Ice floats on water because",
+    "arithmetic": "Question: A crate holds 14 jars. Mina fills 6 crates and has 5 jars left. How many jars "
+    "has she?\nAnswer:",
+    "python": 'def median(values):\n    """Return the middle value of a list."""\n',
+    "sql": "-- The ten customers who spent most last month\nSELECT",
+    "json": '{"city": "Lisbon", "country": "Portugal", "rivers": [',
+    "recipe": "To make a plain lentil soup, first",
+    "letter": "Dear Mr Okafor,\n\nThank you for sending the drawings. We have one worry about the",
+    "history": "Before railways, the quickest way to send a message across a continent was",
+    "dialogue": "Customer: My parcel says delivered, but it is not here.\nAgent:",
+}
+ACCURACY_CHINESE = {
+    "story": "雨下了一整夜，天亮的时候，守桥的老人发现",
+    "science": "天空之所以是蓝色的，是因为",
+    "arithmetic": "问：一箱有十二个苹果，小林买了三箱，送出五个，还剩几个？\n答：",
+    "python": "# 返回列表中出现次数最多的元素\ndef",
+    "recipe": "做番茄炒蛋，第一步是",
+    "travel": "第一次去成都，建议先",
+    "notice": "通知：本周六上午机房停电检修，请各位同事",
+    "translation": "中文：今天的会议改到下午三点。\nEnglish:",
+}
+# These prompts are short enough to be replayed by a graph that was captured for decoding.
+ACCURACY_SHORT = {"en-hello": "Hello, my", "zh-hello": "你好，我"}
+# Text that repeats itself gives an n-gram speculator something to propose.
+REPEATING = "red, green, blue, red, green, blue, red, green, blue, red, green,"
+# Many words can follow, so that a sampler has something to choose from.
+OPEN_ENDED = "I like"
+
+# Every trial of `ascend bisect` begins with these prompts.
+BISECT_OPENINGS = ("The river ran past", "A list of tools:", "今天的天气", "def main():", "Once, long ago,")
 
 
 def filler(rng: random.Random, language: str, size: int) -> str:

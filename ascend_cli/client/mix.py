@@ -5,7 +5,7 @@ from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ascend_cli.client.corpus import OPENINGS, clip, filler
+from ascend_cli.client.corpus import MIX_OPENINGS, clip, filler
 from ascend_cli.client.request import ENDPOINTS, EXTRAS, LANGUAGES, LENGTHS, SAMPLINGS, Request
 
 GROUPS = (ENDPOINTS, SAMPLINGS, LENGTHS, LANGUAGES)
@@ -122,7 +122,7 @@ class Mix:
         language = "chinese" if "chinese" in kinds else "english"
         limits, fields = self._limits, dict[str, Any]()
         room = max(limits.context - tokens - (_TEMPLATE_TOKENS if "chat" in kinds else 2), 4)
-        text = clip(rng.choice(OPENINGS[language]), room)
+        text = clip(rng.choice(MIX_OPENINGS[language]), room)
         spare = min(room, limits.long_prompt) - len(text.encode())
         if "prefix" in kinds:
             shared = filler(random.Random(f"{self._seed}/prefix"), language, _SHARED_PREFIX_BYTES)
