@@ -27,11 +27,6 @@ def list_recipes(family: Family | None) -> tuple[list[Recipe], list[UsageError]]
     return sorted(found, key=lambda recipe: (recipe.families[:1], recipe.name)), unreadable
 
 
-def _chips(recipe: Recipe) -> int:
-    """How many chips the recipe needs on each node."""
-    return read_parallelism(merge_flags(recipe.flags), len(recipe.nodes)).local_ranks
-
-
 def recipe_json(recipe: Recipe) -> dict[str, Any]:
     return {**public_recipe(recipe).model_dump(mode="json"), "chips": _chips(recipe)}
 
@@ -47,3 +42,8 @@ def as_table(recipes: list[Recipe]) -> Table:
         cells = (recipe.name, " ".join(recipe.families) or "any", chips, recipe.releases or "any", repository)
         table.add_row(*map(Text, cells))
     return table
+
+
+def _chips(recipe: Recipe) -> int:
+    """How many chips the recipe needs on each node."""
+    return read_parallelism(merge_flags(recipe.flags), len(recipe.nodes)).local_ranks

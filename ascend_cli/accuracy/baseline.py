@@ -97,13 +97,6 @@ def require_same_tokens(ours: Sequence[Prompt], theirs: Sequence[Prompt], other:
             )
 
 
-def _short_name(model: str) -> str:
-    parts = PurePosixPath(model).parts or ("",)
-    # Hugging Face's cache has models--OWNER--NAME/snapshots/COMMIT. ModelScope's cache writes a dot as ___.
-    name = parts[-3].rpartition("--")[2] if parts[-2:-1] == ("snapshots",) and len(parts) > 2 else parts[-1]
-    return fold(name.replace("___", "."))
-
-
 def require_writable(path: Path) -> None:
     """Check `--save` before the run, so that the run's result is not lost at the end."""
     if os.path.lexists(path):
@@ -134,6 +127,13 @@ def load_baseline(path: Path) -> Baseline:
             f"{path} holds the top {baseline.protocol.top_k} logprobs, not the top {TOP_K}.", _AGAIN
         )
     return baseline
+
+
+def _short_name(model: str) -> str:
+    parts = PurePosixPath(model).parts or ("",)
+    # Hugging Face's cache has models--OWNER--NAME/snapshots/COMMIT. ModelScope's cache writes a dot as ___.
+    name = parts[-3].rpartition("--")[2] if parts[-2:-1] == ("snapshots",) and len(parts) > 2 else parts[-1]
+    return fold(name.replace("___", "."))
 
 
 def _digest(baseline: Baseline) -> str:

@@ -7,6 +7,22 @@ from dataclasses import dataclass
 TOP_K = 20
 """The most logprobs that vLLM gives for one position, unless it is started with --max-logprobs."""
 
+# Logprobs arrive as float32, so a smaller remainder of the probability is rounding.
+_LEAST_REST = 1e-5
+
+# These are vllm-ascend's limits for graph against eager mode (tests/e2e/pull_request/utils.py, commit
+# 182b75e).
+FIRST_TOKEN = 0.0689
+LATER_TOKENS = 0.1378
+# Logits that are off by s on average diverge by s^2 / 2, and the largest of some hundred errors is about 4 s.
+DIVERGENCE = (LATER_TOKENS / 4) ** 2 / 2
+
+_MARGIN = 4
+# A fault that comes and goes looks like noise, so noise can widen upstream's limit only this many times.
+_MOST_WIDENING = 4
+_GRIDS = tuple(2.0**-power for power in range(1, 9))
+_OFF_GRID = 2e-5
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -51,10 +67,6 @@ class Trace:
     @property
     def tokens(self) -> tuple[int, ...]:
         return tuple(step.token for step in self.steps)
-
-
-# Logprobs arrive as float32, so a smaller remainder of the probability is rounding.
-_LEAST_REST = 1e-5
 
 
 @dataclass(frozen=True)
@@ -112,21 +124,6 @@ def compare_by_prompt(candidates: Iterable[Trace], references: Iterable[Trace]) 
     return compare((trace, by_prompt[trace.prompt]) for trace in candidates if trace.prompt in by_prompt)
 
 
-def _points(candidate: Trace, reference: Trace) -> Iterator[Point]:
-    for index, (ours, theirs) in enumerate(zip(candidate.steps, reference.steps, strict=False)):
-        error = max(_difference(ours, theirs, token) for token in (ours.token, theirs.best, theirs.token))
-        gap = theirs.top[theirs.best] - theirs.at_most(ours.token)
-        yield Point(candidate, index, theirs, error, gap, divergence(ours, theirs))
-        if ours.token != theirs.token:
-            return
-
-
-def _difference(ours: TokenStep, theirs: TokenStep, token: int) -> float:
-    """The difference in the token's logprob, or a lower bound of it if one side does not list the token."""
-    difference = ours.at_most(token) - theirs.at_most(token)
-    return max(difference if token in ours.top else 0, -difference if token in theirs.top else 0)
-
-
 def divergence(ours: TokenStep, theirs: TokenStep) -> float:
     """KL(reference || candidate) in nats, over the tokens that both list and one class for all others.
 
@@ -139,20 +136,6 @@ def divergence(ours: TokenStep, theirs: TokenStep) -> float:
     shared.append((math.log(their_rest), math.log(our_rest)))
     # With `q - p` added no term is negative, so rounding in the sums cannot cancel a real difference.
     return max(0.0, sum(math.exp(p) * (p - q - 1) + math.exp(q) for p, q in shared))
-
-
-# These are vllm-ascend's limits for graph against eager mode (tests/e2e/pull_request/utils.py, commit
-# 182b75e).
-FIRST_TOKEN = 0.0689
-LATER_TOKENS = 0.1378
-# Logits that are off by s on average diverge by s^2 / 2, and the largest of some hundred errors is about 4 s.
-DIVERGENCE = (LATER_TOKENS / 4) ** 2 / 2
-
-_MARGIN = 4
-# A fault that comes and goes looks like noise, so noise can widen upstream's limit only this many times.
-_MOST_WIDENING = 4
-_GRIDS = tuple(2.0**-power for power in range(1, 9))
-_OFF_GRID = 2e-5
 
 
 @dataclass(frozen=True)
@@ -204,6 +187,21 @@ def rounding_noise(traces: Iterable[Trace]) -> Noise:
     """
     grid = _percentile([_grid(step) for trace in traces for step in trace.steps], 0.75)
     return Noise(grid, grid**2 / 12)
+
+
+def _points(candidate: Trace, reference: Trace) -> Iterator[Point]:
+    for index, (ours, theirs) in enumerate(zip(candidate.steps, reference.steps, strict=False)):
+        error = max(_difference(ours, theirs, token) for token in (ours.token, theirs.best, theirs.token))
+        gap = theirs.top[theirs.best] - theirs.at_most(ours.token)
+        yield Point(candidate, index, theirs, error, gap, divergence(ours, theirs))
+        if ours.token != theirs.token:
+            return
+
+
+def _difference(ours: TokenStep, theirs: TokenStep, token: int) -> float:
+    """The difference in the token's logprob, or a lower bound of it if one side does not list the token."""
+    difference = ours.at_most(token) - theirs.at_most(token)
+    return max(difference if token in ours.top else 0, -difference if token in theirs.top else 0)
 
 
 def _grid(step: TokenStep) -> float:

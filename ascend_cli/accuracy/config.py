@@ -19,6 +19,8 @@ MOST_PROMPTS = 256
 Texts = Mapping[str, Mapping[str, Any]]
 """Prompts by name. Each is `{"prompt": text or token ids}` or `{"messages": [...]}`."""
 
+_LOGGED_STEP = re.compile(rb"Chunked prefill is enabled with max_num_batched_tokens=(\d+)")
+
 
 def choose_texts(seed: int, file: str | None = None) -> Texts:
     """The user's prompts, or eight of ours as the seed picks them."""
@@ -37,22 +39,6 @@ def long_text(seed: int) -> str:
     parts = [*ACCURACY_ENGLISH.values(), *ACCURACY_CHINESE.values()]
     random.Random(seed).shuffle(parts)
     return "\n\n".join(parts)
-
-
-def _read(file: str) -> Texts:
-    requests = read_prompts(file)
-    if len(requests) > MOST_PROMPTS:
-        raise UsageError(
-            f"{source_name(file)} holds {len(requests)} prompts, and accuracy takes {MOST_PROMPTS} at most.",
-            "Keep the first ones. To score a whole data set, use --task.",
-        )
-    keys = ("prompt", "messages")
-    return {
-        request.name: {key: request.body[key] for key in keys if key in request.body} for request in requests
-    }
-
-
-_LOGGED_STEP = re.compile(rb"Chunked prefill is enabled with max_num_batched_tokens=(\d+)")
 
 
 @dataclass(frozen=True)
@@ -104,3 +90,16 @@ class Batching:
             launch.chunked_prefill,
             launch.speculative_tokens,
         )
+
+
+def _read(file: str) -> Texts:
+    requests = read_prompts(file)
+    if len(requests) > MOST_PROMPTS:
+        raise UsageError(
+            f"{source_name(file)} holds {len(requests)} prompts, and accuracy takes {MOST_PROMPTS} at most.",
+            "Keep the first ones. To score a whole data set, use --task.",
+        )
+    keys = ("prompt", "messages")
+    return {
+        request.name: {key: request.body[key] for key in keys if key in request.body} for request in requests
+    }

@@ -36,6 +36,8 @@ from ascend_cli.launch.installation import python_path, read_installation
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions, is_on
 
+_OTHERWISE = "Use --reference eager, or a baseline saved on another machine."
+
 
 class ReferenceKind(str, Enum):
     EAGER = "eager"
@@ -134,9 +136,6 @@ def validate_reference(reference: Reference, suite: CheckSuite, names: Sequence[
         require_same_tokens(
             suite.prompts, [trace.prompt for trace in reference.baseline.traces], "the baseline"
         )
-
-
-_OTHERWISE = "Use --reference eager, or a baseline saved on another machine."
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,24 @@ from ascend_cli.launch.recipe import TaskBaseline
 
 _STANDARD_ERRORS = 2
 
+# Listing the tasks reads thousands of files, so it is done only where one is asked for by name.
+_PROBE = f"""{SAY}
+import importlib.util, sys
+has = [name for name in ("lm_eval", "tenacity", "transformers") if importlib.util.find_spec(name)]
+names = []
+if "lm_eval" in has and sys.argv[1:]:
+    from lm_eval.tasks import TaskManager
+    names = TaskManager().all_tasks
+say([has, names])
+"""
+_PROBE_DEADLINE = 600
+_CONCURRENT = 32
+_PROGRESS = re.compile(r"Requesting API: +(\d+)%")
+_FIX = "A task by name downloads its data from Hugging Face. Offline, give a task file with local data."
+_NO_TOKENIZER = (
+    "Tasks that score choices need `transformers` beside lm-eval, and the model's tokenizer on this host."
+)
+
 
 @dataclass(frozen=True)
 class Task:
@@ -71,26 +89,6 @@ def plan_task(
     )
 
 
-def _protocol(baseline: TaskBaseline) -> tuple[int | None, bool, bool, bool | None]:
-    return baseline.fewshot, baseline.chat_template, baseline.fewshot_as_multiturn, baseline.thinking
-
-
-def _name_in(file: Path) -> str:
-    if file.suffix != ".yaml":
-        raise UsageError(f"lm-eval reads only task files that end in .yaml, not {file}.", "Give such a file.")
-    try:
-        # Read the file as nodes, because task files have tags that only lm-eval knows.
-        root = yaml.compose(read_verbatim(file), yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise UsageError(f"{file} is not YAML: {' '.join(str(error).split())}", "Correct it.") from None
-    pairs = root.value if isinstance(root, yaml.MappingNode) else []
-    words = {key.value: value.value for key, value in pairs if isinstance(key.value, str)}
-    name = next((words[key] for key in ("task", "group") if isinstance(words.get(key), str)), None)
-    if not name:
-        raise UsageError(f"{file} names no task.", "An lm-eval task file begins with `task: NAME`.")
-    return str(name)
-
-
 def task_checks(scores: Scores) -> list[Check]:
     """Checks each score both ways, as upstream does.
 
@@ -116,25 +114,6 @@ def task_checks(scores: Scores) -> list[Check]:
             at_most(f"task.{scores.task.name}.{baseline.metric}", difference, round(limit, 9), detail)
         )
     return checks
-
-
-# Listing the tasks reads thousands of files, so it is done only where one is asked for by name.
-_PROBE = f"""{SAY}
-import importlib.util, sys
-has = [name for name in ("lm_eval", "tenacity", "transformers") if importlib.util.find_spec(name)]
-names = []
-if "lm_eval" in has and sys.argv[1:]:
-    from lm_eval.tasks import TaskManager
-    names = TaskManager().all_tasks
-say([has, names])
-"""
-_PROBE_DEADLINE = 600
-_CONCURRENT = 32
-_PROGRESS = re.compile(r"Requesting API: +(\d+)%")
-_FIX = "A task by name downloads its data from Hugging Face. Offline, give a task file with local data."
-_NO_TOKENIZER = (
-    "Tasks that score choices need `transformers` beside lm-eval, and the model's tokenizer on this host."
-)
 
 
 @dataclass(frozen=True)
@@ -229,6 +208,26 @@ class LmEval:
             lambda stop: run_logged(title, argv, env, self.machine.cwd, log, fix, secrets, follow, stop)
         )
         return _read_scores(task, folder)
+
+
+def _protocol(baseline: TaskBaseline) -> tuple[int | None, bool, bool, bool | None]:
+    return baseline.fewshot, baseline.chat_template, baseline.fewshot_as_multiturn, baseline.thinking
+
+
+def _name_in(file: Path) -> str:
+    if file.suffix != ".yaml":
+        raise UsageError(f"lm-eval reads only task files that end in .yaml, not {file}.", "Give such a file.")
+    try:
+        # Read the file as nodes, because task files have tags that only lm-eval knows.
+        root = yaml.compose(read_verbatim(file), yaml.SafeLoader)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"{file} is not YAML: {' '.join(str(error).split())}", "Correct it.") from None
+    pairs = root.value if isinstance(root, yaml.MappingNode) else []
+    words = {key.value: value.value for key, value in pairs if isinstance(key.value, str)}
+    name = next((words[key] for key in ("task", "group") if isinstance(words.get(key), str)), None)
+    if not name:
+        raise UsageError(f"{file} names no task.", "An lm-eval task file begins with `task: NAME`.")
+    return str(name)
 
 
 def _environment(machine: Host) -> dict[str, str]:

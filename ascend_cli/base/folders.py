@@ -12,10 +12,6 @@ from ascend_cli.base.errors import UsageError
 LAUNCH, RESULT = "launch.json", "result.json"
 
 
-def _xdg(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default).absolute() / "ascend"
-
-
 def cache_folder() -> Path:
     return _xdg("XDG_CACHE_HOME", ".cache")
 
@@ -54,3 +50,7 @@ def write_whole(path: Path, text: str) -> None:
         raise UsageError(
             f"Cannot write {path}: {error.strerror}.", "Make room, or choose another place."
         ) from error
+
+
+def _xdg(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / default).absolute() / "ascend"

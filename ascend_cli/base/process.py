@@ -147,23 +147,6 @@ class Supervised:
                     process.kill()
 
 
-def _read_lines(output: IO[bytes], on_line: Callable[[str], None]) -> None:
-    pending = b""
-    with output:
-        waiting = select.poll()
-        waiting.register(output, select.POLLIN)
-        while True:
-            paused = not waiting.poll(_PAUSE * 1000 if pending else None)
-            data = b"" if paused else os.read(output.fileno(), 65536)
-            *lines, pending = (pending + data).replace(b"\r", b"\n").split(b"\n")
-            if not data or len(pending) > _LONGEST_LINE:
-                lines, pending = [*lines, pending], b""
-            for line in filter(None, lines):
-                on_line(line.decode(errors="replace"))
-            if not data and not paused:
-                return
-
-
 def how_it_ended(status: int) -> str:
     """Describes an exit status, in words that follow the program's name."""
     if status - 128 in signal.valid_signals() and status - 128 < signal.SIGRTMIN:
@@ -279,3 +262,20 @@ def run_logged(
     elif done.returncode == _KILLED:
         said = "it was killed, most likely for lack of memory"
     raise CannotTell(f"{title} failed: {said.strip()[:500]}", f"{fix}\n  Its whole log is in {log_path}")
+
+
+def _read_lines(output: IO[bytes], on_line: Callable[[str], None]) -> None:
+    pending = b""
+    with output:
+        waiting = select.poll()
+        waiting.register(output, select.POLLIN)
+        while True:
+            paused = not waiting.poll(_PAUSE * 1000 if pending else None)
+            data = b"" if paused else os.read(output.fileno(), 65536)
+            *lines, pending = (pending + data).replace(b"\r", b"\n").split(b"\n")
+            if not data or len(pending) > _LONGEST_LINE:
+                lines, pending = [*lines, pending], b""
+            for line in filter(None, lines):
+                on_line(line.decode(errors="replace"))
+            if not data and not paused:
+                return

@@ -23,6 +23,24 @@ _KILL_DEADLINE = 60.0
 _CANNOT_RUN = 127
 
 
+def main(lifeline: int, argv: list[str]) -> int:
+    os.set_inheritable(lifeline, False)
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    try:
+        command = os.posix_spawnp(argv[0], argv, os.environ, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+    except OSError as error:
+        print(f"ERROR: cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
+        return _CANNOT_RUN
+    try:
+        return _watch(command, lifeline, signals)
+    finally:
+        _kill_all()
+
+
 def _children() -> list[int]:
     found = []
     # Every child of ascend pays for this script's start, and importing pathlib would double that.
@@ -62,24 +80,6 @@ def _watch(command: int, lifeline: int, signals: int) -> int:
             return 128 + signal.SIGKILL
         if signal.SIGTERM in os.read(signals, 256):
             os.kill(command, signal.SIGTERM)
-
-
-def main(lifeline: int, argv: list[str]) -> int:
-    os.set_inheritable(lifeline, False)
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    signals, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
-    try:
-        command = os.posix_spawnp(argv[0], argv, os.environ, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
-    except OSError as error:
-        print(f"ERROR: cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
-        return _CANNOT_RUN
-    try:
-        return _watch(command, lifeline, signals)
-    finally:
-        _kill_all()
 
 
 if __name__ == "__main__":

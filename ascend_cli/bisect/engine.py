@@ -1,4 +1,4 @@
-"""A vLLM launch as the subject of the search."""
+"""A vLLM launch as the subject of the search: one trial of it, and the remedy for its failure."""
 
 import shlex
 from collections.abc import Sequence
@@ -150,11 +150,6 @@ class EngineTrial:
         return False
 
 
-def _about_output(history: Sequence[Trial]) -> bool:
-    first = first_failure(with_hindsight(history))
-    return first is not None and first.result.failure == WRONG_OUTPUT
-
-
 class EngineSubject:
     def __init__(self, job: BisectJob, launch: Launch, gate: AccuracyGate | None) -> None:
         """`launch` is the launch that fails."""
@@ -303,6 +298,11 @@ class EngineSubject:
         if not stored.exists():
             save_workload(job.workload, stored)
         return shlex.join(["ascend", "stress", *options.to_arguments("--replay", str(stored), *own)])
+
+
+def _about_output(history: Sequence[Trial]) -> bool:
+    first = first_failure(with_hindsight(history))
+    return first is not None and first.result.failure == WRONG_OUTPUT
 
 
 def _modes_not_reached(spec: TrialSpec, mode: GraphMode | None) -> dict[str, str]:

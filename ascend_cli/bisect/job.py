@@ -1,4 +1,7 @@
-"""What one bisect was asked to do. It is stored, so that `--resume` needs no other option."""
+"""Checking the options of `ascend bisect`, and the job that they make.
+
+The job is stored, so that `--resume` needs no other option.
+"""
 
 import math
 import re

@@ -57,6 +57,97 @@ def write_files(result: BisectResult) -> None:
     )
 
 
+def evidence(result: BisectResult) -> Iterator[str]:
+    answer, first = result.answer, result.first
+    if first is None:
+        return
+    details = first.result.details
+    yield f"The failure: {outcome(first.result)}. {first.result.summary}"
+    if details.sent:
+        kinds = f" Kinds that had never passed: {', '.join(details.kinds)}." if details.kinds else ""
+        sent = counted(details.sent, "request")
+        yield f"It came within {sent}, and met {details.involved} of them.{kinds}"
+    if details.ranks and first.result.suspects and first.result.suspects[0]:
+        yield f"The recorder: {'; '.join(details.ranks[:4])}"
+    if not answer.recorded:
+        yield "It did not show with the recorder on, so the search went without."
+    if answer.failure_rate is not None and answer.failure_rate < 1:
+        yield f"It is flaky: of the trials known to have the fault, {answer.failure_rate:.0%} failed."
+    if answer.verdict is not SearchVerdict.FOUND:
+        return
+    passes = _trials(result, lambda trial: any(trial is cured for cured in result.cured))
+    failures = _trials(result, lambda trial: trial.result.failure == answer.signature)
+    yield f"It fails without the cure ({failures}), and passes with it ({passes})."
+    yield _assumption(answer)
+    if len(answer.causes) > 1:
+        yield f"{len(answer.causes)} independent faults: it fails with any part of the cure left out."
+    for cause in answer.causes:
+        yield from _about(result, cause)
+    yield from _cards(result)
+    if compared := _compared_with(result):
+        yield f"The cure's greedy output agrees with that of trial {compared}."
+    if speed := result.speed:
+        before, after = speed
+        change = f"{after / before - 1:+.0%}"
+        yield f"Between greedy tokens: {before:.1f} ms before, {after:.1f} ms with the cure ({change})."
+
+
+def open_questions(result: BisectResult) -> Iterator[str]:
+    answer, first = result.answer, result.first
+    yield from (f"{name} is not cleared. {why}" for name, why in answer.not_cleared.items())
+    yield from dict.fromkeys(note for trial in result.trials if (note := trial.result.details.note))
+    about_output = result.job.command is None and result.job.accuracy is None
+    if answer.verdict is SearchVerdict.FOUND and about_output and not _compared_with(result):
+        yield "There was no sound output to compare the cure's with. Check it with `ascend accuracy`."
+    if answer.verdict is SearchVerdict.FOUND and result.job.command is None and not result.speed:
+        yield "The cure's cost in speed: no request that it bears on could be timed without it."
+    unrelated = _trials(result, lambda trial: trial.result.failure not in (None, *_faults(result)))
+    if answer.verdict is SearchVerdict.FOUND and unrelated:
+        yield f"There may be a cheaper cure: looking for one failed in another way ({unrelated})."
+    if answer.verdict is SearchVerdict.NOT_REPRODUCED:
+        for trial in result.trials:
+            if trial.spec.purpose is Purpose.REFERENCE and trial.result.failure:
+                yield f"The output was not checked, as the reference failed: {trial.result.summary}"
+    if answer.verdict is SearchVerdict.INCONCLUSIVE and first:
+        switchable = {switch.name for switch in result.switches}
+        if fixed := [name for name in first.result.details.operators if name not in switchable]:
+            yield f"These ran and have no fallback: {', '.join(fixed)}."
+
+
+def how(switch: Switch) -> str:
+    """Say in words what applying the switch changes."""
+    if switch.kind is SwitchKind.SYNC:
+        return f"{operator_of(switch)} with the device synchronised around it"
+    if switch.kind is SwitchKind.FALLBACK:
+        return f"{switch.name} on its {switch.value.partition('=')[2].partition('@')[0]} tier"
+    if switch.kind is SwitchKind.GRAPH:
+        return f"graph mode {switch.value}"
+    flags, env = setting_changes(switch)
+    words = [f"{name} unset" if value is None else f"{name}={value}" for name, value in env.items()]
+    words += [f"no --{k}" if v is None else shlex.join(format_flags({k: v})) for k, v in flags.items()]
+    return listed(words)
+
+
+def listed(words: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def switched(spec: TrialSpec) -> str:
+    if not spec.switches:
+        return "nothing" if spec.recorded else "nothing, recorder off"
+    if spec.purpose is Purpose.REFERENCE:
+        return "everything"
+    if len(spec.names) <= _MOST_SWITCHES:
+        return ", ".join(spec.names)
+    # A control is named by its synchronised operator, and any other trial by the last switch of its prefix.
+    notable = next((switch for switch in spec.switches if switch.kind is SwitchKind.SYNC), spec.switches[-1])
+    return f"{notable.name} and {len(spec.names) - 1} more"
+
+
+def outcome(result: TrialResult) -> str:
+    return "void" if result.void else (result.failure or "pass").replace("_", " ")
+
+
 def _document(result: BisectResult, parts: Sequence[Section]) -> Document:
     answer = result.answer
     found = answer.verdict is SearchVerdict.FOUND
@@ -131,63 +222,6 @@ def _bug_report(result: BisectResult) -> str:
     if "Chip" in facts:
         title += f" ({facts['Chip']}, vllm-ascend {facts.get('vllm-ascend')})"
     return render_bug_report(title, _document(result, parts), environment, scrub)
-
-
-def evidence(result: BisectResult) -> Iterator[str]:
-    answer, first = result.answer, result.first
-    if first is None:
-        return
-    details = first.result.details
-    yield f"The failure: {outcome(first.result)}. {first.result.summary}"
-    if details.sent:
-        kinds = f" Kinds that had never passed: {', '.join(details.kinds)}." if details.kinds else ""
-        sent = counted(details.sent, "request")
-        yield f"It came within {sent}, and met {details.involved} of them.{kinds}"
-    if details.ranks and first.result.suspects and first.result.suspects[0]:
-        yield f"The recorder: {'; '.join(details.ranks[:4])}"
-    if not answer.recorded:
-        yield "It did not show with the recorder on, so the search went without."
-    if answer.failure_rate is not None and answer.failure_rate < 1:
-        yield f"It is flaky: of the trials known to have the fault, {answer.failure_rate:.0%} failed."
-    if answer.verdict is not SearchVerdict.FOUND:
-        return
-    passes = _trials(result, lambda trial: any(trial is cured for cured in result.cured))
-    failures = _trials(result, lambda trial: trial.result.failure == answer.signature)
-    yield f"It fails without the cure ({failures}), and passes with it ({passes})."
-    yield _assumption(answer)
-    if len(answer.causes) > 1:
-        yield f"{len(answer.causes)} independent faults: it fails with any part of the cure left out."
-    for cause in answer.causes:
-        yield from _about(result, cause)
-    yield from _cards(result)
-    if compared := _compared_with(result):
-        yield f"The cure's greedy output agrees with that of trial {compared}."
-    if speed := result.speed:
-        before, after = speed
-        change = f"{after / before - 1:+.0%}"
-        yield f"Between greedy tokens: {before:.1f} ms before, {after:.1f} ms with the cure ({change})."
-
-
-def open_questions(result: BisectResult) -> Iterator[str]:
-    answer, first = result.answer, result.first
-    yield from (f"{name} is not cleared. {why}" for name, why in answer.not_cleared.items())
-    yield from dict.fromkeys(note for trial in result.trials if (note := trial.result.details.note))
-    about_output = result.job.command is None and result.job.accuracy is None
-    if answer.verdict is SearchVerdict.FOUND and about_output and not _compared_with(result):
-        yield "There was no sound output to compare the cure's with. Check it with `ascend accuracy`."
-    if answer.verdict is SearchVerdict.FOUND and result.job.command is None and not result.speed:
-        yield "The cure's cost in speed: no request that it bears on could be timed without it."
-    unrelated = _trials(result, lambda trial: trial.result.failure not in (None, *_faults(result)))
-    if answer.verdict is SearchVerdict.FOUND and unrelated:
-        yield f"There may be a cheaper cure: looking for one failed in another way ({unrelated})."
-    if answer.verdict is SearchVerdict.NOT_REPRODUCED:
-        for trial in result.trials:
-            if trial.spec.purpose is Purpose.REFERENCE and trial.result.failure:
-                yield f"The output was not checked, as the reference failed: {trial.result.summary}"
-    if answer.verdict is SearchVerdict.INCONCLUSIVE and first:
-        switchable = {switch.name for switch in result.switches}
-        if fixed := [name for name in first.result.details.operators if name not in switchable]:
-            yield f"These ran and have no fallback: {', '.join(fixed)}."
 
 
 def _assumption(answer: Answer) -> str:
@@ -282,37 +316,3 @@ def _trials(result: BisectResult, which: Callable[[Trial], bool]) -> str:
     if len(numbers) > 1:
         return f"trials {listed(numbers)}"
     return f"trial {numbers[0]}" if numbers else ""
-
-
-def how(switch: Switch) -> str:
-    """Say in words what applying the switch changes."""
-    if switch.kind is SwitchKind.SYNC:
-        return f"{operator_of(switch)} with the device synchronised around it"
-    if switch.kind is SwitchKind.FALLBACK:
-        return f"{switch.name} on its {switch.value.partition('=')[2].partition('@')[0]} tier"
-    if switch.kind is SwitchKind.GRAPH:
-        return f"graph mode {switch.value}"
-    flags, env = setting_changes(switch)
-    words = [f"{name} unset" if value is None else f"{name}={value}" for name, value in env.items()]
-    words += [f"no --{k}" if v is None else shlex.join(format_flags({k: v})) for k, v in flags.items()]
-    return listed(words)
-
-
-def listed(words: Sequence[str], last: str = "and") -> str:
-    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
-
-
-def switched(spec: TrialSpec) -> str:
-    if not spec.switches:
-        return "nothing" if spec.recorded else "nothing, recorder off"
-    if spec.purpose is Purpose.REFERENCE:
-        return "everything"
-    if len(spec.names) <= _MOST_SWITCHES:
-        return ", ".join(spec.names)
-    # A control is named by its synchronised operator, and any other trial by the last switch of its prefix.
-    notable = next((switch for switch in spec.switches if switch.kind is SwitchKind.SYNC), spec.switches[-1])
-    return f"{notable.name} and {len(spec.names) - 1} more"
-
-
-def outcome(result: TrialResult) -> str:
-    return "void" if result.void else (result.failure or "pass").replace("_", " ")

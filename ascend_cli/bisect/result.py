@@ -38,10 +38,6 @@ def reproducer(call: Call, wrong_output: bool) -> str | None:
     )
 
 
-def _literal(value: Any) -> str:
-    return pprint.pformat(value, width=100, sort_dicts=False)
-
-
 def trial_folder(folder: Path, number: int) -> Path:
     return folder / "trials" / f"{number:02d}"
 
@@ -152,6 +148,10 @@ class BisectResult:
             "bug_report": str(folder / BUG_REPORT) if self.first else None,
             "reproducers": [str(folder / name) for name in self.reproducers],
         }
+
+
+def _literal(value: Any) -> str:
+    return pprint.pformat(value, width=100, sort_dicts=False)
 
 
 def _cause(cause: Cause) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""One bisect from its start, or from its journal, to its result."""
+"""Running one bisect, from its start or its journal to its result, and showing its progress."""
 
 import contextlib
 import math

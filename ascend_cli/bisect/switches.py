@@ -33,11 +33,25 @@ HEAVY_COST = 60
 """The cost of an operator that would carry the weights to the host on every call."""
 BROAD_COST = 70
 
-
 # The modes go from the most work in graphs to the least. A mode with both kinds of graph ranks as
 # full_decode_only.
 _LADDER = (GraphMode.FULL, GraphMode.FULL_DECODE_ONLY, GraphMode.PIECEWISE, GraphMode.NONE)
 _READS_WEIGHTS = re.compile(r"(?:::|_)(?:(?:add|b|badd|add?b)?mm|matmul|linear|embedding|conv\w*)(?:_|$)")
+
+# These environment variables of CANN, torch_npu and vLLM map to the value of their plainest path. None unsets
+# one.
+VARIABLES: Mapping[str, str | None] = {
+    "HCCL_OP_EXPANSION_MODE": None,
+    "TASK_QUEUE_ENABLE": "0",
+    "PYTORCH_NPU_ALLOC_CONF": "expandable_segments:False",
+    "VLLM_BATCH_INVARIANT": "0",
+    "VLLM_USE_V2_MODEL_RUNNER": "0",
+}
+# An environment variable that gives a place or a timeout is no switch.
+_PLACE = re.compile(r"PATH$|HOME$|_DIR$|_ROOT$|_PORT|TIMEOUT|CACHE|^HF_|MODELSCOPE|(?i:proxy)|^ASCEND_|^LD_")
+
+_COMPILER = "ascend_compilation_config"
+SHELL_VARIABLES = (*VARIABLES, *MOVED_VARIABLES)
 
 
 @dataclass(frozen=True)
@@ -115,22 +129,6 @@ def operator_switches(
             yield control
 
 
-def _operator_switch(
-    base: FailingLaunch, name: str, kind: SwitchKind, value: str, control: str = ""
-) -> Switch | None:
-    try:
-        mode = base.resolve((value,)).graph_mode
-    except UsageError:
-        return None
-    lower = lower_modes(base.graph_mode)
-    implied = lower[: lower.index(mode) + 1] if mode in lower else ()
-    cost = GRAPH_COSTS[mode] + 1 if implied else OPERATOR_COST
-    slow = f"={Tier.HOST.value}" in value and bool(_READS_WEIGHTS.search(name))
-    broad = name.startswith("sampler::")
-    cost = BROAD_COST if broad else HEAVY_COST if slow else cost
-    return Switch(name, kind, cost, tuple(map(graph_name, implied)), control, broad, value, slow)
-
-
 def fallback_values(switches: Iterable[Switch]) -> tuple[str, ...]:
     """The `--fallback` values that apply these switches."""
     return tuple(switch.value for switch in switches if operator_of(switch))
@@ -145,19 +143,6 @@ def stall_scale(switches: Sequence[Switch], weight_bytes: int = 0) -> float:
         # One call may then copy and multiply a whole layer's weights on the CPU.
         scale += min(weight_bytes / 2**31, 30)
     return scale
-
-
-# These environment variables of CANN, torch_npu and vLLM map to the value of their plainest path. None unsets
-# one.
-VARIABLES: Mapping[str, str | None] = {
-    "HCCL_OP_EXPANSION_MODE": None,
-    "TASK_QUEUE_ENABLE": "0",
-    "PYTORCH_NPU_ALLOC_CONF": "expandable_segments:False",
-    "VLLM_BATCH_INVARIANT": "0",
-    "VLLM_USE_V2_MODEL_RUNNER": "0",
-}
-# An environment variable that gives a place or a timeout is no switch.
-_PLACE = re.compile(r"PATH$|HOME$|_DIR$|_ROOT$|_PORT|TIMEOUT|CACHE|^HF_|MODELSCOPE|(?i:proxy)|^ASCEND_|^LD_")
 
 
 def _always(_: Launch) -> bool:
@@ -186,7 +171,6 @@ class ConfigKey:
     matters: Callable[[Launch], bool] = _always
 
 
-_COMPILER = "ascend_compilation_config"
 KEYS = (
     ConfigKey(f"{_COMPILER}.enable_npugraph_ex", True, matters=_compiled),
     ConfigKey(f"{_COMPILER}.fuse_norm_quant", True, matters=_compiled),
@@ -243,7 +227,6 @@ FEATURES = (
     EngineFeature("speculation", "speculative-config", None, r"speculative_config=(Spec)?"),
     EngineFeature("expert_parallel", "enable-expert-parallel", False),
 )
-SHELL_VARIABLES = (*VARIABLES, *MOVED_VARIABLES)
 
 
 def setting_switches(launch: Launch, log: str) -> list[Switch]:
@@ -283,6 +266,43 @@ def variable_switches(environment: Mapping[str, str], chosen: Iterable[str]) -> 
     ]
 
 
+def setting_changes(switch: Switch) -> tuple[dict[str, Any], dict[str, str | None]]:
+    """The changes that a setting makes to the flags, and to the environment variables."""
+    stored = json.loads(switch.value)
+    return stored["flags"], stored["env"]
+
+
+def with_settings(options: LaunchOptions, switches: Iterable[Switch]) -> LaunchOptions:
+    for flags, env in (setting_changes(switch) for switch in switches if switch.kind is SwitchKind.SETTING):
+        options = (options.with_flags(flags) if flags else options).with_env(env)
+    return options
+
+
+def still_on(switches: Iterable[Switch], launch: Launch, log: str) -> dict[str, str]:
+    names = {switch.name for switch in switches}
+    return {
+        feature.name: "The engine's log shows it on although it was switched off."
+        for feature in FEATURES
+        if feature.name in names and feature.is_on(launch, log)
+    }
+
+
+def _operator_switch(
+    base: FailingLaunch, name: str, kind: SwitchKind, value: str, control: str = ""
+) -> Switch | None:
+    try:
+        mode = base.resolve((value,)).graph_mode
+    except UsageError:
+        return None
+    lower = lower_modes(base.graph_mode)
+    implied = lower[: lower.index(mode) + 1] if mode in lower else ()
+    cost = GRAPH_COSTS[mode] + 1 if implied else OPERATOR_COST
+    slow = f"={Tier.HOST.value}" in value and bool(_READS_WEIGHTS.search(name))
+    broad = name.startswith("sampler::")
+    cost = BROAD_COST if broad else HEAVY_COST if slow else cost
+    return Switch(name, kind, cost, tuple(map(graph_name, implied)), control, broad, value, slow)
+
+
 def _key_switches(launch: Launch) -> Iterator[Switch]:
     """The switches for keys of `--additional-config`.
 
@@ -318,24 +338,3 @@ def _setting_switch(
     return Switch(
         name, SwitchKind.SETTING, cost, value=json.dumps({"flags": dict(flags or {}), "env": dict(env or {})})
     )
-
-
-def setting_changes(switch: Switch) -> tuple[dict[str, Any], dict[str, str | None]]:
-    """The changes that a setting makes to the flags, and to the environment variables."""
-    stored = json.loads(switch.value)
-    return stored["flags"], stored["env"]
-
-
-def with_settings(options: LaunchOptions, switches: Iterable[Switch]) -> LaunchOptions:
-    for flags, env in (setting_changes(switch) for switch in switches if switch.kind is SwitchKind.SETTING):
-        options = (options.with_flags(flags) if flags else options).with_env(env)
-    return options
-
-
-def still_on(switches: Iterable[Switch], launch: Launch, log: str) -> dict[str, str]:
-    names = {switch.name for switch in switches}
-    return {
-        feature.name: "The engine's log shows it on although it was switched off."
-        for feature in FEATURES
-        if feature.name in names and feature.is_on(launch, log)
-    }

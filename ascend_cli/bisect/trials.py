@@ -14,6 +14,8 @@ from ascend_runtime.recorder.ring import Call
 
 WRONG_OUTPUT = "wrong_output"
 
+StoredCall = Annotated[Call, PlainValidator(Call.from_json), PlainSerializer(Call.to_json)]
+
 
 class SwitchKind(str, Enum):
     FALLBACK = "fallback"
@@ -72,9 +74,6 @@ class Sample:
     traces: tuple[Trace, ...] = ()
     fault: str | None = None
     """Why there are no answers, if the logprobs were NaN."""
-
-
-StoredCall = Annotated[Call, PlainValidator(Call.from_json), PlainSerializer(Call.to_json)]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The one HTTP client for an OpenAI-compatible server.
+"""The address of an OpenAI-compatible server, and the one HTTP client, which also reads its event streams.
 
 Questions about the server have deadlines. Generation has none, because the monitor decides when to give up.
 """
@@ -22,6 +22,18 @@ from ascend_cli.client.metrics import Metrics, parse_metrics
 from ascend_cli.client.request import ErrorKind, Reply, Request, error_message
 
 _API_PATHS = ("/v1/chat/completions", "/v1/completions", "/v1/models", "/v1")
+
+LARGEST_EVENT = 64 << 20
+
+# vLLM adds these fields to the OpenAI API.
+EXTENSIONS = ("top_k", "repetition_penalty", "ignore_eos", "return_token_ids", "truncate_prompt_tokens")
+
+_LARGEST_ANSWER = 16 << 20
+_OUR_OWN_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
+_NETWORK_ERRORS = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
+
+# The canary is greedy, because sampling hangs some chips, and a check must not cause what it looks for.
+CANARY = Request.of("canary", {"prompt": "Hello", "max_tokens": 1, "temperature": 0})
 
 
 @dataclass(frozen=True)
@@ -78,9 +90,6 @@ class Server:
         return text.replace(self.api_key, "***") if self.api_key and len(self.api_key) >= 4 else text
 
 
-LARGEST_EVENT = 64 << 20
-
-
 class EventSplitter:
     __slots__ = ("_data", "_held", "_rest")
 
@@ -112,14 +121,6 @@ class EventSplitter:
         self._rest = [rest] if rest else []
         self._held = len(rest) + sum(len(part) + 1 for part in self._data)
         return events
-
-
-# vLLM adds these fields to the OpenAI API.
-EXTENSIONS = ("top_k", "repetition_penalty", "ignore_eos", "return_token_ids", "truncate_prompt_tokens")
-
-_LARGEST_ANSWER = 16 << 20
-_OUR_OWN_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
-_NETWORK_ERRORS = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
 
 
 class Health(Enum):
@@ -309,6 +310,17 @@ def key_refused(server: Server, status: int) -> UsageError:
     )
 
 
+async def send_canary(client: Client, engine: int | None = None) -> Reply:
+    return await client.send(Reply(CANARY, time.monotonic()), ("stream_options",), engine)
+
+
+async def cancel(*tasks: asyncio.Task[Any]) -> None:
+    """Cancels the tasks, and returns once they have ended, so that their connections are closed."""
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
 def _model_cards(text: str) -> dict[str, dict[str, Any]]:
     try:
         return {str(card["id"]): card for card in json.loads(text)["data"]}
@@ -337,18 +349,3 @@ def _refuse_own_limit(error: BaseException) -> None:
             f"We ran out of connections: {os.strerror(error.errno)}. The server is not at fault.",
             "Lower --concurrency, or raise the limit with `ulimit -n`.",
         ) from error
-
-
-# The canary is greedy, because sampling hangs some chips, and a check must not cause what it looks for.
-CANARY = Request.of("canary", {"prompt": "Hello", "max_tokens": 1, "temperature": 0})
-
-
-async def send_canary(client: Client, engine: int | None = None) -> Reply:
-    return await client.send(Reply(CANARY, time.monotonic()), ("stream_options",), engine)
-
-
-async def cancel(*tasks: asyncio.Task[Any]) -> None:
-    """Cancels the tasks, and returns once they have ended, so that their connections are closed."""
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)

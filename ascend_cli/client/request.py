@@ -16,6 +16,9 @@ KINDS = ENDPOINTS + SAMPLINGS + LENGTHS + LANGUAGES + EXTRAS
 
 LONG_PROMPT_BYTES = 1024
 
+_FAILED_FINISHES = ("error", "abort")
+_LONGEST_MESSAGE = 500
+
 
 @dataclass(frozen=True)
 class Request:
@@ -78,10 +81,6 @@ class Request:
         guess = len(self.text.encode(errors="replace")) // 4 + 1
         kept = self.body.get("truncate_prompt_tokens")
         return min(guess, kept) if isinstance(kept, int) and kept > 0 else guess
-
-
-_FAILED_FINISHES = ("error", "abort")
-_LONGEST_MESSAGE = 500
 
 
 class ErrorKind(str, Enum):

@@ -1,4 +1,7 @@
-"""A workload says what to send and for how long. It gives the same requests each time, and can be stored."""
+"""A workload says what to send and for how long.
+
+It comes from the options or from a stored file, and gives the same requests each time.
+"""
 
 import itertools
 import json

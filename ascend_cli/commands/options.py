@@ -56,6 +56,46 @@ def add_command(app: typer.Typer, command: Callable[..., None], with_options: bo
     )
 
 
+class PlainCommand(TyperCommand):
+    """A command whose help shows arguments as their metavars are written.
+
+    Typer would add brackets and a Python type.
+    """
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(argument.metavar for argument in self._arguments(ctx))]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = (p.get_help_record(ctx) for p in self.get_params(ctx) if p.param_type_name == "option")
+        arguments = [(argument.metavar, argument.help) for argument in self._arguments(ctx)]
+        for title, rows in (("Arguments", arguments), ("Options", list(filter(None, options)))):
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+    def _arguments(self, ctx: Any) -> list[Any]:
+        return [p for p in self.get_params(ctx) if p.param_type_name == "argument"]
+
+
+class LaunchCommand(PlainCommand):
+    """People paste the flags of `vllm serve` among ours, so an unknown option is told where those go."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options: list[Any] = [p for p in self.get_params(ctx) if p.param_type_name == "option"]
+        is_flag = {name: p.is_flag for p in options for name in (*p.opts, *p.secondary_opts)}
+        words = iter(() if ctx.resilient_parsing else args)
+        for name, equals, _ in (word.partition("=") for word in takewhile("--".__ne__, words)):
+            if name.startswith("-") and name not in is_flag:
+                raise UsageError(
+                    f"ascend {self.name} has no option {name}.",
+                    f"{did_you_mean(name, is_flag, 0.8)}"
+                    f"Flags of `vllm serve` go after --, as in: ascend {self.name} MODEL -- {name} ...",
+                )
+            if not (equals or is_flag.get(name, True)):
+                next(words, None)
+        return super().parse_args(ctx, args)
+
+
 def _declare(name: str, annotation: Any, default: Any, parameters: list[inspect.Parameter]) -> _Reader:
     """Adds Typer's parameters for one value."""
     kind, *notes = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
@@ -127,43 +167,3 @@ def _for_typer(option: Option) -> Any:
         min=option.least,
         max=option.most,
     )
-
-
-class PlainCommand(TyperCommand):
-    """A command whose help shows arguments as their metavars are written.
-
-    Typer would add brackets and a Python type.
-    """
-
-    def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["[OPTIONS]", *(argument.metavar for argument in self._arguments(ctx))]
-
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        options = (p.get_help_record(ctx) for p in self.get_params(ctx) if p.param_type_name == "option")
-        arguments = [(argument.metavar, argument.help) for argument in self._arguments(ctx)]
-        for title, rows in (("Arguments", arguments), ("Options", list(filter(None, options)))):
-            if rows:
-                with formatter.section(title):
-                    formatter.write_dl(rows)
-
-    def _arguments(self, ctx: Any) -> list[Any]:
-        return [p for p in self.get_params(ctx) if p.param_type_name == "argument"]
-
-
-class LaunchCommand(PlainCommand):
-    """People paste the flags of `vllm serve` among ours, so an unknown option is told where those go."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        options: list[Any] = [p for p in self.get_params(ctx) if p.param_type_name == "option"]
-        is_flag = {name: p.is_flag for p in options for name in (*p.opts, *p.secondary_opts)}
-        words = iter(() if ctx.resilient_parsing else args)
-        for name, equals, _ in (word.partition("=") for word in takewhile("--".__ne__, words)):
-            if name.startswith("-") and name not in is_flag:
-                raise UsageError(
-                    f"ascend {self.name} has no option {name}.",
-                    f"{did_you_mean(name, is_flag, 0.8)}"
-                    f"Flags of `vllm serve` go after --, as in: ascend {self.name} MODEL -- {name} ...",
-                )
-            if not (equals or is_flag.get(name, True)):
-                next(words, None)
-        return super().parse_args(ctx, args)

@@ -58,6 +58,25 @@ def find_npu_smi(host: Host) -> str | None:
     return host.which("npu-smi", *_NPU_SMI_FOLDERS)
 
 
+def wait_until_free(
+    idle: Mapping[str, int],
+    read_chips: Callable[[], Inventory],
+    progress: Callable[[str], None],
+    sleep: Callable[[float], None] = time.sleep,
+    clock: Callable[[], float] = time.monotonic,
+) -> None:
+    """Waits until the chips hold no more memory than `idle`, which `memory_in_use` gave before any start."""
+    end = clock() + DEADLINE
+    while idle and (problem := _problem(idle, read_chips())):
+        if clock() > end:
+            raise CannotTell(
+                f"After {format_duration(DEADLINE)}, {problem}.",
+                "`ascend doctor` shows who holds the memory. Once it is free, rerun (bisect: --resume).",
+            )
+        progress(f"waiting: {problem}")
+        sleep(_POLL)
+
+
 def _ask_npu_smi(host: Host, pci_family: Family | None) -> Inventory:
     program = find_npu_smi(host)
     if program is None:
@@ -130,25 +149,6 @@ def _without_npu_smi(
         ),
         source="torch_npu",
     )
-
-
-def wait_until_free(
-    idle: Mapping[str, int],
-    read_chips: Callable[[], Inventory],
-    progress: Callable[[str], None],
-    sleep: Callable[[float], None] = time.sleep,
-    clock: Callable[[], float] = time.monotonic,
-) -> None:
-    """Waits until the chips hold no more memory than `idle`, which `memory_in_use` gave before any start."""
-    end = clock() + DEADLINE
-    while idle and (problem := _problem(idle, read_chips())):
-        if clock() > end:
-            raise CannotTell(
-                f"After {format_duration(DEADLINE)}, {problem}.",
-                "`ascend doctor` shows who holds the memory. Once it is free, rerun (bisect: --resume).",
-            )
-        progress(f"waiting: {problem}")
-        sleep(_POLL)
 
 
 def _problem(idle: Mapping[str, int], inventory: Inventory) -> str | None:

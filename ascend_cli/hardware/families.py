@@ -11,6 +11,22 @@ from enum import Enum
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.names import did_you_mean, fold
 
+_A3_MODELS = ("9391", "9392", "9381", "9382", "9372", "9362", "9363")
+_A5_VERSION = 260
+_A5_MEMORY_MB = {"PR": 131072, "DT": None}
+# A family's name stands for its commonest member.
+_ALIASES = {
+    "310p": "310p3",
+    "a2": "910b3",
+    "a3": "910_9392",
+    "910c": "910_9392",
+    "a5": "950pr_9579",
+    "950": "950pr_9579",
+    "950pr": "950pr_9579",
+    "950dt": "950dt_9582",
+    "310b": "310b4",
+}
+
 
 class Family(str, Enum):
     P310 = "310P"
@@ -140,10 +156,6 @@ def _numbered(family: Family, first: int, memory_mb: dict[str, int | None]) -> l
     return [Soc(f"Ascend{name}", family, first + i, size) for i, (name, size) in enumerate(memory_mb.items())]
 
 
-_A3_MODELS = ("9391", "9392", "9381", "9382", "9372", "9362", "9363")
-_A5_VERSION = 260
-_A5_MEMORY_MB = {"PR": 131072, "DT": None}
-
 SOCS: tuple[Soc, ...] = (
     *_numbered(Family.P310, 200, {f"310P{model}": 44280 for model in "123457"}),
     *_numbered(
@@ -166,18 +178,6 @@ def _key(name: str) -> str:
 
 
 _BY_KEY = {_key(soc.name): soc for soc in SOCS}
-# A family's name stands for its commonest member.
-_ALIASES = {
-    "310p": "310p3",
-    "a2": "910b3",
-    "a3": "910_9392",
-    "910c": "910_9392",
-    "a5": "950pr_9579",
-    "950": "950pr_9579",
-    "950pr": "950pr_9579",
-    "950dt": "950dt_9582",
-    "310b": "310b4",
-}
 # The order matters: `910_95xx` is A5 although it looks like A3, and `910B` with no digit is not A2.
 _FAMILY_PATTERNS = (
     (r"310p.*", Family.P310),

@@ -23,6 +23,8 @@ _MOST_READ = 2**20
 # Importing torch and opening a device takes far longer than asking the driver.
 _DEVICE_FACTOR = 6
 
+ROOT = "/usr/local/Ascend"
+
 
 @dataclass(frozen=True)
 class Host:
@@ -105,9 +107,6 @@ class Host:
             if vendor == _HUAWEI and device in by_id:
                 found.append(by_id[device])
         return found
-
-
-ROOT = "/usr/local/Ascend"
 
 
 @dataclass(frozen=True)

@@ -202,22 +202,6 @@ def features(launch: Launch) -> Iterator[Finding]:
         yield from _v2_runner_on_310p(launch)
 
 
-def _v2_runner_on_310p(launch: Launch) -> Iterator[Finding]:
-    """Source: `_310p/worker/v2/model_runner.py` in vllm-ascend 0.35.0rc1."""
-    flags = launch.flags
-    sizes = (f"{kind}-parallel-size" for kind in ("pipeline", "data", "decode-context", "prefill-context"))
-    refused = [name for name in sizes if count(flags, name) > 1]
-    refused += [
-        n for n in ("enable-expert-parallel", "enable-sleep-mode", "kv-transfer-config") if flags.get(n)
-    ]
-    if "mtp" not in (speculation_method(flags) or "mtp"):
-        refused.append("speculative-config")
-    for name in refused:
-        but = " with any method but MTP" if name == "speculative-config" else ""
-        message = f"On a 310P, vllm-ascend {launch.release} refuses --{name}{but}."
-        yield error("310p-v2-runner", message, f"Leave it out; --without {name} drops it from a recipe.")
-
-
 def memory_fit(launch: Launch) -> Iterator[Finding]:
     share = _utilisation(launch)
     total = _total(launch)
@@ -240,6 +224,144 @@ def memory_fit(launch: Launch) -> Iterator[Finding]:
         )
     if launch.target.inventory:
         yield from _held(launch, share)
+
+
+def virtual_limits(launch: Launch) -> Iterator[Finding]:
+    for what, why, fix in _asked_for(launch) if launch.virtual else ():
+        yield error("not-virtual", f"The virtual NPU cannot run {what}: {why}.", fix)
+
+
+def recipe_fit(launch: Launch) -> Iterator[Finding]:
+    if not (recipe := launch.recipe):
+        return
+    if recipe.families and launch.soc.family not in recipe.families:
+        yield error(
+            "recipe-family",
+            f"The recipe {recipe.name} is for {' and '.join(recipe.families)}, not {launch.soc.family}.",
+            f"`ascend recipes --soc {launch.soc.family}` lists others. Or copy it, and edit `families`.",
+        )
+    if not launch.release.within(recipe.releases):
+        message = f"The recipe {recipe.name} is for vllm-ascend {recipe.releases}, not {launch.release}."
+        yield warning("recipe-release", message)
+
+
+def graph_variables(launch: Launch) -> Iterator[Finding]:
+    env = launch.environment
+    if launch.graph_mode is GraphMode.NONE:
+        return
+    if env.get("ASCEND_LAUNCH_BLOCKING") == "1":
+        # Where the engine itself does not refuse this, what happens on a device is not known.
+        yield (warning if launch.release.has(Feature.ACCEPTS_LAUNCH_BLOCKING) else error)(
+            "launch-blocking-with-graphs",
+            f"ASCEND_LAUNCH_BLOCKING=1 does not work with graphs ({launch.graph_mode.name}).",
+            "Add --unset ASCEND_LAUNCH_BLOCKING, or debug with --graph-mode none.",
+        )
+    if env.get("TASK_QUEUE_ENABLE") == "2":
+        message = "torch_npu refuses to capture a graph while TASK_QUEUE_ENABLE=2."
+        yield error(
+            "task-queue-with-graphs", message, "Add --env TASK_QUEUE_ENABLE=1, or use --graph-mode none."
+        )
+
+
+def graph_mode(launch: Launch) -> Iterator[Finding]:
+    mode, release = launch.graph_mode, launch.release
+    if mode is GraphMode.FULL_AND_PIECEWISE and not release.has(Feature.FULL_AND_PIECEWISE):
+        yield warning(
+            "graph-mode-rewritten",
+            f"vllm-ascend {release} turns FULL_AND_PIECEWISE into PIECEWISE without a word.",
+            "For full graphs use --graph-mode full_decode_only, or vllm-ascend 0.21 or later.",
+        )
+    if mode is GraphMode.FULL and release.has(Feature.FULL_BECOMES_NONE):
+        message = f"vllm-ascend {release} turns FULL into NONE."
+        yield warning("graph-mode-rewritten", message, "Use --graph-mode full_decode_only.")
+
+
+def config_keys(launch: Launch) -> Iterator[Finding]:
+    config = lookup(launch.flags, "additional-config")
+    if not config or not (known := launch.target.config_schema):
+        return
+    installation = launch.target.installation
+    # vLLM-Omni keeps keys of its own there, so a strict release lets them pass where it is installed.
+    strict = known.strict and not (installation and "vllm-omni" in installation.versions)
+    for key, value in config.items():
+        inner = value if isinstance(value, dict) and known.keys_of(key) else ()
+        for path in (key, *(f"{key}.{name}" for name in inner)):
+            if path not in known.keys and path not in _VLLM_KEYS:
+                yield (error if strict else warning)(
+                    "unknown-config-key",
+                    f"vllm-ascend {launch.release} {'rejects' if strict else 'ignores'} "
+                    f"the --additional-config key {path}.",
+                    _key_advice(path, known),
+                )
+
+
+def variables(launch: Launch) -> Iterator[Finding]:
+    env = launch.environment
+    # Reading the installed source is slow, and most launches can do without it.
+    known = launch.target.config_schema if any(name.startswith("VLLM_ASCEND_") for name in env) else None
+    return variable_problems(env, launch.release, known)
+
+
+def variable_problems(
+    env: Mapping[str, str], release: Release, config_schema: ConfigSchema | None
+) -> Iterator[Finding]:
+    """Check the environment variables. This needs no model, so the doctor calls it too."""
+    if env.get("VLLM_USE_V2_MODEL_RUNNER", "1") != "1" and release.has(Feature.V2_RUNNER_ONLY):
+        message = f"vllm-ascend {release} has only the V2 model runner, and it is switched off."
+        yield error("v2-runner-only", message, "Add --unset VLLM_USE_V2_MODEL_RUNNER.")
+    if "VLLM_PLUGINS" in env and "ascend" not in env["VLLM_PLUGINS"].split(","):
+        message = "VLLM_PLUGINS is a list of the only plugins to load, and `ascend` is not in it."
+        yield error("plugin-excluded", message, "Add --unset VLLM_PLUGINS.")
+    names = [name for name in env if name.startswith("VLLM_ASCEND_")]
+    if config_schema is None:
+        return
+    for name in sorted(set(names) - config_schema.variables):
+        if (key := MOVED_VARIABLES.get(name)) in config_schema.keys:
+            fix = f"This release reads the --additional-config key {key} instead."
+        else:
+            by_end = {variable.removeprefix("VLLM_ASCEND_"): variable for variable in config_schema.variables}
+            near = nearest(name.removeprefix("VLLM_ASCEND_"), by_end, 0.8)
+            fix = f"Did you mean {by_end[near]}?" if near else "Unset it."
+        yield warning("ignored-variable", f"vllm-ascend {release} ignores {name}.", fix)
+
+
+_CHECKS = (
+    build,
+    release,
+    chips,
+    address,
+    recipe_fit,
+    dtype,
+    heads,
+    context,
+    features,
+    memory_fit,
+    virtual_limits,
+    graph_variables,
+    graph_mode,
+    config_keys,
+    variables,
+)
+
+
+def check_launch(launch: Launch) -> list[Finding]:
+    return [problem for check in _CHECKS for problem in check(launch)]
+
+
+def _v2_runner_on_310p(launch: Launch) -> Iterator[Finding]:
+    """Source: `_310p/worker/v2/model_runner.py` in vllm-ascend 0.35.0rc1."""
+    flags = launch.flags
+    sizes = (f"{kind}-parallel-size" for kind in ("pipeline", "data", "decode-context", "prefill-context"))
+    refused = [name for name in sizes if count(flags, name) > 1]
+    refused += [
+        n for n in ("enable-expert-parallel", "enable-sleep-mode", "kv-transfer-config") if flags.get(n)
+    ]
+    if "mtp" not in (speculation_method(flags) or "mtp"):
+        refused.append("speculative-config")
+    for name in refused:
+        but = " with any method but MTP" if name == "speculative-config" else ""
+        message = f"On a 310P, vllm-ascend {launch.release} refuses --{name}{but}."
+        yield error("310p-v2-runner", message, f"Leave it out; --without {name} drops it from a recipe.")
 
 
 def _utilisation(launch: Launch) -> float:
@@ -328,11 +450,6 @@ def _size(size: float) -> str:
     return f"{size / 2**30:.1f} GB" if size >= 2**30 else f"{size / _MB:.0f} MB"
 
 
-def virtual_limits(launch: Launch) -> Iterator[Finding]:
-    for what, why, fix in _asked_for(launch) if launch.virtual else ():
-        yield error("not-virtual", f"The virtual NPU cannot run {what}: {why}.", fix)
-
-
 def _asked_for(launch: Launch) -> Iterator[tuple[str, str, str]]:
     flags, facts, chip = launch.flags, launch.model.facts, launch.soc.capabilities
     for key in NOT_VIRTUAL:
@@ -362,70 +479,6 @@ def _flags(launch: Launch) -> Iterator[tuple[str, str]]:
         yield "enable-expert-parallel", f"on {family} it uses MC2, which has no portable form"
 
 
-def recipe_fit(launch: Launch) -> Iterator[Finding]:
-    if not (recipe := launch.recipe):
-        return
-    if recipe.families and launch.soc.family not in recipe.families:
-        yield error(
-            "recipe-family",
-            f"The recipe {recipe.name} is for {' and '.join(recipe.families)}, not {launch.soc.family}.",
-            f"`ascend recipes --soc {launch.soc.family}` lists others. Or copy it, and edit `families`.",
-        )
-    if not launch.release.within(recipe.releases):
-        message = f"The recipe {recipe.name} is for vllm-ascend {recipe.releases}, not {launch.release}."
-        yield warning("recipe-release", message)
-
-
-def graph_variables(launch: Launch) -> Iterator[Finding]:
-    env = launch.environment
-    if launch.graph_mode is GraphMode.NONE:
-        return
-    if env.get("ASCEND_LAUNCH_BLOCKING") == "1":
-        # Where the engine itself does not refuse this, what happens on a device is not known.
-        yield (warning if launch.release.has(Feature.ACCEPTS_LAUNCH_BLOCKING) else error)(
-            "launch-blocking-with-graphs",
-            f"ASCEND_LAUNCH_BLOCKING=1 does not work with graphs ({launch.graph_mode.name}).",
-            "Add --unset ASCEND_LAUNCH_BLOCKING, or debug with --graph-mode none.",
-        )
-    if env.get("TASK_QUEUE_ENABLE") == "2":
-        message = "torch_npu refuses to capture a graph while TASK_QUEUE_ENABLE=2."
-        yield error(
-            "task-queue-with-graphs", message, "Add --env TASK_QUEUE_ENABLE=1, or use --graph-mode none."
-        )
-
-
-def graph_mode(launch: Launch) -> Iterator[Finding]:
-    mode, release = launch.graph_mode, launch.release
-    if mode is GraphMode.FULL_AND_PIECEWISE and not release.has(Feature.FULL_AND_PIECEWISE):
-        yield warning(
-            "graph-mode-rewritten",
-            f"vllm-ascend {release} turns FULL_AND_PIECEWISE into PIECEWISE without a word.",
-            "For full graphs use --graph-mode full_decode_only, or vllm-ascend 0.21 or later.",
-        )
-    if mode is GraphMode.FULL and release.has(Feature.FULL_BECOMES_NONE):
-        message = f"vllm-ascend {release} turns FULL into NONE."
-        yield warning("graph-mode-rewritten", message, "Use --graph-mode full_decode_only.")
-
-
-def config_keys(launch: Launch) -> Iterator[Finding]:
-    config = lookup(launch.flags, "additional-config")
-    if not config or not (known := launch.target.config_schema):
-        return
-    installation = launch.target.installation
-    # vLLM-Omni keeps keys of its own there, so a strict release lets them pass where it is installed.
-    strict = known.strict and not (installation and "vllm-omni" in installation.versions)
-    for key, value in config.items():
-        inner = value if isinstance(value, dict) and known.keys_of(key) else ()
-        for path in (key, *(f"{key}.{name}" for name in inner)):
-            if path not in known.keys and path not in _VLLM_KEYS:
-                yield (error if strict else warning)(
-                    "unknown-config-key",
-                    f"vllm-ascend {launch.release} {'rejects' if strict else 'ignores'} "
-                    f"the --additional-config key {path}.",
-                    _key_advice(path, known),
-                )
-
-
 def _key_advice(path: str, known: ConfigSchema) -> str:
     by_last_part = {key.rpartition(".")[2]: key for key in sorted(known.keys)}
     variable = next((name for name, key in MOVED_VARIABLES.items() if key == path), None)
@@ -433,56 +486,3 @@ def _key_advice(path: str, known: ConfigSchema) -> str:
         return f"This release reads the variable {variable} instead."
     near = nearest(path.rpartition(".")[2], by_last_part, 0.8)
     return f"Did you mean {by_last_part[near]}?" if near else "Leave it out."
-
-
-def variables(launch: Launch) -> Iterator[Finding]:
-    env = launch.environment
-    # Reading the installed source is slow, and most launches can do without it.
-    known = launch.target.config_schema if any(name.startswith("VLLM_ASCEND_") for name in env) else None
-    return variable_problems(env, launch.release, known)
-
-
-def variable_problems(
-    env: Mapping[str, str], release: Release, config_schema: ConfigSchema | None
-) -> Iterator[Finding]:
-    """Check the environment variables. This needs no model, so the doctor calls it too."""
-    if env.get("VLLM_USE_V2_MODEL_RUNNER", "1") != "1" and release.has(Feature.V2_RUNNER_ONLY):
-        message = f"vllm-ascend {release} has only the V2 model runner, and it is switched off."
-        yield error("v2-runner-only", message, "Add --unset VLLM_USE_V2_MODEL_RUNNER.")
-    if "VLLM_PLUGINS" in env and "ascend" not in env["VLLM_PLUGINS"].split(","):
-        message = "VLLM_PLUGINS is a list of the only plugins to load, and `ascend` is not in it."
-        yield error("plugin-excluded", message, "Add --unset VLLM_PLUGINS.")
-    names = [name for name in env if name.startswith("VLLM_ASCEND_")]
-    if config_schema is None:
-        return
-    for name in sorted(set(names) - config_schema.variables):
-        if (key := MOVED_VARIABLES.get(name)) in config_schema.keys:
-            fix = f"This release reads the --additional-config key {key} instead."
-        else:
-            by_end = {variable.removeprefix("VLLM_ASCEND_"): variable for variable in config_schema.variables}
-            near = nearest(name.removeprefix("VLLM_ASCEND_"), by_end, 0.8)
-            fix = f"Did you mean {by_end[near]}?" if near else "Unset it."
-        yield warning("ignored-variable", f"vllm-ascend {release} ignores {name}.", fix)
-
-
-_CHECKS = (
-    build,
-    release,
-    chips,
-    address,
-    recipe_fit,
-    dtype,
-    heads,
-    context,
-    features,
-    memory_fit,
-    virtual_limits,
-    graph_variables,
-    graph_mode,
-    config_keys,
-    variables,
-)
-
-
-def check_launch(launch: Launch) -> list[Finding]:
-    return [problem for check in _CHECKS for problem in check(launch)]

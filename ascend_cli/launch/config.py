@@ -1,4 +1,4 @@
-"""The options laid over the recipe: all that the user chose, before any default of ours."""
+"""Laying the options over the recipe, which gives all that the user chose before any default of ours."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Showing a planned launch."""
+"""Showing a planned launch to the user, and preparing its first start."""
 
 from ascend_cli.base import output
 from ascend_cli.launch.launch import Launch

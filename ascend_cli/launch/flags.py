@@ -108,33 +108,6 @@ def parse_flags(words: Sequence[str]) -> dict[str, FlagValue]:
     return flags
 
 
-def _read(typed: str, values: list[str]) -> tuple[str, FlagValue]:
-    head, *keys = typed.removesuffix("+").split(".")
-    name = flag_name(head)
-    if keys:
-        if len(values) != 1:
-            raise UsageError(f"{typed} needs one value.", f"Write it as {typed}=VALUE.")
-        nested: Any = values[0].split(",") if typed.endswith("+") else _json_or_text(values[0])
-        for key in reversed(keys):
-            nested = {key: nested}
-        return name, nested
-    if name in _JSON_ONLY:
-        return name, json_object(name, " ".join(values))
-    if not values:
-        return name.removeprefix("no-"), not name.startswith("no-")
-    if len(values) > 1:
-        return name, values
-    value = _json_or_text(values[0])
-    return name, value if isinstance(value, dict) else values[0]
-
-
-def _json_or_text(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-
-
 def json_object(name: str, text: str) -> dict[str, Any]:
     value = _json_or_text(text)
     if not isinstance(value, dict):
@@ -175,12 +148,6 @@ def merge_flags(*layers: Mapping[str, FlagValue | None]) -> dict[str, FlagValue]
     return merged
 
 
-def _merge_value(below: Any, above: Any) -> Any:
-    if isinstance(below, dict) and isinstance(above, dict):
-        return {**below, **{key: _merge_value(below.get(key), value) for key, value in above.items()}}
-    return above
-
-
 def format_flags(flags: Flags) -> list[str]:
     words = []
     for name, value in flags.items():
@@ -195,14 +162,6 @@ def format_flags(flags: Flags) -> list[str]:
         else:
             words += [f"--{name}", _word(value)]
     return words
-
-
-def _word(value: object) -> str:
-    return (
-        json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-        if isinstance(value, dict)
-        else str(value)
-    )
 
 
 def lookup(flags: Flags, path: str) -> Any:
@@ -270,3 +229,44 @@ def read_parallelism(flags: Flags, nodes: int) -> Parallelism:
             flags, "data-parallel-size-local", 1 if "data-parallel-rank" in flags else data
         )
     return Parallelism(tensor, pipeline, data, local, local, False)
+
+
+def _read(typed: str, values: list[str]) -> tuple[str, FlagValue]:
+    head, *keys = typed.removesuffix("+").split(".")
+    name = flag_name(head)
+    if keys:
+        if len(values) != 1:
+            raise UsageError(f"{typed} needs one value.", f"Write it as {typed}=VALUE.")
+        nested: Any = values[0].split(",") if typed.endswith("+") else _json_or_text(values[0])
+        for key in reversed(keys):
+            nested = {key: nested}
+        return name, nested
+    if name in _JSON_ONLY:
+        return name, json_object(name, " ".join(values))
+    if not values:
+        return name.removeprefix("no-"), not name.startswith("no-")
+    if len(values) > 1:
+        return name, values
+    value = _json_or_text(values[0])
+    return name, value if isinstance(value, dict) else values[0]
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _merge_value(below: Any, above: Any) -> Any:
+    if isinstance(below, dict) and isinstance(above, dict):
+        return {**below, **{key: _merge_value(below.get(key), value) for key, value in above.items()}}
+    return above
+
+
+def _word(value: object) -> str:
+    return (
+        json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+        if isinstance(value, dict)
+        else str(value)
+    )

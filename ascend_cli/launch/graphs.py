@@ -43,12 +43,6 @@ def default_mode(target: Target, flags: Flags) -> GraphMode:
     return GraphMode.PIECEWISE
 
 
-def _compiles(flags: Flags) -> bool:
-    return str(lookup(flags, "compilation-config.mode")).upper() not in ("0", "1", "2") and (
-        lookup(flags, "compilation-config.mode") != "NONE"
-    )
-
-
 def choose_captures(
     mode: GraphMode,
     target: Target,
@@ -100,32 +94,6 @@ def choose_captures(
     return Captures(sizes, stated, tuple(problems))
 
 
-def _chosen_sizes(flags: Flags) -> tuple[int, ...]:
-    given = lookup(flags, "compilation-config.cudagraph_capture_sizes")
-    if given is None:
-        return ()
-    words = [str(size) for size in (given if isinstance(given, list) else [given])]
-    if not words or not all(word.isdecimal() and len(word) < 10 and int(word) for word in words):
-        raise UsageError(
-            f"Capture sizes must be whole numbers above zero, not {given!r}.",
-            "Write them as: -- --cudagraph-capture-sizes 1 2 4 8",
-        )
-    return tuple(sorted(set(map(int, words))))
-
-
-def _default_sizes(target: Target, flags: Flags, parallel: Parallelism) -> tuple[tuple[int, ...], bool]:
-    sequences = count(flags, "max-num-seqs", VLLM_MAX_NUM_SEQS)
-    step = 1 + count(flags, "speculative-config.num_speculative_tokens", 0)
-    largest = count(flags, "compilation-config.max_cudagraph_capture_size", 0)
-    is_310p = target.soc.family is Family.P310
-    if (is_310p or target.virtual) and not largest:
-        batches = sorted({min(size, sequences) for size in _FEW_SIZES})
-        most = _MOST_310P_PARALLEL_SIZES if is_310p and parallel.tensor > 1 else len(batches)
-        return spread([size * step for size in batches], most), True
-    largest = largest or min(sequences * step, _LARGEST_DEFAULT)
-    return tuple(s for s in (1, 2, 4, *range(8, 256, 8), *range(256, largest + 1, 16)) if s <= largest), False
-
-
 def stream_budget(
     flags: Flags, env: Mapping[str, str], model: ModelFacts, parallel: Parallelism, splits: int
 ) -> int:
@@ -168,3 +136,35 @@ def with_graph_flags(flags: Flags, mode: GraphMode, captures: Captures) -> dict[
         elif "max_cudagraph_capture_size" in compilation:
             compilation["max_cudagraph_capture_size"] = count(compilation, "max_cudagraph_capture_size")
     return {**rest, "compilation-config": compilation} if compilation else rest
+
+
+def _compiles(flags: Flags) -> bool:
+    return str(lookup(flags, "compilation-config.mode")).upper() not in ("0", "1", "2") and (
+        lookup(flags, "compilation-config.mode") != "NONE"
+    )
+
+
+def _chosen_sizes(flags: Flags) -> tuple[int, ...]:
+    given = lookup(flags, "compilation-config.cudagraph_capture_sizes")
+    if given is None:
+        return ()
+    words = [str(size) for size in (given if isinstance(given, list) else [given])]
+    if not words or not all(word.isdecimal() and len(word) < 10 and int(word) for word in words):
+        raise UsageError(
+            f"Capture sizes must be whole numbers above zero, not {given!r}.",
+            "Write them as: -- --cudagraph-capture-sizes 1 2 4 8",
+        )
+    return tuple(sorted(set(map(int, words))))
+
+
+def _default_sizes(target: Target, flags: Flags, parallel: Parallelism) -> tuple[tuple[int, ...], bool]:
+    sequences = count(flags, "max-num-seqs", VLLM_MAX_NUM_SEQS)
+    step = 1 + count(flags, "speculative-config.num_speculative_tokens", 0)
+    largest = count(flags, "compilation-config.max_cudagraph_capture_size", 0)
+    is_310p = target.soc.family is Family.P310
+    if (is_310p or target.virtual) and not largest:
+        batches = sorted({min(size, sequences) for size in _FEW_SIZES})
+        most = _MOST_310P_PARALLEL_SIZES if is_310p and parallel.tensor > 1 else len(batches)
+        return spread([size * step for size in batches], most), True
+    largest = largest or min(sequences * step, _LARGEST_DEFAULT)
+    return tuple(s for s in (1, 2, 4, *range(8, 256, 8), *range(256, largest + 1, 16)) if s <= largest), False

@@ -58,6 +58,19 @@ def cached_folder(
     return next((path for path in find(repository, revision, env, download_dir) if os.path.isdir(path)), None)  # noqa: PTH112
 
 
+def fetch_config(hub: Hub, repository: str, revision: str | None, env: Mapping[str, str]) -> Any:
+    """Return the repository's `config.json`, or raise OSError with the reason why it cannot be had."""
+    if is_on(env.get("HF_HUB_OFFLINE")) or is_on(env.get("TRANSFORMERS_OFFLINE")):
+        raise OSError("the hub is switched off")
+    if hub is Hub.HUGGING_FACE:
+        return _from_hugging_face(repository, revision or "main", frozenset(env.items()))
+    site = env.get("MODELSCOPE_ENDPOINT") or env.get("MODELSCOPE_DOMAIN") or "www.modelscope.cn"
+    if "://" not in site:
+        site = f"https://{site}"
+    query = f"Revision={quote(revision or 'master')}&FilePath=config.json"
+    return _from_modelscope(f"{site.rstrip('/')}/api/v1/models/{repository}/repo?{query}")
+
+
 def _expanded(path: str, env: Mapping[str, str]) -> Path:
     """Expand `~` and `$NAME` as the engine's process would."""
     if "HOME" in env:
@@ -94,19 +107,6 @@ def _in_modelscope(
         for inner in ("models", "hub/models", "hub", ""):
             candidates += [base / inner / repository, base / inner / repository.replace(".", "___")]
     return candidates
-
-
-def fetch_config(hub: Hub, repository: str, revision: str | None, env: Mapping[str, str]) -> Any:
-    """Return the repository's `config.json`, or raise OSError with the reason why it cannot be had."""
-    if is_on(env.get("HF_HUB_OFFLINE")) or is_on(env.get("TRANSFORMERS_OFFLINE")):
-        raise OSError("the hub is switched off")
-    if hub is Hub.HUGGING_FACE:
-        return _from_hugging_face(repository, revision or "main", frozenset(env.items()))
-    site = env.get("MODELSCOPE_ENDPOINT") or env.get("MODELSCOPE_DOMAIN") or "www.modelscope.cn"
-    if "://" not in site:
-        site = f"https://{site}"
-    query = f"Revision={quote(revision or 'master')}&FilePath=config.json"
-    return _from_modelscope(f"{site.rstrip('/')}/api/v1/models/{repository}/repo?{query}")
 
 
 @functools.cache

@@ -101,6 +101,31 @@ def read_installation(python: str | Path | None, machine: Host) -> Installation:
     return ours
 
 
+def package_folder(name: str) -> Path:
+    spec = importlib.util.find_spec(name)
+    if spec is None or spec.origin is None:
+        raise AscendError(f"This installation of ascend lacks {name}.", "Install ascend-npu-cli again.")
+    return Path(spec.origin).parent
+
+
+def python_path(virtual: bool, inherited: str | None) -> str:
+    """A PYTHONPATH with the runtime first. Without `virtual`, the virtual NPU cannot even be imported."""
+    names = ("ascend_runtime", "ascend_virtual") if virtual else ("ascend_runtime",)
+    packages = [package_folder(name) for name in names]
+    digest = hashlib.sha256(f"{packages} {_STAGED_METADATA} {_ENTRY_POINTS}".encode()).hexdigest()[:8]
+    folder = cache_folder() / "runtimes" / digest
+    try:
+        if not folder.exists():
+            _stage(packages, folder)
+    except OSError as error:
+        raise AscendError(
+            f"Cannot write to {folder.parent}: {error.strerror}.",
+            "Set XDG_CACHE_HOME to a folder that you own.",
+        ) from error
+    ours = [folder, packages[1] / "standins"] if virtual else [folder]
+    return os.pathsep.join(map(str, filter(None, [*ours, inherited])))
+
+
 def _interpreter(typed: str, machine: Host) -> Path:
     path = machine.user_path(typed)
     found = machine.which(str(path / "bin" / "python" if path.is_dir() else path if "/" in typed else typed))
@@ -131,31 +156,6 @@ def _probe(python: Path, machine: Host) -> Installation:
     version, scripts, versions, origins = answer.results[0]
     folders = {name: Path(origin).parent for name, origin in origins.items()}
     return Installation(python, version, Path(scripts), versions, folders)
-
-
-def package_folder(name: str) -> Path:
-    spec = importlib.util.find_spec(name)
-    if spec is None or spec.origin is None:
-        raise AscendError(f"This installation of ascend lacks {name}.", "Install ascend-npu-cli again.")
-    return Path(spec.origin).parent
-
-
-def python_path(virtual: bool, inherited: str | None) -> str:
-    """A PYTHONPATH with the runtime first. Without `virtual`, the virtual NPU cannot even be imported."""
-    names = ("ascend_runtime", "ascend_virtual") if virtual else ("ascend_runtime",)
-    packages = [package_folder(name) for name in names]
-    digest = hashlib.sha256(f"{packages} {_STAGED_METADATA} {_ENTRY_POINTS}".encode()).hexdigest()[:8]
-    folder = cache_folder() / "runtimes" / digest
-    try:
-        if not folder.exists():
-            _stage(packages, folder)
-    except OSError as error:
-        raise AscendError(
-            f"Cannot write to {folder.parent}: {error.strerror}.",
-            "Set XDG_CACHE_HOME to a folder that you own.",
-        ) from error
-    ours = [folder, packages[1] / "standins"] if virtual else [folder]
-    return os.pathsep.join(map(str, filter(None, [*ours, inherited])))
 
 
 def _stage(packages: list[Path], folder: Path) -> None:

@@ -28,6 +28,9 @@ _LENGTH_KEYS = (
 _EXPERT_KEYS = ("num_experts", "n_routed_experts", "num_local_experts", "moe_num_experts")
 _TEXT_KEYS = ("text_config", "llm_config", "language_config", "thinker_config")
 
+_HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)((?:/\w[\w.-]*)*)", re.ASCII)
+_HUB_PAGE = re.compile(r"https?://(?:www\.)?(?:huggingface\.co|modelscope\.\w+/models)/([\w.-]+/[\w.-]+)")
+
 
 @dataclass(frozen=True)
 class ModelFacts:
@@ -117,37 +120,6 @@ def read_facts(config: Mapping[str, Any], folder: Path | None, quantized: bool) 
     )
 
 
-def _number(config: Mapping[str, Any], *keys: str) -> int | None:
-    """The first of these keys' values that is a count. A converted config may write 2048.0 or "2048"."""
-    written = (re.fullmatch(r"([1-9][0-9]{0,11})(?:\.0)?", str(config.get(key))) for key in keys)
-    return next((int(match[1]) for match in written if match), None)
-
-
-def _max_length(config: Mapping[str, Any]) -> int | None:
-    """The longest context that vLLM accepts for the model."""
-    length = min(filter(None, (_number(config, key) for key in _LENGTH_KEYS)), default=None)
-    rope = config.get("rope_parameters") or config.get("rope_scaling")
-    if (
-        length
-        and isinstance(rope, dict)
-        and isinstance(rope.get("factor"), int | float)
-        and 1 <= rope["factor"] < 2**20
-    ):
-        kind = rope.get("rope_type") or rope.get("type")
-        if kind == "yarn":
-            length = _number(rope, "original_max_position_embeddings") or length
-        if kind not in ("su", "longrope", "llama3") and "gemma3" not in str(config.get("model_type")):
-            length = int(length * rope["factor"])
-    return length
-
-
-def _quantization(config: Mapping[str, Any], folder: Path | None) -> str | None:
-    if folder and (folder / "quant_model_description.json").exists():
-        return "ascend"
-    settings = config.get("quantization_config")
-    return str(settings.get("quant_method", "ascend")) if isinstance(settings, dict) else None
-
-
 def stored_bytes(folder: Path) -> int | None:
     """The size of the weight files of one format.
 
@@ -157,23 +129,6 @@ def stored_bytes(folder: Path) -> int | None:
         if total := sum(path.stat().st_size for path in folder.glob(pattern) if path.exists()):
             return total
     return None
-
-
-def _parameters(config: Mapping[str, Any]) -> int:
-    hidden, layers = _number(config, "hidden_size") or 0, _number(config, "num_hidden_layers") or 0
-    dense = _number(config, "intermediate_size") or 0
-    matrices = 3 if config.get("hidden_act") == "silu" else 2
-    if experts := _number(config, *_EXPERT_KEYS):
-        sparse = layers - (_number(config, "first_k_dense_replace") or 0)
-        sparse //= _number(config, "decoder_sparse_step", "interleave_moe_layer_step") or 1
-        width = sparse * experts * (_number(config, "moe_intermediate_size") or dense)
-    else:
-        width = layers * dense
-    return hidden * (matrices * width + 2 * hidden * layers + (_number(config, "vocab_size") or 0))
-
-
-_HUB_ID = re.compile(r"(\w[\w.-]*(?:/\w[\w.-]*)?)((?:/\w[\w.-]*)*)", re.ASCII)
-_HUB_PAGE = re.compile(r"https?://(?:www\.)?(?:huggingface\.co|modelscope\.\w+/models)/([\w.-]+/[\w.-]+)")
 
 
 @dataclass(frozen=True)
@@ -212,6 +167,50 @@ def find_model(name: str, flags: Flags, env: Mapping[str, str], target: Target, 
         )
         return _absent(name, target, f"There is no model folder {name}.", fix)
     return _from_hub(name, match[1], match[2].lstrip("/"), flags, env, target)
+
+
+def _number(config: Mapping[str, Any], *keys: str) -> int | None:
+    """The first of these keys' values that is a count. A converted config may write 2048.0 or "2048"."""
+    written = (re.fullmatch(r"([1-9][0-9]{0,11})(?:\.0)?", str(config.get(key))) for key in keys)
+    return next((int(match[1]) for match in written if match), None)
+
+
+def _max_length(config: Mapping[str, Any]) -> int | None:
+    """The longest context that vLLM accepts for the model."""
+    length = min(filter(None, (_number(config, key) for key in _LENGTH_KEYS)), default=None)
+    rope = config.get("rope_parameters") or config.get("rope_scaling")
+    if (
+        length
+        and isinstance(rope, dict)
+        and isinstance(rope.get("factor"), int | float)
+        and 1 <= rope["factor"] < 2**20
+    ):
+        kind = rope.get("rope_type") or rope.get("type")
+        if kind == "yarn":
+            length = _number(rope, "original_max_position_embeddings") or length
+        if kind not in ("su", "longrope", "llama3") and "gemma3" not in str(config.get("model_type")):
+            length = int(length * rope["factor"])
+    return length
+
+
+def _quantization(config: Mapping[str, Any], folder: Path | None) -> str | None:
+    if folder and (folder / "quant_model_description.json").exists():
+        return "ascend"
+    settings = config.get("quantization_config")
+    return str(settings.get("quant_method", "ascend")) if isinstance(settings, dict) else None
+
+
+def _parameters(config: Mapping[str, Any]) -> int:
+    hidden, layers = _number(config, "hidden_size") or 0, _number(config, "num_hidden_layers") or 0
+    dense = _number(config, "intermediate_size") or 0
+    matrices = 3 if config.get("hidden_act") == "silu" else 2
+    if experts := _number(config, *_EXPERT_KEYS):
+        sparse = layers - (_number(config, "first_k_dense_replace") or 0)
+        sparse //= _number(config, "decoder_sparse_step", "interleave_moe_layer_step") or 1
+        width = sparse * experts * (_number(config, "moe_intermediate_size") or dense)
+    else:
+        width = layers * dense
+    return hidden * (matrices * width + 2 * hidden * layers + (_number(config, "vocab_size") or 0))
 
 
 def _from_hub(

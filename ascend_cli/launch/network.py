@@ -14,12 +14,11 @@ from ascend_cli.launch.options import LaunchOptions
 
 LOOPBACK = "127.0.0.1"
 
-
-def _listening_socket(host: str) -> socket.socket:
-    probe = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    # The server sets this too, so that the last run's closing connections do not count as a listener.
-    probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    return probe
+_ADDRESS_VARIABLES = ("HCCL_IF_IP", "VLLM_HOST_IP")
+_INTERFACE_VARIABLES = ("GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "HCCL_SOCKET_IFNAME")
+# Each node has its own values of these environment variables, so Ray must not copy the head's.
+NODE_VARIABLES = (*_ADDRESS_VARIABLES, *_INTERFACE_VARIABLES)
+RAY_PORT = 6379
 
 
 def free_port() -> int:
@@ -45,13 +44,6 @@ def url_of(host: str, port: int, secure: bool) -> str:
     """Where a client on this machine finds a server that listens on `host`."""
     reachable = {"": LOOPBACK, "0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
     return f"{'https' if secure else 'http'}://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
-
-
-_ADDRESS_VARIABLES = ("HCCL_IF_IP", "VLLM_HOST_IP")
-_INTERFACE_VARIABLES = ("GLOO_SOCKET_IFNAME", "TP_SOCKET_IFNAME", "HCCL_SOCKET_IFNAME")
-# Each node has its own values of these environment variables, so Ray must not copy the head's.
-NODE_VARIABLES = (*_ADDRESS_VARIABLES, *_INTERFACE_VARIABLES)
-RAY_PORT = 6379
 
 
 @dataclass(frozen=True)
@@ -117,6 +109,13 @@ def node_part(
         "master-addr" if count(flags, "nnodes") > 1 else "data-parallel-address": head
     }
     return NodePart(meeting, network, (), tuple(problems))
+
+
+def _listening_socket(host: str) -> socket.socket:
+    probe = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    # The server sets this too, so that the last run's closing connections do not count as a listener.
+    probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return probe
 
 
 def _resolved(host: str) -> str | None:

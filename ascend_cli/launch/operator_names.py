@@ -19,14 +19,6 @@ _VENDOR_NAMESPACES = ("npu::", "atb::", "_C_ascend::")
 _RANDOM = frozenset({"aten::exponential_", "aten::multinomial", "aten::uniform_"})
 
 
-@functools.cache
-def _aten() -> dict[str, bool]:
-    """Each ATen operator, and whether it computes. A test keeps the file in step with torch."""
-    lines = Path(__file__).with_name("aten_operators.txt").read_text().splitlines()
-    words = (word for line in lines if not line.startswith("#") for word in line.split())
-    return {f"aten::{word.removeprefix('-')}": not word.startswith("-") for word in words}
-
-
 def aten_operators() -> list[str]:
     return [name for name, computes in _aten().items() if computes]
 
@@ -96,3 +88,11 @@ def suggestion(name: str) -> str:
     by_bare_name = {other.partition("::")[2]: other for other in (*aten_operators(), *catalogued(None))}
     near = nearest(name.rpartition("::")[2][:100], by_bare_name, cutoff=0.7)
     return f"Did you mean {by_bare_name[near]}? " if near else ""
+
+
+@functools.cache
+def _aten() -> dict[str, bool]:
+    """Each ATen operator, and whether it computes. A test keeps the file in step with torch."""
+    lines = Path(__file__).with_name("aten_operators.txt").read_text().splitlines()
+    words = (word for line in lines if not line.startswith("#") for word in line.split())
+    return {f"aten::{word.removeprefix('-')}": not word.startswith("-") for word in words}

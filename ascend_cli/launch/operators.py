@@ -198,39 +198,6 @@ class PlanBuilder:
         ]
 
 
-def _switchable_name(fallback: Fallback) -> str:
-    name = operator_names.full_name(fallback.target)
-    listed = name.startswith(("aten::", "sampler::")) and not is_plumbing(name)
-    # With a place, the name comes from a recorded run, perhaps of a newer torch than we know.
-    if listed and not operator_names.is_known(name) and fallback.place is None:
-        raise operator_names.unknown(name)
-    return name
-
-
-def _tier(name: str, fallback: Fallback, family: Family | None) -> Tier:
-    tiers = operator_names.tiers_of(name, family)
-    if fallback.tier is Tier.VENDOR and not fallback.synchronised:
-        return Tier.VENDOR
-    if is_collective(name) or (len(tiers) == 1 and (name.startswith("aten::") or is_plumbing(name))):
-        raise UsageError(
-            f"{name} cannot be switched.",
-            "Views, allocation, copies, format casts and collectives always run as they are.",
-        )
-    if fallback.synchronised:
-        if name.startswith("sampler::"):
-            raise UsageError(
-                f"{name} is no kernel, so sync does not apply to it.", "Name one of its operators."
-            )
-        return Tier.VENDOR
-    if len(tiers) == 1:
-        raise UsageError(
-            f"{name} has no fallback.", f"{operator_names.suggestion(name)}`ascend ops` lists those that do."
-        )
-    if fallback.tier and fallback.tier not in tiers:
-        raise UsageError(f"{name} has no {fallback.tier.value} tier.", f"Use {name}={tiers[1].value}.")
-    return fallback.tier or tiers[1]
-
-
 @dataclass(frozen=True)
 class Resolution:
     plan: Plan
@@ -346,6 +313,39 @@ def resolve(
         env=env,
         flags=flags,
     )
+
+
+def _switchable_name(fallback: Fallback) -> str:
+    name = operator_names.full_name(fallback.target)
+    listed = name.startswith(("aten::", "sampler::")) and not is_plumbing(name)
+    # With a place, the name comes from a recorded run, perhaps of a newer torch than we know.
+    if listed and not operator_names.is_known(name) and fallback.place is None:
+        raise operator_names.unknown(name)
+    return name
+
+
+def _tier(name: str, fallback: Fallback, family: Family | None) -> Tier:
+    tiers = operator_names.tiers_of(name, family)
+    if fallback.tier is Tier.VENDOR and not fallback.synchronised:
+        return Tier.VENDOR
+    if is_collective(name) or (len(tiers) == 1 and (name.startswith("aten::") or is_plumbing(name))):
+        raise UsageError(
+            f"{name} cannot be switched.",
+            "Views, allocation, copies, format casts and collectives always run as they are.",
+        )
+    if fallback.synchronised:
+        if name.startswith("sampler::"):
+            raise UsageError(
+                f"{name} is no kernel, so sync does not apply to it.", "Name one of its operators."
+            )
+        return Tier.VENDOR
+    if len(tiers) == 1:
+        raise UsageError(
+            f"{name} has no fallback.", f"{operator_names.suggestion(name)}`ascend ops` lists those that do."
+        )
+    if fallback.tier and fallback.tier not in tiers:
+        raise UsageError(f"{name} has no {fallback.tier.value} tier.", f"Use {name}={tiers[1].value}.")
+    return fallback.tier or tiers[1]
 
 
 def _problem(message: str, fault: KnownFault | None = None) -> Finding:

@@ -29,6 +29,8 @@ BUNDLED = next(p for p in (_PACKAGE / "bundled_recipes", _PACKAGE.parent / "reci
 
 _SUFFIXES = (".yaml", ".yml")
 
+FlagTable = Annotated[dict[str, JsonValue], AfterValidator(normalise_flags)]
+
 
 def _named(choices: dict[str, Any], what: str) -> BeforeValidator:
     def pick(typed: object) -> Any:
@@ -50,7 +52,6 @@ def _variable_value(value: object) -> object:
     return str(value).lower() if isinstance(value, int | float) else value
 
 
-FlagTable = Annotated[dict[str, JsonValue], AfterValidator(normalise_flags)]
 VariableTable = dict[
     Annotated[str, Field(pattern=f"^{NAME.pattern}$")],
     Annotated[Annotated[str, Field(pattern=r"^[^\x00]*$")] | None, BeforeValidator(_variable_value)],

@@ -1,4 +1,4 @@
-"""The handle of a process tree that we start, and its simplest form: any command, run to its end."""
+"""The handle of a process tree that we start, and the activity that runs any command to its end."""
 
 import asyncio
 import contextlib

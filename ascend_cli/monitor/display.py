@@ -20,6 +20,18 @@ from ascend_cli.monitor.log import StartupStage
 from ascend_cli.monitor.watchdog import ServerState
 from ascend_cli.report.terminal import plain
 
+_REDRAW, _LINE_EVERY = 0.45, 5.0
+_BARS = " ▁▂▃▄▅▆▇█"
+_STATES = {
+    ServerState.IDLE: ("idle", "dim"),
+    ServerState.GENERATING: ("generating", "green"),
+    ServerState.QUEUED: ("queued; the server is working", "cyan"),
+    ServerState.WORKING: ("working, no token yet", "cyan"),
+    ServerState.COMPILING: ("compiling", "cyan"),
+    ServerState.SILENT: ("silent", "yellow"),
+    ServerState.HUNG: ("silent", "bold red"),
+}
+
 
 def warn_of_mismatches(engine: Engine) -> None:
     """Warns where the workers of a ready engine report something other than what was planned."""
@@ -63,19 +75,6 @@ def show_unused(engine: Engine) -> None:
     if any(report.steps for report in reports):
         for message in engine.launch.resolution.unused(reports):
             output.warn(message)
-
-
-_REDRAW, _LINE_EVERY = 0.45, 5.0
-_BARS = " ▁▂▃▄▅▆▇█"
-_STATES = {
-    ServerState.IDLE: ("idle", "dim"),
-    ServerState.GENERATING: ("generating", "green"),
-    ServerState.QUEUED: ("queued; the server is working", "cyan"),
-    ServerState.WORKING: ("working, no token yet", "cyan"),
-    ServerState.COMPILING: ("compiling", "cyan"),
-    ServerState.SILENT: ("silent", "yellow"),
-    ServerState.HUNG: ("silent", "bold red"),
-}
 
 
 class Display(Observer):

@@ -25,6 +25,9 @@ _NAMES = list(_STAGES)
 _SIGNS = [(index, re.compile(sign)) for index, sign in enumerate(_STAGES.values()) if sign]
 _BAR = re.compile(r"(?:Completed \||\|) ([0-9]{1,9})/([0-9]{1,9}) \[")
 
+# A server runs for months. Past this size the log moves to `engine.log.1`, in place of the one before.
+_MOST_BYTES = 256 * 2**20
+
 
 @dataclass(frozen=True)
 class StartupStage:
@@ -41,10 +44,6 @@ class StartupStage:
                 bar = _BAR.search(line)
                 return StartupStage(_NAMES[index], *(map(int, bar.groups()) if bar else ()))
         return self
-
-
-# A server runs for months. Past this size the log moves to `engine.log.1`, in place of the one before.
-_MOST_BYTES = 256 * 2**20
 
 
 class EngineLog:

@@ -38,6 +38,97 @@ _MOST_SUSPECTS, _MOST_RANKS, _RECORDER_TAIL = 8, 4, 25
 _COLUMNS = ("mean", "median", "p90", "p99", "max")
 _CURVE = (*range(0, 90, 2), *range(90, 100), 99.5, 99.9, 100)
 
+VIRTUAL_CAVEAT = "This ran on ascend's virtual NPU, and says nothing about a real one's speed or kernels."
+
+
+def headline(outcome: Outcome, command: str, parts: Sequence[Section]) -> Document:
+    stats = outcome.stats
+    tone, verdict = Tone.GOOD, outcome.verdict.value if outcome.verdict else "no verdict"
+    summary = f"{stats.completed} requests in {format_duration(stats.duration)}, and none failed."
+    if outcome.failure:
+        tone, summary = Tone.BAD, outcome.failure.summary
+    elif outcome.interrupted or not outcome.verdict:
+        tone, verdict = Tone.UNSURE, "interrupted" if outcome.interrupted else verdict
+        summary = f"So far: {summary}" if stats.completed else "No request had been answered."
+    return Document(
+        command, verdict, tone, summary, parts, VIRTUAL_CAVEAT if outcome.evidence.virtual else ""
+    )
+
+
+def for_terminal(outcome: Outcome, command: str) -> Document:
+    parts = [
+        _failure(outcome, most=4),
+        _diagnosis(outcome),
+        _coverage(outcome),
+        _latencies(outcome),
+        _notes(outcome),
+        _next_steps(outcome),
+    ]
+    if outcome.folder:
+        names = (HTML_REPORT, BUG_REPORT) if outcome.failure else (HTML_REPORT,)
+        parts.append(Section("Reports", [Code("\n".join(str(outcome.folder / name) for name in names))]))
+    return headline(outcome, command, parts)
+
+
+def as_json(outcome: Outcome) -> dict[str, Any]:
+    stats, failure, folder = outcome.stats, outcome.failure, outcome.folder
+    counts = ("completed", "failed", "cancelled", "refused")
+    return {
+        "verdict": outcome.verdict,
+        "interrupted": outcome.interrupted,
+        "failure": failure
+        and {**asdict(failure), "summary": redact(failure.summary), "signature": failure.signature},
+        "requests": {
+            **{name: getattr(stats, name) for name in counts},
+            "in_flight": len(outcome.in_flight),
+        },
+        **{f"{name}_ms": histogram.summary_ms() for name, histogram in stats.latencies.items()},
+        "tokens_per_s": stats.per_second(stats.output_tokens),
+        "figures": stats.named_as_vllm(),
+        "suspects": outcome.suspects,
+        "ranks": [
+            {
+                "rank": state.report.rank,
+                "pid": state.report.pid,
+                "state": state.state,
+                "suspects": state.operators,
+            }
+            for state in outcome.evidence.ranks
+        ],
+        "kinds": {
+            "involved": outcome.involved_kinds,
+            "passed": outcome.passed_kinds,
+            "never_passed": outcome.suspect_kinds,
+            "refused": list(outcome.refused_kinds),
+            "not_covered": outcome.uncovered_kinds,
+        },
+        "waves": outcome.passed_waves,
+        "findings": [asdict(finding) for finding in outcome.evidence.findings],
+        "notes": [redact(note) for note in outcome.notes],
+        "model": outcome.model,
+        "seed": outcome.workload and outcome.workload.seed,
+        "virtual": outcome.evidence.virtual,
+        "folder": folder and str(folder),
+        "report": folder and str(folder / HTML_REPORT),
+        "bug_report": str(folder / BUG_REPORT) if folder and failure else None,
+    }
+
+
+def write_reports(outcome: Outcome, folder: Path, command: str) -> None:
+    parts = [
+        _failure(outcome, most=40),
+        _diagnosis(outcome),
+        _coverage(outcome),
+        _notes(outcome),
+        _next_steps(outcome),
+        _timeline(outcome),
+        _latencies(outcome),
+        _evidence(outcome),
+        _environment(outcome),
+    ]
+    posted = _bug_report(outcome, command) if outcome.failure else ""
+    write_results(folder, as_json(outcome), headline(outcome, command, parts), posted)
+
 
 def _failure(outcome: Outcome, most: int = 16, public: bool = False) -> Section:
     """Describes the failure. With `public`, nothing of users' own prompts is shown."""
@@ -224,98 +315,6 @@ def _entry_line(entry: Entry, last: float, marked: bool) -> str:
     note = f"  <- {state}" if state else ""
     when = f"{'>' if marked else ' '} {entry.time - last:+8.3f} s"
     return f"{when}  stream {entry.stream}  {str(entry.call)[:160]}{note}"
-
-
-VIRTUAL_CAVEAT = "This ran on ascend's virtual NPU, and says nothing about a real one's speed or kernels."
-
-
-def headline(outcome: Outcome, command: str, parts: Sequence[Section]) -> Document:
-    stats = outcome.stats
-    tone, verdict = Tone.GOOD, outcome.verdict.value if outcome.verdict else "no verdict"
-    summary = f"{stats.completed} requests in {format_duration(stats.duration)}, and none failed."
-    if outcome.failure:
-        tone, summary = Tone.BAD, outcome.failure.summary
-    elif outcome.interrupted or not outcome.verdict:
-        tone, verdict = Tone.UNSURE, "interrupted" if outcome.interrupted else verdict
-        summary = f"So far: {summary}" if stats.completed else "No request had been answered."
-    return Document(
-        command, verdict, tone, summary, parts, VIRTUAL_CAVEAT if outcome.evidence.virtual else ""
-    )
-
-
-def for_terminal(outcome: Outcome, command: str) -> Document:
-    parts = [
-        _failure(outcome, most=4),
-        _diagnosis(outcome),
-        _coverage(outcome),
-        _latencies(outcome),
-        _notes(outcome),
-        _next_steps(outcome),
-    ]
-    if outcome.folder:
-        names = (HTML_REPORT, BUG_REPORT) if outcome.failure else (HTML_REPORT,)
-        parts.append(Section("Reports", [Code("\n".join(str(outcome.folder / name) for name in names))]))
-    return headline(outcome, command, parts)
-
-
-def as_json(outcome: Outcome) -> dict[str, Any]:
-    stats, failure, folder = outcome.stats, outcome.failure, outcome.folder
-    counts = ("completed", "failed", "cancelled", "refused")
-    return {
-        "verdict": outcome.verdict,
-        "interrupted": outcome.interrupted,
-        "failure": failure
-        and {**asdict(failure), "summary": redact(failure.summary), "signature": failure.signature},
-        "requests": {
-            **{name: getattr(stats, name) for name in counts},
-            "in_flight": len(outcome.in_flight),
-        },
-        **{f"{name}_ms": histogram.summary_ms() for name, histogram in stats.latencies.items()},
-        "tokens_per_s": stats.per_second(stats.output_tokens),
-        "figures": stats.named_as_vllm(),
-        "suspects": outcome.suspects,
-        "ranks": [
-            {
-                "rank": state.report.rank,
-                "pid": state.report.pid,
-                "state": state.state,
-                "suspects": state.operators,
-            }
-            for state in outcome.evidence.ranks
-        ],
-        "kinds": {
-            "involved": outcome.involved_kinds,
-            "passed": outcome.passed_kinds,
-            "never_passed": outcome.suspect_kinds,
-            "refused": list(outcome.refused_kinds),
-            "not_covered": outcome.uncovered_kinds,
-        },
-        "waves": outcome.passed_waves,
-        "findings": [asdict(finding) for finding in outcome.evidence.findings],
-        "notes": [redact(note) for note in outcome.notes],
-        "model": outcome.model,
-        "seed": outcome.workload and outcome.workload.seed,
-        "virtual": outcome.evidence.virtual,
-        "folder": folder and str(folder),
-        "report": folder and str(folder / HTML_REPORT),
-        "bug_report": str(folder / BUG_REPORT) if folder and failure else None,
-    }
-
-
-def write_reports(outcome: Outcome, folder: Path, command: str) -> None:
-    parts = [
-        _failure(outcome, most=40),
-        _diagnosis(outcome),
-        _coverage(outcome),
-        _notes(outcome),
-        _next_steps(outcome),
-        _timeline(outcome),
-        _latencies(outcome),
-        _evidence(outcome),
-        _environment(outcome),
-    ]
-    posted = _bug_report(outcome, command) if outcome.failure else ""
-    write_results(folder, as_json(outcome), headline(outcome, command, parts), posted)
 
 
 def _bug_report(outcome: Outcome, command: str) -> str:

@@ -12,6 +12,8 @@ _MOST_CHUNKS = 1_000_000
 _WINDOW = 12
 _PROMPTS_NEEDED = 4
 
+_MOST_FAILED, _MOST_PASSED = 1024, 64
+
 
 def most_chunks(request: Request) -> int:
     """A limit that no sound reply reaches, even from a server that sends a token in several chunks."""
@@ -51,9 +53,6 @@ class GarbleJudge:
         what = f"token {token}" if reply.token_ids else repr(token)
         sentence = f"{len(alike)} different prompts were answered with nothing but {what}, over and over."
         return "repeated_token", sentence, list(alike.values())
-
-
-_MOST_FAILED, _MOST_PASSED = 1024, 64
 
 
 class RequestResults:

@@ -60,45 +60,6 @@ def run_checks(
     return done
 
 
-def _run_child(
-    argv: Sequence[str],
-    env: Mapping[str, str],
-    timeout: float,
-    finish: Callable[[Step], None],
-    on_line: Callable[[str], None],
-) -> str:
-    """Runs steps in one child, and returns its last line or the reason why it was stopped."""
-    last_words = "it gave no reason"
-    running: Step | None = None
-    crashed = False
-
-    def take(line: str) -> float | None:
-        nonlocal last_words, running, crashed
-        if crashed:
-            return None
-        if not (step := Step.from_line(line)):
-            on_line(line)
-            last_words = line.strip()[:300]
-            return None
-        running = None if step.result else step
-        if running:
-            return timeout
-        finish(step)
-        # A process whose device has failed may never exit, so it is given no more time.
-        crashed = step.result is Result.CRASH
-        return 0 if crashed else _LOADING_SECONDS
-
-    done = process.run(argv, _LOADING_SECONDS, env, on_line=take)
-    if done.timed_out and not crashed:
-        last_words = f"no answer within {format_duration(done.timeout)}"
-    if running and done.returncode is None:
-        finish(replace(running, result=Result.HANG, detail=last_words))
-    elif running:
-        detail = f"its process ended with {done.returncode}: {last_words}"
-        finish(replace(running, result=Result.CRASH, detail=detail))
-    return last_words
-
-
 @dataclass(frozen=True)
 class Selection:
     target: Target
@@ -151,6 +112,45 @@ def check_operators(
             lambda line: print(line, file=file),
         )
     return with_checks(found.rows, done)
+
+
+def _run_child(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    timeout: float,
+    finish: Callable[[Step], None],
+    on_line: Callable[[str], None],
+) -> str:
+    """Runs steps in one child, and returns its last line or the reason why it was stopped."""
+    last_words = "it gave no reason"
+    running: Step | None = None
+    crashed = False
+
+    def take(line: str) -> float | None:
+        nonlocal last_words, running, crashed
+        if crashed:
+            return None
+        if not (step := Step.from_line(line)):
+            on_line(line)
+            last_words = line.strip()[:300]
+            return None
+        running = None if step.result else step
+        if running:
+            return timeout
+        finish(step)
+        # A process whose device has failed may never exit, so it is given no more time.
+        crashed = step.result is Result.CRASH
+        return 0 if crashed else _LOADING_SECONDS
+
+    done = process.run(argv, _LOADING_SECONDS, env, on_line=take)
+    if done.timed_out and not crashed:
+        last_words = f"no answer within {format_duration(done.timeout)}"
+    if running and done.returncode is None:
+        finish(replace(running, result=Result.HANG, detail=last_words))
+    elif running:
+        detail = f"its process ended with {done.returncode}: {last_words}"
+        finish(replace(running, result=Result.CRASH, detail=detail))
+    return last_words
 
 
 def _named(typed: str, rows: Sequence[OperatorRow]) -> list[str]:
