@@ -7,13 +7,13 @@ import json
 import os
 import sys
 import tarfile
-from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
 import typer.main
 
 from ascend_cli.app import main
+from testkit.cli import Result
 
 DATA = Path(__file__).with_name("data")
 REPOSITORY = Path(__file__).parents[2]
@@ -34,18 +34,6 @@ MODEL_CONFIG = {
     "vocab_size": 151936,
     "max_position_embeddings": 40960,
 }
-
-
-@dataclass(frozen=True)
-class Result:
-    status: int
-    stdout: str
-    stderr: str
-
-    @property
-    def json(self):
-        assert self.stdout, self.stderr
-        return json.loads(self.stdout)
 
 
 # Typer would build all the commands anew for each call, which takes half of the call's time.

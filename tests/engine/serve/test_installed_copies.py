@@ -1,28 +1,19 @@
 import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from uv import find_uv_bin
 
+from testkit.own_wheel import build_wheel, run
 from testkit.paths import ROOT
 from testkit.server import serving
 
 
-def run(*argv, **settings):
-    done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, **settings)
-    assert done.returncode == 0, done.stderr[-3000:]
-    return done.stdout
-
-
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    run(find_uv_bin(), "build", "--wheel", "--python", sys.executable, "--out-dir", folder, ROOT)
-    return next(folder.glob("*.whl"))
+    return build_wheel(tmp_path_factory.mktemp("dist"))
 
 
 def oldest_python():

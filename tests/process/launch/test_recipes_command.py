@@ -1,24 +1,6 @@
-from ascend_cli.launch.recipe import BUNDLED, load_recipe
+from ascend_cli.launch.recipe import load_recipe
 from testkit.cli import ascend
-
-NAMES = sorted(path.stem for path in BUNDLED.glob("*.yaml"))
-MINE = """\
-version: 1
-description: 我的配方 [bold]
-families: [a2]
-graph_mode: Full-Decode-Only
-fallbacks: [npu_rms_norm=torch]
-flags:
-  --max_num_seqs: 8
-  seed: 1
-  no-enable-prefix-caching: true
-  additional-config: '{"weight_nz_mode": 2}'
-  compilation-config: {cudagraph_capture_sizes: [1, 8]}
-env:
-  HCCL_BUFFSIZE: 512
-  OMP_PROC_BIND: false
-  HCCL_OP_EXPANSION_MODE: null
-"""
+from testkit.recipes import MINE, NAMES
 
 
 def test_the_command_lists_filters_and_shows(tmp_path):

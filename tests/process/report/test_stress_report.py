@@ -1,22 +1,8 @@
 import json
-from html.parser import HTMLParser
 
 from testkit.cli import ascend
 from testkit.fake_server import fake_server
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
+from testkit.html_page import Page
 
 
 def test_a_users_prompt_is_text_in_the_page_and_absent_from_the_bug_report(tmp_path):

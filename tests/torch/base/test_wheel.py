@@ -1,27 +1,17 @@
 """Installed as users install it, outside the checkout."""
 
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
 import pytest
-from uv import find_uv_bin
 
+from testkit.own_wheel import build_wheel
 from testkit.paths import ROOT
-
-
-def run(*argv, **settings):
-    done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, **settings)
-    assert done.returncode == 0, done.stderr[-3000:]
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    run(find_uv_bin(), "build", "--wheel", "--python", sys.executable, "--out-dir", folder, ROOT)
-    return next(folder.glob("*.whl"))
+    return build_wheel(tmp_path_factory.mktemp("dist"))
 
 
 def test_the_wheel_holds_every_file_that_is_not_python(wheel):

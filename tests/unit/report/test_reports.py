@@ -3,7 +3,6 @@
 import getpass
 import io
 import socket
-from html.parser import HTMLParser
 
 import pytest
 from markdown_it import MarkdownIt
@@ -29,22 +28,9 @@ from ascend_cli.report.html import draw, render_html
 from ascend_cli.report.markdown import render_bug_report
 from ascend_cli.report.privacy import Scrubber
 from ascend_cli.report.terminal import print_document
+from testkit.html_page import Page
 
 MARKUP = "</pre></details><script>x</script> [bold]a[/] ``` | *b* [c](d) <img src=x> {{ 7 }} &amp;"
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.text = set(), [], ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def document(text):
