@@ -10,6 +10,7 @@ from pathlib import Path
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.errors import CannotTell
 from ascend_cli.base.signals import termination_as_interrupt
+from ascend_cli.hardware.detect import detect, wait_until_free
 from ascend_cli.launch.launch import Launch
 from ascend_cli.monitor.activity import Observer
 from ascend_cli.monitor.engine import Engine
@@ -47,15 +48,7 @@ def serve_watched(
         for count in itertools.count():
             shutil.rmtree(folder / f"restart-{count - _KEPT_RESTARTS}", ignore_errors=True)
             place = folder / f"restart-{count}" if count else folder
-            engine = Engine(launch, place, launch.idle_memory if count else None, echo)
-            try:
-                outcome = run_once(engine, Observe(), timeouts, observer)
-            except CannotTell as error:
-                if not count:
-                    raise
-                # The chips' memory is still held. A supervisor must not give up, so it waits again.
-                observer.note(error.message)
-                continue
+            outcome = run_once(Engine(launch, place, echo=echo), Observe(), timeouts, observer)
             write_reports(outcome, place, "serve")
             on_failure(outcome)
             if not restart:
@@ -63,6 +56,11 @@ def serve_watched(
             pause = next_pause(pause, outcome.failure)
             observer.note(f"Restarting in {format_duration(pause)}.")
             time.sleep(pause)
+            try:
+                wait_until_free(launch.idle_memory, lambda: detect(host=launch.machine), observer.waiting)
+            except CannotTell as error:
+                # A supervisor must not give up, and the start may work all the same.
+                observer.note(f"{error.message} Starting anyway.")
     return None
 
 

@@ -118,7 +118,7 @@ def _seeds(model: str | Path, title: str, scratch: Path) -> list[bool]:
     print("The server has stopped.", file=sys.stderr, flush=True)
     cpu = CpuReference(virtual_engine().python, str(model), Host.current(), "float16")
     for run in runs:
-        run.add_reference("reference", cpu.reference_result(run.traces, scratch))
+        run.add_reference("reference", cpu.score(run.traces, scratch))
     checks = [check for run in runs for check in run.result.checks]
     failed = ", ".join(sorted({check.group for check in checks if not check.passed}))
     stats = [

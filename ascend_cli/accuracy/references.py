@@ -219,9 +219,6 @@ class CpuReference:
             {int(token): word for token, word in answer["words"].items()},
         )
 
-    # bench/accuracy.py calls `score` by this name.
-    reference_result = score
-
 
 def _scored(trace: Trace, tops: Sequence[Mapping[str, float]]) -> Trace:
     by_id = ({int(token): value for token, value in top.items()} for top in tops)

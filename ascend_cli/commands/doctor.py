@@ -38,7 +38,7 @@ def doctor(
     knowledge_files: Annotated[
         list[Path] | None,
         typer.Option(
-            "--knowledge", metavar="FILE", help="Your own signatures and rules, in YAML (repeatable)."
+            "--knowledge", metavar="FILE", help="Your own faults, signatures and rules, in YAML. Repeatable."
         ),
     ] = None,
     as_json: Json = False,

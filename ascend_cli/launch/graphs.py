@@ -97,7 +97,11 @@ def choose_captures(
 def stream_budget(
     flags: Flags, env: Mapping[str, str], model: ModelFacts, parallel: Parallelism, splits: int
 ) -> int:
-    """The most piecewise capture sizes that the device has streams for."""
+    """The most piecewise capture sizes that the device has streams for.
+
+    Each graph takes one stream, and two more for each of tensor and data parallelism. With AIV it takes one
+    more for each group or overlapped stream.
+    """
     graphs = (model.layers or 0) * (1 + 2 * splits) + 1
     if speculation_method(flags) not in (None, "ngram", "suffix"):
         # MTP and EAGLE drafts have one layer. The engine prunes further for a deeper one.

@@ -1,4 +1,8 @@
-"""From scanned logs to findings: the root cause first, then errors that no signature knows."""
+"""From scanned logs to findings: the root cause first, then errors that no signature knows.
+
+The earliest fault comes first, and a specific message replaces the general code that came with it. Timeouts
+in waiting follow, unless an unknown exception came shortly before. General codes come last.
+"""
 
 import re
 import shlex

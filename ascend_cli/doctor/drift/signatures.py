@@ -1,4 +1,7 @@
-"""Functions that the plugin replaces or overrides, with parameters that vLLM's calls no longer fit."""
+"""Functions that the plugin replaces or overrides, with parameters that vLLM's calls no longer fit.
+
+A method is left out if the plugin has replaced its callers too.
+"""
 
 import ast
 import functools

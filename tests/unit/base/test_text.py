@@ -127,7 +127,7 @@ def test_what_is_not_text_is_named(saved, data, cause):
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b" \r\n\n", "".encode("utf-8-sig"), "".encode("utf-16"), gzip.compress(b"")]
+    "data", [b"", b" \r\n\n", "".encode("utf-8-sig"), "".encode("utf-16"), gzip.compress(b"", mtime=0)]
 )
 def test_an_empty_file_is_an_error(saved, data):
     with pytest.raises(EmptyFile):
