@@ -27,7 +27,9 @@ class Behaviour:
     context: int = 2048
     api_key: str | None = None
     vllm: bool = True  # Otherwise it is strict: no extra fields, and no context length in its model card.
-    chat: bool = True
+    chat: bool = True  # Otherwise the route exists, and the model has no chat template.
+    routes: tuple = ("completions", "chat/completions")  # Also "embeddings", "rerank" and "score".
+    health_generate: bool = False
     metrics: bool = True
     health: int = 200
     health_text: str = ""
@@ -67,6 +69,7 @@ class FakeServer:
     def __init__(self, **behaviour):
         self.behaviour = Behaviour(**behaviour)
         self.bodies = []
+        self.canaries = []  # These are kept apart from the load's requests, and have no number.
         self.requests = self.tokens = self.running = self.waiting = self.most_at_once = self.hung_up = 0
         self.frozen = False
         self._second_tokens = 0
@@ -80,8 +83,10 @@ class FakeServer:
         app.router.add_get("/health", self._health)
         app.router.add_get("/metrics", self._metrics)
         app.router.add_get("/v1/models", self._models)
-        app.router.add_post("/v1/completions", self._generate)
-        app.router.add_post("/v1/chat/completions", self._generate)
+        for route in self.behaviour.routes:
+            app.router.add_post(f"/v1/{route}", self._generate if "completions" in route else self._pool)
+        if self.behaviour.health_generate:
+            app.router.add_get("/health_generate", self._health_generate)
         self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.01)
         await self._runner.setup()
         self._site = web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048)
@@ -155,6 +160,10 @@ class FakeServer:
             status=503 if self._dead else self.behaviour.health, text=self.behaviour.health_text
         )
 
+    async def _health_generate(self, _):
+        stuck = self.frozen or self.behaviour.second_engine == "frozen"
+        return web.Response(status=503 if stuck else 200, text="An engine does not step." if stuck else "")
+
     async def _models(self, _):
         extra = {"owned_by": "vllm", "max_model_len": self.behaviour.context} if self.behaviour.vllm else {}
         return web.json_response({"object": "list", "data": [{"id": self.behaviour.model, **extra}]})
@@ -198,12 +207,45 @@ class FakeServer:
             return _error(400, f"This model's maximum context length is {behaviour.context} tokens.")
         return None
 
+    def _number(self, body):
+        if set(_prompt(body).split("\n")) == {"Hello"} and body.get("max_tokens", 1) == 1:
+            self.canaries.append(body)
+            return 0
+        self.requests += 1
+        if self.behaviour.keep_bodies:
+            self.bodies.append(body)
+        return self.requests
+
+    async def _pool(self, request):
+        """Embeddings, rerank and score take one step, and have one whole answer."""
+        body = await request.json()
+        number, texts = self._number(body), _inputs(body)
+        size = min(
+            max(len(text.encode()) for text in texts), body.get("truncate_prompt_tokens") or sys.maxsize
+        )
+        if (refusal := self._refusal(request, {**body, "max_tokens": 0}, number, size)) is not None:
+            return refusal
+        self.frozen |= bool(self.behaviour.freeze_on) and self.behaviour.freeze_on in _prompt(body)
+        self.running += 1
+        try:
+            await self._step()
+        finally:
+            self.running -= 1
+        vectors = [[None] * 8 if self.behaviour.nan else vector_for(text) for text in texts]
+        usage = {"prompt_tokens": size, "total_tokens": size}
+        if "query" in body:
+            results = [{"index": at, "relevance_score": each[0]} for at, each in enumerate(vectors)]
+            results.sort(key=lambda result: -(result["relevance_score"] or 0))
+            return web.json_response({"results": results, "usage": usage})
+        data = [
+            {"index": at, **({"embedding": each} if "input" in body else {"score": each[0]})}
+            for at, each in enumerate(vectors)
+        ]
+        return web.json_response({"data": data, "usage": usage})
+
     async def _generate(self, request):
         behaviour, body = self.behaviour, await request.json()
-        self.requests = number = self.requests + 1
-        if behaviour.keep_bodies:
-            self.bodies.append(body)
-        prompt = _prompt(body)
+        number, prompt = self._number(body), _prompt(body)
         # One token a byte: the worst that a tokenizer does.
         prompt_tokens = min(len(prompt.encode()), body.get("truncate_prompt_tokens") or sys.maxsize)
         if (refusal := self._refusal(request, body, number, prompt_tokens)) is not None:
@@ -313,7 +355,20 @@ def tokens_for(prompt, count):
     return [rng.randrange(len(WORDS)) for _ in range(count)]
 
 
+def vector_for(text):
+    """The embedding with which the server answers. A score is its first value."""
+    rng = random.Random(zlib.crc32(text.encode()))
+    return [rng.random() for _ in range(8)]
+
+
+def _inputs(body):
+    given = next(body[key] for key in ("input", "documents", "text_2") if key in body)
+    return [given] if isinstance(given, str) else [str(item) for item in given]
+
+
 def _prompt(body):
+    if "messages" not in body and "prompt" not in body:
+        return "\n".join(_inputs(body))
     return str(body["messages"][-1]["content"] if "messages" in body else body["prompt"])
 
 

@@ -1,10 +1,8 @@
 """What to check, with which prompts, and what is known of the server that is checked."""
 
 import random
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from ascend_cli.accuracy.options import DRAWS, GROUPS, TOKENS
@@ -18,8 +16,6 @@ MOST_PROMPTS = 256
 
 Texts = Mapping[str, Mapping[str, Any]]
 """Prompts by name. Each is `{"prompt": text or token ids}` or `{"messages": [...]}`."""
-
-_LOGGED_STEP = re.compile(rb"Chunked prefill is enabled with max_num_batched_tokens=(\d+)")
 
 
 def choose_texts(seed: int, file: str | None = None) -> Texts:
@@ -77,16 +73,12 @@ class Batching:
     """The number of speculative tokens in a step."""
 
     @classmethod
-    def of(cls, launch: Launch, log: Path | None = None) -> "Batching":
-        """Reads a launch's batching.
-
-        vLLM's default step size depends on the device, so it comes from the log.
-        """
-        logged = _LOGGED_STEP.search(log.read_bytes()) if log else None
+    def of(cls, launch: Launch, step_tokens: int | None = None) -> "Batching":
+        """Reads a launch's batching. `step_tokens` is the step size that the running engine chose."""
         return cls(
             launch.capture_sizes,
             launch.max_num_seqs,
-            int(logged[1]) if logged else launch.max_num_batched_tokens,
+            step_tokens or launch.max_num_batched_tokens,
             launch.chunked_prefill,
             launch.speculative_tokens,
         )

@@ -53,7 +53,7 @@ class AccuracyRun:
             engine = Engine(candidate, self.folder / "candidate", candidate.idle_memory)
             with _running(engine, "the engine", job.options.stall_timeout, self.progress) as endpoint:
                 self.facts["graph mode"] = (engine.graph_mode() or candidate.graph_mode).name
-                self._check_candidate(endpoint, Batching.of(candidate, engine.log_path))
+                self._check_candidate(endpoint, Batching.of(candidate, engine.known_step_tokens))
                 if endpoint.monitor.ended:
                     self.result.notes.append(f"The engine's stacks and log are in {engine.folder}")
                 elif not self._suite.broken:

@@ -11,6 +11,7 @@ import os
 import time
 from dataclasses import dataclass, field
 from enum import Enum
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -19,9 +20,9 @@ from pydantic_core import from_json
 
 from ascend_cli.base.errors import AscendError, CannotTell, UsageError
 from ascend_cli.client.metrics import Metrics, parse_metrics
-from ascend_cli.client.request import ErrorKind, Reply, Request, error_message
+from ascend_cli.client.request import ErrorKind, Reply, Route, error_message
 
-_API_PATHS = ("/v1/chat/completions", "/v1/completions", "/v1/models", "/v1")
+_API_PATHS = ("/v1/chat/completions", "/v1/completions", "/v1/models", "/v1/embeddings", "/v1", "/health")
 
 LARGEST_EVENT = 64 << 20
 
@@ -32,8 +33,7 @@ _LARGEST_ANSWER = 16 << 20
 _OUR_OWN_LIMITS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
 _NETWORK_ERRORS = (aiohttp.ClientError, asyncio.TimeoutError, OSError)
 
-# The canary is greedy, because sampling hangs some chips, and a check must not cause what it looks for.
-CANARY = Request.of("canary", {"prompt": "Hello", "max_tokens": 1, "temperature": 0})
+_DROPPED = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionError)
 
 
 @dataclass(frozen=True)
@@ -128,6 +128,8 @@ class Health(Enum):
     UNHEALTHY = "unhealthy"
     UNREACHABLE = "unreachable"
     SILENT = "silent"
+    ABSENT = "absent"
+    """Requests are answered although `/health` has always failed, so it does not reach the server."""
 
 
 class Unreachable(AscendError):
@@ -158,37 +160,97 @@ class Client:
         self.chunks = 0
         """The number of chunks of output so far, over all requests."""
         self.last_chunk = 0.0
+        self._keeps_connections = True
 
     async def __aenter__(self) -> "Client":
-        key = self.server.api_key
-        self._session = aiohttp.ClientSession(
-            # vLLM closes a connection that idles for 5 s. Reusing one just then would look like a failure.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=2, ssl=not self.server.ours),
-            headers={"Authorization": f"Bearer {key}"} if key else None,
-            timeout=aiohttp.ClientTimeout(total=None),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        async def note_reuse(_: object, trace: SimpleNamespace, __: object) -> None:
+            trace.trace_request_ctx.reused = True
+
+        tracing, verify = aiohttp.TraceConfig(), not self.server.ours
+        tracing.on_connection_reuseconn.append(note_reuse)
+        # vLLM closes a connection that idles for 5 s, so none is kept that long.
+        self._kept = self._session(aiohttp.TCPConnector(limit=0, keepalive_timeout=2, ssl=verify), tracing)
+        self._fresh = self._session(aiohttp.TCPConnector(limit=0, force_close=True, ssl=verify))
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        await self._kept.close()
+        await self._fresh.close()
 
-    async def ask(self, path: str, timeout: float | None, body: object = None) -> tuple[int, str]:
-        """The status and text of a GET, or with `body` of a POST. Raises `Unreachable` or `Silent`."""
+    def _session(
+        self, connector: aiohttp.TCPConnector, *tracing: aiohttp.TraceConfig
+    ) -> aiohttp.ClientSession:
+        key = self.server.api_key
+        return aiohttp.ClientSession(
+            connector=connector,
+            headers={"Authorization": f"Bearer {key}"} if key else None,
+            timeout=aiohttp.ClientTimeout(total=None),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            trace_configs=list(tracing),
+        )
+
+    async def _request(
+        self, method: str, path: str, fresh: bool = False, **options: Any
+    ) -> aiohttp.ClientResponse:
+        """Sends a request, and returns once its answer has begun.
+
+        A server may close a kept connection without saying so, as llama.cpp does after each stream. A request
+        that meets such a connection was never read. It is sent again, and no connection is kept from then on.
+        """
+        url, connection = self.server.root + path, SimpleNamespace(reused=False)
+        if self._keeps_connections and not fresh:
+            try:
+                return await self._kept.request(method, url, trace_request_ctx=connection, **options)
+            except _DROPPED:
+                if not connection.reused:
+                    raise
+                self._keeps_connections = False
+        return await self._fresh.request(method, url, **options)
+
+    async def ask(
+        self, path: str, timeout: float | None, body: object = None, fresh: bool = False
+    ) -> tuple[int, str]:
+        """The status and text of a GET, or with `body` of a POST. Raises `Unreachable` or `Silent`.
+
+        With `fresh` it opens a new connection, which a balancer may give to another replica.
+        """
         method, limit = "GET" if body is None else "POST", aiohttp.ClientTimeout(total=timeout)
         try:
-            async with self._session.request(
-                method, self.server.root + path, json=body, timeout=limit
-            ) as answer:
+            async with await self._request(method, path, fresh, json=body, timeout=limit) as answer:
                 return answer.status, await self._read(answer)
         except asyncio.TimeoutError:
             raise Silent(f"{self.server.root}{path} gave no answer in {timeout or 0:.3g} s.") from None
         except _NETWORK_ERRORS as error:
-            _refuse_own_limit(error)
+            self._refuse_our_own_failure(error)
             raise Unreachable(
                 f"Cannot reach {self.server.root}: {_reason(error)}.",
                 f"Check that the server has started, and the host and port in {self.server.url_option}.",
             ) from None
+
+    def _refuse_our_own_failure(self, error: BaseException) -> None:
+        """Raises CannotTell for an error that says nothing about the server's health."""
+        root = self.server.root
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            reason = getattr(error.certificate_error, "verify_message", None) or error.certificate_error
+            raise CannotTell(
+                f"The TLS certificate of {root} was refused: {str(reason).rstrip('.')}.",
+                "To trust its issuer, set SSL_CERT_FILE to that certificate. It must also name this host.",
+            ) from None
+        if isinstance(error, aiohttp.ClientConnectorSSLError) and not self.server.ours:
+            raise CannotTell(
+                f"No TLS connection could be made to {root}: {getattr(error.os_error, 'reason', error)}.",
+                f"If the server speaks plain HTTP, begin {self.server.url_option} with http://.",
+            ) from None
+        if isinstance(error, OSError) and error.errno in _OUR_OWN_LIMITS:
+            raise CannotTell(
+                f"We ran out of connections: {os.strerror(error.errno)}. The server is not at fault.",
+                "Lower --concurrency, or raise the limit with `ulimit -n`.",
+            ) from error
+
+    async def listed_routes(self, timeout: float = 5) -> tuple[Route, ...]:
+        """The routes that a vLLM server has. It answers a GET on each with 405, and runs nothing."""
+        statuses = await asyncio.gather(*(self.ask(route.path, timeout) for route in Route))
+        return tuple(route for route, (status, _) in zip(Route, statuses, strict=True) if status == 405)
 
     async def find_model(self, timeout: float | None = 30) -> Model:
         """Learn the model's name and context length. Call it before `send`."""
@@ -225,41 +287,49 @@ class Client:
 
     async def metrics(self, timeout: float = 5) -> Metrics | None:
         try:
-            status, text = await self.ask("/metrics", timeout)
+            status, text = await self.ask("/metrics", timeout, fresh=not self.server.ours)
         except (Unreachable, Silent):
             return None
         return parse_metrics(text) if status == 200 else None
 
-    async def send(self, reply: Reply, without: tuple[str, ...] = (), engine: int | None = None) -> Reply:
+    async def send(
+        self, reply: Reply, without: tuple[str, ...] = (), engine: int | None = None, path: str = ""
+    ) -> Reply:
         """Post `reply.request` without the fields in `without`, and record the answer or failure in `reply`.
 
-        `engine` picks one of vLLM's data-parallel engines, in place of its load balancer.
+        `engine` picks one of vLLM's data-parallel engines, in place of its load balancer. `path` replaces
+        that of the request's route.
         """
         request = reply.request
         body = {key: value for key, value in request.body.items() if key not in without}
         if self.model.name:
             body["model"] = self.model.name
-        if body.setdefault("stream", True) and "stream_options" not in without:
+        generates = request.route.generates
+        if generates and body.setdefault("stream", True) and "stream_options" not in without:
             body["stream_options"] = {"include_usage": True}
-        url = self.server.root + ("/v1/chat/completions" if request.chat else "/v1/completions")
         headers = None if engine is None else {"X-data-parallel-rank": str(engine)}
         try:
-            async with self._session.post(url, json=body, headers=headers) as answer:
+            async with await self._request(
+                "POST", path or request.route.path, json=body, headers=headers
+            ) as answer:
                 reply.status = answer.status
                 if answer.status != 200:
                     reply.fail(ErrorKind.HTTP, f"HTTP {answer.status}: {_sentence(await self._read(answer))}")
-                elif answer.content_type == "application/json":
+                elif answer.content_type == "application/json" or not generates:
                     reply.document = dict(from_json(await answer.read()))
-                    reply.take(reply.document, now := time.monotonic())
+                    take = reply.take if generates else reply.take_pooled
+                    take(reply.document, now := time.monotonic())
                     self._count_chunks(len(reply.times), now)
                 else:
                     await self._follow(answer, reply)
         except _NETWORK_ERRORS as error:
-            _refuse_own_limit(error)
+            self._refuse_our_own_failure(error)
             if not reply.finish_reason:
                 reply.fail(ErrorKind.CONNECTION, f"The connection failed: {_reason(error)}.")
         except (ValueError, TypeError, AttributeError, LookupError) as error:
-            reply.fail(ErrorKind.MALFORMED, f"The server sent an event that is not an OpenAI chunk: {error}.")
+            reply.fail(
+                ErrorKind.MALFORMED, f"The server sent an answer that is not in OpenAI's form: {error}."
+            )
         if not (reply.error or reply.finish_reason or reply.cancelled):
             reply.fail(ErrorKind.CUT_SHORT, "The stream ended without a finish reason.")
         reply.message = self.server.hide_key(reply.message)
@@ -310,10 +380,6 @@ def key_refused(server: Server, status: int) -> UsageError:
     )
 
 
-async def send_canary(client: Client, engine: int | None = None) -> Reply:
-    return await client.send(Reply(CANARY, time.monotonic()), ("stream_options",), engine)
-
-
 async def cancel(*tasks: asyncio.Task[Any]) -> None:
     """Cancels the tasks, and returns once they have ended, so that their connections are closed."""
     for task in tasks:
@@ -341,11 +407,3 @@ def _reason(error: BaseException) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ECONNREFUSED, errno.ECONNRESET):
         return os.strerror(error.errno).lower()
     return str(error) or type(error).__name__
-
-
-def _refuse_own_limit(error: BaseException) -> None:
-    if isinstance(error, OSError) and error.errno in _OUR_OWN_LIMITS:
-        raise CannotTell(
-            f"We ran out of connections: {os.strerror(error.errno)}. The server is not at fault.",
-            "Lower --concurrency, or raise the limit with `ulimit -n`.",
-        ) from error

@@ -10,6 +10,11 @@ from prometheus_client.samples import Sample
 # A step of the engine moves at least one of these, even a step of a chunked prefill, which gives no token.
 _MOVING = ("generation_tokens", "prompt_tokens", "kv_cache_usage_perc", "gpu_cache_usage_perc")
 _WANTED = tuple(f"vllm:{name}" for name in (*_MOVING, "num_requests_", "spec_decode_", "engine_sleep_state"))
+# A balancer shows itself within this many scrapes, by a counter that falls or a reading that comes back.
+_ENOUGH_READINGS = 12
+# After this many repeats for each known replica, there is very likely no replica that has not been seen.
+_REPEATS_A_REPLICA = 12
+_MOST_REPLICAS, _REMEMBERED = 48, 1024
 
 
 @dataclass(frozen=True)
@@ -98,3 +103,40 @@ def parse_metrics(text: str) -> Metrics | None:
         asleep=asleep,
         speculation=speculation,
     )
+
+
+class ProgressMeter:
+    """Tells progress from readings that merely differ.
+
+    Behind a balancer each scrape may reach another replica, so frozen counters still differ from scrape to
+    scrape. But there are only so many replicas, and their readings come back. Only a new reading counts.
+    """
+
+    def __init__(self) -> None:
+        self._seen: dict[tuple[float, ...], None] = {}
+        self._last: Metrics | None = None
+        self._readings = self._repeats = 0
+        self._one_server = True
+        self._new_after_repeats = False
+
+    def add(self, metrics: Metrics) -> bool:
+        """Whether the reading is new. The first sight of each replica is new too, but that soon ends."""
+        last, is_new = self._last, metrics.work not in self._seen
+        self._last, self._readings = metrics, self._readings + 1
+        if last and metrics.work != last.work:
+            fell = metrics.generated < last.generated or metrics.prefilled < last.prefilled
+            self._one_server &= is_new and not fell
+        if is_new:
+            self._new_after_repeats |= bool(last) and self._repeats >= _REPEATS_A_REPLICA * len(self._seen)
+            self._seen[metrics.work], self._repeats = None, 0
+            if len(self._seen) > _REMEMBERED:
+                del self._seen[next(iter(self._seen))]
+        else:
+            self._repeats += 1
+        return is_new and last is not None
+
+    @property
+    def surely_moved(self) -> bool:
+        """Whether no set of frozen replicas explains the readings so far."""
+        rose_steadily = self._one_server and len(self._seen) > 1 and self._readings >= _ENOUGH_READINGS
+        return rose_steadily or self._new_after_repeats or len(self._seen) > _MOST_REPLICAS

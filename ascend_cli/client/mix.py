@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from ascend_cli.client.corpus import MIX_OPENINGS, clip, filler
-from ascend_cli.client.request import ENDPOINTS, EXTRAS, LANGUAGES, LENGTHS, SAMPLINGS, Request
+from ascend_cli.client.request import (
+    ENDPOINTS,
+    EXTRAS,
+    GENERATION,
+    LANGUAGES,
+    LENGTHS,
+    SAMPLINGS,
+    Request,
+    Route,
+)
 
 GROUPS = (ENDPOINTS, SAMPLINGS, LENGTHS, LANGUAGES)
 LAST_WAVES = _OVERSUBSCRIBED, _AFTER_IDLE = "over-subscription", "after idle"
@@ -31,6 +40,8 @@ class ServerLimits:
     """The most tokens in a prompt. It is above vLLM's usual 8192 a step, so that prefill is chunked."""
     truncates: bool = False
     """Whether the server can cut a prompt to a number of tokens. If not, each byte counts as a token."""
+    routes: tuple[Route, ...] = GENERATION
+    """The routes that the server serves."""
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,44 @@ KINDS = ENDPOINTS + SAMPLINGS + LENGTHS + LANGUAGES + EXTRAS
 
 LONG_PROMPT_BYTES = 1024
 
+_RESULT_KEYS = ("embedding", "relevance_score", "score")
 _FAILED_FINISHES = ("error", "abort")
 _LONGEST_MESSAGE = 500
+
+
+class Route(str, Enum):
+    """A kind of request that has a path of its own."""
+
+    COMPLETION = "completion"
+    CHAT = "chat"
+    EMBEDDING = "embedding"
+    RERANK = "rerank"
+    SCORE = "score"
+
+    @property
+    def path(self) -> str:
+        names = {
+            Route.COMPLETION: "completions",
+            Route.CHAT: "chat/completions",
+            Route.EMBEDDING: "embeddings",
+        }
+        return f"/v1/{names.get(self, self.value)}"
+
+    @property
+    def generates(self) -> bool:
+        """Whether it streams tokens. The others are pooling routes, which give one whole answer."""
+        return self in (Route.COMPLETION, Route.CHAT)
+
+
+GENERATION = (Route.COMPLETION, Route.CHAT)
+POOLING = (Route.EMBEDDING, Route.RERANK, Route.SCORE)
+_ROUTES_BY_KEY = {
+    "messages": Route.CHAT,
+    "input": Route.EMBEDDING,
+    "query": Route.RERANK,
+    "text_1": Route.SCORE,
+}
+_TEXT_KEYS = ("prompt", "input", "query", "documents", "text_1", "text_2")
 
 
 @dataclass(frozen=True)
@@ -60,14 +96,19 @@ class Request:
         return cls(name, body, kinds, private=private)
 
     @property
+    def route(self) -> Route:
+        """The body's keys tell the route."""
+        return next((route for key, route in _ROUTES_BY_KEY.items() if key in self.body), Route.COMPLETION)
+
+    @property
     def chat(self) -> bool:
         return "messages" in self.body
 
     @property
     def text(self) -> str:
         """The text of the prompt, without token ids and images."""
-        prompt = self.body.get("prompt")
-        parts = [message.get("content") for message in self.body["messages"]] if self.chat else [prompt]
+        parts = [message.get("content") for message in self.body.get("messages", ())]
+        parts += [self.body[key] for key in _TEXT_KEYS if key in self.body]
         flat = [item for part in parts for item in (part if isinstance(part, list) else [part])]
         texts = (item.get("text") if isinstance(item, dict) else item for item in flat)
         return "\n".join(text for text in texts if isinstance(text, str))
@@ -104,6 +145,8 @@ class Reply:
     """The output's token ids, where the request has `return_token_ids`."""
     logprobs: list[Any] = field(default_factory=list)
     """Each chunk's `logprobs`, as the server sent it."""
+    vectors: list[list[Any]] = field(default_factory=list)
+    """From a pooling route, each input's embedding, or its score as a vector of one, in the inputs' order."""
     usage: dict[str, Any] = field(default_factory=dict)
     document: dict[str, Any] | None = None
     """The whole answer, where the request was not streamed."""
@@ -124,6 +167,8 @@ class Reply:
 
     @property
     def output_tokens(self) -> int:
+        if not self.request.route.generates:
+            return 0
         return self._used("completion_tokens") or len(self.token_ids) or len(self.times)
 
     @property
@@ -149,7 +194,7 @@ class Reply:
 
     @property
     def has_nan(self) -> bool:
-        """Whether a logprob is NaN, which vLLM writes as null.
+        """Whether a logprob, an embedding or a score is NaN, which vLLM writes as null.
 
         An echoed prompt's first token rightly has no logprob.
         """
@@ -158,6 +203,7 @@ class Reply:
             values += chunk.get("token_logprobs") or []
             values += [entry.get("logprob", 0) for entry in chunk.get("content") or []]
         generated = values[1:] if self.request.body.get("echo") else values
+        generated += [value for vector in self.vectors for value in vector]
         return any(not isinstance(value, int | float) or math.isnan(value) for value in generated)
 
     def fail(self, error: ErrorKind, message: str) -> None:
@@ -179,11 +225,13 @@ class Reply:
             piece = str(
                 delta.get("content") or delta.get("reasoning") or delta.get("reasoning_content") or ""
             )
-            # A chat stream opens with the role, which some servers send before any work is done.
-            if not (piece or self.times or choice.get("finish_reason")) and delta.get("role"):
-                return
+            if not piece and (calls := delta.get("tool_calls")):
+                piece = str((calls[0].get("function") or {}).get("arguments") or " ")
         elif not isinstance(piece, str):
             raise TypeError("its text is not a string")
+        # A stream may open with the role, or be kept open by empty chunks. Neither shows any work.
+        if not (piece or choice.get("token_ids") or choice.get("logprobs") or choice.get("finish_reason")):
+            return
         self.times.append(now)
         self.pieces.append(piece)
         if ids := choice.get("token_ids"):
@@ -196,6 +244,24 @@ class Reply:
                 self.fail(
                     ErrorKind.ERROR_EVENT, f"The server ended the stream with finish reason {reason!r}."
                 )
+
+    def take_pooled(self, answer: dict[str, Any], now: float) -> None:
+        """Add the whole answer of a pooling route."""
+        if answer.get("error") or answer.get("object") == "error":
+            self.fail(ErrorKind.ERROR_EVENT, error_message(answer))
+            return
+        items = sorted(answer.get("results") or answer["data"], key=lambda item: item["index"])
+        if not items:
+            raise ValueError("it holds no result")
+        values = (
+            next(item[key] for key in _RESULT_KEYS if key in item)
+            for item in items
+            if item.keys() & _RESULT_KEYS
+        )
+        self.vectors = [value if isinstance(value, list) else [value] for value in values]
+        self.usage = dict(answer.get("usage") or {})
+        self.times.append(now)
+        self.finish_reason = "stop"
 
     def _used(self, key: str) -> int:
         count = self.usage.get(key)

@@ -4,7 +4,6 @@ import typer
 
 from ascend_cli.base import output
 from ascend_cli.base.durations import parse_duration
-from ascend_cli.base.errors import Exit
 from ascend_cli.client.options import ApiKey
 from ascend_cli.commands.options import Json
 
@@ -37,4 +36,4 @@ def probe(
         output.print_json({"alive": found.alive, "state": found.state, "reason": found.reason})
     else:
         output.out.print(plain(f"{found.state.value}: {found.reason}"), soft_wrap=True)
-    raise typer.Exit(Exit.OK if found.alive else Exit.PROBLEM)
+    raise typer.Exit(found.status)

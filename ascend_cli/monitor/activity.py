@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.output import Progress
 from ascend_cli.client.http import Client, Health, cancel
-from ascend_cli.client.metrics import Metrics
+from ascend_cli.client.metrics import Metrics, ProgressMeter
 from ascend_cli.client.request import Reply
 from ascend_cli.client.stats import Stats
 from ascend_cli.client.workload import Workload
@@ -22,6 +22,9 @@ T = TypeVar("T")
 
 _BAD_READINGS = 2
 _RECHECK = 0.25
+# A process can compute for ever and serve nobody, so that excuses a silence of only this many stall limits.
+_COMPUTING_LIMITS = 12
+_HEALTH_WORDS = {Health.UP: ", while /health still answers", Health.ABSENT: ""}
 UNSTREAMED_STALL_TIMEOUT = 120.0
 
 
@@ -85,6 +88,9 @@ class Watch:
         self.metrics: Metrics | None = None
         self.generated_at = 0.0
         """The server last counted a token, for any client, no earlier than this time."""
+        self.meter = ProgressMeter()
+        self.token_readings = 0
+        """How many readings of `/metrics` have shown new tokens."""
         self._bad_readings = 0
         self._was_up = False
         self._progress: Hashable = None
@@ -120,17 +126,23 @@ class Watch:
     async def read(self, timeout: float = 5) -> None:
         asked, client = time.monotonic(), self.client
         self.health, metrics = await asyncio.gather(client.health(timeout), client.metrics(timeout))
-        self._bad_readings = (
-            self._bad_readings + 1 if self.health in (Health.UNHEALTHY, Health.UNREACHABLE) else 0
-        )
+        # A gateway that routes only /v1 fails /health from the first, while the server behind it answers.
+        if self.health is Health.UNHEALTHY and client.chunks and not self._was_up:
+            self.health = Health.ABSENT
+        bad = self.health in (Health.UNHEALTHY, Health.UNREACHABLE)
+        self._bad_readings = self._bad_readings + 1 if bad else 0
         self._was_up |= self.health is Health.UP
-        if metrics:
-            if self.metrics and metrics.generated > self.metrics.generated:
+        if metrics is None:
+            return
+        if self.meter.add(metrics) and (before := self.metrics):
+            if metrics.generated > before.generated:
                 self.generated_at = self._read_at
+            if (metrics.generated, metrics.prefilled) != (before.generated, before.prefilled):
+                self.token_readings += 1
             # Our own last tokens may explain the change. Counting that as new work would delay the verdict.
-            if self.metrics and metrics.work != self.metrics.work and self._read_at > client.last_chunk:
+            if self._read_at > client.last_chunk:
                 self._steps_without_output += 1
-            self.metrics, self._read_at = metrics, asked
+        self.metrics, self._read_at = metrics, asked
 
     async def settle(self, seconds: float) -> None:
         """Reads until the server is dead, or for `seconds`. A dying server still answers for a short time."""
@@ -203,19 +215,23 @@ class Activity:
         return watch.crash(trust_health=False)
 
     async def confirm_hang(self, watch: Watch, watchdog: Watchdog) -> Failure | None:
-        """The watchdog's limit has passed. That is a hang, unless the engine turns out to be compiling."""
+        """The watchdog's limit has passed. That is a hang, unless the engine is compiling or computing."""
         state = watchdog.state
         compiling = await asyncio.to_thread(watch.handle.compiling)
         if compiling and watchdog.excuse_compiling(time.monotonic()):
+            return None
+        may_compute = not compiling and state.without_token < _COMPUTING_LIMITS * state.limit
+        if may_compute and await asyncio.to_thread(watch.handle.computing):
+            watchdog.excuse_working(time.monotonic())
             return None
         if state.silent <= state.limit or compiling:
             doing, waited = "compiling" if compiling else "busy", format_duration(state.without_token)
             summary = f"The engine is {doing}, but has given no token for {waited}."
             return Failure(Verdict.HANG, "no_tokens", summary)
         seen = "token or other progress" if watch.handle.sees_processes or watch.metrics else "token"
-        health = "while /health still answers" if watch.health is Health.UP else "and /health is silent"
+        health = _HEALTH_WORDS.get(watch.health, ", and /health is silent")
         waited, limit = format_duration(state.silent), format_duration(state.limit)
-        return Failure(Verdict.HANG, "no_progress", f"No {seen} for {waited} (limit {limit}), {health}.")
+        return Failure(Verdict.HANG, "no_progress", f"No {seen} for {waited} (limit {limit}){health}.")
 
     async def outcome(self, watch: Watch, failure: Failure | None, interrupted: bool) -> Outcome:
         """Returns what the activity saw, while its requests are still open. The monitor adds the evidence."""

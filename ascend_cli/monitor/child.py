@@ -5,7 +5,7 @@ import contextlib
 import platform
 import re
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from ascend_cli.monitor.activity import Activity, Watch
 from ascend_cli.monitor.handle import Handle
 from ascend_cli.monitor.log import EngineLog
 from ascend_cli.monitor.outcome import Evidence, Failure, Verdict
+from ascend_cli.monitor.processes import descendants, is_busy
 from ascend_cli.monitor.watchdog import ProgressSample, Watchdog
 from ascend_runtime import reports
 from ascend_runtime.plan import Plan
@@ -37,8 +38,7 @@ _COMPILER_FRAME = re.compile(
     r"|importlib\._bootstrap",
     re.MULTILINE,
 )
-_CPU_SAMPLE = 0.4
-_BUSY_SHARE = 0.1
+_STEP_FRAME = re.compile(r"model_runner\w*\.py\", line \d+ in (?:execute_model|sample_tokens)$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,18 @@ class Child(Handle):
             return True
         return any(map(_COMPILER_FRAME.search, collect_stacks(self.reports_folder).values()))
 
+    def computing(self) -> bool:
+        """Whether a worker is inside a step, and its stack has moved between two looks.
+
+        A worker that waits for the device, spinning or not, stays in one frame.
+        """
+        first, second = collect_stacks(self.reports_folder), collect_stacks(self.reports_folder)
+        return any(
+            _step_frames(second.get(pid, "")) not in ([], frames)
+            for pid, stack in first.items()
+            if (frames := _step_frames(stack))
+        )
+
     def collect(self) -> Evidence:
         program = self.program
         source = evidence.Source(
@@ -228,41 +240,11 @@ class RunToEnd(Activity):
         return Failure(Verdict.HANG, "no_progress", f"No output and no work on the device for {waited}.")
 
 
-def descendants(pids: Iterable[int]) -> list[int]:
-    found = []
-    for pid in pids:
-        with contextlib.suppress(psutil.Error):
-            found += [child.pid for child in psutil.Process(pid).children(recursive=True)]
-    return found
-
-
-def is_busy(pids: Callable[[], Iterable[int]]) -> bool:
-    """Whether any of these processes computes, or would if the host had a core free."""
-    if not (before := _cpu_seconds(pids())):
-        return False
-    runnable = _runnable(before)
-    time.sleep(_CPU_SAMPLE)
-    if _runnable(runnable):
-        return True
-    least = _BUSY_SHARE * _CPU_SAMPLE
-    return any(used - before.get(pid, 0) > least for pid, used in _cpu_seconds(pids()).items())
-
-
-def _runnable(pids: Iterable[int]) -> list[int]:
-    found = []
-    for pid in pids:
-        with contextlib.suppress(psutil.Error):
-            if psutil.Process(pid).status() == psutil.STATUS_RUNNING:
-                found.append(pid)
-    return found
-
-
-def _cpu_seconds(pids: Iterable[int]) -> dict[int, float]:
-    used = {}
-    for pid in pids:
-        with contextlib.suppress(psutil.Error):
-            used[pid] = sum(psutil.Process(pid).cpu_times()[:4])
-    return used
+def _step_frames(stacks: str) -> list[str]:
+    """The stacks of the threads that are inside a step of the model, without the lines that name them."""
+    return [
+        thread.partition("\n")[2].strip() for thread in stacks.split("\n\n") if _STEP_FRAME.search(thread)
+    ]
 
 
 def _cpu_ticks(pids: Sequence[int]) -> int:

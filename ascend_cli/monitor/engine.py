@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -28,8 +27,9 @@ from ascend_cli.launch.installation import read_installation
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.virtual_engine import build
 from ascend_cli.monitor.activity import Activity, Watch
-from ascend_cli.monitor.child import Child, Program, is_busy
+from ascend_cli.monitor.child import Child, Program
 from ascend_cli.monitor.outcome import Evidence, Failure, Outcome, Phase, Verdict
+from ascend_cli.monitor.processes import has_clients, is_busy
 from ascend_cli.monitor.watchdog import ProgressSample, Timeouts, Watchdog
 from ascend_runtime import reports
 from ascend_runtime.graph_rules import GraphMode
@@ -38,6 +38,8 @@ from ascend_runtime.recorder.suspects import State, rank_states
 LAUNCH_FILE_VERSION = 1
 _PACKAGES = ("vllm", "vllm-ascend", "torch", "torch-npu", "triton-ascend", "transformers")
 _GRACE = 5.0
+_LOGGED_STEP = re.compile(rb"Chunked prefill is enabled with max_num_batched_tokens=(\d+)")
+_LOG_HEAD = 2**20
 # The virtual NPU prefills on the host's CPU.
 _VIRTUAL_LONG_PROMPT = 600
 
@@ -63,6 +65,8 @@ _REPORT_DEADLINE = reports.LOGGED_INTERVAL + 2
 class Engine(Child):
     log_name = "engine.log"
     main_process = "the API server"
+    known_step_tokens: int | None = None
+    """The step size that the log or the flags state. `step_tokens` falls back on the longest context."""
 
     def __init__(
         self,
@@ -97,6 +101,22 @@ class Engine(Child):
         write_whole(self.folder / LAUNCH, json.dumps(stored, indent=2) + "\n")
         super().start(progress)
         return Startup(self)
+
+    async def learn_limits(self, watch: Watch) -> None:
+        """Once it serves, it shows its routes and the size of a step, which vLLM chooses by itself."""
+        if self.server is None or self.limits is None:
+            return
+        launch = self.launch
+        with self.log_path.open("rb") as log:
+            logged = _LOGGED_STEP.search(log.read(_LOG_HEAD))
+        self.known_step_tokens = int(logged[1]) if logged else launch.max_num_batched_tokens
+        self.step_tokens = self.known_step_tokens or launch.max_model_len or 0
+        with contextlib.suppress(Unreachable, Silent):
+            listed = await watch.client.listed_routes()
+            pooling = tuple(route for route in listed if not route.generates)
+            # An older vLLM registers every route, whatever the model could do.
+            if pooling and (launch.pooling or pooling == listed):
+                self.limits = replace(self.limits, routes=pooling)
 
     def graph_mode(self) -> GraphMode | None:
         """The mode in effect, as the first worker reports it. None if no worker does."""
@@ -160,6 +180,7 @@ class Startup(Activity):
         deadline = time.monotonic() + _REPORT_DEADLINE
         while not self._engine.workers_ready() and time.monotonic() < deadline:
             await asyncio.sleep(self.tick / 2)
+        await self._engine.learn_limits(watch)
 
     async def _serves(self, watch: Watch) -> bool:
         engine = self._engine
@@ -216,21 +237,6 @@ class Startup(Activity):
             return Outcome(interrupted=interrupted)
         summary = f"{failure.summary.removesuffix('.')} while {self._engine.log.stage.name}."
         return Outcome(replace(failure, summary=summary, stage=Phase.STARTUP))
-
-
-def has_clients(pids: Iterable[int], port: int) -> bool:
-    """Whether a process other than ours is connected to these processes on this port."""
-    try:
-        ours = {connection.laddr for connection in _connections(psutil.Process())}
-        theirs = [connection for pid in pids for connection in _connections(psutil.Process(pid))]
-    except psutil.Error:
-        return True
-    return any(c.raddr and c.laddr.port == port and c.raddr not in ours for c in theirs)
-
-
-def _connections(process: psutil.Process) -> list[Any]:
-    # psutil 6 renamed the method.
-    return list((getattr(process, "net_connections", None) or getattr(process, "connections"))("tcp"))  # noqa: B009
 
 
 def _loaded_bytes(pids: Iterable[int]) -> int:

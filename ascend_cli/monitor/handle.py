@@ -24,6 +24,8 @@ class Handle:
     model = ""
     limits: ServerLimits | None = None
     sees_processes = False
+    step_tokens = 0
+    """The most tokens in one step of the engine, where that is known."""
 
     def start(self, progress: Progress) -> "Activity | None":
         """Starts the processes. Returns the activity that waits until they are ready, if one is needed."""
@@ -42,6 +44,10 @@ class Handle:
 
     def compiling(self) -> bool:
         """Whether a compiler is at work. The answer takes a second, so ask only before calling a hang."""
+        return False
+
+    def computing(self) -> bool:
+        """Whether the server is seen to compute. Like `compiling`, this takes about a second."""
         return False
 
     def has_clients(self) -> bool:
@@ -80,3 +86,10 @@ class Attached(Handle):
     def describe(self) -> Evidence:
         target = ("--url", self.server.root, *filter(None, [self.server.model]))
         return Evidence({"Server": self.server.root, "Model": self.model}, target=target, attached=True)
+
+    def computing(self) -> bool:
+        """Looks at the CPU time of a server on this host. A worker that spins while it waits passes too."""
+        from ascend_cli.monitor.processes import descendants, is_busy, listeners
+
+        pids = listeners(self.server.root)
+        return is_busy(lambda: [*pids, *descendants(pids)])

@@ -11,21 +11,27 @@ from dataclasses import replace
 
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.errors import CannotTell, UsageError
+from ascend_cli.base.output import counted
+from ascend_cli.client.canary import Canary
 from ascend_cli.client.http import EXTENSIONS, Client, Unreachable, cancel, key_refused
 from ascend_cli.client.mix import ServerLimits
-from ascend_cli.client.request import Reply, Request
+from ascend_cli.client.request import GENERATION, Reply, Request
 from ascend_cli.client.stats import TimelinePoint
 from ascend_cli.client.workload import MOST_IN_FLIGHT, Workload
 from ascend_cli.monitor.activity import Activity, LoadStatus, Watch
-from ascend_cli.monitor.outcome import Failure, Outcome, Verdict, in_order
+from ascend_cli.monitor.outcome import ALREADY_HUNG, Failure, Outcome, Verdict, in_order
 from ascend_cli.monitor.results import RequestResults, most_chunks
-from ascend_cli.monitor.watchdog import FIRST_USE, ProgressSample
+from ascend_cli.monitor.watchdog import FIRST_USE, ProgressSample, Watchdog
 
 _PLAIN = (*EXTENSIONS, "stream_options")
 # Without this pause, a server that fails at once would be sent thousands of requests a second.
 _PAUSE_AFTER_FAILURE = 0.1
 _DYING, _WELL_FOR = 1.5, 1.0
 _LEAST_WIND_UP = 5.0
+_OVERTIME_LIMITS, _MOST_OVERTIME = 3, 90.0
+_NOTICEABLE = 2.0
+# An answer was streamed if its chunks were spread over more than this share of its time.
+_STREAMED_SHARE = 0.1
 _SATURATED_CPU, _LATE_POLL, _STRAINED_SHARE = 0.9, 0.1, 0.2
 
 
@@ -40,6 +46,10 @@ class Load(Activity):
         self._stuck: list[Reply] = []
         self._polls = self._strained_polls = 0
         self._found_well = 0.0
+        self._first_canary_pending = False
+        self._canary_chunks, self._canary_answered = 0, 0.0
+        self._streams = False
+        """Whether an answer has been seen to arrive piece by piece, which no buffering gateway allows."""
 
     async def begin(self, watch: Watch) -> None:
         handle, timeouts, workload = watch.handle, watch.timeouts, self._workload
@@ -53,21 +63,37 @@ class Load(Activity):
             raise CannotTell(error.message, error.fix) from None
         limits = handle.limits or ServerLimits()
         limits = replace(limits, context=model.context or limits.context, truncates=model.vllm)
-        self._workload = workload = replace(workload, shape=workload.shape or limits)
+        self._limits, self._canary = limits, Canary(watch.client)
+        # Our own engine has just started, and has shown its routes. Another server may be in any state.
+        self._first_canary_pending = not handle.sees_processes
         await watch.read()
         watch.follow(min((timeouts.stall_timeout or 4) * timeouts.scale / 4, 1))
         self._metrics_before = watch.metrics
         self._results = RequestResults(time.monotonic(), generated=not (workload.prompts or workload.waves))
-        self._sender = Sender(watch.client, workload, self._results, lambda reply: self._ended(watch, reply))
+        self._sender = Sender(watch.client, self._results, lambda reply: self._ended(watch, reply))
         self._polled, self._begun = (time.monotonic(), time.thread_time()), True
 
     async def run(self, watch: Watch) -> Failure | None:
-        await self._sender.run(self._workload.shape or ServerLimits())
+        limits = self._limits
+        try:
+            if self._first_canary_pending:
+                first = await self._canary.send()
+                limits = replace(limits, routes=await self._canary.served_routes(first) or GENERATION)
+                self._first_canary_pending = False
+                watch.start = self._results.start = time.monotonic()
+                self._canary_chunks = watch.client.chunks
+            limits = self._workload.shape or limits
+            self._workload = replace(self._workload, shape=limits)
+            await self._sender.run(self._workload, limits)
+        finally:
+            await cancel(*filter(None, [self._canary.task]))
         return self._results.garbled
 
     def _ended(self, watch: Watch, reply: Reply) -> None:
         if reply.times and not reply.error:
-            watch.watchdog.learn_prefill(reply.request.size, reply.times[0] - reply.sent)
+            first, last = reply.times[0], reply.times[-1]
+            watch.watchdog.learn_prefill(reply.request.size, first - reply.sent)
+            self._streams |= last - first > _STREAMED_SHARE * (last - reply.sent)
         # Pause the sending. More load would be spent on a dead server, and would hide what was in flight.
         if reply.alarming and time.monotonic() - self._found_well > _WELL_FOR:
             self._sender.may_send.clear()
@@ -75,11 +101,14 @@ class Load(Activity):
 
     def sample(self, watch: Watch, now: float) -> ProgressSample:
         in_flight, passed = self._sender.in_flight, self._results.passed_kinds
+        if self._first_canary_pending:
+            return ProgressSample(watch.start, 0, watch.work(read_ranks=False), watch.queued)
+        self._ask_for_a_sign_of_life(watch, now)
         # Prompt sizes take time to work out, and matter only while no token flows.
         paused = now - watch.client.last_chunk > self.tick
         return ProgressSample(
             since=min((reply.sent for reply in in_flight), default=None),
-            tokens=watch.client.chunks,
+            tokens=watch.client.chunks - self._canary_chunks,
             work=watch.work(read_ranks=paused and bool(in_flight)),
             queued=watch.queued,
             untried=any(
@@ -87,6 +116,29 @@ class Load(Activity):
             ),
             prefill=max((reply.request.size for reply in in_flight), default=0) if paused else 0,
         )
+
+    def _ask_for_a_sign_of_life(self, watch: Watch, now: float) -> None:
+        """Behind a gateway that buffers, a long answer looks like a hang. A canary tells them apart."""
+        state = watch.watchdog.state
+        waiting = self._canary.waiting_since is not None
+        if (
+            watch.handle.sees_processes
+            or waiting
+            or min(state.silent, now - self._canary.sent) < state.limit / 2
+        ):
+            return
+
+        def answered(task: asyncio.Task[Reply]) -> None:
+            if not task.cancelled() and not task.exception() and not task.result().error:
+                self._canary_chunks += len(task.result().times)
+                self._canary_answered = task.result().sent
+                watch.watchdog.excuse_working(time.monotonic())
+
+        self._canary.start(now).add_done_callback(answered)
+
+    async def confirm_hang(self, watch: Watch, watchdog: Watchdog) -> Failure | None:
+        failure = await super().confirm_hang(watch, watchdog)
+        return failure and (_already_hung(failure) if self._first_canary_pending else failure)
 
     async def check(self, watch: Watch, now: float) -> Failure | None:
         results, sender, duration = self._results, self._sender, self._workload.duration
@@ -105,8 +157,12 @@ class Load(Activity):
         self.finished = self._stop_on_error and bool(results.stats.failed)
         if not self.finished:
             sender.may_send.set()
-        if duration and now - watch.start > duration + max(_LEAST_WIND_UP, duration / 10):
-            sender.wind_up()
+        if duration and not self._first_canary_pending:
+            overtime = now - watch.start - duration - max(_LEAST_WIND_UP, duration / 10)
+            if overtime > 0:
+                sender.wind_up()
+            # This leaves the watchdog time to judge a stream that fell silent at the very end.
+            self.finished |= overtime > min(_OVERTIME_LIMITS * state.limit, _MOST_OVERTIME)
         return None
 
     def crash(self, watch: Watch) -> Failure | None:
@@ -119,7 +175,8 @@ class Load(Activity):
 
     async def outcome(self, watch: Watch, failure: Failure | None, interrupted: bool) -> Outcome:
         if not self._begun:
-            return Outcome(failure, workload=self._workload)
+            hung = failure and failure.verdict is Verdict.HANG and not watch.handle.sees_processes
+            return Outcome(_already_hung(failure) if failure and hung else failure, workload=self._workload)
         results, sender, now = self._results, self._sender, time.monotonic()
         results.stats.mark(self._point(watch, now), last=True)
         results.closed = True
@@ -138,6 +195,7 @@ class Load(Activity):
             wave=sender.wave,
             notes=(*results.notes(), *self._notes(watch, failure, interrupted and not failure)),
             ended_at=now,
+            stalled=0 if failure else self._count_stalled(watch, now),
         )
         await watch.stop_following()
         if not failure:
@@ -162,18 +220,39 @@ class Load(Activity):
         state, waiting = watch.watchdog.state, watch.metrics.waiting if watch.metrics else None
         count = len(self._sender.in_flight)
         return TimelinePoint(
-            now - watch.start, watch.client.chunks, count, waiting, state.silent, state.limit
+            now - watch.start,
+            watch.client.chunks - self._canary_chunks,
+            count,
+            waiting,
+            state.silent,
+            state.limit,
+        )
+
+    def _is_buffered(self, reply: Reply) -> bool:
+        """Whether the reply's tokens may be held back until the last."""
+        request = reply.request
+        return request.route.generates and not (self._streams and request.body.get("stream", True))
+
+    def _count_stalled(self, watch: Watch, now: float) -> int:
+        """The streams that were silent when the run was cut off, with no queue or buffer to explain it."""
+        state = watch.watchdog.state
+        if state.silent > _NOTICEABLE:
+            return len(self._sender.in_flight)
+        silent = (reply for reply in self._sender.in_flight if now - reply.last_received > state.limit / 2)
+        return (
+            0 if watch.queued else sum(bool(reply.times) or not self._is_buffered(reply) for reply in silent)
         )
 
     def _stuck_streams(self, watch: Watch, now: float) -> Failure | None:
-        overtaken = max(self._results.newest_answered, watch.generated_at)
+        overtaken = max(self._results.newest_answered, watch.generated_at, self._canary_answered)
         recent = now - watch.watchdog.state.limit
         self._stuck = [
             reply
             for reply in self._sender.in_flight
             if reply.last_received < recent
-            and watch.watchdog.stuck(now, reply.last_received, bool(reply.times), overtaken)
-            and reply.request.body.get("stream", True)
+            and watch.watchdog.stuck(
+                now, reply.last_received, bool(reply.times), overtaken, self._is_buffered(reply)
+            )
         ]
         if not self._stuck:
             return None
@@ -191,8 +270,11 @@ class Load(Activity):
             )
         if self._sender.dropped_extensions:
             notes.append("The server refuses vLLM's extra fields, so top_k and ignore_eos were left out.")
-        if interrupted and silent > 2:
+        if interrupted and silent > _NOTICEABLE:
             notes.append(f"At the interrupt, the server had been silent for {format_duration(silent)}.")
+        if self._sender.in_flight and not (failure or interrupted or self._stop_on_error):
+            waiting = counted(len(self._sender.in_flight), "request")
+            notes.append(f"--duration ran out with {waiting} unanswered, which the figures leave out.")
         unstarted = not any(reply.times for reply in self._sender.in_flight)
         if failure and failure.cause == "no_progress" and unstarted and not watch.handle.sees_processes:
             notes.append(
@@ -202,14 +284,17 @@ class Load(Activity):
         return notes
 
 
+def _already_hung(failure: Failure) -> Failure:
+    summary = f"The server was hung before the load began. {failure.summary}"
+    return replace(failure, cause=ALREADY_HUNG, summary=summary)
+
+
 class Sender:
     """Sends the waves at their pace. Only the monitor gives up on a request, and the sender never does."""
 
-    def __init__(
-        self, client: Client, workload: Workload, results: RequestResults, done: Callable[[Reply], None]
-    ) -> None:
-        self._client, self._workload, self._results, self._done = client, workload, results, done
-        self._slots = asyncio.Semaphore(workload.most_in_flight)
+    def __init__(self, client: Client, results: RequestResults, done: Callable[[Reply], None]) -> None:
+        self._client, self._results, self._done = client, results, done
+        self._slots = asyncio.Semaphore()
         self._tasks: set[asyncio.Task[None]] = set()
         self._error: BaseException | None = None
         self._takes_extensions = True if client.model.vllm else None
@@ -223,8 +308,8 @@ class Sender:
     def dropped_extensions(self) -> bool:
         return self._takes_extensions is False
 
-    async def run(self, limits: ServerLimits) -> None:
-        workload, start = self._workload, time.monotonic()
+    async def run(self, workload: Workload, limits: ServerLimits) -> None:
+        start, self._slots = time.monotonic(), asyncio.Semaphore(workload.most_in_flight)
         left = workload.total or float("inf")
         end = start + (workload.duration or float("inf"))
         arrivals, due = random.Random(f"{workload.seed}/arrivals"), start

@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ascend_cli.client.http import Client, cancel, send_canary
-from ascend_cli.client.request import Reply
+from ascend_cli.client.canary import Canary
+from ascend_cli.client.http import cancel
 from ascend_cli.client.stats import Stats, TimelinePoint
 from ascend_cli.monitor.activity import Activity, Watch, without_pace
 from ascend_cli.monitor.outcome import Failure, Outcome
@@ -21,22 +21,8 @@ _SCRAPE = 2.0
 # With no client in sight, a canary is still sent after this many stall limits. The client that met a hang
 # may have given up between two polls, and some engines hang while idle.
 _IDLE_LIMITS = 3
-
-
-class _Canary:
-    """At most one canary request is in flight, to the server or to one of its data-parallel engines."""
-
-    def __init__(self, now: float, engine: int | None = None) -> None:
-        self._engine = engine
-        self.sent = now
-        self.task: asyncio.Task[Reply] | None = None
-
-    @property
-    def waiting_since(self) -> float | None:
-        return self.sent if self.task and not self.task.done() else None
-
-    def send(self, client: Client, now: float) -> None:
-        self.task, self.sent = asyncio.create_task(send_canary(client, self._engine)), now
+# Tokens a second. The watchdog allows four times as long, so a step may take a second for each 200 tokens.
+_SLOW_PREFILL = 800
 
 
 @dataclass
@@ -44,7 +30,7 @@ class _Replica:
     """A data-parallel engine. While any other serves, the server as a whole shows progress."""
 
     watchdog: Watchdog
-    canary: _Canary
+    canary: Canary
     still_since: float
     work: tuple[float, ...] = ()
 
@@ -60,7 +46,7 @@ class Observe(Activity):
     def __init__(self, client: Callable[[threading.Event], None] | None = None) -> None:
         self._client = client
         self._checked = self._moved = self._busy_since = time.monotonic()
-        self._canary = _Canary(self._checked)
+        self._canary: Canary | None = None
         self._replicas: dict[int, _Replica] = {}
         self._tokens: object = None
         self._requests = 0
@@ -70,8 +56,10 @@ class Observe(Activity):
         return without_pace(given) if self._client else given
 
     async def begin(self, watch: Watch) -> None:
+        _allowing_for_prefill(watch.watchdog)
         self._scrape = min((watch.timeouts.stall_timeout or 4 * _SCRAPE) / 4, _SCRAPE)
         if watch.handle.server:
+            self._canary = Canary(watch.client)
             await watch.read()
             watch.follow(self._scrape)
 
@@ -82,14 +70,14 @@ class Observe(Activity):
         finally:
             over.set()
             canaries = (self._canary, *(replica.canary for replica in self._replicas.values()))
-            await cancel(*(canary.task for canary in canaries if canary.task))
+            await cancel(*(canary.task for canary in canaries if canary and canary.task))
 
     def sample(self, watch: Watch, now: float) -> ProgressSample:
-        if watch.handle.server is None:
+        if self._canary is None:
             # A node that only lends its chips has no server, so only its exit can be seen.
             return ProgressSample(None, None)
         metrics, canary, limit = watch.metrics, self._canary, watch.watchdog.state.limit
-        tokens = (metrics and (metrics.generated, metrics.prefilled), watch.client.chunks)
+        tokens = (watch.token_readings, watch.client.chunks)
         if tokens != self._tokens:
             self._tokens, self._moved = tokens, now
         if not self._requests:
@@ -101,12 +89,15 @@ class Observe(Activity):
             self._checked = now
             overdue = now - max(canary.sent, self._moved) > _IDLE_LIMITS * limit
             if self._requests or overdue or watch.handle.has_clients():
-                canary.send(watch.client, now)
-        # A server of embeddings refuses the canary, and then only its own count of requests shows work.
+                canary.start(now)
+        # A server may refuse every canary, and then only its own count of requests shows work.
         waits = (self._busy_since if self._requests else None, canary.waiting_since)
         since = min((wait for wait in waits if wait is not None), default=None)
         paused = canary.waiting_since is not None or (self._requests and now - self._moved > self._scrape)
-        return ProgressSample(since if awake else None, tokens, watch.work(bool(paused)), watch.queued)
+        # Other people's prompts are not seen, so any pause may be a step of the largest size.
+        prefill = watch.handle.step_tokens if paused else 0
+        work = watch.work(bool(paused))
+        return ProgressSample(since if awake else None, tokens, work, watch.queued, prefill=prefill)
 
     def further_samples(self, watch: Watch, now: float) -> Iterator[tuple[str, Watchdog, ProgressSample]]:
         """An engine whose metrics have stood still for a stall limit is sent a canary of its own."""
@@ -115,18 +106,20 @@ class Observe(Activity):
             return
         for number, work in enumerate(metrics.work_by_engine):
             if number not in self._replicas:
-                self._replicas[number] = _Replica(watch.new_watchdog(), _Canary(now, number), now)
+                self._replicas[number] = _Replica(
+                    _allowing_for_prefill(watch.new_watchdog()), Canary(watch.client, number), now
+                )
             replica = self._replicas[number]
             canary = replica.canary
             if work != replica.work:
                 replica.work, replica.still_since = work, now
             still = now - max(replica.still_since, canary.sent)
             if canary.waiting_since is None and still > replica.watchdog.state.limit:
-                canary.send(watch.client, now)
+                canary.start(now)
             yield (
                 f"Data-parallel engine {number}",
                 replica.watchdog,
-                ProgressSample(canary.waiting_since, work),
+                ProgressSample(canary.waiting_since, work, prefill=watch.handle.step_tokens),
             )
 
     async def check(self, watch: Watch, now: float) -> None:
@@ -142,3 +135,8 @@ class Observe(Activity):
     async def outcome(self, watch: Watch, failure: Failure | None, interrupted: bool) -> Outcome:
         # The signal that stops us may have reached the engine too, and that end is no crash.
         return Outcome(None if interrupted else failure, interrupted, stats=self._stats)
+
+
+def _allowing_for_prefill(watchdog: Watchdog) -> Watchdog:
+    watchdog.learn_prefill(1, 1 / _SLOW_PREFILL)
+    return watchdog

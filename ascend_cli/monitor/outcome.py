@@ -14,6 +14,9 @@ from ascend_cli.client.workload import Workload
 from ascend_runtime.recorder.suspects import RankState, suspects
 from ascend_runtime.reports import Report
 
+ALREADY_HUNG = "already_hung"
+"""The cause of a hang that our load did not provoke, because the server did not even answer a canary."""
+
 
 class Verdict(str, Enum):
     PASS = "pass"
@@ -95,6 +98,8 @@ class Outcome:
     wave: str = ""
     """The wave that was under way at the end."""
     notes: tuple[str, ...] = ()
+    stalled: int = 0
+    """How many streams were silent, and not yet judged, when the run was cut off."""
     ended_at: float = 0
     """The time of the end, by `time.monotonic` like the replies' times."""
     reports: tuple[Report, ...] = ()
@@ -104,10 +109,10 @@ class Outcome:
 
     @property
     def verdict(self) -> Verdict | None:
-        """The verdict, or None if the run was interrupted before any request had completed."""
+        """The verdict, or None if the run was cut off before any request had completed, or amid a stall."""
         if self.failure:
             return self.failure.verdict
-        return Verdict.PASS if self.stats.completed else None
+        return Verdict.PASS if self.stats.completed and not self.stalled else None
 
     @property
     def status(self) -> Exit:

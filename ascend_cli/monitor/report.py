@@ -10,12 +10,13 @@ from urllib.parse import urlsplit
 
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.findings import Severity
+from ascend_cli.base.output import counted
 from ascend_cli.base.secrets import redact
 from ascend_cli.client.mix import LAST_WAVES
 from ascend_cli.client.request import Reply, Request
 from ascend_cli.client.stats import LATENCIES
 from ascend_cli.client.workload import Workload
-from ascend_cli.monitor.outcome import Outcome, Phase, Verdict
+from ascend_cli.monitor.outcome import ALREADY_HUNG, Outcome, Phase, Verdict
 from ascend_cli.report.document import (
     Block,
     Bullets,
@@ -47,6 +48,11 @@ def headline(outcome: Outcome, command: str, parts: Sequence[Section]) -> Docume
     summary = f"{stats.completed} requests in {format_duration(stats.duration)}, and none failed."
     if outcome.failure:
         tone, summary = Tone.BAD, outcome.failure.summary
+    elif outcome.stalled:
+        tone, verdict = Tone.UNSURE, "interrupted" if outcome.interrupted else verdict
+        summary = (
+            f"The run ended with {counted(outcome.stalled, 'request')} stalled, too early to call a hang."
+        )
     elif outcome.interrupted or not outcome.verdict:
         tone, verdict = Tone.UNSURE, "interrupted" if outcome.interrupted else verdict
         summary = f"So far: {summary}" if stats.completed else "No request had been answered."
@@ -81,6 +87,7 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
         "requests": {
             **{name: getattr(stats, name) for name in counts},
             "in_flight": len(outcome.in_flight),
+            "stalled": outcome.stalled,
         },
         **{f"{name}_ms": histogram.summary_ms() for name, histogram in stats.latencies.items()},
         "tokens_per_s": stats.per_second(stats.output_tokens),
@@ -138,6 +145,8 @@ def _failure(outcome: Outcome, most: int = 16, public: bool = False) -> Section:
     during = "start-up" if found.stage is Phase.STARTUP else "the load" if outcome.workload else "serving"
     wave = f', in the wave "{outcome.wave}"' if outcome.wave and found.verdict is not Verdict.ERRORS else ""
     facts["When"] = f"{format_duration(found.after)} into {during}{wave}"
+    if found.cause == ALREADY_HUNG:
+        facts["When"] = "before the load began"
     if suspects := outcome.suspects:
         more = f", and {len(suspects) - _MOST_SUSPECTS} more" if len(suspects) > _MOST_SUSPECTS else ""
         facts["Suspects"] = ", ".join(suspects[:_MOST_SUSPECTS]) + more
@@ -147,7 +156,7 @@ def _failure(outcome: Outcome, most: int = 16, public: bool = False) -> Section:
         facts["In flight" if found.verdict in (Verdict.HANG, Verdict.CRASH) else "Failed"] = _kinds(
             outcome.involved_kinds
         )
-    if outcome.workload:
+    if outcome.workload and found.cause != ALREADY_HUNG:
         facts["Had passed"] = _kinds(outcome.passed_kinds) or "nothing"
     if outcome.suspect_kinds:
         facts["Never passed"] = ", ".join(outcome.suspect_kinds)
@@ -166,10 +175,10 @@ def _example_request(outcome: Outcome) -> Section:
     if not ours:
         return Section("Request", ())
     request = min(ours, key=lambda request: request.size)
-    path = "/v1/chat/completions" if request.chat else "/v1/completions"
+    path, stream = request.route.path, {"stream": True} if request.route.generates else {}
     # The colons get a space before them, because the scrubber takes `"prompt": ...` for a user's own prompt.
     body = json.dumps(
-        {"model": outcome.model, **request.body, "stream": True}, ensure_ascii=False, separators=(", ", " : ")
+        {"model": outcome.model, **request.body, **stream}, ensure_ascii=False, separators=(", ", " : ")
     )
     return Section(
         "Request", [Paragraph(f"One of the requests involved, sent to {path}:"), Code(body, "json")]

@@ -58,7 +58,7 @@ class GarbleJudge:
 class RequestResults:
     def __init__(self, start: float, generated: bool) -> None:
         """A `generated` request may be of a kind that the server does not serve, which is no failure."""
-        self._start, self._generated = start, generated
+        self.start, self._generated = start, generated
         self._judge = GarbleJudge()
         self._causes: Counter[str] = Counter()
         self._refusals: dict[tuple[str, ...], tuple[int, Reply]] = {}
@@ -84,7 +84,7 @@ class RequestResults:
         elif garbled := self._judge.judge(reply):
             cause, summary, self.failed = garbled
             self.stats.failed += 1
-            self.garbled = Failure(Verdict.GARBLED, cause, summary, after=self.failed[0].sent - self._start)
+            self.garbled = Failure(Verdict.GARBLED, cause, summary, after=self.failed[0].sent - self.start)
         else:
             self._pass(reply)
         self._settle_refusals()
@@ -105,7 +105,7 @@ class RequestResults:
         summary += f"The first: {first.message}"
         if set(self._causes) == {"http_429"}:
             summary += " The server is shedding load, not stuck: lower --concurrency or --rate."
-        return Failure(Verdict.ERRORS, first.cause, summary, after=first.sent - self._start)
+        return Failure(Verdict.ERRORS, first.cause, summary, after=first.sent - self.start)
 
     def notes(self) -> list[str]:
         notes = [f"The server refuses {kind} requests: {why}" for kind, why in self.refused_kinds.items()]

@@ -118,6 +118,10 @@ class Watchdog:
         self._progressed, self._queued_at, self._activity = now, now, ServerState.COMPILING
         return now - self._token_at <= self.state.limit * _BUSY_LIMITS
 
+    def excuse_working(self, now: float) -> None:
+        """Allows one more stall limit to a server that gave another sign of life. The pace is unchanged."""
+        self._progressed, self._activity = now, ServerState.WORKING
+
     def learn_prefill(self, tokens: int, seconds: float) -> None:
         """Learns the rate of prefill.
 
@@ -129,13 +133,17 @@ class Watchdog:
         elif tokens >= self._prompt / 2:
             self._seconds_a_token = min(self._seconds_a_token, rate)
 
-    def stuck(self, now: float, last_received: float, started: bool, overtaken: float) -> bool:
+    def stuck(
+        self, now: float, last_received: float, started: bool, overtaken: float, buffered: bool = False
+    ) -> bool:
         """Whether one stream has been left behind. `overtaken` is when the newest served work was sent.
 
         A queue excuses the stream, because vLLM puts a running request back in the queue when the cache is
-        full.
+        full. A `buffered` answer shows nothing until it is whole, and so is given much longer.
         """
-        allowed = self.state.limit * (_STUCK_STARTED if started else _STUCK_UNSTARTED)
+        allowed = self.state.limit * (
+            _STUCK_STARTED if started else _BUSY_LIMITS if buffered else _STUCK_UNSTARTED
+        )
         return overtaken > last_received and now - max(last_received, self._queued_at) > allowed
 
     def _advance(self, now: float, before: ProgressSample, activity: ServerState) -> None:

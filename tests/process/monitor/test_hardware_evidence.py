@@ -9,8 +9,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from ascend_cli.monitor.child import descendants, is_busy
-from ascend_cli.monitor.engine import has_clients
+from ascend_cli.monitor.processes import descendants, has_clients, is_busy
 from testkit.cli import ascend
 from testkit.fake_server import fake_server_process
 from testkit.npu_smi import install_npu_smi

@@ -11,7 +11,8 @@ import time
 import pytest
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.client.http import Client, Server, send_canary
+from ascend_cli.client.canary import Canary
+from ascend_cli.client.http import Client, Server
 from ascend_cli.monitor.handle import Handle
 from ascend_cli.monitor.monitor import Monitor
 from ascend_cli.monitor.observe import Observe
@@ -35,7 +36,7 @@ def test_the_command_passes_a_server_that_answers_and_fails_a_frozen_one():
         hung = ascend("probe", "--url", server.url, "--json", "--timeout", "2")
     assert (well.status, well.json["alive"], well.json["state"]) == (0, True, "answering")
     assert (hung.status, hung.json["alive"], hung.json["state"]) == (1, False, "hung")
-    assert all(body["temperature"] == 0 for body in server.bodies)
+    assert [body["temperature"] for body in server.canaries] == [0, 0]
 
 
 @pytest.mark.parametrize(
@@ -44,11 +45,19 @@ def test_the_command_passes_a_server_that_answers_and_fails_a_frozen_one():
         ({"others": 60}, ProbeState.BUSY),
         ({"prefill": 20, "prefill_shows": True}, ProbeState.BUSY),
         ({"statuses": {"all": 429}}, ProbeState.BUSY),
-        ({"statuses": {"all": 404}}, ProbeState.IDLE),
+        ({"statuses": {"all": 404}}, ProbeState.UNKNOWN),
+        ({"statuses": {"all": 404}, "health_generate": True}, ProbeState.IDLE),
+        ({"health_generate": True}, ProbeState.ANSWERING),
+        ({"health_generate": True, "second_engine": "frozen"}, ProbeState.HUNG),
+        ({"routes": ("chat/completions",)}, ProbeState.ANSWERING),
+        ({"routes": ("embeddings",)}, ProbeState.ANSWERING),
+        ({"routes": ("rerank",)}, ProbeState.ANSWERING),
+        ({"routes": ("score",)}, ProbeState.ANSWERING),
         ({"asleep": True}, ProbeState.ASLEEP),
         ({"health": 503, "health_text": "Loading model"}, ProbeState.STARTING),
         ({"health": 404, "metrics": False, "vllm": False}, ProbeState.ANSWERING),
-        ({"health": 503}, ProbeState.DEAD),
+        ({"health": 503}, ProbeState.ANSWERING),
+        ({"health": 503, "statuses": {"all": 503}}, ProbeState.DEAD),
         ({"statuses": {"all": 500}}, ProbeState.DEAD),
     ],
 )
@@ -100,11 +109,11 @@ async def watch(inside, seconds, traffic=False, **behaviour):
     stop = threading.Event()
     asyncio.get_running_loop().call_later(seconds, stop.set)
     async with FakeServer(**behaviour) as fake, Client(server := Server(fake.url)) as user:
-        sent = asyncio.create_task(send_canary(user) if traffic else asyncio.sleep(0))
+        sent = asyncio.create_task(Canary(user).send() if traffic else asyncio.sleep(0))
         inside.server = server
         outcome = await Monitor(inside, Timeouts(1.5)).watch(Observe(), stop)
         sent.cancel()
-    return outcome.verdict, fake.requests
+    return outcome.verdict, fake.requests + len(fake.canaries)
 
 
 def test_the_watchdog_of_serve():
@@ -119,6 +128,11 @@ def test_the_watchdog_of_serve():
             watch(Inside(), 60, freeze_on="Hello", metrics=False),
             Verdict.HANG,
         ),
+        "frozen, and serving only embeddings": (
+            watch(Inside(True), 60, freeze_on="Hello", routes=("embeddings",), metrics=False),
+            Verdict.HANG,
+        ),
+        "serving only embeddings": (watch(Inside(True), 4, routes=("embeddings",)), None),
         "busy with others": (watch(Inside(True), 4, True, others=60), None),
         "in a long prefill": (watch(Inside(True), 4, True, prefill=20, prefill_shows=True), None),
         "compiling": (watch(Inside(True, compiles_for=60), 5, True, first_request_delay=60), None),
