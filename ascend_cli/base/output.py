@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -12,6 +13,8 @@ from rich.text import Text
 SCHEMA = 1
 # In a pipe, progress gets a line for each new stage, and otherwise one after this many seconds.
 _PLAIN_INTERVAL = 15.0
+# These are the control characters other than tab and newline, and the bidirectional overrides and isolates.
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 Progress = Callable[[object], None]
 """Shows the present stage of some long work, and may be called as often as one likes.
@@ -31,6 +34,11 @@ def print_json(result: Mapping[str, object]) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def visible(text: str) -> str:
+    """Shows as backslash escapes the characters that a terminal would obey, other than newline and tab."""
+    return _INVISIBLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def note(message: str) -> None:
