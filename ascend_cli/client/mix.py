@@ -7,6 +7,8 @@ from typing import Any
 
 from ascend_cli.client.corpus import MIX_OPENINGS, clip, filler
 from ascend_cli.client.request import (
+    BASIC_KINDS,
+    BATCH,
     ENDPOINTS,
     EXTRAS,
     GENERATION,
@@ -18,7 +20,8 @@ from ascend_cli.client.request import (
 )
 
 GROUPS = (ENDPOINTS, SAMPLINGS, LENGTHS, LANGUAGES)
-LAST_WAVES = _OVERSUBSCRIBED, _AFTER_IDLE = "over-subscription", "after idle"
+ALONE = "one at a time"
+LAST_WAVES = OVERSUBSCRIBED, AFTER_IDLE = "over-subscription", "after idle"
 """A round of the mix ends with these waves."""
 NEED_SAMPLING = ("seeded", "top_k", "top_p")
 
@@ -43,6 +46,18 @@ class ServerLimits:
     routes: tuple[Route, ...] = GENERATION
     """The routes that the server serves."""
 
+    @property
+    def generates(self) -> bool:
+        return any(route.generates for route in self.routes)
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The kinds of request that the mix has for such a server."""
+        served = tuple(route.value for route in self.routes)
+        if not self.generates:
+            return (*served, "short", "long", *LANGUAGES, BATCH)
+        return tuple(kind for kind in BASIC_KINDS if kind in served or kind not in ENDPOINTS)
+
 
 @dataclass(frozen=True)
 class Wave:
@@ -64,6 +79,7 @@ class Mix:
         `without` is read anew for each request, so that kinds which the server refuses can be added to it.
         """
         self._seed, self._limits, self._only, self._without = seed, limits, only, without
+        self._served = limits.kinds
         self._made = 0
 
     def round(self, idle: float) -> Iterator[Wave]:
@@ -81,17 +97,17 @@ class Mix:
             yield Wave("repeated prefix", tuple(self.draw("prefix") for _ in range(4)))
         if self._allows("cancelled"):
             yield Wave("cancellations", tuple(self.draw("short", kind) for kind in ("", "cancelled") * 3))
-        yield Wave(_OVERSUBSCRIBED, tuple(self.draw() for _ in range(most + max(most // 2, 2))))
-        yield Wave(_AFTER_IDLE, (self.draw("short", never="cancelled"),), idle)
+        yield Wave(OVERSUBSCRIBED, tuple(self.draw() for _ in range(most + max(most // 2, 2))))
+        yield Wave(AFTER_IDLE, (self.draw("short", never="cancelled"),), idle)
 
     def _each_kind_alone(self) -> Iterator[Wave]:
-        yield Wave("one at a time", (self.draw(plain=True),))
+        yield Wave(ALONE, (self.draw(plain=True),))
         plainest = {self._allowed(group)[0] for group in GROUPS}
         # The second request with the shared prefix is the one that hits the cache.
         order = ("chat", "sampled", "chinese", *EXTRAS, "prefix", "prefix", "long")
         for kind in order:
             if self._allows(kind) and kind not in plainest and not (kind in EXTRAS and kind in self._only):
-                yield Wave("one at a time", (self.draw(kind, plain=True),))
+                yield Wave(ALONE, (self.draw(kind, plain=True),))
 
     def draw(self, *wanted: str, never: str = "", plain: bool = False, tokens: int = 0) -> Request:
         """Draws the next request, of the `wanted` kinds where they are allowed.
@@ -121,7 +137,8 @@ class Mix:
         return Request(f"mix-{self._made}", body, tuple(kinds), cancel_after)
 
     def _allowed(self, group: tuple[str, ...]) -> list[str]:
-        named = [kind for kind in group if kind in self._only] or list(group)
+        served = [kind for kind in group if kind in self._served]
+        named = [kind for kind in served if kind in self._only] or served
         return [kind for kind in named if kind not in self._without] or named
 
     def _allows(self, kind: str) -> bool:

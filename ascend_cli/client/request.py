@@ -12,7 +12,11 @@ SAMPLINGS = ("greedy", "sampled")
 LENGTHS = ("short", "long", "prefix")
 LANGUAGES = ("english", "chinese")
 EXTRAS = ("seeded", "top_k", "top_p", "penalties", "logprobs", "cancelled")
-KINDS = ENDPOINTS + SAMPLINGS + LENGTHS + LANGUAGES + EXTRAS
+BASIC_KINDS = ENDPOINTS + SAMPLINGS + LENGTHS + LANGUAGES + EXTRAS
+# A pooling request has its route, a length and a language, and is a batch if it has several inputs.
+POOLING_ENDPOINTS = ("embedding", "rerank", "score")
+BATCH = "batch"
+KINDS = ENDPOINTS + POOLING_ENDPOINTS + SAMPLINGS + LENGTHS + LANGUAGES + EXTRAS + (BATCH,)
 
 LONG_PROMPT_BYTES = 1024
 
@@ -53,6 +57,7 @@ _ROUTES_BY_KEY = {
     "query": Route.RERANK,
     "text_1": Route.SCORE,
 }
+_INPUT_KEYS = ("input", "documents", "text_2")
 _TEXT_KEYS = ("prompt", "input", "query", "documents", "text_1", "text_2")
 
 
@@ -76,7 +81,13 @@ class Request:
     @classmethod
     def of(cls, name: str, body: dict[str, Any], private: bool = False) -> "Request":
         """A request whose kinds are read from its body."""
-        text = cls(name, body).text
+        bare = cls(name, body)
+        text, route = bare.text, bare.route
+        length = "long" if len(text.encode(errors="replace")) > LONG_PROMPT_BYTES else "short"
+        language = "chinese" if any("\u4e00" <= letter <= "\u9fff" for letter in text[:200]) else "english"
+        if not route.generates:
+            batch = (BATCH,) if bare.inputs > 1 else ()
+            return cls(name, body, (route.value, length, language, *batch), private=private)
         sampled = body.get("temperature") != 0
         penalties = body.get("presence_penalty") or body.get("frequency_penalty")
         has = {
@@ -87,10 +98,10 @@ class Request:
             "logprobs": body.get("logprobs") is not None and body["logprobs"] is not False,
         }
         kinds = (
-            "chat" if "messages" in body else "completion",
+            route.value,
             "sampled" if sampled else "greedy",
-            "long" if len(text.encode(errors="replace")) > LONG_PROMPT_BYTES else "short",
-            "chinese" if any("\u4e00" <= letter <= "\u9fff" for letter in text[:200]) else "english",
+            length,
+            language,
             *(kind for kind, present in has.items() if present),
         )
         return cls(name, body, kinds, private=private)
@@ -103,6 +114,12 @@ class Request:
     @property
     def chat(self) -> bool:
         return "messages" in self.body
+
+    @property
+    def inputs(self) -> int:
+        """How many texts a pooling request asks about. A list of token ids is one text."""
+        given = next((self.body[key] for key in _INPUT_KEYS if key in self.body), None)
+        return len(given) if isinstance(given, list) and given and not isinstance(given[0], int) else 1
 
     @property
     def text(self) -> str:
@@ -203,8 +220,12 @@ class Reply:
             values += chunk.get("token_logprobs") or []
             values += [entry.get("logprob", 0) for entry in chunk.get("content") or []]
         generated = values[1:] if self.request.body.get("echo") else values
-        generated += [value for vector in self.vectors for value in vector]
-        return any(not isinstance(value, int | float) or math.isnan(value) for value in generated)
+        if any(not isinstance(value, int | float) or math.isnan(value) for value in generated):
+            return True
+        try:
+            return not all(math.isfinite(sum(vector)) for vector in self.vectors)
+        except TypeError:
+            return True
 
     def fail(self, error: ErrorKind, message: str) -> None:
         self.error, self.message = error, " ".join(message.split())[:_LONGEST_MESSAGE]

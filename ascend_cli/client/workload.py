@@ -6,7 +6,7 @@ It comes from the options or from a stored file, and gives the same requests eac
 import itertools
 import json
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,11 +21,14 @@ from ascend_cli.base.names import choose
 from ascend_cli.base.options import given
 from ascend_cli.client.mix import GROUPS, NEED_SAMPLING, Mix, ServerLimits, Wave
 from ascend_cli.client.options import LoadOptions
+from ascend_cli.client.pooling_mix import PoolingMix, pooling_body
 from ascend_cli.client.prompts import LARGEST_FILE, read_prompts
-from ascend_cli.client.request import KINDS, Request
+from ascend_cli.client.request import KINDS, Request, Route
 
 MOST_IN_FLIGHT = 4096
 _PROMPTS_IN_FLIGHT = 16
+# On a server that only ranks, a user's prompt is the document for this query.
+_QUERY = "What is this text about?"
 
 
 @dataclass(frozen=True)
@@ -114,12 +117,26 @@ class Workload:
             max_num_seqs=self.peak or limits.max_num_seqs,
             long_prompt=self.long_prompt or limits.long_prompt,
         )
-        mix = Mix(self.seed, limits, self.only, _Either(self.without, refused))
         if self.waves:
             yield from itertools.cycle(self.waves)
-        elif self.steady:
-            requests = itertools.cycle(self._chosen_prompts()) if self.prompts else iter(mix.draw, None)
-            yield from (Wave("steady", (request,)) for request in requests)
+        elif self.prompts:
+            requests = itertools.cycle(self._chosen_prompts())
+            yield from (Wave("steady", (_for_routes(request, limits.routes),)) for request in requests)
+        else:
+            yield from self._generate(limits, _Either(self.without, refused))
+
+    def _generate(self, limits: ServerLimits, without: Container[str]) -> Iterator[Wave]:
+        served = [route.value for route in limits.routes]
+        if absent := [kind for kind in self.only if kind not in limits.kinds]:
+            raise UsageError(
+                f"The mix has no {absent[0]} requests for this server.",
+                f"Give --only one of these: {', '.join(limits.kinds)}.",
+            )
+        if set(served) <= set(self.without):
+            raise UsageError(f"The server takes only {' and '.join(served)} requests.", "Change --skip.")
+        mix = (Mix if limits.generates else PoolingMix)(self.seed, limits, self.only, without)
+        if self.steady:
+            yield from (Wave("steady", (request,)) for request in iter(mix.draw, None))
         else:
             yield from mix.round(self.idle)
             while self.requests or self.duration:
@@ -131,6 +148,19 @@ class Workload:
             return set(self.only) - excluded <= kinds and not kinds & set(self.without)
 
         return [request for request in self.prompts if fits(set(request.kinds))]
+
+
+def _for_routes(request: Request, routes: Sequence[Route]) -> Request:
+    """Moves a user's plain prompt to the server's first route, if the server has no completions."""
+    text = request.body.get("prompt")
+    if Route.COMPLETION in routes or not isinstance(text, str):
+        return request
+    if routes[0] is Route.CHAT:
+        body = {key: value for key, value in request.body.items() if key != "prompt"}
+        body["messages"] = [{"role": "user", "content": text}]
+    else:
+        body = pooling_body(routes[0], _QUERY, [text])
+    return Request.of(request.name, body, request.private)
 
 
 @dataclass(frozen=True)

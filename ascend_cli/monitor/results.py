@@ -30,6 +30,8 @@ class GarbleJudge:
     def judge(self, reply: Reply) -> tuple[str, str, list[Reply]] | None:
         """Returns a cause, a sentence and the replies that show it, once the output is surely garbled."""
         if reply.has_nan:
+            if reply.vectors:
+                return "nan_vectors", "The server gave NaN in an embedding or a score.", [reply]
             return "nan_logprobs", "The server gave NaN as a logprob.", [reply]
         if reply.cancelled and len(reply.times) >= most_chunks(reply.request):
             return (

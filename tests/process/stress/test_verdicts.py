@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from ascend_cli.client.http import Server
-from ascend_cli.client.request import KINDS, Request
+from ascend_cli.client.request import BASIC_KINDS, Request
 from ascend_cli.client.workload import Workload
 from ascend_cli.monitor.handle import Attached
 from ascend_cli.monitor.load import Load
@@ -62,7 +62,7 @@ def test_a_pass_gives_the_promised_keys_and_states_what_it_covered(tmp_path):
     assert (done.status, result["schema"], result["verdict"], result["suspects"]) == (0, 1, "pass", [])
     assert result["requests"]["completed"] == server.requests
     assert result["requests"]["failed"] == 0
-    assert list(result["kinds"]["passed"]) == list(KINDS)
+    assert list(result["kinds"]["passed"]) == list(BASIC_KINDS)
     assert {"batch around 16", "over-subscription", "after idle"} <= set(result["waves"])
     assert result["tokens_per_s"] == result["figures"]["output_throughput"] > 0
     assert 0 < result["itl_ms"]["median"] <= result["itl_ms"]["p99"] == result["figures"]["p99_itl_ms"]

@@ -10,7 +10,7 @@ from ascend_cli.base.errors import UsageError
 from ascend_cli.client.http import Server
 from ascend_cli.client.mix import ServerLimits
 from ascend_cli.client.options import LoadOptions
-from ascend_cli.client.request import KINDS, Request
+from ascend_cli.client.request import BASIC_KINDS, Request
 from ascend_cli.client.workload import Workload, load_workload, read_workload, save_workload, workload_to_json
 
 SMALL = ServerLimits(capture_sizes=(1, 2, 4), max_num_seqs=4)
@@ -58,7 +58,7 @@ def test_every_request_fits_the_context_whatever_the_tokenizer_and_is_what_its_k
 
 
 @pytest.mark.parametrize("steady", [{}, {"concurrency": 2}])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", BASIC_KINDS)
 def test_a_workload_narrows_to_a_kind_or_away_from_it(kind, steady):
     workload = Workload(**steady)
     assert all(kind in request.kinds for request in requests_of(replace(workload, only=(kind,))))
