@@ -1,6 +1,7 @@
 """A `vllm serve` that starts in seconds: a toy model on the virtual NPU, under the real switchboard.
 
 Its start runs one step. Sampled requests call exponential_, and with prefix caching on, all call cumsum.
+With `--runner pooling` it serves embeddings, of which a batch calls sqrt.
 """
 
 import contextlib
@@ -12,6 +13,7 @@ import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 VOCABULARY, WIDTH = 64, 32
+ROUTES = ["/v1/embeddings"] if "pooling" in sys.argv else ["/v1/completions", "/v1/chat/completions"]
 
 
 def install(folder):
@@ -52,6 +54,13 @@ class Model:
             scores = logprobs.exp() / torch.empty_like(logprobs).exponential_() if sampled else logprobs
             return int(scores.argmax().cpu()), logprobs.cpu().tolist()
 
+    def embed(self, texts):
+        if len(texts) > 1:
+            with self.lock:
+                self.scale.sqrt().cpu()
+        # The length keeps apart two texts that come to the same token.
+        return [[*self.step(sum(map(ord, text)) % VOCABULARY, False)[1], len(text) / 100] for text in texts]
+
     def generate(self, prompt, body):
         token = prompt[-1]
         for _ in range(min(body["max_tokens"], 6)):
@@ -69,17 +78,29 @@ def tokens_of(body):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         card = {"data": [{"id": sys.argv[2], "max_model_len": 2048, "owned_by": "vllm"}]}
-        self.begin(404 if self.path == "/metrics" else 200, "application/json")
+        found = 200 if self.path in ("/health", "/v1/models") else 404
+        self.begin(405 if self.path in ROUTES else found, "application/json")
         self.wfile.write(json.dumps(card).encode())
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         try:
             with contextlib.suppress(ConnectionError):
-                self.stream(body) if body.get("stream") else self.whole(body)
+                if "input" in body:
+                    self.embeddings(body["input"])
+                elif body.get("stream"):
+                    self.stream(body)
+                else:
+                    self.whole(body)
         except RuntimeError:
             traceback.print_exc()
             os._exit(1)
+
+    def embeddings(self, given):
+        vectors = self.server.model.embed([given] if isinstance(given, str) else given)
+        data = [{"index": index, "embedding": vector} for index, vector in enumerate(vectors)]
+        self.begin(200, "application/json")
+        self.wfile.write(json.dumps({"data": data}).encode())
 
     def whole(self, body):
         choices = []

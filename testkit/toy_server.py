@@ -1,10 +1,11 @@
-"""A toy language model behind vLLM's API, which goes wrong in one chosen circumstance."""
+"""A toy language or pooling model behind vLLM's API, which goes wrong in one chosen circumstance."""
 
 import contextlib
 import json
 import math
 import random
 import threading
+import time
 from dataclasses import dataclass, field
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -21,6 +22,11 @@ def logits_after(last):
 def logprobs(logits):
     total = math.log(sum(map(math.exp, logits)))
     return [logit - total for logit in logits]
+
+
+def embedding(tokens):
+    dice = random.Random(repr(tokens))
+    return [dice.gauss(0, 1) for _ in range(VOCABULARY)]
 
 
 def listed(values, token):
@@ -42,7 +48,7 @@ def draw(dice, values, temperature=1.0, top_k=0, top_p=1.0, renormalise=True):
 @dataclass
 class Toy:
     name: str = "toy"
-    # always, decode, batch, batch-of-4, short-prefill, one-scrap, cache-hit, chunk, or sometimes
+    # always, decode, batch, batch-of-4, short-prefill, one-scrap, cache-hit, chunk, concurrent, or sometimes
     wrong: str = ""
     size: float = 0.5
     jitter: float = 0
@@ -57,19 +63,27 @@ class Toy:
     plain: bool = False  # No token ids, as from a gateway.
     freezes_after: int | None = None
     dies_after: int | None = None
+    pooling: str = ""  # The one route of a pooling model: "embeddings", "rerank", "score" or "classify".
+    lists_routes: bool = True  # Otherwise a GET on a route gives 404, as on servers other than vLLM.
+    stretch: float = 1  # Multiplies the norm of a wrong embedding.
+    constant: float | None = None  # Every value of every embedding or score.
     url: str = ""
     bodies: list = field(default_factory=list)
+    in_flight: list = field(default_factory=list)
     hits: int = 0
     scrap: list | None = None
     seen: set = field(default_factory=set)
     dice: random.Random = field(default_factory=lambda: random.Random(0))
     released: threading.Event = field(default_factory=threading.Event)
 
+    def is_wrong(self, circumstances):
+        if self.wrong == "sometimes":
+            return self.dice.random() < 0.3
+        return self.wrong in {"always", *circumstances}
+
     def values(self, tokens, circumstances):
         logits = logits_after(tuple(tokens[-2:]))
-        if self.wrong in {"always", *circumstances} or (
-            self.wrong == "sometimes" and self.dice.random() < 0.3
-        ):
+        if self.is_wrong(circumstances):
             logits = [logit + self.size * math.cos(2.4 * at) for at, logit in enumerate(logits)]
         if self.jitter:
             logits = [logit + self.dice.gauss(0, self.jitter) for logit in logits]
@@ -104,7 +118,8 @@ class Toy:
             ]
         return choice if self.plain else {**choice, "token_ids": tokens[len(prompt) :]}
 
-    def complete(self, body):
+    def fault(self, body):
+        """Notes the request, and gives the error with which it is answered, if there is one."""
         self.bodies.append(body)
         if self.freezes_after is not None and len(self.bodies) > self.freezes_after:
             self.released.wait(60)
@@ -112,15 +127,20 @@ class Toy:
             return 500, {"error": {"message": "EngineCore encountered an issue."}}
         if self.nan == "error":
             return 400, {"error": {"message": "Out of range float values are not JSON compliant: nan"}}
-        prompts = [prompt for prompt in body["prompt"] for _ in range(body.get("n", 1))]
-        choices, used = [], 0
-        for index, prompt in enumerate(prompts):
-            key = (body["cache_salt"], *prompt[:BLOCK])
+        return None
+
+    def circumstances(self, prompts, body):
+        """Yields, for each prompt of a request, the names of the circumstances that it meets."""
+        used = 0
+        for prompt in prompts:
+            key = (body.get("cache_salt"), *prompt[:BLOCK])
             hit = self.caches and len(prompt) > BLOCK and key in self.seen
             self.seen.add(key)
             self.hits += hit
-            self.scrap = self.scrap or (prompt if (len(prompt), body["max_tokens"]) == (2, 1) else None)
-            circumstances = {
+            self.scrap = self.scrap or (
+                prompt if (len(prompt), body.get("max_tokens", 1)) == (2, 1) else None
+            )
+            met = {
                 "one-scrap": prompt == self.scrap and len(prompts) == 1,
                 "batch": len(prompts) > 1,
                 f"batch-of-{len(prompts)}": True,
@@ -129,25 +149,63 @@ class Toy:
                 "chunk": used // STEP != (used + len(prompt) - 1) // STEP,
             }
             used += len(prompt)
-            choices.append(
-                self.choice(index, prompt, body, {name for name, on in circumstances.items() if on})
-            )
-        return 200, {"choices": choices}
+            yield {name for name, on in met.items() if on}
+
+    def vector(self, prompt, circumstances):
+        values = embedding(prompt)
+        if self.is_wrong(circumstances):
+            values = [self.stretch * (v + self.size * math.cos(2.4 * at)) for at, v in enumerate(values)]
+        if self.nan or self.constant is not None:
+            return [self.constant] * len(values)
+        return [value + self.dice.gauss(0, self.jitter) for value in values]
+
+    def pool(self, body):
+        given = next(body[key] for key in ("input", "documents", "text_2") if key in body)
+        texts = [given] if isinstance(given, str) else given
+        prompts = [self.tokens(text)[: body.get("truncate_prompt_tokens")] for text in texts]
+        if max(map(len, prompts)) > self.context:
+            return 400, {"error": {"message": "The input is longer than the model's context."}}
+        company = set()
+        if self.wrong == "concurrent":
+            self.in_flight.append(body)
+            time.sleep(0.1)
+            company = {"concurrent"} if len(self.in_flight) > 1 else company
+            self.in_flight.remove(body)
+        met = self.circumstances(prompts, body)
+        vectors = list(enumerate(self.vector(prompt, next(met) | company) for prompt in prompts))
+        if self.pooling == "rerank":
+            return 200, {"results": [{"index": at, "relevance_score": v[0]} for at, v in reversed(vectors)]}
+        if self.pooling == "score":
+            return 200, {"data": [{"index": at, "score": v[0]} for at, v in vectors]}
+        return 200, {"data": [{"index": at, "embedding": v} for at, v in vectors]}
+
+    def tokens(self, text):
+        return [(ord(letter) + self.first_token) % VOCABULARY for letter in text[::2]]
+
+    def complete(self, body):
+        prompts = [prompt for prompt in body["prompt"] for _ in range(body.get("n", 1))]
+        met = self.circumstances(prompts, body)
+        return 200, {"choices": [self.choice(at, one, body, next(met)) for at, one in enumerate(prompts)]}
 
     def answer(self, path, body):
         if path == "/v1/models":
+            card = {"id": self.name, "root": f"/models/{self.name}", "max_model_len": self.context}
             return 200, {
-                "data": [{"id": self.name, "root": f"/models/{self.name}", "max_model_len": self.context}]
+                "data": [{**card, "owned_by": "vllm"} if self.pooling and self.lists_routes else card]
             }
         if path == "/metrics":
             config = f'vllm:cache_config_info{{block_size="{BLOCK}",enable_prefix_caching="{self.caches}"}} 1'
             return 200, f"{config}\nvllm:prefix_cache_hits_total {self.hits}\n"
         if path == "/tokenize":
             text = body.get("prompt") or "".join(message["content"] for message in body["messages"])
-            return 200, {"tokens": [(ord(letter) + self.first_token) % VOCABULARY for letter in text[::2]]}
+            return 200, {"tokens": self.tokens(text)}
         if path == "/detokenize":
             return 200, {"prompt": f"<i>{body['tokens'][0]}"}
-        return self.complete(body)
+        if path != ("/classify" if self.pooling == "classify" else f"/v1/{self.pooling or 'completions'}"):
+            return 404, {"detail": "Not Found"}
+        if body is None:
+            return 405 if self.lists_routes else 404, {"detail": "This route takes a POST."}
+        return self.fault(body) or (self.pool(body) if self.pooling else self.complete(body))
 
 
 @contextlib.contextmanager
@@ -172,7 +230,10 @@ def toy_server(**behaviour):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64
+
+    with Server(("127.0.0.1", 0), Handler) as server:
         toy.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -4,21 +4,30 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ascend_cli.accuracy.comparison import TOP_K, Noise, Prompt, Trace, compare_by_prompt
-from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult
+from ascend_cli.accuracy.config import Texts
+from ascend_cli.accuracy.pooling import VectorSuite
+from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult, Suite
+from ascend_cli.accuracy.vectors import Pooled
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.files import FileFormat
 from ascend_cli.base.folders import write_whole
 from ascend_cli.base.names import fold
 from ascend_cli.base.secrets import redact
+from ascend_cli.client.request import Route
 
 KIND = "ascend accuracy baseline"
-VERSION = 1
+VERSION = 2
+"""Version 2 adds `route`, and with it embeddings and scores.
+
+A baseline of tokens is still written as version 1, which every release reads.
+"""
 LARGEST_FILE = 256 << 20
 
 _AGAIN = "Copy it again, or save a new one with `ascend accuracy --save FILE`."
@@ -28,49 +37,29 @@ class _BaselinePart(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class BaselineProtocol(_BaselinePart):
-    """The answers come from greedy decoding past the end-of-text token, with all prompts in one batch."""
+class PromptSet(_BaselinePart):
+    """The model and the prompts that a baseline's answers came from."""
 
     model: str
     texts: dict[str, dict[str, Any]] = Field(min_length=1)
-    tokens: Annotated[int, Field(ge=1)]
-    top_k: int
     seed: int
 
+    @staticmethod
+    def of(model: str, texts: Texts, seed: int) -> "PromptSet":
+        return PromptSet(model=model, texts={name: dict(text) for name, text in texts.items()}, seed=seed)
 
-class Baseline(_BaselinePart):
+
+class BaselineProtocol(PromptSet):
+    """The answers come from greedy decoding past the end-of-text token, with all prompts in one batch."""
+
+    tokens: Annotated[int, Field(ge=1)]
+    top_k: int
+
+
+class _Answers(_BaselinePart):
     origin: str
     """This describes the server that gave the answers, for people to read."""
-    protocol: BaselineProtocol
-    noise: Noise
-    traces: tuple[Trace, ...]
-    words: dict[int, str]
-
-    @model_validator(mode="after")
-    def _whole(self) -> "Baseline":
-        if sorted(trace.prompt.name for trace in self.traces) != sorted(self.protocol.texts):
-            raise ValueError("its answers are not those to its prompts")
-        if not all(trace.steps and all(step.is_valid for step in trace.steps) for trace in self.traces):
-            raise ValueError("an answer is empty, or holds impossible logprobs")
-        return self
-
-    @classmethod
-    def of(cls, suite: CheckSuite, model: str, origin: str) -> "Baseline":
-        config = suite.config
-        texts = {name: dict(text) for name, text in config.texts.items()}
-        taken = {token for trace in suite.batched for token in trace.tokens}
-        return cls(
-            origin=redact(origin),
-            protocol=BaselineProtocol(
-                model=model, texts=texts, tokens=config.tokens, top_k=TOP_K, seed=config.seed
-            ),
-            noise=suite.own_noise,
-            traces=tuple(suite.batched),
-            words={token: word for token, word in suite.result.words.items() if token in taken},
-        )
-
-    def compare(self, traces: Sequence[Trace]) -> ReferenceResult:
-        return ReferenceResult(compare_by_prompt(traces, self.traces), self.noise, self.words)
+    protocol: PromptSet
 
     def require_model(self, *names: str) -> None:
         """Refuses a baseline of another model.
@@ -85,7 +74,84 @@ class Baseline(_BaselinePart):
             )
 
 
-BASELINE = FileFormat("baseline", VERSION, Baseline, _AGAIN, kind=KIND, most_bytes=LARGEST_FILE)
+class Baseline(_Answers):
+    """A baseline of tokens and their logprobs."""
+
+    protocol: BaselineProtocol
+    noise: Noise
+    traces: tuple[Trace, ...]
+    words: dict[int, str]
+
+    @model_validator(mode="after")
+    def _whole(self) -> "Baseline":
+        if sorted(trace.prompt.name for trace in self.traces) != sorted(self.protocol.texts):
+            raise ValueError("its answers are not those to its prompts")
+        if not all(trace.steps and all(step.is_valid for step in trace.steps) for trace in self.traces):
+            raise ValueError("an answer is empty, or holds impossible logprobs")
+        return self
+
+    @property
+    def route(self) -> Route:
+        return Route.COMPLETION
+
+    @classmethod
+    def of(cls, suite: CheckSuite, model: str, origin: str) -> "Baseline":
+        config = suite.config
+        prompts = PromptSet.of(model, config.texts, config.seed)
+        taken = {token for trace in suite.batched for token in trace.tokens}
+        return cls(
+            origin=redact(origin),
+            protocol=BaselineProtocol(**dict(prompts), tokens=config.tokens, top_k=TOP_K),
+            noise=suite.own_noise,
+            traces=tuple(suite.batched),
+            words={token: word for token, word in suite.result.words.items() if token in taken},
+        )
+
+    def compare(self, suite: Suite) -> ReferenceResult:
+        assert isinstance(suite, CheckSuite)
+        return ReferenceResult(compare_by_prompt(suite.traces, self.traces), self.noise, self.words)
+
+
+class VectorBaseline(_Answers):
+    """A baseline of embeddings or scores."""
+
+    route: Route
+    answers: tuple[Pooled, ...]
+
+    @model_validator(mode="after")
+    def _whole(self) -> "VectorBaseline":
+        if sorted(answer.name for answer in self.answers) != sorted(self.protocol.texts):
+            raise ValueError("its answers are not those to its prompts")
+        if any(answer.fault for answer in self.answers):
+            raise ValueError("an answer is empty, or holds impossible values")
+        return self
+
+    def compare(self, suite: Suite) -> ReferenceResult:
+        assert isinstance(suite, VectorSuite)
+        return suite.compare_with(self.answers)
+
+
+AnyBaseline = Baseline | VectorBaseline
+
+BASELINE = FileFormat(
+    "baseline",
+    VERSION,
+    Baseline,
+    _AGAIN,
+    {1: lambda stored: {**stored, "route": Route.COMPLETION.value}},
+    kind=KIND,
+    most_bytes=LARGEST_FILE,
+)
+
+
+def baseline_of(suite: Suite, model: str, origin: str) -> AnyBaseline:
+    if isinstance(suite, CheckSuite):
+        return Baseline.of(suite, model, origin)
+    assert isinstance(suite, VectorSuite)
+    protocol = PromptSet.of(model, suite.config.texts, suite.config.seed)
+    return VectorBaseline(
+        origin=redact(origin), protocol=protocol, route=suite.endpoint.route, answers=tuple(suite.batched)
+    )
 
 
 def require_same_tokens(ours: Sequence[Prompt], theirs: Sequence[Prompt], other: str) -> None:
@@ -107,22 +173,30 @@ def require_writable(path: Path) -> None:
         raise UsageError(f"Cannot write to {path.parent}.", "Give --save a file in a folder that exists.")
 
 
-def save_baseline(baseline: Baseline, path: Path) -> None:
+def save_baseline(baseline: AnyBaseline, path: Path) -> None:
     content = baseline.model_dump(mode="json")
-    stored = {"kind": KIND, "version": VERSION, "sha256": _digest(baseline), **content}
+    version = 1 if isinstance(baseline, Baseline) else VERSION
+    stored = {"kind": KIND, "version": version, "sha256": _digest(baseline), **content}
     # The file is all ASCII, so that an editor's choice of encoding cannot change it.
     write_whole(path, json.dumps(stored, indent=1) + "\n")
 
 
-def load_baseline(path: Path) -> Baseline:
+def load_baseline(path: Path) -> AnyBaseline:
     stored = BASELINE.read(path)
     content = {key: value for key, value in stored.items() if key not in ("kind", "version", "sha256")}
-    baseline = BASELINE.validate(content, f"The baseline {path} is damaged")
+    if "route" not in content:
+        raise UsageError(f"The baseline {path} is damaged: it says version 2, and has no `route`.", _AGAIN)
+    stored_as: FileFormat[Any] = BASELINE
+    if content["route"] == Route.COMPLETION:
+        del content["route"]
+    else:
+        stored_as = replace(stored_as, model=VectorBaseline)
+    baseline: AnyBaseline = stored_as.validate(content, f"The baseline {path} is damaged")
     if stored.get("sha256") != _digest(baseline):
         raise UsageError(
             f"The baseline {path} is damaged or was edited: its checksum does not match.", _AGAIN
         )
-    if baseline.protocol.top_k != TOP_K:
+    if isinstance(baseline, Baseline) and baseline.protocol.top_k != TOP_K:
         raise UsageError(
             f"{path} holds the top {baseline.protocol.top_k} logprobs, not the top {TOP_K}.", _AGAIN
         )
@@ -136,6 +210,6 @@ def _short_name(model: str) -> str:
     return fold(name.replace("___", "."))
 
 
-def _digest(baseline: Baseline) -> str:
+def _digest(baseline: AnyBaseline) -> str:
     """Hash the values and not the text, so that a file may be indented or have its line ends changed."""
     return hashlib.sha256(json.dumps(baseline.model_dump(mode="json"), sort_keys=True).encode()).hexdigest()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ascend_cli.accuracy.comparison import Comparison, Limits, Noise, Point
 from ascend_cli.accuracy.options import GROUPS
+from ascend_cli.accuracy.vectors import Pair, VectorComparison, VectorLimits
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.names import choose
 
@@ -33,7 +34,7 @@ def at_least(name: str, value: float, limit: float, detail: str = "") -> Check:
 
 @dataclass(frozen=True)
 class ComparisonResult:
-    """A comparison, with the limits that it is held to."""
+    """A comparison of tokens, with the limits that it is held to."""
 
     group: str
     comparison: Comparison
@@ -84,11 +85,45 @@ class ComparisonResult:
         return point.error > limit or point.gap > self.limits.logprob
 
 
+@dataclass(frozen=True)
+class VectorResult:
+    """A comparison of embeddings or scores, with the limits that it is held to."""
+
+    group: str
+    comparison: VectorComparison
+    limits: VectorLimits
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        pairs, limits, group = self.comparison.pairs, self.limits, self.group
+        distance, norm = max(pair.distance for pair in pairs), max(pair.norm_error for pair in pairs)
+        if self.comparison.of_scores:
+            return (at_most(f"{group}.score", distance, limits.distance, "largest difference in score"),)
+        return (
+            at_most(f"{group}.cosine", distance, limits.distance, "largest cosine distance"),
+            at_most(f"{group}.norm", norm, limits.norm, "largest relative difference in norm"),
+        )
+
+    @property
+    def passed(self) -> bool:
+        return all(check.passed for check in self.checks)
+
+    @property
+    def agreement(self) -> float:
+        """The share of the pairs that are within the limits."""
+        pairs = self.comparison.pairs
+        return sum(self.limits.excess(pair) <= 1 for pair in pairs) / len(pairs)
+
+    @property
+    def worst(self) -> Pair:
+        return max(self.comparison.pairs, key=self.limits.excess)
+
+
 @dataclass
 class CheckResults:
     """The results of one run, which are filled in as the checks finish."""
 
-    comparisons: list[ComparisonResult] = field(default_factory=list)
+    comparisons: list[ComparisonResult | VectorResult] = field(default_factory=list)
     others: list[Check] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     """The groups of checks that did not run, each with the reason."""

@@ -3,8 +3,9 @@
 import itertools
 import random
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 from ascend_cli.accuracy.checks import Check, at_most
 from ascend_cli.accuracy.comparison import FIRST_TOKEN, Comparison, Prompt, Trace, compare, compare_by_prompt
@@ -14,9 +15,11 @@ from ascend_cli.accuracy.sampling import Draw, Setting, sampling_checks
 from ascend_cli.base.output import counted
 from ascend_cli.client.corpus import OPEN_ENDED, REPEATING
 
+T = TypeVar("T")
+
+UNKNOWN_CONTEXT = 2048
 _USUAL_CAPTURE_SIZES = (1, 2, 4, 8, 16)
 _USUAL_BLOCK = 128
-_UNKNOWN_CONTEXT = 2048
 _PROBE_TOKENS = 4
 _CACHE_HITS = "vllm:prefix_cache_hits_total"
 # Under data parallelism a request may go to an engine that has not seen the prefix.
@@ -36,19 +39,66 @@ class NotApplicable(Exception):
     """The server gives a check nothing to compare. The argument says why."""
 
 
+def sizes_to_try(batching: Batching, notes: list[str]) -> tuple[int, ...]:
+    """The server's capture sizes. Where they are a guess, that is added to `notes`."""
+    if batching.capture_sizes is None:
+        notes.append(f"The server's capture sizes are not known, so {list(_USUAL_CAPTURE_SIZES)} were tried.")
+        return _USUAL_CAPTURE_SIZES
+    if not batching.capture_sizes:
+        raise NotApplicable("the launch captures no graph")
+    return batching.capture_sizes
+
+
+def cache_hit_and_miss(
+    endpoint: Endpoint, batching: Batching, room: int, ask: Callable[[int, str, str], T]
+) -> tuple[T, T]:
+    """Asks the same until the prefix cache answers. `ask` takes a length, the circumstances and a salt."""
+    config = next((labels for labels, _ in endpoint.samples("vllm:cache_config_info")), {})
+    if config.get("enable_prefix_caching") == "False":
+        raise NotApplicable("prefix caching is off")
+    block = int(config["block_size"]) if config.get("block_size", "").isdecimal() else _USUAL_BLOCK
+    # With a draft model, vLLM computes the last cached block again.
+    length, salt = min((1 if batching.drafts == 0 else 2) * block + 16, room), secrets.token_hex(16)
+    missed = ask(length, "", salt)
+    hits = endpoint.counter(_CACHE_HITS)
+    if hits is None:
+        raise NotApplicable("the server's /metrics does not count cache hits")
+    for _ in range(_CACHE_TRIES):
+        again = ask(length, "from the cache", salt)
+        if endpoint.counter(_CACHE_HITS) != hits:
+            return again, missed
+    raise NotApplicable(f"a repeated prompt of {length} tokens never hit the cache")
+
+
+def chunked_prompts(batching: Batching, room: int) -> tuple[int, int]:
+    """The length and the number of prompts that make the server prefill in chunks.
+
+    Each prompt fits one step alone. Together they overflow one, however many the first step takes.
+    """
+    step = batching.step_tokens
+    if not batching.chunks:
+        raise NotApplicable("chunked prefill is off")
+    if step is None:
+        raise NotApplicable("give the server's --max-num-batched-tokens as --step-tokens")
+    length = min(step * 3 // 5 + 1, room)
+    if step % length == 0 and length > 2:
+        # Prompts that fill a step exactly would never be cut.
+        length -= 1
+    if batching.most_sequences <= step // length:
+        raise NotApplicable("so few sequences never fill a step")
+    return length, 2 * (step // length) + 1
+
+
 class ConsistencyChecks:
-    def __init__(self, endpoint: Endpoint, config: CheckConfig, batching: Batching) -> None:
+    """The checks of a server that generates tokens."""
+
+    def __init__(self, endpoint: Endpoint, config: CheckConfig, batching: Batching, notes: list[str]) -> None:
         self._endpoint, self._config, self._batching = endpoint, config, batching
-        self._room = (endpoint.model.context or _UNKNOWN_CONTEXT) - _PROBE_TOKENS
-        self.notes: list[str] = []
+        self._room = (endpoint.model.context or UNKNOWN_CONTEXT) - _PROBE_TOKENS
+        self.notes = notes
 
     def capture_sizes(self) -> Comparison:
-        sizes = self._batching.capture_sizes
-        if sizes is None:
-            sizes = _USUAL_CAPTURE_SIZES
-            self.notes.append(f"The server's capture sizes are not known, so {list(sizes)} were tried.")
-        if not sizes:
-            raise NotApplicable("the launch captures no graph")
+        sizes = sizes_to_try(self._batching, self.notes)
         first = self._at_sizes(sizes, 0)
         if first.largest_error <= FIRST_TOKEN:
             return first
@@ -90,37 +140,14 @@ class ConsistencyChecks:
         return compare_by_prompt(self._alone(probes, 1), self._endpoint.generate([lead, *probes], 1))
 
     def prefix_cache(self) -> Comparison:
-        config = next((labels for labels, _ in self._endpoint.samples("vllm:cache_config_info")), {})
-        if config.get("enable_prefix_caching") == "False":
-            raise NotApplicable("prefix caching is off")
-        block = int(config["block_size"]) if config.get("block_size", "").isdecimal() else _USUAL_BLOCK
-        # With a draft model, vLLM computes the last cached block again.
-        length = min((1 if self._batching.drafts == 0 else 2) * block + 16, self._room)
-        probe, salt = [self._cut(length, 0)], secrets.token_hex(16)
-        missed = self._endpoint.generate(probe, _PROBE_TOKENS, cache_salt=salt)
-        hits = self._endpoint.counter(_CACHE_HITS)
-        if hits is None:
-            raise NotApplicable("the server's /metrics does not count cache hits")
-        for _ in range(_CACHE_TRIES):
-            again = self._endpoint.generate(probe, _PROBE_TOKENS, "from the cache", cache_salt=salt)
-            if self._endpoint.counter(_CACHE_HITS) != hits:
-                return compare_by_prompt(again, missed)
-        raise NotApplicable(f"a repeated prompt of {length} tokens never hit the cache")
+        def ask(length: int, how: str, salt: str) -> list[Trace]:
+            return self._endpoint.generate([self._cut(length, 0)], _PROBE_TOKENS, how, cache_salt=salt)
+
+        return compare_by_prompt(*cache_hit_and_miss(self._endpoint, self._batching, self._room, ask))
 
     def chunked_prefill(self) -> Comparison:
-        """Each prompt fits one step alone. Together they overflow one, however many the first step takes."""
-        step = self._batching.step_tokens
-        if not self._batching.chunks:
-            raise NotApplicable("chunked prefill is off")
-        if step is None:
-            raise NotApplicable("give the server's --max-num-batched-tokens as --step-tokens")
-        length = min(step * 3 // 5 + 1, self._room)
-        if step % length == 0 and length > 2:
-            # Prompts that fill a step exactly would never be cut.
-            length -= 1
-        if self._batching.most_sequences <= step // length:
-            raise NotApplicable("so few sequences never fill a step")
-        probes = [self._cut(length, at) for at in range(2 * (step // length) + 1)]
+        length, count = chunked_prompts(self._batching, self._room)
+        probes = [self._cut(length, at) for at in range(count)]
         whole = self._alone(probes, _PROBE_TOKENS)
         return compare_by_prompt(self._endpoint.generate(probes, _PROBE_TOKENS, "in chunks"), whole)
 

@@ -1,18 +1,24 @@
-"""A vLLM server as a source of tokens and logprobs."""
+"""A server as a source of tokens and logprobs, or of embeddings or scores."""
 
+import asyncio
+import contextlib
 import json
 import math
 import secrets
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 from ascend_cli.accuracy.comparison import TOP_K, Prompt, TokenStep, Trace
+from ascend_cli.accuracy.vectors import Pooled
 from ascend_cli.base.errors import AscendError, CannotTell, UsageError
-from ascend_cli.client.http import Client, Server, key_refused
+from ascend_cli.client.canary import Canary
+from ascend_cli.client.http import Client, Server, Silent, Unreachable, key_refused
 from ascend_cli.client.metrics import read_samples
-from ascend_cli.client.request import Reply, Request
+from ascend_cli.client.pooling_mix import pooling_body
+from ascend_cli.client.request import Reply, Request, Route
 from ascend_cli.monitor.activity import UNSTREAMED_STALL_TIMEOUT, Activity, Exchange
 from ascend_cli.monitor.handle import Attached
 from ascend_cli.monitor.monitor import Monitor
@@ -36,6 +42,8 @@ _NEUTRAL = {
     "repetition_penalty": 1,
     "ignore_eos": True,
 }
+# Every text is scored against this query. Changing it would void the saved baselines of rerank servers.
+_QUERY = "What does the text describe?"
 _NEEDS_VLLM = "accuracy needs vLLM 0.10.2 or later, reached with no gateway in between."
 
 
@@ -48,7 +56,11 @@ class ServerFailed(AscendError):
 
 
 class NotNumbers(AscendError):
-    """The logprobs are NaN, or are no logprobs."""
+    """The answer holds NaN, or values that cannot be logprobs or an embedding."""
+
+
+class Refused(CannotTell):
+    """The server turned a request down."""
 
 
 class Endpoint:
@@ -65,6 +77,18 @@ class Endpoint:
     def attach(cls, server: Server, stall_timeout: float | None = None) -> "Endpoint":
         """Connects to a server that someone else started."""
         return cls(Monitor(Attached(server), Timeouts(stall_timeout)))
+
+    @cached_property
+    def route(self) -> Route:
+        """The route whose answers are compared. Embeddings come before scores, which say less."""
+        if limits := self.monitor.handle.limits:
+            return limits.routes[0]
+        if routes := self._call(self._find_routes):
+            return routes[0]
+        raise CannotTell(
+            f"{self.server.root} serves no completions, embeddings, rerank or score.",
+            "accuracy compares the answers of those routes only.",
+        )
 
     def observe(self, client: Callable[[threading.Event], None]) -> None:
         """Watches the server while another client uses it. That client must end once the event is set."""
@@ -106,6 +130,17 @@ class Endpoint:
         """This server's logprobs for each trace's tokens, when it reads them as part of the prompt."""
         return [scored for group in _groups(traces) for scored in self._score(group)]
 
+    def pool(self, texts: Mapping[str, str], how: str = "", **fields: Any) -> list[Pooled]:
+        """The embedding or score of each named text. One request carries all of them."""
+        request = self._pooling_request(list(texts.values()), fields)
+        return self._pooled(self._call(lambda client: self._send(client, request)), list(texts), how)
+
+    def pool_concurrently(self, texts: Mapping[str, str], how: str) -> list[Pooled]:
+        """Like `pool`, but each text has a request of its own, and all are in flight at once."""
+        requests = [self._pooling_request([text], {}) for text in texts.values()]
+        replies = self._call(lambda client: asyncio.gather(*(self._send(client, one) for one in requests)))
+        return [self._pooled(reply, [name], how)[0] for name, reply in zip(texts, replies, strict=True)]
+
     def samples(self, metric: str) -> list[tuple[Mapping[str, str], float]]:
         """The labels and value of each sample of one metric, if the server has that metric."""
         status, text = self._request("/metrics", None)
@@ -115,6 +150,42 @@ class Endpoint:
     def counter(self, metric: str) -> float | None:
         samples = self.samples(metric)
         return sum(value for _, value in samples) if samples else None
+
+    async def _find_routes(self, client: Client) -> tuple[Route, ...]:
+        with contextlib.suppress(Unreachable, Silent):
+            listed = await client.listed_routes()
+            # An older vLLM lists every route, and other servers list none. Then only a request can tell.
+            if len({route.generates for route in listed}) == 1:
+                return listed
+        client.model = self.model
+        canary = Canary(client)
+        return await canary.served_routes(await canary.send())
+
+    def _pooling_request(self, texts: list[str], fields: Mapping[str, Any]) -> Request:
+        body = pooling_body(self.route, _QUERY, texts)
+        if self.model.vllm:
+            body["cache_salt"] = secrets.token_hex(16)
+            if self.route is not Route.EMBEDDING:
+                # A sigmoid would squeeze the scores of unrelated texts, and their errors, to nearly zero.
+                body["use_activation"] = False
+        return Request("accuracy", {**body, **fields})
+
+    def _pooled(self, reply: Reply, names: Sequence[str], how: str) -> list[Pooled]:
+        if reply.error:
+            raise self._explained(reply)
+        try:
+            answers = [
+                Pooled(name, tuple(math.nan if value is None else float(value) for value in vector), how)
+                for name, vector in zip(names, reply.vectors, strict=True)
+            ]
+        except (ValueError, TypeError):
+            raise CannotTell(
+                f"{self.server.root} does not give one embedding or score for each text.",
+                "Reach the server with no gateway in between.",
+            ) from None
+        if fault := next(filter(None, (answer.fault for answer in answers)), None):
+            raise NotNumbers(fault)
+        return answers
 
     def _score(self, traces: Sequence[Trace]) -> list[Trace]:
         def read(at: int, choice: Mapping[str, Any]) -> Trace:
@@ -158,14 +229,17 @@ class Endpoint:
         return traces
 
     def _explained(self, reply: Reply) -> AscendError:
+        generates = reply.request.route.generates
         # The JSON encoder of vLLM's server refuses a NaN, so it arrives as an error.
         if "not JSON compliant" in reply.message:
-            return NotNumbers("The server's logprobs hold NaN.")
+            return NotNumbers(f"The server's {'logprobs' if generates else 'answers'} hold NaN.")
         if reply.status in (401, 403):
             return key_refused(self.server, reply.status)
         if reply.refused or reply.status == 429:
             fix = f"accuracy needs completions with {TOP_K} logprobs, and with prompt_logprobs."
-            return CannotTell(f"{self.server.root} refused a request. {reply.message}", fix)
+            if not generates:
+                fix = "If a text is too long for the model, give shorter --prompts."
+            return Refused(f"{self.server.root} refused a request. {reply.message}", fix)
         return ServerFailed(self.monitor.conclude(Outcome(Failure(Verdict.CRASH, "exited", reply.message))))
 
     async def _send(self, client: Client, request: Request) -> Reply:

@@ -10,16 +10,16 @@ from ascend_cli.accuracy.checks import choose_groups
 from ascend_cli.accuracy.comparison import TOP_K
 from ascend_cli.accuracy.config import CheckConfig, check_arguments
 from ascend_cli.accuracy.endpoint import Endpoint, ServerFailed
-from ascend_cli.accuracy.options import GROUPS, AccuracyOptions
+from ascend_cli.accuracy.options import GENERATION_GROUPS, GROUPS, AccuracyOptions
 from ascend_cli.accuracy.references import (
     CpuReference,
     Reference,
     ReferenceKind,
+    compare_with_server,
     config_for,
     read_reference,
-    score_on_server,
 )
-from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult
+from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult, Suite
 from ascend_cli.accuracy.tasks import LmEval, Task, plan_task
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.output import Progress
@@ -58,17 +58,18 @@ class AccuracyJob:
         return [self.model, served, *filter(None, [self.options.reference_model])]
 
     def compare_with_reference(
-        self, suite: CheckSuite, folder: Path, progress: Progress
+        self, suite: Suite, folder: Path, progress: Progress
     ) -> ReferenceResult | None:
         """Compares the answers with a reference that needs no start of the engine, if the job has one."""
         if self.reference.baseline:
-            return self.reference.baseline.compare(suite.traces)
+            return self.reference.baseline.compare(suite)
         if self.cpu:
+            assert isinstance(suite, CheckSuite)
             progress("scoring on the CPU")
             return self.cpu.score(suite.traces, folder)
         if self.second:
             progress("scoring on the reference")
-            return score_on_server(self.second, suite)
+            return compare_with_server(self.second, suite)
         return None
 
     def bisect_line(self, failed_groups: Sequence[str]) -> str:
@@ -128,13 +129,24 @@ def connect(server: Server, stall_timeout: float | None) -> Endpoint:
         raise UsageError(error.message, fix) from None
 
 
-def _require_logprobs(launch: Launch) -> None:
-    if launch.headless:
-        raise UsageError("This node has no server to ask.", "Start it with `ascend serve`, and check node 0.")
-    if launch.pooling:
+def refuse_for_pooling(options: AccuracyOptions, reference: Reference) -> None:
+    """Refuses the options that cannot apply to a pooling model."""
+    if reference.kind is ReferenceKind.CPU:
         raise UsageError(
-            "A pooling model generates no tokens to compare.", "accuracy checks text generation."
+            "There is no cpu reference for a pooling model: transformers does not know how vLLM pools it.",
+            "Use eager, another server's URL, or a baseline saved on a machine that you trust.",
         )
+    chosen = choose_groups(options.checks) if options.checks else ()
+    asked = {
+        "--task": bool(options.tasks),
+        "--tokens": options.tokens is not None,
+        **{f"The {group} check": group in chosen for group in GENERATION_GROUPS},
+    }
+    if what := next((what for what, given in asked.items() if given), None):
+        raise UsageError(f"{what} needs generated tokens, and a pooling model has none.", "Leave it out.")
+
+
+def _require_logprobs(launch: Launch) -> None:
     if flag := launch.flag_against_logprobs(TOP_K):
         raise UsageError(
             f"accuracy needs a tokenizer and the top {TOP_K} raw logprobs, which --{flag} takes away.",
@@ -172,7 +184,12 @@ def _for_launch(
     options: AccuracyOptions, config: CheckConfig, reference: Reference, machine: Host
 ) -> AccuracyJob:
     launch = plan_launch(options.launch.with_api_key(options.api_key), machine)
-    _require_logprobs(launch)
+    if launch.headless:
+        raise UsageError("This node has no server to ask.", "Start it with `ascend serve`, and check node 0.")
+    if launch.pooling:
+        refuse_for_pooling(options, reference)
+    else:
+        _require_logprobs(launch)
     if reference.kind is ReferenceKind.EAGER and launch.spans_nodes:
         raise UsageError(
             "The eager reference is a second start, which the other nodes would not follow.",
@@ -199,6 +216,9 @@ def _for_url(
             "Give --reference cpu, another server's URL, or a baseline.",
         )
     endpoint = connect(Server.at(url, options.api_key, options.launch.model), options.stall_timeout)
+    # lm-eval and the cpu reference are looked for next, which would be in vain for a pooling model.
+    if (options.tasks or reference.kind is ReferenceKind.CPU) and not endpoint.route.generates:
+        refuse_for_pooling(options, reference)
     model, cpu = endpoint.model.source, None
     if reference.kind is ReferenceKind.CPU:
         cpu = CpuReference.for_server(options.reference_model or model, options.launch.python, machine)

@@ -20,6 +20,8 @@ GROUPS = {
     "sampling": "draws against the model's distribution",
 }
 """The checks that can be chosen. Every run also has `answers` and `repeat`, and --task adds `task`."""
+GENERATION_GROUPS = ("decode", "speculation", "seed", "sampling")
+"""These checks mean nothing for a pooling model."""
 TOKENS = 24
 DRAWS = 512
 
@@ -72,7 +74,8 @@ class AccuracyOptions:
         ),
     ] = DRAWS
     tolerance: Annotated[
-        float, Option("--tolerance", "X", "Multiplies the limits on logprobs. Default: 1.")
+        float,
+        Option("--tolerance", "X", "Multiplies the limits on logprobs, embeddings and scores. Default: 1."),
     ] = 1.0
     step_tokens: Annotated[
         int | None,

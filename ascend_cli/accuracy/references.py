@@ -1,4 +1,4 @@
-"""What `--reference` can name, and how a second server or `transformers` on the CPU scores our tokens."""
+"""What `--reference` can name, and how a second server or `transformers` on the CPU judges our answers."""
 
 import json
 import tempfile
@@ -10,7 +10,13 @@ from typing import Any
 
 import psutil
 
-from ascend_cli.accuracy.baseline import Baseline, load_baseline, require_same_tokens
+from ascend_cli.accuracy.baseline import (
+    AnyBaseline,
+    Baseline,
+    BaselineProtocol,
+    load_baseline,
+    require_same_tokens,
+)
 from ascend_cli.accuracy.checks import ComparisonResult
 from ascend_cli.accuracy.comparison import (
     TOP_K,
@@ -24,12 +30,14 @@ from ascend_cli.accuracy.comparison import (
 from ascend_cli.accuracy.config import CheckConfig, choose_texts
 from ascend_cli.accuracy.endpoint import Endpoint
 from ascend_cli.accuracy.options import TOKENS
-from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult, tokenized
+from ascend_cli.accuracy.pooling import VectorSuite
+from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult, Suite, tokenized
 from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.base.names import did_you_mean, fold
 from ascend_cli.base.process import run_logged
 from ascend_cli.base.secrets import redact
 from ascend_cli.client.http import Server
+from ascend_cli.client.request import Route
 from ascend_cli.hardware.host import Host
 from ascend_cli.launch.hubs import USE_MODELSCOPE
 from ascend_cli.launch.installation import python_path, read_installation
@@ -60,7 +68,7 @@ class Reference:
     word: str
     """The value of `--reference` that names this reference again, from any folder."""
     server: Server | None = None
-    baseline: Baseline | None = None
+    baseline: AnyBaseline | None = None
 
     def __str__(self) -> str:
         if self.baseline:
@@ -92,9 +100,10 @@ def config_for(
     if reference.baseline is None:
         return CheckConfig(choose_texts(seed or 0, prompts), tokens=tokens or TOKENS, seed=seed or 0)
     saved = reference.baseline.protocol
+    saved_tokens = saved.tokens if isinstance(saved, BaselineProtocol) else tokens or TOKENS
     mismatches = {
         "other prompts than --prompts": prompts is not None and choose_texts(0, prompts) != saved.texts,
-        f"--tokens {saved.tokens}, not {tokens}": tokens not in (None, saved.tokens),
+        f"--tokens {saved_tokens}, not {tokens}": tokens not in (None, saved_tokens),
         f"--seed {saved.seed}, not {seed}": seed not in (None, saved.seed),
     }
     if found := [what for what, differs in mismatches.items() if differs]:
@@ -102,11 +111,19 @@ def config_for(
             f"The baseline {reference.word} was saved with {' and '.join(found)}.",
             "Leave that option out, since the baseline brings its own, or save a new baseline.",
         )
-    return CheckConfig(saved.texts, tokens=saved.tokens, seed=saved.seed)
+    return CheckConfig(saved.texts, tokens=saved_tokens, seed=saved.seed)
 
 
 def eager_options(options: LaunchOptions) -> LaunchOptions:
     return replace(options, graph_mode="none")
+
+
+def compare_with_server(endpoint: Endpoint, suite: Suite) -> ReferenceResult:
+    _require_same_kind(suite.endpoint.route, endpoint.route, "The reference")
+    if isinstance(suite, VectorSuite):
+        return suite.compare_with(endpoint.pool(suite.texts))
+    assert isinstance(suite, CheckSuite)
+    return score_on_server(endpoint, suite)
 
 
 def score_on_server(endpoint: Endpoint, suite: CheckSuite) -> ReferenceResult:
@@ -129,12 +146,26 @@ def score_on_server(endpoint: Endpoint, suite: CheckSuite) -> ReferenceResult:
     return ReferenceResult(comparison, Noise(), endpoint.words, (note,))
 
 
-def validate_reference(reference: Reference, suite: CheckSuite, names: Sequence[str]) -> None:
-    """Refuses a baseline of another model or tokenizer. `names` are those that the candidate goes by."""
-    if reference.baseline:
-        reference.baseline.require_model(*names)
-        require_same_tokens(
-            suite.prompts, [trace.prompt for trace in reference.baseline.traces], "the baseline"
+def validate_reference(reference: Reference, suite: Suite, names: Sequence[str]) -> None:
+    """Refuses a baseline of another model, kind or tokenizer. `names` are those of the candidate."""
+    if (baseline := reference.baseline) is None:
+        return
+    baseline.require_model(*names)
+    _require_same_kind(suite.endpoint.route, baseline.route, "The baseline")
+    if isinstance(baseline, Baseline) and isinstance(suite, CheckSuite):
+        require_same_tokens(suite.prompts, [trace.prompt for trace in baseline.traces], "the baseline")
+
+
+def answers_of(route: Route) -> str:
+    """The word for what a route answers with."""
+    return "tokens" if route.generates else "embeddings" if route is Route.EMBEDDING else "scores"
+
+
+def _require_same_kind(ours: Route, theirs: Route, other: str) -> None:
+    if answers_of(ours) != answers_of(theirs):
+        raise UsageError(
+            f"{other} has {answers_of(theirs)}, and the server gives {answers_of(ours)}.",
+            "Both must run the model with the same --runner and --convert.",
         )
 
 

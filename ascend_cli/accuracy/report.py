@@ -5,11 +5,12 @@ import json
 import shlex
 from typing import Any
 
-from ascend_cli.accuracy.checks import Check, CheckResults, ComparisonResult
+from ascend_cli.accuracy.checks import Check, CheckResults, ComparisonResult, VectorResult
 from ascend_cli.accuracy.comparison import Point
 from ascend_cli.accuracy.options import GROUPS
-from ascend_cli.accuracy.references import ReferenceKind
+from ascend_cli.accuracy.references import ReferenceKind, answers_of
 from ascend_cli.accuracy.run import AccuracyRun
+from ascend_cli.accuracy.vectors import Pair
 from ascend_cli.base.secrets import redact
 from ascend_cli.monitor.report import VIRTUAL_CAVEAT
 from ascend_cli.report.document import (
@@ -50,6 +51,7 @@ def as_json(run: AccuracyRun) -> dict[str, Any]:
         ],
         "notes": result.notes,
         "model": job.model,
+        "route": run.route.value,
         "virtual": bool(job.launch and job.launch.virtual),
         "graph_mode": run.facts.get("graph mode"),
         "reference": job.reference.word,
@@ -65,10 +67,11 @@ def as_document(run: AccuracyRun) -> Document:
     result, launch = run.result, run.job.launch
     unchecked = [f"{group}: {reason.rstrip('.')}." for group, reason in result.skipped.items()]
     sections = [
-        Section("Comparisons", _comparisons(result)),
+        Section("Comparisons", [*_comparisons(result), *_vector_comparisons(result)]),
         Section("Other checks", [_checks(result.others)] if result.others else []),
         Section("Where they part", _divergences(result)),
-        Section("Token by token", [plot for compared in result.comparisons for plot in _plots(compared)]),
+        Section("Token by token", [plot for compared in _of_tokens(result) for plot in _plots(compared)]),
+        Section("Text by text", [_vector_plot(compared) for compared in _of_vectors(result)]),
         Section("Data sets", _scores(run)),
         Section("Not checked", [Bullets(unchecked)] if unchecked else []),
         Section("Notes", [Bullets(result.notes)] if result.notes else []),
@@ -101,7 +104,24 @@ def _bisect_line(run: AccuracyRun) -> str | None:
     return None if run.result.passed else run.job.bisect_line(run.result.failed_groups)
 
 
-def _comparison(compared: ComparisonResult, result: CheckResults) -> dict[str, Any]:
+def _of_tokens(result: CheckResults) -> list[ComparisonResult]:
+    return [compared for compared in result.comparisons if isinstance(compared, ComparisonResult)]
+
+
+def _of_vectors(result: CheckResults) -> list[VectorResult]:
+    return [compared for compared in result.comparisons if isinstance(compared, VectorResult)]
+
+
+def _comparison(compared: ComparisonResult | VectorResult, result: CheckResults) -> dict[str, Any]:
+    if isinstance(compared, VectorResult):
+        worst = compared.worst
+        parting = {"prompt": worst.ours.name, "how": worst.ours.how, "distance": worst.distance}
+        return {
+            "name": compared.group,
+            "positions": len(compared.comparison.pairs),
+            "agreement": compared.agreement,
+            "parting": None if compared.passed else parting,
+        }
     point = compared.first_divergence
     first_divergence = point and {
         "prompt": point.trace.prompt.name,
@@ -125,7 +145,7 @@ def _comparison(compared: ComparisonResult, result: CheckResults) -> dict[str, A
 
 def _comparisons(result: CheckResults) -> list[Block]:
     rows = []
-    for compared in result.comparisons:
+    for compared in _of_tokens(result):
         _, _, logprob, divergence = compared.checks
         comparison = compared.comparison
         rows.append(
@@ -142,6 +162,22 @@ def _comparisons(result: CheckResults) -> list[Block]:
     return [Table(headers, rows, numbers=(1, 2, 3, 4))] if rows else []
 
 
+def _vector_comparisons(result: CheckResults) -> list[Block]:
+    if not (results := _of_vectors(result)):
+        return []
+    measures = [f"{check.name.partition('.')[2]} error / limit" for check in results[0].checks]
+    rows = [
+        [
+            compared.group,
+            str(len(compared.comparison.pairs)),
+            *(f"{check.value:.1e} / {check.limit:.1e}" for check in compared.checks),
+            "ok" if compared.passed else "FAIL",
+        ]
+        for compared in results
+    ]
+    return [Table(("", "texts", *measures, ""), rows, numbers=tuple(range(1, len(measures) + 2)))]
+
+
 def _checks(checks: list[Check]) -> Table:
     rows = [
         [c.name, f"{c.value:.3g}", f"{c.limit:.3g}", "ok" if c.passed else "FAIL", c.detail] for c in checks
@@ -151,13 +187,28 @@ def _checks(checks: list[Check]) -> Table:
 
 def _divergences(result: CheckResults) -> list[Block]:
     """Shows where each failed comparison diverges. After a pass, it shows the reference's first near-tie."""
-    shown = [c for c in result.comparisons if not c.passed or (result.passed and c.group == "reference")]
+    shown = [c for c in _of_tokens(result) if not c.passed or (result.passed and c.group == "reference")]
     places = {
         compared.group: _place(point, compared, result)
         for compared in shown
         if (point := compared.first_divergence)
     }
+    places |= {c.group: _vector_place(c.worst) for c in _of_vectors(result) if not c.passed}
     return [Facts(places)] if places else []
+
+
+def _vector_place(pair: Pair) -> str:
+    ours, theirs = pair.ours, pair.reference
+    if not pair.same_size:
+        found = f"it has {len(ours.values)} dimensions, and {len(theirs.values)} on the other side"
+    elif ours.is_score:
+        found = f"its score is {ours.values[0]:.4g}, and {theirs.values[0]:.4g} on the other side"
+    else:
+        found = (
+            f"the cosine distance is {pair.distance:.3g}. Its norm is {ours.norm:.4g}, "
+            f"and {theirs.norm:.4g} on the other side"
+        )
+    return f"{ours.name}, {ours.how}: {found}."
 
 
 def _place(point: Point, compared: ComparisonResult, result: CheckResults) -> str:
@@ -195,6 +246,16 @@ def _plots(compared: ComparisonResult) -> list[Plot]:
     ]
 
 
+def _vector_plot(compared: VectorResult) -> Plot:
+    pairs, limit = compared.comparison.pairs, compared.limits.distance
+    name = "score error" if compared.comparison.of_scores else "cosine distance"
+    series = [
+        Series(name, [(at + 1.0, pair.distance) for at, pair in enumerate(pairs)], dots=True),
+        Series("limit", [(0.0, limit), (float(len(pairs)), limit)], dashed=True),
+    ]
+    return Plot(_TITLES[compared.group], "texts", series, wide=compared.group == "reference")
+
+
 def _scores(run: AccuracyRun) -> list[Block]:
     rows = [
         [scores.task.name, metric, f"{value:.4f}", str(scores.samples)]
@@ -209,9 +270,11 @@ def _facts(run: AccuracyRun) -> dict[str, str]:
     facts = {"model": job.model}
     if launch:
         facts["engine"] = f"vllm-ascend {launch.release.version} on {launch.target.chip_name}"
+    facts |= {**run.facts, "reference": str(job.reference)}
+    if not run.route.generates:
+        asked = f"{answers_of(run.route)} of {len(config.texts)} texts from {run.route.path}"
+        return facts | {"protocol": f"{asked}, seed {config.seed}"}
     return facts | {
-        **run.facts,
-        "reference": str(job.reference),
         "protocol": f"{len(config.texts)} prompts, {config.tokens} tokens each, seed {config.seed}",
         "noise floor": f"{noise.logprob:.3f} in logprob, {noise.divergence:.1e} in divergence",
     }

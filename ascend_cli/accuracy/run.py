@@ -9,20 +9,27 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ascend_cli.accuracy.baseline import Baseline, load_baseline, save_baseline
+from ascend_cli.accuracy.baseline import AnyBaseline, baseline_of, load_baseline, save_baseline
 from ascend_cli.accuracy.checks import CheckResults, choose_groups
 from ascend_cli.accuracy.comparison import compare_by_prompt
 from ascend_cli.accuracy.config import Batching
 from ascend_cli.accuracy.consistency import NotApplicable
 from ascend_cli.accuracy.endpoint import Endpoint, NotNumbers, ServerFailed
-from ascend_cli.accuracy.job import AccuracyJob, plan_job
+from ascend_cli.accuracy.job import AccuracyJob, plan_job, refuse_for_pooling
 from ascend_cli.accuracy.options import AccuracyOptions
-from ascend_cli.accuracy.references import ReferenceKind, eager_options, score_on_server, validate_reference
-from ascend_cli.accuracy.suite import DRAFTS, CheckSuite, ReferenceResult
+from ascend_cli.accuracy.pooling import VectorSuite
+from ascend_cli.accuracy.references import (
+    ReferenceKind,
+    compare_with_server,
+    eager_options,
+    validate_reference,
+)
+from ascend_cli.accuracy.suite import DRAFTS, CheckSuite, ReferenceResult, Suite
 from ascend_cli.accuracy.tasks import Scores, task_checks
 from ascend_cli.base.errors import AscendError, CannotTell, UsageError
 from ascend_cli.base.findings import root_cause
 from ascend_cli.base.output import Progress, no_progress
+from ascend_cli.client.request import Route
 from ascend_cli.hardware.host import Host
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
@@ -44,6 +51,8 @@ class AccuracyRun:
     facts: dict[str, str] = field(default_factory=dict)
     scores: list[Scores] = field(default_factory=list)
     saved: Path | None = None
+    route: Route = Route.COMPLETION
+    """The route whose answers were compared."""
     doubt: AscendError | None = None
     """The reason why the run is no pass, although every check that ran has passed."""
 
@@ -73,7 +82,7 @@ class AccuracyRun:
     def _check_candidate(self, endpoint: Endpoint, batching: Batching) -> None:
         job = self.job
         self._suite = _run_checks(job, endpoint, batching, self.progress)
-        self.result = self._suite.result
+        self.result, self.route = self._suite.result, endpoint.route
         if self._suite.broken:
             return
         self._drafted = endpoint.counter(DRAFTS) if batching.drafts else None
@@ -105,7 +114,7 @@ class AccuracyRun:
             )
 
     def _add_comparison(self, group: str, ask: Callable[[], ReferenceResult]) -> None:
-        if group not in self.job.config.groups:
+        if group not in self.job.config.groups or group in self.result.skipped:
             return
         try:
             self._suite.add_reference(group, ask())
@@ -130,13 +139,15 @@ class AccuracyRun:
             if job.launch.graph_mode is GraphMode.NONE
             else "has the same kernels and tiers"
         )
-        self.result.notes.append(f"The eager reference {shared}. To check the kernels, use --reference cpu.")
+        better = "--reference cpu" if self.route.generates else "a baseline from a machine that you trust"
+        self.result.notes.append(f"The eager reference {shared}. To check the kernels, use {better}.")
         with self._start_again(eager_options(job.launch.options), "reference", "the reference") as endpoint:
             self.progress("scoring on the reference")
-            return score_on_server(endpoint, suite)
+            return compare_with_server(endpoint, suite)
 
     def _without_speculation(self) -> ReferenceResult:
         job, suite = self.job, self._suite
+        assert isinstance(suite, CheckSuite)
         if job.launch is None or (suite.batching.drafts and job.launch.spans_nodes):
             raise NotApplicable("it needs a second start; `decode` sets any speculation against prefill")
         if not suite.batching.drafts:
@@ -169,7 +180,7 @@ class AccuracyRun:
         if options.save and (self.doubt or not result.passed):
             result.notes.append(f"{options.save} was not written: only a run that passes makes a baseline.")
         elif options.save:
-            save_baseline(Baseline.of(self._suite, self.job.model, self._origin()), options.save)
+            save_baseline(baseline_of(self._suite, self.job.model, self._origin()), options.save)
             self.saved = options.save.absolute()
 
     def _origin(self) -> str:
@@ -185,13 +196,13 @@ class AccuracyGate:
     job: AccuracyJob
     folder: Path
 
-    def judge(self, monitor: Monitor, launch: Launch) -> CheckResults:
+    def judge(self, monitor: Monitor, launch: Launch, step_tokens: int | None = None) -> CheckResults:
         """Runs the checks on an engine that is already running.
 
         Raises ServerFailed if it hangs or dies, which is another failure than wrong output.
         """
         job = self.job
-        suite = _run_checks(job, Endpoint(monitor), Batching.of(launch), no_progress)
+        suite = _run_checks(job, Endpoint(monitor), Batching.of(launch, step_tokens), no_progress)
         if isinstance(suite.broken, ServerFailed):
             raise suite.broken
         if suite.broken:
@@ -237,28 +248,34 @@ def accuracy_gate(
     return AccuracyGate(job, folder)
 
 
-def _eager_baseline(job: AccuracyJob, folder: Path, progress: Progress) -> Baseline:
+def _eager_baseline(job: AccuracyJob, folder: Path, progress: Progress) -> AnyBaseline:
     assert job.launch is not None
     launch = replan(job.launch, eager_options(job.launch.options))
-    decode_only = replace(job, config=replace(job.config, groups=("decode",)))
     try:
         with _running(
             Engine(launch, folder, job.launch.idle_memory), "the eager reference", None, progress
         ) as endpoint:
-            suite = _run_checks(decode_only, endpoint, Batching.of(launch), progress)
+            groups = ("decode",) if endpoint.route.generates else ("batched",)
+            one_check = replace(job, config=replace(job.config, groups=groups))
+            suite = _run_checks(one_check, endpoint, Batching.of(launch), progress)
     except AscendError as error:
         raise CannotTell(f"The eager reference failed. {error.message}", error.fix) from error
     if not suite.result.passed:
         raise CannotTell(
             f"Eager mode is no reference, since it fails too: {suite.result.summary}",
-            "Use cpu, or a baseline from a healthy launch.",
+            "Use a baseline from a healthy launch, or cpu for a model that generates tokens.",
         )
-    return Baseline.of(suite, job.model, "the same launch in eager mode")
+    return baseline_of(suite, job.model, "the same launch in eager mode")
 
 
-def _run_checks(job: AccuracyJob, endpoint: Endpoint, batching: Batching, progress: Progress) -> CheckSuite:
+def _run_checks(job: AccuracyJob, endpoint: Endpoint, batching: Batching, progress: Progress) -> Suite:
     """Runs every check that needs no other server."""
-    suite = CheckSuite(endpoint, job.config, batching, progress)
+    suite: Suite
+    if endpoint.route.generates:
+        suite = CheckSuite(endpoint, job.config, batching, progress)
+    else:
+        refuse_for_pooling(job.options, job.reference)
+        suite = VectorSuite(endpoint, job.config, batching, progress)
     validate_reference(job.reference, suite, job.names)
     suite.run()
     return suite

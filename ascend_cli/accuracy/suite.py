@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from ascend_cli.accuracy.checks import Check, CheckResults, ComparisonResult, at_most
+from ascend_cli.accuracy.checks import Check, CheckResults, ComparisonResult, VectorResult, at_most
 from ascend_cli.accuracy.comparison import (
     Comparison,
     Noise,
@@ -20,38 +21,96 @@ from ascend_cli.accuracy.config import Batching, CheckConfig
 from ascend_cli.accuracy.consistency import ConsistencyChecks, NotApplicable
 from ascend_cli.accuracy.endpoint import Endpoint, NotNumbers, ServerFailed
 from ascend_cli.accuracy.options import GROUPS
+from ascend_cli.accuracy.vectors import VectorComparison
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.output import Progress, no_progress
 
 DRAFTS = "vllm:spec_decode_num_draft_tokens_total"
 _ALONE_PROMPTS, _ALONE_TOKENS = 3, 8
 _SPECULATING_PROMPTS = 8
+_ORDER = (*GROUPS, "repeat")
+
+GroupChecks = Mapping[str, Callable[[], None]]
+"""For each group, a function that adds the results of its checks or raises `NotApplicable`."""
 
 
 @dataclass(frozen=True)
 class ReferenceResult:
     """The comparison of the candidate's answers with a reference."""
 
-    comparison: Comparison
+    comparison: Comparison | VectorComparison
     noise: Noise = field(default_factory=Noise)
     """How much the reference differs from itself."""
     words: Mapping[int, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
 
-class CheckSuite:
-    """After `run`, the server may be stopped: a reference needs only `traces`."""
+class Suite:
+    """Runs the chosen checks in turn. A subclass has the checks for one kind of answer."""
+
+    first_step: str
+    """What the progress line says while `_begin` runs."""
+    unusable: str
+    """What the check `answers.finite` counts."""
 
     def __init__(
         self, endpoint: Endpoint, config: CheckConfig, batching: Batching, progress: Progress = no_progress
     ) -> None:
         self.endpoint, self.config, self.batching, self._progress = endpoint, config, batching, progress
         self.result = CheckResults(words=endpoint.words)
+        self.broken: NotNumbers | ServerFailed | None = None
+        """The error that ended the checks early. Nothing that such a server says later can be judged."""
+
+    def run(self) -> None:
+        checks, doing = self._checks(), self.first_step
+        try:
+            self._progress(doing)
+            self._begin()
+            for group in filter(checks.__contains__, self.config.groups):
+                self._progress(doing := f"checking {GROUPS[group]}")
+                try:
+                    checks[group]()
+                except NotApplicable as reason:
+                    self.result.skipped[group] = str(reason)
+            self._end()
+        except (NotNumbers, ServerFailed) as error:
+            self.broken = error
+            name = "answers.finite" if isinstance(error, NotNumbers) else "answers.served"
+            self.result.others.append(at_most(name, 1, 0, f"while {doing}: {error.message.rstrip('.')}"))
+        else:
+            self.result.others.append(at_most("answers.finite", 0, 0, self.unusable))
+
+    def add_reference(self, group: str, compared: ReferenceResult) -> None:
+        raise NotImplementedError
+
+    def _begin(self) -> None:
+        """Gets the server's answers to the prompts, and checks that it repeats them."""
+        raise NotImplementedError
+
+    def _checks(self) -> GroupChecks:
+        raise NotImplementedError
+
+    def _end(self) -> None:
+        """Asks the server for whatever else the report needs."""
+
+    def _add(self, compared: ComparisonResult | VectorResult) -> None:
+        self.result.comparisons.append(compared)
+        self.result.comparisons.sort(key=lambda result: _ORDER.index(result.group))
+
+
+class CheckSuite(Suite):
+    """The checks of tokens. After `run`, the server may be stopped: a reference needs only `traces`."""
+
+    first_step = "generating"
+    unusable = "answers with NaN or impossible logprobs"
+
+    def __init__(
+        self, endpoint: Endpoint, config: CheckConfig, batching: Batching, progress: Progress = no_progress
+    ) -> None:
+        super().__init__(endpoint, config, batching, progress)
         self.prompts = tokenized(endpoint, config)
         self.batched: list[Trace] = []
         self.alone: list[Trace] = []
-        self.broken: NotNumbers | ServerFailed | None = None
-        """The error that ended the checks early. Nothing that such a server says later can be judged."""
         self.own_noise = Noise()
         """The most that the server differs from itself, which a baseline stores."""
 
@@ -59,8 +118,17 @@ class CheckSuite:
     def traces(self) -> list[Trace]:
         return [*self.batched, *self.alone]
 
-    def run(self) -> None:
-        probes = ConsistencyChecks(self.endpoint, self.config, self.batching)
+    def add_reference(self, group: str, compared: ReferenceResult) -> None:
+        assert isinstance(compared.comparison, Comparison)
+        limits = limits_for(self.result.noise | compared.noise, self.config.tolerance)
+        self._add(ComparisonResult(group, compared.comparison, limits))
+        self.result.words = {**compared.words, **self.result.words}
+        self.result.notes += compared.notes
+        if group == "reference":
+            self.result.noise |= compared.noise
+
+    def _checks(self) -> GroupChecks:
+        probes = ConsistencyChecks(self.endpoint, self.config, self.batching, self.result.notes)
         checks: dict[str, Callable[[], Comparison | list[Check]]] = {
             "decode": lambda: compare(zip(self.traces, self.endpoint.score(self.traces), strict=True)),
             "batched": self._batched,
@@ -70,35 +138,9 @@ class CheckSuite:
             "seed": probes.seed,
             "sampling": probes.sampling,
         }
-        doing = "generating"
-        try:
-            self._progress(doing)
-            self._generate()
-            for group in filter(checks.__contains__, self.config.groups):
-                self._progress(doing := f"checking {GROUPS[group]}")
-                self._check(group, checks[group])
-            self._detokenize()
-        except (NotNumbers, ServerFailed) as error:
-            self.broken = error
-            name = "answers.finite" if isinstance(error, NotNumbers) else "answers.served"
-            self.result.others.append(at_most(name, 1, 0, f"while {doing}: {error.message.rstrip('.')}"))
-        else:
-            self.result.others.append(
-                at_most("answers.finite", 0, 0, "answers with NaN or impossible logprobs")
-            )
-        self.result.notes += probes.notes
+        return {group: partial(self._check, group, check) for group, check in checks.items()}
 
-    def add_reference(self, group: str, compared: ReferenceResult) -> None:
-        limits = limits_for(self.result.noise | compared.noise, self.config.tolerance)
-        self.result.comparisons.append(ComparisonResult(group, compared.comparison, limits))
-        order = [*GROUPS, "repeat"]
-        self.result.comparisons.sort(key=lambda result: order.index(result.group))
-        self.result.words = {**compared.words, **self.result.words}
-        self.result.notes += compared.notes
-        if group == "reference":
-            self.result.noise |= compared.noise
-
-    def _generate(self) -> None:
+    def _begin(self) -> None:
         endpoint, count, tokens = self.endpoint, _ALONE_PROMPTS, min(_ALONE_TOKENS, self.config.tokens)
         # A step in which every request has all its drafts takes its own path, and a batch seldom has one.
         if self.batching.drafts or (self.batching.drafts is None and endpoint.counter(DRAFTS) is not None):
@@ -126,11 +168,7 @@ class CheckSuite:
         return compare_by_prompt(self.batched, self.alone)
 
     def _check(self, group: str, run: Callable[[], Comparison | list[Check]]) -> None:
-        try:
-            found = run()
-        except NotApplicable as reason:
-            self.result.skipped[group] = str(reason)
-            return
+        found = run()
         if not isinstance(found, Comparison):
             self.result.others += found
             return
@@ -139,8 +177,9 @@ class CheckSuite:
         if compared.passed:
             self.own_noise |= measured_noise(found)
 
-    def _detokenize(self) -> None:
-        divergences = filter(None, (compared.first_divergence for compared in self.result.comparisons))
+    def _end(self) -> None:
+        of_tokens = (one for one in self.result.comparisons if isinstance(one, ComparisonResult))
+        divergences = filter(None, (compared.first_divergence for compared in of_tokens))
         shown = [token for point in divergences for token in (point.step.token, point.reference.best)]
         self.endpoint.detokenize([*shown, *(token for trace in self.traces for token in trace.tokens)])
 

@@ -13,7 +13,7 @@ from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.base.output import Progress
 from ascend_cli.bisect import outputs, subject
 from ascend_cli.bisect.job import AccuracyTest, BisectJob
-from ascend_cli.bisect.repro_load import PLAIN, ReproLoad, loads, with_failed_load
+from ascend_cli.bisect.repro_load import ReproLoad, loads, plain_load, with_failed_load
 from ascend_cli.bisect.search import first_failure, with_hindsight
 from ascend_cli.bisect.subject import (
     Remedy,
@@ -48,6 +48,7 @@ from ascend_cli.bisect.trials import (
     TrialResult,
     TrialSpec,
 )
+from ascend_cli.client.request import Route
 from ascend_cli.client.workload import save_workload
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
@@ -65,6 +66,7 @@ from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.reports import Report, calls_between
 
 RECIPE = "recipe.yaml"
+_RIGHT_OUTPUT = "baseline.json"
 _LOG_HEAD = 2**20
 
 
@@ -84,10 +86,15 @@ class EngineTrial:
     """The operators that the failing load ran, and the plain requests did not."""
     details: TrialDetails = field(default_factory=TrialDetails)
 
+    @property
+    def route(self) -> Route:
+        """The route of the plain requests, which the engine shows once it has started."""
+        return self.engine.limits.routes[0] if self.engine.limits else Route.COMPLETION
+
     def run(self, spec: TrialSpec, history: Sequence[Trial], gate: AccuracyGate | None) -> None:
         """Ends at the first failure, which is then in `outcome`."""
         ready = self.engine.reports()
-        if not self._send(ReproLoad(PLAIN, 1, "plain")):
+        if not self._send(ReproLoad(plain_load(self.route), 1, "plain")):
             return
         usual = calls_between(ready, self.outcome.reports)
         self.details = TrialDetails(
@@ -113,7 +120,7 @@ class EngineTrial:
             return
         plain = self.engine.reports(fresh=True)
         usual = calls_between(ready, plain)
-        for sent in loads(spec, history, self.job.workload):
+        for sent in loads(spec, history, self.job.workload, self.route):
             if not self._send(sent):
                 ran = calls_between(plain, self.outcome.reports)
                 self.only_when_failing = tuple(name for name in ran if name not in usual)
@@ -140,7 +147,7 @@ class EngineTrial:
         return True
 
     def _check_accuracy(self, gate: AccuracyGate) -> None:
-        checks = gate.judge(self.monitor, self.engine.launch)
+        checks = gate.judge(self.monitor, self.engine.launch, self.engine.known_step_tokens)
         self.checked, self.round = True, None
         if not checks.passed:
             self._fail(Failure(Verdict.GARBLED, WRONG_OUTPUT, checks.summary))
@@ -177,7 +184,10 @@ class EngineSubject:
         if trial.outcome.failure:
             write_reports(trial.outcome, folder, "bisect")
         result = self._result(spec, history, trial, mode)
-        result = replace(result, command=self._rerun(options, folder, limit, result.failure == WRONG_OUTPUT))
+        test = job.accuracy
+        if test is None and result.failure == WRONG_OUTPUT:
+            test = _test_of_output(history, trial.route, launch, folder)
+        result = replace(result, command=self._rerun(options, folder, limit, test))
         if spec.purpose is Purpose.REFERENCE and (sample := result.details.sample) and not result.failure:
             progress("comparing the output")
             checked = outputs.check_outputs(sample, history, launch, folder, job.tolerance)
@@ -283,11 +293,12 @@ class EngineSubject:
         settings = (fault.id for fault in faults if fault.flags or fault.env)
         return (*(name for fault in faults for name in fault.fallbacks), *settings, *map(graph_name, modes))
 
-    def _rerun(self, options: LaunchOptions, folder: Path, limit: float | None, wrong_output: bool) -> str:
+    def _rerun(
+        self, options: LaunchOptions, folder: Path, limit: float | None, test: AccuracyTest | None
+    ) -> str:
         job = self._job
         own = ["--stall-timeout", f"{limit:g}"] if limit else []
-        if job.accuracy or wrong_output:
-            test = job.accuracy or AccuracyTest("cpu")
+        if test:
             own += ["--reference", test.reference]
             own += [word for name in test.checks for word in ("--check", name)]
             seed = job.workload.seed if job.accuracy else 0
@@ -298,6 +309,18 @@ class EngineSubject:
         if not stored.exists():
             save_workload(job.workload, stored)
         return shlex.join(["ascend", "stress", *options.to_arguments("--replay", str(stored), *own)])
+
+
+def _test_of_output(history: Sequence[Trial], route: Route, launch: Launch, folder: Path) -> AccuracyTest:
+    """The check that shows a trial's wrong output again.
+
+    A pooling model has no cpu reference, so the right output is saved as a baseline.
+    """
+    if route.generates or (right := outputs.reference(history)) is None:
+        return AccuracyTest("cpu")
+    path = folder / _RIGHT_OUTPUT
+    outputs.save_vectors(right[1], route, launch.model.name, f"trial {right[0]} of a bisect", path)
+    return AccuracyTest(str(path))
 
 
 def _about_output(history: Sequence[Trial]) -> bool:

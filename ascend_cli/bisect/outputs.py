@@ -1,4 +1,4 @@
-"""Whether a trial's greedy output is right.
+"""Whether a trial's output (greedy tokens, embeddings or scores) is right.
 
 The output is compared with that of the failing launch, if that answered before it hung or crashed.
 Otherwise the search asks for one trial with everything switched, and that is the reference.
@@ -8,33 +8,60 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ascend_cli.accuracy.checks import CheckResults, ComparisonResult, at_most
-from ascend_cli.accuracy.comparison import compare_by_prompt, limits_for, rounding_noise
+from ascend_cli.accuracy.baseline import PromptSet, VectorBaseline, save_baseline
+from ascend_cli.accuracy.checks import CheckResults, ComparisonResult, VectorResult, at_most
+from ascend_cli.accuracy.comparison import Comparison, compare_by_prompt, limits_for, rounding_noise
 from ascend_cli.accuracy.config import choose_texts
 from ascend_cli.accuracy.endpoint import Endpoint, NotNumbers
+from ascend_cli.accuracy.pooling import plain_texts
 from ascend_cli.accuracy.references import CpuReference
+from ascend_cli.accuracy.vectors import compare_vectors, repeated_answers, vector_limits
 from ascend_cli.base.errors import AscendError
 from ascend_cli.bisect.search import first_failure, with_hindsight
 from ascend_cli.bisect.trials import WRONG_OUTPUT, Purpose, Sample, Trial
+from ascend_cli.client.request import Route
 from ascend_cli.launch.launch import Launch
 
 GARBLED = "garbled"
-_PROMPTS, _TOKENS = 4, 16
+_TOKENS = 16
+_TEXTS = dict(list(choose_texts(0).items())[:4])
+_UNCONFIRMED = "The output with everything switched was taken to be right, without a second opinion."
 
 
 def take_sample(endpoint: Endpoint) -> Sample:
-    """Asks the server for a few greedy answers. Raises ServerFailed on a hang or a crash."""
-    first, *others = (endpoint.tokenize(*named) for named in list(choose_texts(0).items())[:_PROMPTS])
+    """Asks the server for a few answers. Raises ServerFailed on a hang or a crash."""
     try:
-        return Sample((*endpoint.generate([first], _TOKENS // 4), *endpoint.generate(others, _TOKENS)))
+        return _tokens(endpoint) if endpoint.route.generates else _vectors(endpoint)
     except NotNumbers as error:
         return Sample(fault=error.message)
 
 
+def _tokens(endpoint: Endpoint) -> Sample:
+    first, *others = (endpoint.tokenize(*named) for named in _TEXTS.items())
+    return Sample((*endpoint.generate([first], _TOKENS // 4), *endpoint.generate(others, _TOKENS)))
+
+
+def _vectors(endpoint: Endpoint) -> Sample:
+    first, *others = plain_texts(_TEXTS).items()
+    vectors = (*endpoint.pool(dict([first]), "alone"), *endpoint.pool(dict(others), "in a batch"))
+    if repeated_answers(vectors):
+        return Sample(fault="Unlike texts got the very same answer.")
+    return Sample(vectors=vectors)
+
+
+def save_vectors(sample: Sample, route: Route, model: str, origin: str, path: Path) -> None:
+    """Saves a pooling model's sample as a baseline, with which `ascend accuracy` can judge a launch."""
+    protocol = PromptSet.of(model, _TEXTS, 0)
+    save_baseline(VectorBaseline(origin=origin, protocol=protocol, route=route, answers=sample.vectors), path)
+
+
 def compare_samples(candidate: Sample, reference: Sample, tolerance: float = 1.0) -> CheckResults:
-    """Compares each answer up to its first divergence. A sample with NaN agrees with none."""
+    """Compares the answers, tokens up to their first divergence. A sample with NaN agrees with none."""
     if fault := candidate.fault or reference.fault:
         return CheckResults(others=[at_most("answers.finite", 1, 0, fault)])
+    if reference.vectors:
+        pairs = compare_vectors(candidate.vectors, reference.vectors)
+        return CheckResults([VectorResult("reference", pairs, vector_limits(reference.vectors, tolerance))])
     ours, theirs = candidate.traces, reference.traces
     noise = rounding_noise(ours) | rounding_noise(theirs)
     compared = ComparisonResult("reference", compare_by_prompt(ours, theirs), limits_for(noise, tolerance))
@@ -82,11 +109,13 @@ def check_outputs(
     )
     if not differing:
         return OutputCheck()
+    if plainest.vectors:
+        return OutputCheck(differing, note=f"{_UNCONFIRMED} A pooling model has no cpu reference.")
     try:
         on_cpu = CpuReference.for_launch(launch, None).score(plainest.traces, folder)
     except AscendError as error:
-        note = "The output with everything switched was taken to be right, without a second opinion."
-        return OutputCheck(differing, note=f"{note} {error.message}")
+        return OutputCheck(differing, note=f"{_UNCONFIRMED} {error.message}")
+    assert isinstance(on_cpu.comparison, Comparison)
     if ComparisonResult("reference", on_cpu.comparison, limits_for(on_cpu.noise, tolerance)).passed:
         return OutputCheck(
             differing, note="transformers on the CPU agrees with the output with everything switched."

@@ -11,16 +11,12 @@ from dataclasses import dataclass, replace
 from ascend_cli.bisect.search import first_failure, with_hindsight
 from ascend_cli.bisect.trials import Purpose, Trial, TrialDetails, TrialSpec
 from ascend_cli.client.corpus import BISECT_OPENINGS
-from ascend_cli.client.request import Request
+from ascend_cli.client.pooling_mix import pooling_body
+from ascend_cli.client.request import Request, Route
 from ascend_cli.client.workload import Workload
 from ascend_cli.monitor.outcome import Outcome
 
-_GREEDY = [
-    Request.of(f"plain-{n}", {"prompt": text, "temperature": 0, "max_tokens": 16, "ignore_eos": True})
-    for n, text in enumerate(BISECT_OPENINGS)
-]
-PLAIN = Workload().replaying(_GREEDY[:1], _GREEDY[1:])
-"""Every trial begins with these requests, which also measure its speed."""
+_GREEDY = {"temperature": 0, "max_tokens": 16, "ignore_eos": True}
 
 
 @dataclass(frozen=True)
@@ -31,7 +27,23 @@ class ReproLoad:
     """The part of the trial: `plain`, `whole`, `round`, or `short 0` and so on."""
 
 
-def loads(spec: TrialSpec, history: Sequence[Trial], whole: Workload) -> Iterator[ReproLoad]:
+def plain_load(route: Route) -> Workload:
+    """Every trial begins with these requests, which also measure the speed of generation."""
+    requests = [
+        Request.of(
+            f"plain-{n}",
+            {"prompt": text, **_GREEDY}
+            if route.generates
+            else pooling_body(route, BISECT_OPENINGS[0], [text]),
+        )
+        for n, text in enumerate(BISECT_OPENINGS)
+    ]
+    return Workload().replaying(requests[:1], requests[1:])
+
+
+def loads(
+    spec: TrialSpec, history: Sequence[Trial], whole: Workload, route: Route = Route.COMPLETION
+) -> Iterator[ReproLoad]:
     """Yields the loads that a trial sends after the plain requests."""
     history = with_hindsight(history)
     first = first_failure(history)
@@ -56,7 +68,7 @@ def loads(spec: TrialSpec, history: Sequence[Trial], whole: Workload) -> Iterato
     for number in range(1, spec.rounds + 1):
         # Each round needs other prompts, or the prefix cache would answer them.
         cut = replace(whole, requests=sent or 1, duration=None, seed=whole.seed + number - 1)
-        yield ReproLoad(cut, number, "round") if sent else ReproLoad(PLAIN, number, "plain")
+        yield ReproLoad(cut, number, "round") if sent else ReproLoad(plain_load(route), number, "plain")
     confirmed = any(
         trial.passed and trial.spec.purpose is Purpose.CONFIRM and set(trial.spec.names) == set(spec.names)
         for trial in history

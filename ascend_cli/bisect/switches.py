@@ -153,6 +153,10 @@ def _compiled(launch: Launch) -> bool:
     return launch.graph_mode is not GraphMode.NONE
 
 
+def _samples(launch: Launch) -> bool:
+    return not launch.pooling
+
+
 def _has_experts(launch: Launch) -> bool:
     return bool(launch.model.facts.experts) or not launch.model.facts.layers
 
@@ -194,7 +198,7 @@ KEYS = (
     ConfigKey("multistream_overlap_shared_expert"),
     ConfigKey("multistream_overlap_gate"),
     ConfigKey("multistream_dsv4_dsa_overlap", True, matters=_has_latent_attention),
-    ConfigKey("enable_async_exponential"),
+    ConfigKey("enable_async_exponential", matters=_samples),
     ConfigKey("enable_shared_expert_dp"),
     ConfigKey("enable_dsa_cp"),
     ConfigKey("enable_kv_nz"),

@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import PlainSerializer, PlainValidator
 
 from ascend_cli.accuracy.comparison import Trace
+from ascend_cli.accuracy.vectors import Pooled
 from ascend_cli.client.workload import StoredWorkload
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.recorder.ring import Call
@@ -69,11 +70,13 @@ class TrialSpec:
 
 @dataclass(frozen=True)
 class Sample:
-    """A few greedy answers, by which one start's output is compared with another's."""
+    """A few greedy answers, embeddings or scores, by which one start's output is compared with another's."""
 
     traces: tuple[Trace, ...] = ()
     fault: str | None = None
-    """Why there are no answers, if the logprobs were NaN."""
+    """Why there are no answers, if they held NaN or were otherwise impossible."""
+    vectors: tuple[Pooled, ...] = ()
+    """A pooling model's answers, which stand in place of `traces`."""
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def accuracy(options: AccuracyOptions, out: Out = None, as_json: Json = False) -
         output.print_json(report.as_json(run))
     else:
         print_document(output.out, report.as_document(run))
-    output.note(f"\nThe report, with a plot of each token's error: {folder / 'report.html'}")
+    output.note(f"\nThe report, with a plot of each error: {folder / 'report.html'}")
     if run.doubt:
         output.fail(run.doubt.message, run.doubt.fix)
     raise typer.Exit(Exit.PROBLEM if not run.result.passed else Exit.UNKNOWN if run.doubt else Exit.OK)

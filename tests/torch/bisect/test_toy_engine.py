@@ -16,6 +16,8 @@ from testkit.npu_smi import install_npu_smi
 from testkit.server import survivors
 from testkit.stand_in_engine import install_engine
 
+POOLING = ("--", "--runner", "pooling")
+
 
 @pytest.fixture
 def toy(tmp_path, tiny_model):
@@ -29,7 +31,7 @@ def toy(tmp_path, tiny_model):
     launch = (model, "--virtual", "310p3", "--python", sys.executable, "--graph-mode", "none")
 
     def run(*args, status=0):
-        load = () if "--accuracy" in args else ("--requests", "4")
+        load = () if {"--accuracy", "--requests"} & set(args) else ("--requests", "4")
         return bisect(*launch, "--stall-timeout", "3", *load, *args, env=env, status=status)
 
     run.env, run.launch = env, launch
@@ -96,6 +98,29 @@ def test_an_accuracy_check_is_the_test(toy):
     assert result["cure"] == ["npu::npu_swiglu"]
     assert result["history"][0]["command"].startswith("ascend accuracy")
     assert "--reference none --check batched --seed 3 --tolerance 2" in result["history"][0]["command"]
+
+
+@pytest.mark.slow
+def test_a_pooling_server_that_hangs_on_a_batch_is_cured_and_its_embeddings_are_checked(toy):
+    result = toy("--fault", "hang=aten::sqrt", "--requests", "1", "--only", "batch", "--quick", *POOLING)
+    assert (result["cure"], result["failure"]["signature"]) == (["aten::sqrt"], "hang")
+    assert "output agrees with that of trial" in Path(result["bug_report"]).read_text()
+
+
+@pytest.mark.slow
+def test_wrong_embeddings_are_found_against_the_plainest_launch(toy):
+    result = toy("--fault", "wrong=npu::npu_swiglu", "--no-hints", *POOLING)
+    assert (result["cure"], result["failure"]["signature"]) == (["npu::npu_swiglu"], "wrong_output")
+    rerun = [trial["command"] for trial in result["history"] if trial["result"] == "wrong_output"][-1]
+    again = ascend("accuracy", "--json", *shlex.split(rerun)[2:], env=toy.env, timeout=600)
+    assert "reference.cosine" in [check["name"] for check in again.json["checks"] if not check["passed"]]
+
+
+@pytest.mark.slow
+def test_an_accuracy_check_is_the_test_of_a_pooling_server(toy):
+    check = ("--accuracy", "none", "--accuracy-check", "batched")
+    result = toy("--fault", "wrong=npu::npu_swiglu,chance=0.5", *check, "--quick", *POOLING)
+    assert (result["cure"], result["failure"]["signature"]) == (["npu::npu_swiglu"], "wrong_output")
 
 
 def test_on_hardware_the_memory_of_our_chips_is_noted(tmp_path, tiny_model):
