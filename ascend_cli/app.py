@@ -1,7 +1,5 @@
 """The `ascend` command."""
 
-import importlib
-import io
 import sys
 from collections.abc import Collection
 from typing import Annotated
@@ -10,10 +8,11 @@ import typer
 
 from ascend_cli import __version__
 from ascend_cli.base import output
-from ascend_cli.base.errors import AscendError
-from ascend_cli.commands.options import add_command
+from ascend_cli.base.errors import NO_ROOM, AscendError, CannotWrite, Exit
+from ascend_cli.base.signals import protecting_results
+from ascend_cli.base.streams import StandardStreams
+from ascend_cli.commands.options import add_command, load_command
 
-# Each command is a function of the same name in `ascend_cli.commands.<name>`.
 COMMANDS: tuple[str, ...] = (
     "serve",
     "stress",
@@ -45,20 +44,36 @@ def build_app(with_options: Collection[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(ascend)
     for name in COMMANDS:
-        command = getattr(importlib.import_module(f"ascend_cli.commands.{name}"), name)
-        add_command(app, command, name in with_options)
+        add_command(app, load_command(name), name in with_options)
     return app
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # the locale may lack a character of the user's text
+    streams = StandardStreams()
+    with protecting_results():
+        status = _run_command()
+        sys.exit(Exit.UNKNOWN if streams.result_was_cut() and not status else status)
+
+
+def _run_command() -> int | str | None:
+    """Runs the command that `sys.argv` names, and returns its exit status."""
     try:
         # Declaring options takes time, so only the command that is called gets them.
         build_app([word for word in sys.argv[1:2] if word != "--"] or COMMANDS)(prog_name="ascend")
+    except SystemExit as end:
+        return end.code
     except AscendError as error:
-        output.fail(error.message, error.fix)
-        ours = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
-        if "--json" in ours:
-            output.print_json({"error": {"message": error.message, "fix": error.fix}})
-        sys.exit(error.status)
+        return _report(error)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        return _report(CannotWrite(error.filename or "a file", error))
+    return Exit.OK
+
+
+def _report(error: AscendError) -> Exit:
+    output.fail(error.message, error.fix)
+    ours = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+    if "--json" in ours:
+        output.print_json({"error": {"message": error.message, "fix": error.fix}})
+    return error.status

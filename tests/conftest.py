@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from ascend_cli.base.folders import leave_run_folder
 from testkit.tiny_model import write_config_model, write_tiny_model
 
 
@@ -20,6 +21,13 @@ def _private_folders(tmp_path_factory):
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_run_folder():
+    """A run folder's lock and umask last as long as the process, and must not reach the next test."""
+    yield
+    leave_run_folder()
 
 
 @pytest.fixture(scope="session")

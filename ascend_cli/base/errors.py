@@ -1,6 +1,10 @@
 """Exit statuses, and the failures that reach the user as one message."""
 
+import errno
 from enum import IntEnum
+
+# A write fails so on a full disk, past a quota, and past the limit on a file's size.
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Exit(IntEnum):
@@ -31,3 +35,11 @@ class CannotTell(AscendError):
     """The command ran, but has no answer."""
 
     status = Exit.UNKNOWN
+
+
+class CannotWrite(CannotTell):
+    """A file that the run needs could not be written."""
+
+    def __init__(self, path: object, error: OSError) -> None:
+        fix = "Make room there" if error.errno in NO_ROOM else "Check its permissions"
+        super().__init__(f"Cannot write {path}: {error.strerror or error}.", f"{fix}, and try again.")

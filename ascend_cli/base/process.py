@@ -4,6 +4,7 @@
 """
 
 import contextlib
+import io
 import json
 import os
 import re
@@ -11,7 +12,6 @@ import select
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections import deque
@@ -22,6 +22,7 @@ from typing import IO, Any
 
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.errors import CannotTell
+from ascend_cli.base.folders import childs_umask, noting_loss
 from ascend_cli.base.secrets import redactor
 from ascend_cli.base.text import clean, end_of
 
@@ -72,6 +73,7 @@ class Supervised:
                 stdout=subprocess.PIPE if callable(output) else output[0],
                 stderr=subprocess.STDOUT if callable(output) else output[1],
                 pass_fds=[theirs],
+                umask=childs_umask(),
                 # Ctrl-C reaches us alone, so that evidence can be saved before anything ends.
                 start_new_session=True,
             )
@@ -147,6 +149,27 @@ class Supervised:
                     process.kill()
 
 
+class _Capture:
+    """A pipe that keeps the end of a child's output in memory, where a full disk cannot cut it short."""
+
+    def __init__(self) -> None:
+        ours, theirs = os.pipe()
+        self.writer = os.fdopen(theirs, "wb")
+        self._kept = bytearray()
+        self._reader = threading.Thread(target=self._read, args=(ours,), daemon=True)
+        self._reader.start()
+
+    def _read(self, descriptor: int) -> None:
+        with os.fdopen(descriptor, "rb", buffering=0) as pipe:
+            while data := pipe.read(65536):
+                self._kept += data
+                del self._kept[:-_MOST_OUTPUT]
+
+    def text(self, wait: float) -> str:
+        self._reader.join(wait)
+        return end_of(io.BytesIO(self._kept), _MOST_OUTPUT)
+
+
 def how_it_ended(status: int) -> str:
     """Describes an exit status, in words that follow the program's name."""
     if status - 128 in signal.valid_signals() and status - 128 < signal.SIGRTMIN:
@@ -214,19 +237,22 @@ def run(
         if on_line and (more := on_line(line)) is not None:
             deadline, timeout = time.monotonic() + more, more
 
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+    stdout, stderr = _Capture(), _Capture()
+    with stdout.writer, stderr.writer:
         try:
-            child = Supervised(argv, env, take if on_line else (stdout, stderr), cwd)
+            child = Supervised(argv, env, take if on_line else (stdout.writer, stderr.writer), cwd)
         except OSError as error:
             return Completed(CANNOT_START, "", f"{argv[0]}: {error.strerror}", timeout)
-        try:
-            while (status := child.wait(_POLL)) is None and time.monotonic() < deadline:
-                if stop and stop.is_set():
-                    break
-        finally:
-            child.stop(0, _SHORT_REAP_DEADLINE)
-        written = "\n".join(last_lines) if on_line else end_of(stdout, _MOST_OUTPUT)
-        return Completed(status, written, end_of(stderr, _MOST_OUTPUT), timeout)
+    try:
+        while (status := child.wait(_POLL)) is None and time.monotonic() < deadline:
+            if stop and stop.is_set():
+                break
+    finally:
+        child.stop(0, _SHORT_REAP_DEADLINE)
+    # A child that we gave up on may be stuck in a driver, with its pipes still open.
+    wait = _PAUSE if status is None else _READER_DEADLINE
+    written = "\n".join(last_lines) if on_line else stdout.text(wait)
+    return Completed(status, written, stderr.text(wait), timeout)
 
 
 def run_logged(
@@ -245,10 +271,12 @@ def run_logged(
     Raises CannotTell with the helper's last error, unless it ends well.
     """
     hide = redactor(secrets)
-    with log_path.open("w", encoding="utf-8", buffering=1) as log:
+    with log_path.open("wb", buffering=0) as log:
 
         def keep(line: str) -> float:
-            log.write(f"{(line := hide(clean(line)))}\n")
+            line = hide(clean(line))
+            with noting_loss(log_path):
+                log.write(f"{line}\n".encode(errors="replace"))
             on_line(line)
             return _LONGEST_SILENCE
 

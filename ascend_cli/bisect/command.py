@@ -9,7 +9,7 @@ from pathlib import Path
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import root_cause
 from ascend_cli.base.output import Progress
-from ascend_cli.base.secrets import redact, redact_env
+from ascend_cli.base.secrets import is_secret, redact, redact_env
 from ascend_cli.base.text import tail
 from ascend_cli.bisect import subject
 from ascend_cli.bisect.job import BisectJob
@@ -57,7 +57,9 @@ class CommandSubject:
         level = (job.options.record or "device") if spec.recorded else "off"
         plan = self._resolve(fallback_values(spec.switches), level).plan
         env = command_environment(plan, folder, self._environment(spec.switches))
-        program = Program(["sh", "-c", job.command or ""], env, self._machine, plan, None, self.virtual)
+        secrets = [value for name, value in env.items() if is_secret(name)]
+        argv = ["sh", "-c", job.command or ""]
+        program = Program(argv, env, self._machine, plan, None, self.virtual, secrets)
         command = Command(program, folder, job.idle_memory, job.fail_regex)
         timeouts = Timeouts(job.stall_timeout, stall_scale(spec.switches))
         outcome = run_once(

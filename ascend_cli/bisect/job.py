@@ -54,6 +54,8 @@ class BisectJob:
     """The shell's values of the environment variables that are switches."""
     idle_memory: Mapping[str, int] = field(default_factory=dict)
     """Megabytes in use on each chip before the first trial."""
+    secrets: tuple[str, ...] = ()
+    """The names of the environment variables that must supply the secrets when the run is resumed."""
 
     def public(self) -> "BisectJob":
         """The same job without secrets, as the journal stores it."""
@@ -99,7 +101,8 @@ def plan_job(options: BisectOptions) -> BisectJob:
 
 def check_resuming(options: BisectOptions, out: object) -> None:
     _check_numbers(options)
-    if out or replace(options, resume=None, budget=None, attempts=None, command=None) != BisectOptions():
+    others = replace(options, resume=None, budget=None, attempts=None, command=None, agreed=False)
+    if out or others != BisectOptions():
         raise UsageError(
             "--resume takes its options from the journal.", "Beside it, give only --budget or --attempts."
         )

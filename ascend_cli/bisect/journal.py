@@ -5,7 +5,6 @@ is lost, and with it only a trial that had not been counted.
 """
 
 import contextlib
-import fcntl
 import json
 import os
 from collections.abc import Iterator
@@ -15,8 +14,9 @@ from typing import IO, Any
 
 from pydantic import TypeAdapter
 
-from ascend_cli.base.errors import AscendError, UsageError
+from ascend_cli.base.errors import CannotWrite, UsageError
 from ascend_cli.base.files import FileFormat
+from ascend_cli.base.folders import try_lock
 from ascend_cli.bisect.job import BisectJob
 from ascend_cli.bisect.trials import Purpose, Switch, Trial, TrialResult, TrialSpec
 
@@ -41,39 +41,43 @@ class _TrialLine:
     recorded: bool
 
 
-# Only the first line states the version. A migration of the trials' lines belongs to `_TRIAL`.
-_HEAD = FileFormat("bisect journal", 1, _Head, "Start a new bisect.")
+# Only the first line states the version. A migration of the trials' lines belongs to `_TRIAL`. Version 2 adds
+# the names of the job's secrets, and tells that its writer kept a record of it.
+_HEAD = FileFormat("bisect journal", 2, _Head, "Start a new bisect.", {1: dict})
 _TRIAL = FileFormat(
-    _HEAD.name, _HEAD.version, TrialResult, "Delete it and the lines after it to go on from there."
+    _HEAD.name, _HEAD.version, TrialResult, "Delete it and the lines after it to go on from there.", {1: dict}
 )
 _LINE, _RESULT = TypeAdapter(_TrialLine), TypeAdapter(TrialResult)
 
 
 class Journal:
-    def __init__(self, file: IO[bytes], job: BisectJob, trials: list[Trial]) -> None:
+    def __init__(self, file: IO[bytes], head: dict[str, Any], job: BisectJob, trials: list[Trial]) -> None:
         self._file, self.job, self.trials = file, job, trials
+        self.path = Path(file.name)
+        self.version = int(float(head["version"]))
+        """The version in which the journal was begun."""
+        self.head = json.dumps(head)
+        """The first line, as it is stored."""
 
     def add(self, trial: Trial) -> None:
+        """Raises CannotWrite if the line does not fit, and leaves the journal as it was."""
         spec = trial.spec
+        line = _TrialLine(len(self.trials) + 1, spec.purpose, spec.names, spec.rounds, spec.recorded)
+        _append(self._file, json.dumps({**asdict(line), **_RESULT.dump_python(trial.result, mode="json")}))
         self.trials.append(trial)
-        line = _TrialLine(len(self.trials), spec.purpose, spec.names, spec.rounds, spec.recorded)
-        self._write({**asdict(line), **_RESULT.dump_python(trial.result, mode="json")})
-
-    def _write(self, line: dict[str, Any]) -> None:
-        try:
-            self._file.write(json.dumps(line).encode() + b"\n")
-            self._file.flush()
-            os.fsync(self._file.fileno())
-        except OSError as error:
-            fix = "Make room, and go on with --resume."
-            raise AscendError(f"Cannot write {self._file.name}: {error.strerror}.", fix) from error
 
 
 @contextlib.contextmanager
 def new_journal(folder: Path, job: BisectJob) -> Iterator[Journal]:
+    head = TypeAdapter(_Head).dump_python(_Head(_HEAD.version, job.public()), mode="json")
     with _locked(folder / NAME, "xb") as file:
-        journal = Journal(file, job, [])
-        journal._write(TypeAdapter(_Head).dump_python(_Head(_HEAD.version, job.public()), mode="json"))
+        journal = Journal(file, head, job, [])
+        try:
+            _append(file, journal.head)
+        except CannotWrite:
+            # There is nothing to resume, and an empty folder can be given to --out again.
+            journal.path.unlink()
+            raise
         yield journal
 
 
@@ -91,28 +95,36 @@ def reopened_journal(folder: Path) -> Iterator[Journal]:
         lines = whole.split(b"\n") if end else []
         # A last line without its end is kept if it is complete, as after an editor has saved the file.
         complete = last.rstrip().endswith(b"}") and _is_json(last)
-        job, trials = _read(path, [*lines, last] if complete else lines)
+        head, job, trials = _read(path, [*lines, last] if complete else lines)
         if complete:
-            file.write(b"\n")
+            _append(file, "")
         else:
             file.truncate(file.seek(len(whole) + len(end)))
-        yield Journal(file, job, trials)
+        yield Journal(file, head, job, trials)
 
 
 @contextlib.contextmanager
 def _locked(path: Path, mode: str) -> Iterator[IO[bytes]]:
     try:
-        file = path.open(mode)
+        file = path.open(mode, buffering=0)
     except OSError as error:
         raise UsageError(f"Cannot open {path}: {error.strerror}.", "Check its permissions.") from error
     with file:
-        # Some network file systems have no locks. There the run goes unguarded.
-        with contextlib.suppress(OSError):
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise UsageError(f"A bisect is still running in {path.parent}.", "End it first.") from None
+        if not try_lock(file.fileno()):
+            raise UsageError(f"A bisect is still running in {path.parent}.", "End it first.")
         yield file
+
+
+def _append(file: IO[bytes], line: str) -> None:
+    start, data = file.tell(), f"{line}\n".encode()
+    try:
+        while data:
+            data = data[file.write(data) :]
+        os.fsync(file.fileno())
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            file.truncate(file.seek(start))
+        raise CannotWrite(file.name, error) from error
 
 
 def _is_json(line: bytes) -> bool:
@@ -123,7 +135,7 @@ def _is_json(line: bytes) -> bool:
     return True
 
 
-def _read(path: Path, lines: list[bytes]) -> tuple[BisectJob, list[Trial]]:
+def _read(path: Path, lines: list[bytes]) -> tuple[dict[str, Any], BisectJob, list[Trial]]:
     trials: list[Trial] = []
     switches: dict[str, Switch] = {}
     number = 1
@@ -137,7 +149,7 @@ def _read(path: Path, lines: list[bytes]) -> tuple[BisectJob, list[Trial]]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         fix = _TRIAL.fix if number > 1 else _HEAD.fix
         raise UsageError(f"Line {number} of {path} is not as ascend wrote it.", fix) from None
-    return job, trials
+    return head, job, trials
 
 
 def _trial(stored: dict[str, Any], switches: dict[str, Switch], number: int) -> Trial:

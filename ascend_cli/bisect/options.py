@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
+from ascend_cli.base.consent import AGREE
 from ascend_cli.base.options import Option, flag
 from ascend_cli.client.options import LoadOptions, StallTimeout
 from ascend_cli.launch.options import LaunchOptions
@@ -21,6 +22,9 @@ class BisectOptions:
         str | None, Option("--fail-regex", "REGEX", "With --command: a line that matches is the failure.")
     ] = None
     resume: Annotated[Path | None, Option("--resume", "DIR", "Go on with the run in this folder.")] = None
+    agreed: Annotated[
+        bool, flag(AGREE, "With --resume: run what the folder stores without asking, whoever wrote it.")
+    ] = False
     confidence: Annotated[
         float | None, Option("--confidence", "P", "How sure a cure must be. Default: 0.95.")
     ] = None

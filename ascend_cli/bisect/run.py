@@ -11,11 +11,12 @@ from pathlib import Path
 from ascend_cli.accuracy.run import accuracy_gate
 from ascend_cli.base import output
 from ascend_cli.base.durations import format_duration
-from ascend_cli.base.errors import UsageError
-from ascend_cli.base.folders import new_run_folder
+from ascend_cli.base.errors import NO_ROOM, CannotWrite, UsageError
+from ascend_cli.base.folders import enter_run_folder, lack_of_room, new_run_folder
 from ascend_cli.base.output import Progress, counted, no_progress
 from ascend_cli.base.secrets import HIDDEN, redact
 from ascend_cli.base.signals import termination_as_interrupt
+from ascend_cli.bisect import stored
 from ascend_cli.bisect.command import CommandSubject
 from ascend_cli.bisect.engine import EngineSubject
 from ascend_cli.bisect.job import BisectJob
@@ -97,7 +98,9 @@ class BisectDisplay:
 def start(job: BisectJob, out: Path | None, display: BisectDisplay) -> BisectResult:
     machine = Host.current()
     variables = {name: machine.environ.get(name) for name in (*SHELL_VARIABLES, VISIBLE_DEVICES)}
-    job = replace(job, cwd=str(machine.cwd), variables=variables)
+    job = replace(
+        job, cwd=str(machine.cwd), variables=variables, secrets=stored.secrets_needed(job, machine.environ)
+    )
     launch = _plan(job, machine)
     if launch:
         job = replace(job, idle_memory=launch.idle_memory)
@@ -107,11 +110,17 @@ def start(job: BisectJob, out: Path | None, display: BisectDisplay) -> BisectRes
     folder = new_run_folder("bisect", out)
     subject = command or _subject(job, launch, machine, folder)
     with new_journal(folder, job) as journal:
+        stored.remember_job(journal, machine)
         return _search(job, subject, journal, folder, display)
 
 
 def resume(
-    folder: Path, display: BisectDisplay, budget: int | None, attempts: int | None, command: str | None
+    folder: Path,
+    display: BisectDisplay,
+    budget: int | None,
+    attempts: int | None,
+    command: str | None,
+    agreed: bool = False,
 ) -> BisectResult:
     """Goes on in the working folder, and with the environment variables, that the run began with."""
     folder = folder.absolute()
@@ -123,7 +132,12 @@ def resume(
             raise UsageError(f"The run began in {job.cwd}, which is gone.", "Make that folder again.")
         here = Host.current()
         machine = replace(here, environ=changed(here.environ, job.variables), cwd=Path(job.cwd))
-        return _search(job, _subject(job, _plan(job, machine), machine, folder), journal, folder, display)
+        job = stored.with_secrets(job, journal, machine)
+        stored.show_and_confirm(journal, machine, agreed)
+        enter_run_folder(folder)
+        if launch := _plan(job, machine):
+            output.note(output.visible(f"Each trial starts from this command:\n{launch.command_line()}"))
+        return _search(job, _subject(job, launch, machine, folder), journal, folder, display)
 
 
 def _whole_command(stored: str | None, typed: str | None) -> str | None:
@@ -176,28 +190,29 @@ def _search(
 ) -> BisectResult:
     def run(spec: TrialSpec, history: Sequence[Trial]) -> TrialResult:
         own = trial_folder(folder, len(history) + 1)
-        # Any files that are there belong to a trial that was cut off.
-        shutil.rmtree(own, ignore_errors=True)
-        own.mkdir(parents=True)
-        with display.running(len(history) + 1, spec) as progress:
+        with _with_room(own), display.running(len(history) + 1, spec) as progress:
             began = time.monotonic()
             result = subject.run(spec, history, own, progress)
-        result = replace(result, summary=redact(result.summary), seconds=time.monotonic() - began)
-        journal.add(Trial(spec, result))
+        trial = Trial(spec, replace(result, summary=redact(result.summary), seconds=time.monotonic() - began))
+        stored.remember_trial(journal, trial)
+        journal.add(trial)
         display.finished(journal.trials)
-        return result
+        return trial.result
 
     display.begin(job, folder, journal.trials)
     try:
         with termination_as_interrupt():
             answer, trials = search(job.goal, run, journal.trials)
         result = BisectResult(job, answer, trials, folder, subject.virtual)
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, CannotWrite) as stop:
+        reason = "Interrupted."
+        if isinstance(stop, CannotWrite):
+            reason = f"{stop.message} The finished trials are kept, so make room and go on with --resume."
         trials = with_hindsight(journal.trials)
         first = first_failure(trials)
         answer = Answer(
             SearchVerdict.INCONCLUSIVE,
-            reason="Interrupted.",
+            reason=reason,
             signature=first.result.failure if first else None,
         )
         result = BisectResult(job, answer, trials, folder, subject.virtual, interrupted=True)
@@ -205,3 +220,24 @@ def _search(
         result = replace(result, remedy=subject.remedy(answer.cure, folder))
     write_files(result)
     return result
+
+
+@contextlib.contextmanager
+def _with_room(folder: Path) -> Iterator[None]:
+    """Makes a trial's folder, and raises CannotWrite if the disk is full before, during or after the trial.
+
+    Such a trial must not count, because its failure or its missing reports may be the disk's doing.
+    """
+    try:
+        # Any files that are there belong to a trial that was cut off.
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        if full := lack_of_room(folder):
+            raise full
+        yield
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise CannotWrite(error.filename or folder, error) from error
+    if full := lack_of_room(folder):
+        raise full

@@ -17,7 +17,7 @@ def bisect(options: BisectOptions, out: Out = None, as_json: Json = False) -> No
     else:
         check_resuming(options, out)
         result = run.resume(
-            options.resume, BisectDisplay(), options.budget, options.attempts, options.command
+            options.resume, BisectDisplay(), options.budget, options.attempts, options.command, options.agreed
         )
     if as_json:
         output.print_json(result.to_json())

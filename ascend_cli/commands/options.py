@@ -1,8 +1,9 @@
 """Turning a command's signature, with its `Option` declarations, into a Typer command."""
 
 import dataclasses
+import importlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -24,6 +25,13 @@ _WORDS = typer.Argument(
     help="A folder, or a Hugging Face or ModelScope id. All that follows -- goes to `vllm serve`.",
     show_default=False,
 )
+
+# These options of some of our commands are flags of `vllm serve` too, so they do work after `--`.
+_ALSO_OF_VLLM = ("--host", "--port", "--api-key", "--seed", "--model", "--chat-template")
+_INSTEAD = {
+    "--dry-run": "To check a launch and start nothing, give it to `ascend serve --dry-run`.",
+    "--url": "This command starts the server itself, so give it a MODEL or --recipe.",
+}
 
 _Reader = Callable[[Mapping[str, Any]], Any]
 """A function that makes one value from all that Typer has parsed."""
@@ -87,13 +95,33 @@ class LaunchCommand(PlainCommand):
         for name, equals, _ in (word.partition("=") for word in takewhile("--".__ne__, words)):
             if name.startswith("-") and name not in is_flag:
                 raise UsageError(
-                    f"ascend {self.name} has no option {name}.",
-                    f"{did_you_mean(name, is_flag, 0.8)}"
-                    f"Flags of `vllm serve` go after --, as in: ascend {self.name} MODEL -- {name} ...",
+                    f"ascend {self.name} has no option {name}.", self._advice(ctx, name, is_flag)
                 )
             if not (equals or is_flag.get(name, True)):
                 next(words, None)
         return super().parse_args(ctx, args)
+
+    def _advice(self, ctx: Any, name: str, known: Collection[str]) -> str:
+        others = () if name in _ALSO_OF_VLLM else ctx.find_root().command.list_commands(ctx)
+        if owners := [f"`ascend {other}`" for other in others if name in _options_of(other)]:
+            instead = _INSTEAD.get(name, f"See `ascend {self.name} --help` for this command's own.")
+            return f"It is an option of {', '.join(owners)}. {instead}"
+        return (
+            f"{did_you_mean(name, known, 0.8)}"
+            f"Flags of `vllm serve` go after --, as in: ascend {self.name} MODEL -- {name} ..."
+        )
+
+
+def load_command(name: str) -> Callable[..., None]:
+    """Each command is a function of the same name in `ascend_cli.commands.<name>`."""
+    command: Callable[..., None] = getattr(importlib.import_module(f"ascend_cli.commands.{name}"), name)
+    return command
+
+
+def _options_of(name: str) -> list[str]:
+    app = typer.Typer(add_completion=False)
+    add_command(app, load_command(name))
+    return [option for parameter in typer.main.get_command(app).params for option in parameter.opts]
 
 
 def _declare(name: str, annotation: Any, default: Any, parameters: list[inspect.Parameter]) -> _Reader:

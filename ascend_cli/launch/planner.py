@@ -33,7 +33,7 @@ from ascend_runtime import plan, reports
 
 _RAY_COPIES = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
 # vLLM reads these secrets from environment variables too, which `ps` and its own log do not show.
-_SECRET_FLAGS = {"api-key": API_KEY, "hf-token": "HF_TOKEN"}
+SECRET_FLAGS = {"api-key": API_KEY, "hf-token": "HF_TOKEN"}
 
 
 def plan_launch(
@@ -176,9 +176,7 @@ def _address(flags: Flags, host: str | None, port: int | None, default_port: int
 
 
 def _take_secrets(flags: Flags) -> tuple[dict[str, FlagValue], dict[str, str]]:
-    moved = {
-        name: variable for name, variable in _SECRET_FLAGS.items() if type(flags.get(name)) in (str, int)
-    }
+    moved = {name: variable for name, variable in SECRET_FLAGS.items() if type(flags.get(name)) in (str, int)}
     return merge_flags(flags, dict.fromkeys(moved)), {
         variable: str(flags[name]) for name, variable in moved.items()
     }

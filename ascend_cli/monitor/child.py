@@ -13,6 +13,7 @@ import psutil
 
 from ascend_cli import __version__
 from ascend_cli.base.durations import format_duration
+from ascend_cli.base.folders import lack_of_room, make_private
 from ascend_cli.base.output import Progress
 from ascend_cli.base.process import Supervised, how_it_ended
 from ascend_cli.base.secrets import redact
@@ -98,6 +99,7 @@ class Child(Handle):
             self.process.stop(self.grace if gracefully else 0)
         finally:
             self.log.close()
+            make_private(self.reports_folder)
 
     def ended(self, wait: float = 0) -> str | None:
         status = self.process.wait(wait)
@@ -120,7 +122,10 @@ class Child(Handle):
 
     def void(self) -> tuple[str, ...]:
         """A trial is void if it depends on an operator plan that did not reach every rank."""
-        return tuple(self.plan_problems()) if self._depends_on_plan() else ()
+        problems = self.plan_problems() if self._depends_on_plan() else []
+        if problems and (full := lack_of_room(self.reports_folder)):
+            return (f"The processes could not report their operator plan. {full.message}",)
+        return tuple(problems)
 
     def _depends_on_plan(self) -> bool:
         return bool(self.program.plan.fallbacks or self.program.plan.synchronised)
@@ -183,7 +188,7 @@ class Command(Child):
         super()._take_line(line)
         self.lines += 1
         if self._pattern and self.matched is None and self._pattern.search(clean(line)):
-            self.matched = redact(clean(line))[:300]
+            self.matched = redact(clean(line), self.program.secrets)[:300]
 
     def _depends_on_plan(self) -> bool:
         # Nothing but the recorder shows that a command runs torch at all.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ascend_cli.base.folders import noting_loss
 from ascend_cli.base.secrets import redactor
 from ascend_runtime.reports import keep_logged_report
 
@@ -60,18 +61,25 @@ class EngineLog:
 
     def write(self, line: str) -> None:
         # A full disk or a closed terminal must not stop the reading, or the engine would block on its output.
-        with contextlib.suppress(OSError, ValueError):
+        with noting_loss(self._reports):
             if keep_logged_report(line, self._reports):
                 return
-            self.stage, self.last_line_at = self.stage.after(line), time.monotonic()
-            line = self._redact(line)
-            if self._file.tell() > _MOST_BYTES:
-                self.path.replace(f"{self.path}.1")
-                self._file.close()
-                self._file = self.path.open("ab", buffering=0)
-            self._file.write(f"{line}\n".encode())
-            if self._echo:
+        self.stage, self.last_line_at = self.stage.after(line), time.monotonic()
+        line = self._redact(line)
+        # ValueError means that the log was closed before the last lines arrived.
+        with contextlib.suppress(ValueError), noting_loss(self.path):
+            self._append(f"{line}\n".encode())
+        if self._echo:
+            with contextlib.suppress(OSError, ValueError):
                 self._echo(line)
+
+    def _append(self, data: bytes) -> None:
+        if self._file.tell() > _MOST_BYTES:
+            self.path.replace(f"{self.path}.1")
+            full, self._file = self._file, self.path.open("ab", buffering=0)
+            full.close()
+        while data:
+            data = data[self._file.write(data) :]
 
     def close(self) -> None:
         self._file.close()

@@ -17,12 +17,13 @@ from dataclasses import replace
 import uvloop
 
 from ascend_cli.base.findings import root_cause
+from ascend_cli.base.folders import note_loss
 from ascend_cli.base.signals import stop_on_signals
 from ascend_cli.client.http import Client, Silent, Unreachable, cancel
 from ascend_cli.client.workload import save_workload
 from ascend_cli.monitor.activity import Activity, Observer, Watch
 from ascend_cli.monitor.handle import Handle
-from ascend_cli.monitor.outcome import Failure, Interrupted, Outcome, Phase, Verdict
+from ascend_cli.monitor.outcome import Evidence, Failure, Interrupted, Outcome, Phase, Verdict
 from ascend_cli.monitor.watchdog import Timeouts, Watchdog
 
 DEFAULT_TIMEOUTS = Timeouts()
@@ -38,6 +39,7 @@ class Monitor:
         self.handle, self.timeouts, self._observer = handle, timeouts, observer
         self.ended: Outcome | None = None
         """The hang or crash that has made the server useless. `run` then does nothing but return it."""
+        self._unconcluded: Outcome | None = None
 
     def __enter__(self) -> "Monitor":
         with contextlib.ExitStack() as stack:
@@ -55,8 +57,15 @@ class Monitor:
         """Runs one activity to its outcome. Raises `Interrupted` on Ctrl-C or SIGTERM."""
         if self.ended:
             return self.ended
-        with stop_on_signals() as stop:
-            outcome = uvloop.run(self.watch(activity, stop))
+        self._unconcluded = None
+        try:
+            with stop_on_signals() as stop:
+                outcome = uvloop.run(self.watch(activity, stop))
+        except KeyboardInterrupt:
+            # A second Ctrl-C gives up the evidence, but not the verdict.
+            if self._unconcluded:
+                raise Interrupted(self._unconcluded) from None
+            raise
         if stop.is_set():
             raise Interrupted(outcome)
         return outcome
@@ -78,7 +87,7 @@ class Monitor:
                 failure = Failure(Verdict.HANG, "no_answer", error.message)
             except Unreachable as error:
                 failure = Failure(Verdict.CRASH, "exited", error.message)
-            outcome = await activity.outcome(watch, failure, stop.is_set())
+            outcome = self._unconcluded = await activity.outcome(watch, failure, stop.is_set())
             if outcome.failure or activity.is_trial:
                 outcome = await asyncio.to_thread(self.conclude, outcome)
             return outcome
@@ -98,7 +107,7 @@ class Monitor:
             handle.ended(wait=_LAST_WORDS)
         # A hung rank has had nothing new to report for a while, and may be unable to answer.
         reports = tuple(handle.reports(fresh=verdict is not Verdict.HANG))
-        evidence = handle.collect() if failure else handle.describe()
+        evidence = _collect(handle) if failure else handle.describe()
         if failure and verdict is Verdict.CRASH and (cause := root_cause(evidence.findings)):
             failure = replace(failure, cause=cause.id)
         # A start that failed may have ended before its ranks could report.
@@ -123,8 +132,20 @@ def run_once(
     handle: Handle, activity: Activity, timeouts: Timeouts = DEFAULT_TIMEOUTS, observer: Observer = QUIET
 ) -> Outcome:
     """Starts the handle, runs one activity, and ends every process."""
-    with Monitor(handle, timeouts, observer) as monitor:
-        return monitor.run(activity)
+    outcome = None
+    try:
+        with Monitor(handle, timeouts, observer) as monitor:
+            try:
+                outcome = monitor.run(activity)
+            except Interrupted as interrupt:
+                outcome = interrupt.outcome
+                raise
+    except KeyboardInterrupt:
+        # A signal that arrives while the processes end must not cost the outcome.
+        if outcome:
+            raise Interrupted(outcome) from None
+        raise
+    return outcome
 
 
 async def _poll(
@@ -153,6 +174,15 @@ async def _hang(activity: Activity, watch: Watch, watchdog: Watchdog, now: float
         return None
     quiet = state.silent if failure.cause == "no_progress" else state.without_token
     return replace(failure, after=max(now - quiet - watch.start, 0))
+
+
+def _collect(handle: Handle) -> Evidence:
+    try:
+        return handle.collect()
+    except OSError as error:
+        if handle.folder:
+            note_loss(handle.folder / "evidence", error)
+        return replace(handle.describe(), missing=(f"The evidence could not be saved: {error.strerror}.",))
 
 
 def _save_requests(outcome: Outcome) -> None:
