@@ -6,6 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ascend_cli.base.errors import UsageError
+from ascend_cli.base.output import visible
 from ascend_cli.hardware.families import Family
 from ascend_cli.launch.flags import merge_flags, read_parallelism
 from ascend_cli.launch.recipe import Recipe, load_recipe, public_recipe, recipe_paths
@@ -40,7 +41,7 @@ def as_table(recipes: list[Recipe]) -> Table:
         chips = f"{len(recipe.nodes)} x {_chips(recipe)}" if recipe.nodes else str(_chips(recipe))
         repository = "/".join((recipe.model or "").split("/")[:2]) if recipe.hub else recipe.model or ""
         cells = (recipe.name, " ".join(recipe.families) or "any", chips, recipe.releases or "any", repository)
-        table.add_row(*map(Text, cells))
+        table.add_row(*(Text(visible(cell)) for cell in cells))
     return table
 
 

@@ -3,7 +3,8 @@
     env = install_engine(tmp_path, "A2", "0.23.0")
 
 Its `vllm serve` starts at once. STAND_IN_START=fail|stall makes its start do so, and STAND_IN_MODE is the
-graph mode that its workers report. GET /started gives its arguments and variables; GET /crash ends it.
+graph mode that its workers report. Every rank but the first refuses the fallback that STAND_IN_REFUSES names.
+GET /started gives its arguments and variables; GET /crash ends it.
 """
 
 import json
@@ -83,8 +84,11 @@ def _serve():
     told = json.loads(_flag("--compilation-config", "{}")).get("cudagraph_mode", "NONE")
     mode = GraphMode[os.environ.get("STAND_IN_MODE", told)]
     for rank in range(int(_flag("--tensor-parallel-size", 1))):
+        plan, name = Plan.from_environment(), os.environ.get("STAND_IN_REFUSES")
+        refused = {name: "it has no such tier"} if name and rank else {}
+        switched = {name: tier for name, tier in plan.fallbacks.items() if name not in refused}
         report = reports.Report(
-            "far", rank, Plan.from_environment().digest, rank, stage="ready", graph_mode=mode
+            "far", rank, plan.digest, rank, stage="ready", graph_mode=mode, switched=switched, refused=refused
         )
         # As a worker on another node sends it.
         print(f"(RayWorkerWrapper pid={rank}) {reports.log_line(report, b'')}")

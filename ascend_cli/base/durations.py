@@ -1,8 +1,11 @@
-"""Times as people write them: seconds, or `90s`, `20m`, `8h`."""
+"""Times as people write them: seconds, or `90s`, `20m`, `8h`, and clock times."""
 
 import re
+from datetime import datetime
 
 from ascend_cli.base.errors import UsageError
+
+CLOCK = "%Y-%m-%d %H:%M:%S %z"
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _FORM = re.compile(r"([0-9]{1,9}(?:\.[0-9]*)?|\.[0-9]+)\s*([smh]?)")
@@ -15,6 +18,10 @@ def parse_duration(text: str, option: str) -> float:
             f"{option} needs a time above zero, not {text!r}.", "Give seconds, or a form like 90s, 20m or 8h."
         )
     return float(match[1]) * _SECONDS[match[2]]
+
+
+def format_clock(moment: datetime) -> str:
+    return moment.strftime(CLOCK)
 
 
 def format_duration(seconds: float) -> str:

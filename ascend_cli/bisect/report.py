@@ -1,15 +1,15 @@
 """A bisect's result in words: for the terminal, as HTML, and as a bug report. Each claim names its trials."""
 
 import platform
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 
 from ascend_cli import __version__
+from ascend_cli.base import shell
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.folders import write_whole
 from ascend_cli.base.output import counted
 from ascend_cli.base.text import tail
-from ascend_cli.bisect.result import BisectResult, cure_name, trial_folder
+from ascend_cli.bisect.result import BisectResult, cure_name
 from ascend_cli.bisect.state import UNIFORM
 from ascend_cli.bisect.switches import operator_of, setting_changes, sync_name
 from ascend_cli.bisect.trials import (
@@ -24,7 +24,8 @@ from ascend_cli.bisect.trials import (
     TrialSpec,
 )
 from ascend_cli.launch.flags import format_flags
-from ascend_cli.monitor.report import VIRTUAL_CAVEAT
+from ascend_cli.monitor.evidence import SEEN_AT
+from ascend_cli.monitor.report import VIRTUAL_CAVEAT, setting, stall_blocks
 from ascend_cli.report.document import Block, Bullets, Code, Document, Paragraph, Section, Table, Tone
 from ascend_cli.report.files import BUG_REPORT, HTML_REPORT, write_results
 from ascend_cli.report.markdown import render_bug_report
@@ -63,6 +64,8 @@ def evidence(result: BisectResult) -> Iterator[str]:
         return
     details = first.result.details
     yield f"The failure: {outcome(first.result)}. {first.result.summary}"
+    if seen_at := details.facts.get(SEEN_AT):
+        yield f"It was first seen at {seen_at}."
     if details.sent:
         kinds = f" Kinds that had never passed: {', '.join(details.kinds)}." if details.kinds else ""
         sent = counted(details.sent, "request")
@@ -124,7 +127,7 @@ def how(switch: Switch) -> str:
         return f"graph mode {switch.value}"
     flags, env = setting_changes(switch)
     words = [f"{name} unset" if value is None else f"{name}={value}" for name, value in env.items()]
-    words += [f"no --{k}" if v is None else shlex.join(format_flags({k: v})) for k, v in flags.items()]
+    words += [f"no --{k}" if v is None else shell.join(format_flags({k: v})) for k, v in flags.items()]
     return listed(words)
 
 
@@ -164,6 +167,8 @@ def _document(result: BisectResult, parts: Sequence[Section]) -> Document:
 
 
 def _findings(result: BisectResult) -> Iterator[Section]:
+    yield setting(result.facts)
+    yield Section("The first failure", stall_blocks(result.stalled_thread))
     for title, lines in (("Evidence", evidence(result)), ("Not settled", open_questions(result))):
         yield Section(title, [Bullets(items)] if (items := list(lines)) else ())
     rows = [
@@ -177,7 +182,7 @@ def _findings(result: BisectResult) -> Iterator[Section]:
 
 def _next(result: BisectResult) -> Section:
     lines, answer = dict(result.remedy.lines), result.answer
-    resume = shlex.join(["ascend", "bisect", "--resume", str(result.folder)])
+    resume = shell.join(["ascend", "bisect", "--resume", str(result.folder)])
     if result.interrupted:
         lines["Go on from here:"] = resume
     elif answer.verdict is SearchVerdict.INCONCLUSIVE and len(result.trials) >= result.job.goal.budget:
@@ -199,22 +204,23 @@ def _reproducers(result: BisectResult) -> Section:
 
 
 def _bug_report(result: BisectResult) -> str:
-    first, workload = result.first, result.job.workload
+    first, folder, workload = result.first, result.first_folder, result.job.workload
     assert first is not None
-    number = next(n for n, trial in enumerate(result.trials, 1) if trial is first)
+    assert folder is not None
     details = first.result.details
-    logs = trial_folder(result.folder, number).glob("*.log")
+    requests = (*workload.prompts, *(request for wave in workload.waves for request in wave.requests))
+    prompts = (request.text for request in requests)
+    scrub = Scrubber(prompts, details.hosts, details.launch, details.facts.get("Model", ""))
+    logs = folder.glob("*.log")
     log = "".join(tail(path, 50_000, _LOG_LINES) for path in logs if path.stem in ("engine", "command"))
     parts = [
         *_findings(result),
         _reproducers(result),
-        Section("Launch", [Code(details.launch, "sh")]),
+        Section("Launch", [Code(scrub.launch, "sh")]),
         Section("Log", [Code(log, title="The end of the log")] if log else ()),
     ]
     facts = details.facts or {"System": platform.platform(), "ascend": __version__}
     environment = "\n".join(f"{name}: {value}" for name, value in facts.items() if value)
-    requests = (*workload.prompts, *(request for wave in workload.waves for request in wave.requests))
-    scrub = Scrubber((request.text for request in requests), details.hosts)
     title = outcome(first.result).capitalize()
     if result.answer.cure:
         race = "a race at " if any(cause.race for cause in result.answer.causes) else ""

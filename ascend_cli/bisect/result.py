@@ -3,19 +3,24 @@
 import pprint
 import re
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
 from pathlib import Path
 from string import Template
 from typing import Any
 
+from ascend_cli.base.durations import CLOCK
 from ascend_cli.base.errors import Exit
+from ascend_cli.base.secrets import redact_json
 from ascend_cli.bisect.job import BisectJob
 from ascend_cli.bisect.outputs import GARBLED
 from ascend_cli.bisect.search import first_failure
-from ascend_cli.bisect.subject import Remedy
+from ascend_cli.bisect.subject import HANG, Remedy
 from ascend_cli.bisect.switches import operator_of
 from ascend_cli.bisect.trials import WRONG_OUTPUT, Answer, Cause, SearchVerdict, Switch, SwitchKind, Trial
+from ascend_cli.monitor.evidence import SEEN_AT
+from ascend_cli.monitor.stacks import StalledThread, saved_stalled_thread
 from ascend_cli.report.files import BUG_REPORT, HTML_REPORT
 from ascend_runtime.recorder.ring import Call
 
@@ -63,6 +68,23 @@ class BisectResult:
     @property
     def first(self) -> Trial | None:
         return first_failure(self.trials)
+
+    @property
+    def first_folder(self) -> Path | None:
+        """The folder of the first trial that failed."""
+        first = self.first
+        return next((trial_folder(self.folder, n) for n, t in enumerate(self.trials, 1) if t is first), None)
+
+    @property
+    def facts(self) -> Mapping[str, str]:
+        """The model, the chip and the versions, as the first failure saw them, or else any trial."""
+        trials = (*filter(None, [self.first]), *self.trials)
+        return next((trial.result.details.facts for trial in trials if trial.result.details.facts), {})
+
+    @property
+    def stalled_thread(self) -> StalledThread | None:
+        hung = (self.answer.signature or "").startswith(HANG)
+        return saved_stalled_thread(folder) if hung and (folder := self.first_folder) else None
 
     @property
     def starts(self) -> int:
@@ -116,7 +138,10 @@ class BisectResult:
     def to_json(self) -> dict[str, Any]:
         answer, folder, speed = self.answer, self.folder, self.speed
         cards = sorted({card for trial in self.trials for card in trial.result.cards})
-        return {
+        facts, thread, first = self.facts, self.stalled_thread, self.first
+        seen_at = facts.get(SEEN_AT)
+        result = {
+            "command": "bisect",
             "verdict": answer.verdict,
             "cure": [cure_name(switch) for switch in answer.cure],
             "trials": self.starts,
@@ -128,7 +153,17 @@ class BisectResult:
             "recipe": self.remedy.recipe and str(self.remedy.recipe),
             "reason": answer.reason or None,
             "interrupted": self.interrupted,
-            "failure": self.first and {"signature": answer.signature, "summary": self.first.result.summary},
+            "failure": first
+            and {
+                "signature": answer.signature,
+                "summary": first.result.summary,
+                "time": seen_at and datetime.strptime(seen_at, CLOCK).isoformat(),
+                "stalled_in": thread and asdict(thread),
+            },
+            "model": facts.get("Model"),
+            "chip": facts.get("Chip"),
+            "release": facts.get("vllm-ascend"),
+            "next": list(self.remedy.lines.values()),
             "failure_rate": answer.failure_rate,
             "race": any(cause.race for cause in answer.causes),
             "causes": list(map(_cause, answer.causes)),
@@ -148,6 +183,7 @@ class BisectResult:
             "bug_report": str(folder / BUG_REPORT) if self.first else None,
             "reproducers": [str(folder / name) for name in self.reproducers],
         }
+        return redact_json(result)
 
 
 def _literal(value: Any) -> str:

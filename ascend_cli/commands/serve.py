@@ -82,5 +82,5 @@ def _serve(
         output.note("Stopped.")
     elif as_json and not served:
         # Scripts wait for one line of JSON. A server that got ready has printed its line already.
-        output.print_json(report.as_json(failed))
+        output.print_json(report.as_json(failed, "serve"))
     return failed is None

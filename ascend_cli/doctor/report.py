@@ -8,7 +8,8 @@ from rich.text import Text
 
 from ascend_cli.base.errors import Exit
 from ascend_cli.base.findings import Finding, Severity
-from ascend_cli.base.text import clean
+from ascend_cli.base.output import visible
+from ascend_cli.base.secrets import redact, redact_json
 from ascend_cli.knowledge.load import Knowledge
 
 Checks = Mapping[str, Callable[[], Iterable[Finding]]]
@@ -56,11 +57,13 @@ def run_checks(
 
 
 def as_json(result: DoctorReport) -> dict[str, object]:
-    return {
-        "findings": [asdict(finding) for finding in result.findings],
-        "passed": result.passed,
-        "hosts": result.hosts,
-    }
+    return redact_json(
+        {
+            "findings": [asdict(finding) for finding in result.findings],
+            "passed": result.passed,
+            "hosts": result.hosts,
+        }
+    )
 
 
 def as_text(result: DoctorReport, knowledge: Knowledge) -> Text:
@@ -83,6 +86,10 @@ def as_text(result: DoctorReport, knowledge: Knowledge) -> Text:
     return Text("\n\n").join([*_machine(result), *blocks, Text(summary, style="bold")])
 
 
+def _printable(text: str) -> str:
+    return visible(redact(text))
+
+
 def _machine(result: DoctorReport) -> Iterator[Text]:
     if len(result.hosts) == 1:
         host = result.hosts[0]
@@ -91,7 +98,7 @@ def _machine(result: DoctorReport) -> Iterator[Text]:
         if isinstance(versions := host["versions"], dict):
             parts += [f"{name} {version}" for name, version in versions.items()]
         if parts:
-            yield Text(clean(", ".join(parts)), style="dim")
+            yield Text(_printable(", ".join(parts)), style="dim")
 
 
 def _finding(finding: Finding, knowledge: Knowledge) -> Text:
@@ -99,7 +106,7 @@ def _finding(finding: Finding, knowledge: Knowledge) -> Text:
     times = f" x{finding.count}" if finding.count > 1 else ""
     text = Text.assemble(
         (f"{label}: ", f"bold {_COLOURS[finding.severity]}"),
-        (clean(finding.title), "bold"),
+        (_printable(finding.title), "bold"),
         (f"  [{finding.id}{times}]", "dim"),
     )
     links = [word for word in finding.source.split() if word.startswith("https://")]
@@ -114,7 +121,7 @@ def _finding(finding: Finding, knowledge: Knowledge) -> Text:
         del parts["source"]
     for name, value in parts.items():
         if value:
-            body = clean(value).replace("\n", f"\n{_INDENT}")
+            body = _printable(value).replace("\n", f"\n{_INDENT}")
             start = f"\n{_INDENT}" if name == "evidence" and "\n" in value else " "
             text.append(f"\n  {knowledge.phrase(f'label_{name}')}", "bold" if name == "fix" else "dim")
             text.append(start + body)
@@ -126,4 +133,4 @@ def _skipped(group: list[Finding], knowledge: Knowledge) -> Text:
     prefix = knowledge.phrase("not_checked", check="\0").removesuffix("\0")
     titles = [group[0].title, *(finding.title.removeprefix(prefix) for finding in group[1:])]
     lines = [", ".join(dict.fromkeys(titles)), group[0].evidence, group[0].cause, group[0].fix]
-    return Text(clean("\n  ".join(filter(None, lines))))
+    return Text(_printable("\n  ".join(filter(None, lines))))

@@ -20,7 +20,7 @@ def show_dry_run(launch: Launch, as_json: bool) -> None:
     if as_json:
         output.print_json(launch.to_json())
     else:
-        print(launch.command_line())
+        print(output.visible(launch.command_line()))
 
 
 def prepare(launch: Launch) -> None:

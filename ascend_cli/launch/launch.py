@@ -1,12 +1,12 @@
 """One planned `vllm serve`: a value that can be checked, printed, started, and started again."""
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from ascend_cli.base import shell
 from ascend_cli.base.findings import Finding
-from ascend_cli.base.secrets import is_secret, redact_argv, redact_env
+from ascend_cli.base.secrets import is_secret, labelled_secrets, redact_argv, redact_env
 from ascend_cli.hardware.families import Soc
 from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import memory_in_use
@@ -125,7 +125,8 @@ class Launch:
         """The values of the launch's secrets, which `secrets.redact` hides."""
         flags = (value for name, value in self.flags.items() if is_secret(name))
         listed = [str(item) for value in flags for item in (value if isinstance(value, list) else [value])]
-        return [*self.secret_env.values(), *listed]
+        inside = (value for text in (*self.argv, *self.env.values()) for value in labelled_secrets(text))
+        return [*self.secret_env.values(), *listed, *inside]
 
     @property
     def max_num_seqs(self) -> int:
@@ -243,12 +244,12 @@ class Launch:
 
     def command_line(self) -> str:
         """The launch as a POSIX shell command, which reads secrets from that shell's environment."""
-        lines = [f"env {' '.join(f'-u {name}' for name in self.unset)}"] if self.unset else []
-        lines += [f"{name}={shlex.quote(value)}" for name, value in redact_env(self.env).items()]
+        lines = [f"env {' '.join(f'-u {shell.quote(name)}' for name in self.unset)}"] if self.unset else []
+        lines += [f"{name}={shell.quote(value)}" for name, value in redact_env(self.env).items()]
         lines += [f'{name}="${{{name}:?export it first}}"' for name in self.secret_env]
-        first = " \\\n".join([*lines, shlex.join(self.prerequisite)]) + "\n\n" if self.prerequisite else ""
+        first = " \\\n".join([*lines, shell.join(self.prerequisite)]) + "\n\n" if self.prerequisite else ""
         words = (
-            f"\\\n  {shlex.quote(w)}" if w.startswith("--") else shlex.quote(w)
+            f"\\\n  {shell.quote(w)}" if w.startswith("--") else shell.quote(w)
             for w in redact_argv(self.argv)
         )
         return first + " \\\n".join([*lines, " ".join(words)])

@@ -5,13 +5,13 @@ in waiting follow, unless an unknown exception came shortly before. General code
 """
 
 import re
-import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
 
+from ascend_cli.base import shell
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import Finding, Severity, by_severity
 from ascend_cli.base.secrets import redact
@@ -177,7 +177,9 @@ def _positions(found: Sequence[Match]) -> dict[int, tuple[int, int]]:
     return {id(match): (rank[id(match.scan)], match.line) for match in found}
 
 
-def explain(log_path: str | Path, language: Language | None = None) -> list[Finding]:
+def explain(
+    log_path: str | Path, language: Language | None = None, family: Family | None = None
+) -> list[Finding]:
     """What an engine's log says went wrong, root cause first; harmless lines come last, as `info`.
 
     The caller is already reporting a failure, so this raises nothing: an unreadable log has no findings.
@@ -193,7 +195,7 @@ def explain(log_path: str | Path, language: Language | None = None) -> list[Find
         scan = matching.scanner_for(knowledge).scan(str(log_path), read_blocks(log_path))
     except UsageError:
         return []
-    return [*log_findings([scan], knowledge), *problems]
+    return [*log_findings([scan], knowledge, family), *problems]
 
 
 def explain_output(text: str, knowledge: Knowledge) -> list[Finding]:
@@ -212,7 +214,7 @@ def log_findings(
     )
     root = standing[0] if standing and standing[0].claim is not Claim.NONE else None
     named = len(scans) > 1
-    findings = [_known(match, knowledge, named) for match in standing]
+    findings = [_known(match, knowledge, named, family) for match in standing]
     if unknown := first_unexplained(scans, root, knowledge):
         first = root is None or unknown.before_known
         findings.insert(0 if first else len(findings), _unknown(unknown, knowledge, named))
@@ -223,7 +225,7 @@ def log_findings(
     return findings
 
 
-def _known(match: Match, knowledge: Knowledge, named: bool) -> Finding:
+def _known(match: Match, knowledge: Knowledge, named: bool, family: Family | None) -> Finding:
     followers = [other for other in match.folded if other.claim is not Claim.NONE]
     operator = matching.nearest(match.scan, matching.OPERATOR, match.line)
     quoted = [(match.scan, hit) for hit in match.hits[: _MOST_EVIDENCE // 2]]
@@ -231,11 +233,13 @@ def _known(match: Match, knowledge: Knowledge, named: bool) -> Finding:
     quoted += [(other.scan, other.hits[0]) for other in followers]
     needles = [parse_pattern(p).needle for other in (match, *followers) for p in other.signature.patterns]
     evidence = _evidence(quoted, named, needles)
-    finding = knowledge.finding(match.signature, evidence, severity=match.severity, **match.values)
+    # A sentence that is only for a 310P has `{its_chip}` inside `[[ ]]`, and is left out for other chips.
+    values = {"its_chip": Family.P310 if family in (None, Family.P310) else None, **match.values}
+    finding = knowledge.finding(match.signature, evidence, severity=match.severity, **values)
     if match.signature.asynchronous:
         models = [values_in(*pair).get("model") for pair in match.scan.hits(matching.MODEL)]
         name = values_in(*operator).get("operator") if operator else None
-        bisect = knowledge.phrase("bisect", model=shlex.quote(next(filter(None, models), "MODEL")))
+        bisect = knowledge.phrase("bisect", model=shell.quote(next(filter(None, models), "MODEL")))
         cause = f"{finding.cause} {knowledge.phrase('asynchronous', operator=name)}"
         finding = replace(finding, cause=cause, fix=f"{finding.fix} {bisect}".strip())
     later = (other for other in followers if other.claim < Claim.VAGUE and other.hits[0] not in match.hits)

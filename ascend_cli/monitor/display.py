@@ -19,6 +19,7 @@ from ascend_cli.monitor.handle import Handle
 from ascend_cli.monitor.log import StartupStage
 from ascend_cli.monitor.watchdog import ServerState
 from ascend_cli.report.terminal import plain
+from ascend_runtime.reports import fallbacks_in_effect
 
 _REDRAW, _LINE_EVERY = 0.45, 5.0
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -42,6 +43,8 @@ def warn_of_mismatches(engine: Engine) -> None:
         output.warn(f"The graph mode in effect is {effective.name}, not the {told.name} that was requested.")
     for problem in engine.plan_problems():
         output.warn(problem, "On every node, ascend-npu-cli must be installed in the engine's environment.")
+    for sentence in engine.refused_fallbacks().values():
+        output.warn(sentence, "The operator runs there as before. `ascend ops` lists each operator's tiers.")
     for note in dict.fromkeys(note for report in engine.reports() for note in report.notes):
         output.warn(note)
 
@@ -60,13 +63,16 @@ def announce(engine: Engine, as_json: bool) -> None:
             "engine": launch.release.version,
             "graph_mode": {"requested": launch.requested_mode.name, "effective": mode},
             "fallbacks": launch.fallbacks,
+            "fallbacks_in_effect": fallbacks_in_effect(engine.reports(), engine.program.ranks or 0),
+            "fallbacks_refused": engine.refused_fallbacks(),
             "folder": str(engine.folder),
         }
         output.print_json(ready)
         return
     where = "for another node" if launch.headless else f"at {launch.url}/v1"
     chip = f"a virtual {launch.soc}" if launch.virtual else launch.soc.name
-    print(f"Serving {launch.served_model} {where} on {chip}, graph mode {mode or 'not known'}.", flush=True)
+    model = output.visible(launch.served_model)
+    print(f"Serving {model} {where} on {chip}, graph mode {mode or 'not known'}.", flush=True)
 
 
 def show_unused(engine: Engine) -> None:

@@ -17,10 +17,11 @@ from ascend_cli.base.durations import format_duration
 from ascend_cli.base.errors import AscendError
 from ascend_cli.base.folders import LAUNCH, write_whole
 from ascend_cli.base.output import Progress
-from ascend_cli.base.secrets import redact
+from ascend_cli.base.secrets import redact, remember
 from ascend_cli.base.text import tail
 from ascend_cli.client.http import Server, Silent, Unreachable
 from ascend_cli.client.mix import ServerLimits
+from ascend_cli.client.stats import Stats
 from ascend_cli.client.workload import MOST_IN_FLIGHT
 from ascend_cli.hardware.host import read_software
 from ascend_cli.launch.installation import read_installation
@@ -75,6 +76,7 @@ class Engine(Child):
         idle_memory: Mapping[str, int] | None = None,
         echo: Callable[[str], None] | None = None,
     ) -> None:
+        remember([*launch.secrets, launch.api_key or ""])
         ranks = 0 if launch.is_ray_worker else launch.parallelism.reporting_ranks
         program = Program(
             launch.argv,
@@ -103,7 +105,7 @@ class Engine(Child):
         return Startup(self)
 
     async def learn_limits(self, watch: Watch) -> None:
-        """Once it serves, it shows its routes and the size of a step, which vLLM chooses by itself."""
+        """Reads the routes of a ready engine, and the size of a step, which vLLM chooses by itself."""
         if self.server is None or self.limits is None:
             return
         launch = self.launch
@@ -122,6 +124,15 @@ class Engine(Child):
         """The mode in effect, as the first worker reports it. None if no worker does."""
         return next((r.graph_mode for r in reports.workers(self.reports()) if r.graph_mode), None)
 
+    def refused_fallbacks(self) -> dict[str, str]:
+        """The planned fallbacks that some rank left alone, each with a sentence that says where and why."""
+        sentences = {}
+        for name, reasons in reports.refusals(self.reports()).items():
+            ranks = f"{'rank' if len(reasons) == 1 else 'ranks'} {', '.join(map(str, reasons))}"
+            why = "; ".join(dict.fromkeys(reasons.values()))
+            sentences[name] = f"The fallback of {name} is not in effect on {ranks}: {why}."
+        return sentences
+
     def workers_ready(self) -> bool:
         ready = sum(report.stage == "ready" for report in reports.workers(self.reports()))
         return ready >= (self.program.ranks or 0)
@@ -138,11 +149,16 @@ class Engine(Child):
 
     def describe(self) -> Evidence:
         launch, mode = self.launch, self.graph_mode()
+        refused = self.refused_fallbacks()
+        fallbacks = (
+            f"{name}={tier}{' (refused)' if name in refused else ''}"
+            for name, tier in launch.fallbacks.items()
+        )
         facts = {
             "Model": launch.served_model,
             "Chip": launch.target.chip_name,
             "Graph mode": f"{mode.name} in effect" if mode else f"{launch.graph_mode.name} planned",
-            "Fallbacks": ", ".join(f"{name}={tier}" for name, tier in launch.fallbacks.items()) or "none",
+            "Fallbacks": ", ".join(fallbacks) or "none",
         }
         if launch.options.faults:
             facts["Injected faults"] = "; ".join(launch.options.faults)
@@ -236,7 +252,9 @@ class Startup(Activity):
         if failure is None:
             return Outcome(interrupted=interrupted)
         summary = f"{failure.summary.removesuffix('.')} while {self._engine.log.stage.name}."
-        return Outcome(replace(failure, summary=summary, stage=Phase.STARTUP))
+        now = time.monotonic()
+        failure = replace(failure, summary=summary, stage=Phase.STARTUP)
+        return Outcome(failure, stats=Stats(duration=now - watch.start), ended_at=now)
 
 
 def _loaded_bytes(pids: Iterable[int]) -> int:

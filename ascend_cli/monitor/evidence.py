@@ -7,20 +7,27 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 import psutil
 
 from ascend_cli.base import process
+from ascend_cli.base.durations import format_clock
 from ascend_cli.base.secrets import redact
 from ascend_cli.base.text import LONGEST_LINE, tail
 from ascend_cli.hardware.detect import find_npu_smi
+from ascend_cli.hardware.families import family_of
 from ascend_cli.hardware.host import Host
 from ascend_cli.logs.explain import explain
 from ascend_cli.monitor.outcome import Evidence
+from ascend_cli.monitor.stacks import STACKS, stalled_first, under_headings
 from ascend_runtime.recorder.suspects import rank_states
 from ascend_runtime.reports import read_reports
 from ascend_runtime.stacks import collect_stacks
+
+SEEN_AT = "Failure seen at"
+"""The name of the fact that holds the clock time at which the evidence was collected."""
 
 _NPU_SMI_DEADLINE, _SPY_DEADLINE = 10.0, 3.0
 _LOG_LINES, _MOST_STACKS = 150, 6
@@ -51,7 +58,7 @@ class Source:
 
 def collect(source: Source, describe: Callable[[], Evidence]) -> Evidence:
     """Adds stacks, recordings, logs and their diagnosis to what `describe` gives."""
-    folder = source.folder
+    folder, now = source.folder, datetime.now().astimezone()
     folder.mkdir(exist_ok=True)
     # Read the recorder before any signal is sent, because a signal could end a wait in the driver.
     ranks = tuple(rank_states(source.reports_folder))
@@ -59,14 +66,15 @@ def collect(source: Source, describe: Callable[[], Evidence]) -> Evidence:
         reading, describing = pool.submit(_npu_smi, source.machine), pool.submit(describe)
         stacks, stacks_missing = _stacks(source, [state.report.pid for state in ranks])
     (npu_smi, npu_smi_missing), described = reading.result(), describing.result()
+    family = family_of(described.facts.get("Chip", "").removeprefix("virtual "))
     plog = _copy_plog(source, folder / "plog.log")
     recordings = {
         str(state): "\n".join(f"{entry.time:.6f} stream {entry.stream} {entry.call}" for entry in state.tail)
         for state in ranks
     }
     files = {
-        "stacks.txt": _under_headings(stacks),
-        "recorder.txt": _under_headings(recordings),
+        STACKS: under_headings(stacks),
+        "recorder.txt": under_headings(recordings),
         "npu-smi.txt": npu_smi,
         "versions.txt": "".join(f"{name}: {value}\n" for name, value in described.facts.items()),
     }
@@ -81,18 +89,15 @@ def collect(source: Source, describe: Callable[[], Evidence]) -> Evidence:
     )
     return replace(
         described,
+        facts={**described.facts, SEEN_AT: format_clock(now)},
         npu_smi=npu_smi,
         ranks=ranks,
         stacks=dict(list(stacks.items())[:_MOST_STACKS]),
         log_tail=tail(source.log_path, 200_000, _LOG_LINES),
         plog=plog,
-        findings=(*explain(source.log_path), *explain(folder / "plog.log")),
+        findings=(*explain(source.log_path, family=family), *explain(folder / "plog.log", family=family)),
         missing=tuple(filter(None, missing)),
     )
-
-
-def _under_headings(texts: Mapping[str, str]) -> str:
-    return "\n".join(f"===== {heading} =====\n{text}" for heading, text in texts.items())
 
 
 def _npu_smi(machine: Host | None) -> tuple[str, str]:
@@ -106,7 +111,7 @@ def _npu_smi(machine: Host | None) -> tuple[str, str]:
 
 
 def _stacks(source: Source, likeliest: Sequence[int]) -> tuple[dict[str, str], str]:
-    """Returns the stacks by process, with the `likeliest` pids first, and a sentence on what is missing.
+    """Returns the stacks by process, with the stalled one first, and a sentence on what is missing.
 
     A process that registered with faulthandler dumps its own. py-spy reads the others, and native frames.
     """
@@ -123,13 +128,16 @@ def _stacks(source: Source, likeliest: Sequence[int]) -> tuple[dict[str, str], s
     wanted = [pid for pid in names if program and (pid in native or pid not in dumped)]
     with ThreadPoolExecutor(8) as pool:
         spied = dict(zip(wanted, pool.map(lambda pid: spy(pid, pid in native), wanted), strict=True))
-    stacks = {}
+    stacks, named_by_recorder = {}, 0
     for pid in dict.fromkeys([*likeliest, *names, *dumped]):
         who = names.get(pid, f"pid {pid}")
         if pid in dumped:
             stacks[who] = dumped[pid]
         if pid in spied and spied[pid].ok:
             stacks[f"{who}, by py-spy"] = spied[pid].stdout
+        if pid in likeliest:
+            named_by_recorder = len(stacks)
+    stacks = stalled_first(stacks, named_by_recorder)
     if not names:
         return stacks, "No stacks: the engine's processes had ended."
     if not program:

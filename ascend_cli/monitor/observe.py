@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from ascend_cli.client.canary import Canary
 from ascend_cli.client.http import cancel
+from ascend_cli.client.metrics import Metrics
 from ascend_cli.client.stats import Stats, TimelinePoint
 from ascend_cli.monitor.activity import Activity, Watch, without_pace
 from ascend_cli.monitor.outcome import Failure, Outcome
@@ -51,6 +52,7 @@ class Observe(Activity):
         self._tokens: object = None
         self._requests = 0
         self._stats = Stats()
+        self._plotted: tuple[Metrics | None, float] = (None, 0.0)
 
     def timeouts(self, given: Timeouts) -> Timeouts:
         return without_pace(given) if self._client else given
@@ -69,8 +71,7 @@ class Observe(Activity):
             await (asyncio.to_thread(self._client, over) if self._client else asyncio.Event().wait())
         finally:
             over.set()
-            canaries = (self._canary, *(replica.canary for replica in self._replicas.values()))
-            await cancel(*(canary.task for canary in canaries if canary and canary.task))
+            await cancel(*(canary.task for canary in self._canaries() if canary.task))
 
     def sample(self, watch: Watch, now: float) -> ProgressSample:
         if self._canary is None:
@@ -123,18 +124,32 @@ class Observe(Activity):
             )
 
     async def check(self, watch: Watch, now: float) -> None:
+        # The counters move only at a scrape, so a point between two scrapes would show a rate of zero.
+        metrics, plotted_at = self._plotted
+        if watch.metrics is not metrics or now - plotted_at > 2 * self._scrape:
+            self._plotted = (watch.metrics, now)
+            self._stats.mark(self._point(watch, now))
+
+    def _point(self, watch: Watch, now: float) -> TimelinePoint:
         metrics, state = watch.metrics, watch.watchdog.state
-        generated, waiting = (int(metrics.generated), metrics.waiting) if metrics else (0, None)
-        self._stats.mark(
-            TimelinePoint(now - watch.start, generated, self._requests, waiting, state.silent, state.limit)
-        )
+        # A pooling server generates nothing, and its work shows in the tokens that it reads.
+        tokens, waiting = (metrics.generated or metrics.prefilled, metrics.waiting) if metrics else (0, None)
+        # A stalled engine no longer updates its count of requests, which then misses our canaries.
+        unanswered = sum(canary.waiting_since is not None for canary in self._canaries())
+        in_flight = max(self._requests, unanswered)
+        return TimelinePoint(now - watch.start, int(tokens), in_flight, waiting, state.silent, state.limit)
+
+    def _canaries(self) -> list[Canary]:
+        return [*filter(None, [self._canary]), *(replica.canary for replica in self._replicas.values())]
 
     def crash(self, watch: Watch) -> Failure | None:
         return watch.crash(trust_health=watch.handle.sees_processes)
 
     async def outcome(self, watch: Watch, failure: Failure | None, interrupted: bool) -> Outcome:
+        now = time.monotonic()
+        self._stats.mark(self._point(watch, now), last=True)
         # The signal that stops us may have reached the engine too, and that end is no crash.
-        return Outcome(None if interrupted else failure, interrupted, stats=self._stats)
+        return Outcome(None if interrupted else failure, interrupted, stats=self._stats, ended_at=now)
 
 
 def _allowing_for_prefill(watchdog: Watchdog) -> Watchdog:

@@ -1,22 +1,24 @@
 """An outcome in each form: for the terminal, as JSON, as HTML and as a bug report."""
 
-import json
-import shlex
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-from ascend_cli.base.durations import format_duration
+from ascend_cli.base import shell
+from ascend_cli.base.durations import format_clock, format_duration
 from ascend_cli.base.findings import Severity
 from ascend_cli.base.output import counted
-from ascend_cli.base.secrets import redact
+from ascend_cli.base.secrets import redact, redact_json
 from ascend_cli.client.mix import LAST_WAVES
-from ascend_cli.client.request import Reply, Request
+from ascend_cli.client.request import Reply
 from ascend_cli.client.stats import LATENCIES
 from ascend_cli.client.workload import Workload
-from ascend_cli.monitor.outcome import ALREADY_HUNG, Outcome, Phase, Verdict
+from ascend_cli.monitor.bug_report import bug_report
+from ascend_cli.monitor.outcome import ALREADY_HUNG, Failure, Outcome, Phase, Verdict
+from ascend_cli.monitor.stacks import StalledThread, stalled_thread
 from ascend_cli.report.document import (
     Block,
     Bullets,
@@ -31,8 +33,6 @@ from ascend_cli.report.document import (
     Tone,
 )
 from ascend_cli.report.files import BUG_REPORT, HTML_REPORT, write_results
-from ascend_cli.report.markdown import render_bug_report
-from ascend_cli.report.privacy import Scrubber
 from ascend_runtime.recorder.ring import Entry
 
 _MOST_SUSPECTS, _MOST_RANKS, _RECORDER_TAIL = 8, 4, 25
@@ -61,9 +61,22 @@ def headline(outcome: Outcome, command: str, parts: Sequence[Section]) -> Docume
     )
 
 
+def setting(facts: Mapping[str, str]) -> Section:
+    """Names the model, the chip and the release, as far as they are known."""
+    known = {name: facts[name] for name in ("Model", "Chip", "vllm-ascend") if facts.get(name)}
+    return Section("Setting", [Facts(known)] if known else ())
+
+
+def stall_blocks(thread: StalledThread | None) -> list[Block]:
+    if thread is None:
+        return []
+    return [Paragraph(f"Stalled in {thread.process}, innermost frame first:"), Code("\n".join(thread.frames))]
+
+
 def for_terminal(outcome: Outcome, command: str) -> Document:
     parts = [
         _failure(outcome, most=4),
+        setting(outcome.evidence.facts),
         _diagnosis(outcome),
         _coverage(outcome),
         _latencies(outcome),
@@ -76,14 +89,22 @@ def for_terminal(outcome: Outcome, command: str) -> Document:
     return headline(outcome, command, parts)
 
 
-def as_json(outcome: Outcome) -> dict[str, Any]:
+def as_json(outcome: Outcome, command: str = "stress") -> dict[str, Any]:
     stats, failure, folder = outcome.stats, outcome.failure, outcome.folder
     counts = ("completed", "failed", "cancelled", "refused")
-    return {
+    facts, thread = outcome.evidence.facts, _stalled_thread(outcome)
+    result = {
+        "command": command,
         "verdict": outcome.verdict,
         "interrupted": outcome.interrupted,
         "failure": failure
-        and {**asdict(failure), "summary": redact(failure.summary), "signature": failure.signature},
+        and {
+            **asdict(failure),
+            "summary": redact(failure.summary),
+            "signature": failure.signature,
+            "time": _began(outcome, failure).isoformat(timespec="seconds"),
+            "stalled_in": thread and asdict(thread),
+        },
         "requests": {
             **{name: getattr(stats, name) for name in counts},
             "in_flight": len(outcome.in_flight),
@@ -113,17 +134,22 @@ def as_json(outcome: Outcome) -> dict[str, Any]:
         "findings": [asdict(finding) for finding in outcome.evidence.findings],
         "notes": [redact(note) for note in outcome.notes],
         "model": outcome.model,
+        "chip": facts.get("Chip"),
+        "release": facts.get("vllm-ascend"),
+        "next": [redact(block.text) for block in _next_steps(outcome).blocks if isinstance(block, Code)],
         "seed": outcome.workload and outcome.workload.seed,
         "virtual": outcome.evidence.virtual,
         "folder": folder and str(folder),
         "report": folder and str(folder / HTML_REPORT),
         "bug_report": str(folder / BUG_REPORT) if folder and failure else None,
     }
+    return redact_json(result)
 
 
 def write_reports(outcome: Outcome, folder: Path, command: str) -> None:
     parts = [
         _failure(outcome, most=40),
+        setting(outcome.evidence.facts),
         _diagnosis(outcome),
         _coverage(outcome),
         _notes(outcome),
@@ -133,8 +159,22 @@ def write_reports(outcome: Outcome, folder: Path, command: str) -> None:
         _evidence(outcome),
         _environment(outcome),
     ]
-    posted = _bug_report(outcome, command) if outcome.failure else ""
-    write_results(folder, as_json(outcome), headline(outcome, command, parts), posted)
+    posted = ""
+    if outcome.failure:
+        public = [_failure(outcome, most=8, public=True), _diagnosis(outcome), _evidence(outcome)]
+        posted = bug_report(outcome, headline(outcome, command, public))
+    write_results(folder, as_json(outcome, command), headline(outcome, command, parts), posted)
+
+
+def _began(outcome: Outcome, failure: Failure) -> datetime:
+    """The local time at which the failure began. For a hang, that is the last sign of progress."""
+    since_end = time.monotonic() - outcome.ended_at if outcome.ended_at else 0
+    before_end = max(outcome.stats.duration - failure.after, 0)
+    return datetime.fromtimestamp(time.time() - since_end - before_end).astimezone()
+
+
+def _stalled_thread(outcome: Outcome) -> StalledThread | None:
+    return stalled_thread(outcome.evidence.stacks) if outcome.verdict is Verdict.HANG else None
 
 
 def _failure(outcome: Outcome, most: int = 16, public: bool = False) -> Section:
@@ -144,9 +184,10 @@ def _failure(outcome: Outcome, most: int = 16, public: bool = False) -> Section:
         return Section("Failure", ())
     during = "start-up" if found.stage is Phase.STARTUP else "the load" if outcome.workload else "serving"
     wave = f', in the wave "{outcome.wave}"' if outcome.wave and found.verdict is not Verdict.ERRORS else ""
-    facts["When"] = f"{format_duration(found.after)} into {during}{wave}"
+    clock = format_clock(_began(outcome, found))
+    facts["When"] = f"{clock}, {format_duration(found.after)} into {during}{wave}"
     if found.cause == ALREADY_HUNG:
-        facts["When"] = "before the load began"
+        facts["When"] = f"before the load began, at {clock}"
     if suspects := outcome.suspects:
         more = f", and {len(suspects) - _MOST_SUSPECTS} more" if len(suspects) > _MOST_SUSPECTS else ""
         facts["Suspects"] = ", ".join(suspects[:_MOST_SUSPECTS]) + more
@@ -160,29 +201,13 @@ def _failure(outcome: Outcome, most: int = 16, public: bool = False) -> Section:
         facts["Had passed"] = _kinds(outcome.passed_kinds) or "nothing"
     if outcome.suspect_kinds:
         facts["Never passed"] = ", ".join(outcome.suspect_kinds)
-    blocks: list[Block] = [Facts(facts)]
+    blocks: list[Block] = [Facts(facts), *stall_blocks(_stalled_thread(outcome))]
     if outcome.involved:
         rows = [_request_row(reply, outcome.ended_at, public) for reply in outcome.involved[:most]]
         blocks.append(Table(("Request", "Kinds", "Chunks", "State", "Prompt"), rows, numbers=(2,)))
         if len(outcome.involved) > most:
             blocks.append(Paragraph(f"All {len(outcome.involved)} are in failure.json."))
     return Section("Failure", blocks)
-
-
-def _example_request(outcome: Outcome) -> Section:
-    """A generated request that met the failure, whole, for a reader who does not have `ascend`."""
-    ours = [reply.request for reply in outcome.involved if not reply.request.private]
-    if not ours:
-        return Section("Request", ())
-    request = min(ours, key=lambda request: request.size)
-    path, stream = request.route.path, {"stream": True} if request.route.generates else {}
-    # The colons get a space before them, because the scrubber takes `"prompt": ...` for a user's own prompt.
-    body = json.dumps(
-        {"model": outcome.model, **request.body, **stream}, ensure_ascii=False, separators=(", ", " : ")
-    )
-    return Section(
-        "Request", [Paragraph(f"One of the requests involved, sent to {path}:"), Code(body, "json")]
-    )
 
 
 def _diagnosis(outcome: Outcome) -> Section:
@@ -260,7 +285,13 @@ def _timeline(outcome: Outcome) -> Section:
         Series("without progress", [(point.at, point.silent) for point in points]),
         Series("stall limit", [(point.at, point.limit) for point in points], dashed=True),
     ]
-    plots = {"Chunks a second": [Series("chunks", rates)], "Requests": requests, "Watchdog, seconds": silence}
+    # Without a load of ours, the timeline counts the tokens in the server's metrics.
+    unit = "chunks" if outcome.workload else "tokens"
+    plots = {
+        f"{unit.capitalize()} a second": [Series(unit, rates)],
+        "Requests": requests,
+        "Watchdog, seconds": silence,
+    }
     return Section(
         "Timeline", [Plot(title, "seconds", series, shaded, wide=True) for title, series in plots.items()]
     )
@@ -326,51 +357,13 @@ def _entry_line(entry: Entry, last: float, marked: bool) -> str:
     return f"{when}  stream {entry.stream}  {str(entry.call)[:160]}{note}"
 
 
-def _bug_report(outcome: Outcome, command: str) -> str:
-    evidence = outcome.evidence
-    parts = [
-        _failure(outcome, most=8, public=True),
-        Section("Launch", [Code(evidence.command, "sh")] if evidence.command else ()),
-        _example_request(outcome),
-        _diagnosis(outcome),
-        _evidence(outcome),
-    ]
-    environment = "\n".join(
-        [*(f"{name}: {value}" for name, value in evidence.facts.items()), "", evidence.npu_smi]
-    )
-    hosts = [report.host for report in outcome.reports]
-    hosts.append(urlsplit(evidence.facts.get("Server", "")).hostname or "")
-    scrub = Scrubber((request.text for request in _private_requests(outcome)), hosts)
-    return render_bug_report(_title(outcome), headline(outcome, command, parts), environment, scrub)
-
-
-def _private_requests(outcome: Outcome) -> list[Request]:
-    """The user's own requests that the end of a log, or an error, may quote."""
-    sent = (*outcome.passed, *(reply.request for reply in (*outcome.in_flight, *outcome.failed)))
-    return [request for request in sent if request.private]
-
-
-def _title(outcome: Outcome) -> str:
-    failure, facts = outcome.failure, outcome.evidence.facts
-    words = {Verdict.HANG: "hangs", Verdict.CRASH: "crashes", Verdict.GARBLED: "gives garbled output"}
-    title = f"Server {words.get(failure.verdict, 'fails requests') if failure else 'fails'}"
-    if failure and failure.stage is Phase.STARTUP:
-        title += " at start-up"
-    elif outcome.suspect_kinds:
-        title += f" on {', '.join(outcome.suspect_kinds[:2])} requests"
-    if outcome.evidence.ranks and outcome.evidence.ranks[0].certain:
-        title += f" in {outcome.suspects[0]}" if outcome.suspects else ""
-    setting = [facts.get("Chip"), facts.get("vllm-ascend") and f"vllm-ascend {facts['vllm-ascend']}"]
-    return f"{title} ({', '.join(filter(None, setting))})" if any(setting) else title
-
-
 def _next_steps(outcome: Outcome) -> Section:
     target, folder = outcome.evidence.target, outcome.folder
     if not (outcome.failure and target and folder):
         return Section("Next", ())
     blocks: list[Paragraph | Code] = []
     if outcome.involved and outcome.workload:
-        line = shlex.join(["ascend", "stress", "--replay", str(folder / "failure.json"), *target])
+        line = shell.join(["ascend", "stress", "--replay", str(folder / "failure.json"), *target])
         blocks += [Paragraph("Send just the requests that met it:"), Code(line, "sh")]
     if outcome.evidence.attached:
         blocks.append(
@@ -380,7 +373,7 @@ def _next_steps(outcome: Outcome) -> Section:
         # Name the load that provoked the failure, unless bisect sends the same load by default.
         own = outcome.workload and replace(outcome.workload, shape=None) != Workload()
         load = ["--replay", str(folder / "workload.json")] if own else []
-        line = shlex.join(["ascend", "bisect", *load, *target])
+        line = shell.join(["ascend", "bisect", *load, *target])
         blocks += [
             Paragraph("Find the operator or setting at fault, and a launch that works:"),
             Code(line, "sh"),

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import jinja2
 
 from ascend_cli import __version__
+from ascend_cli.base.output import visible
 from ascend_cli.base.secrets import redact
-from ascend_cli.base.text import clean
 from ascend_cli.report.document import Document, Plot, Series
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 16, 10, 38
@@ -70,7 +70,7 @@ def render_html(document: Document) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: redact(clean(value)) if type(value) is str else value,
+        finalize=lambda value: visible(redact(value)) if type(value) is str else value,
     )
     return environment.get_template("report.html").render(
         document=document,

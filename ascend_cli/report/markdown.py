@@ -31,8 +31,10 @@ def render_bug_report(title: str, document: Document, environment: str, scrub: C
             if blocks := [text for block in section.blocks if (text := writer.block(block))]:
                 parts += [f"#### {writer.words(section.title)}", *blocks]
         parts.append(
-            f"Written by `ascend {document.command}` {__version__}, which removed keys, addresses, user names"
-            " and prompts. Read it before you post it."
+            f"Written by `ascend {document.command}` {__version__}. The launch shows only values that are"
+            " known to be harmless, and the secrets that ascend knew of are removed. In logs and messages,"
+            " other keys, hosts, paths and prompts were looked for by pattern, which can miss some. Read it"
+            " before you post it."
         )
         report = "\n\n".join(part for part in parts if part) + "\n"
         if len(report) <= _LONGEST or longest_code < 500:

@@ -1,4 +1,4 @@
-"""Removes from a text what must not go into a public issue: keys, addresses, user names and prompts."""
+"""Removes from a text what must not go into a public issue: keys, hosts, paths, user names and prompts."""
 
 import contextlib
 import getpass
@@ -10,15 +10,17 @@ from collections.abc import Iterable
 
 from ascend_cli.base.secrets import redact
 from ascend_cli.base.text import clean
+from ascend_cli.report.launch import WITHHELD, PublicLaunch, model_name
 
 PROMPT = "<prompt>"
 
 _PIECE = 16
 _SHORTEST_PROMPT = 4
+_SHORTEST_VALUE = 6
 _LOCAL = ("localhost", "127.0.0.1", "0.0.0.0", "::1")
 _PUBLIC = (
     *("github.com", "gitee.com", "gitcode.com", "huggingface.co", "modelscope.cn"),
-    *("vllm.ai", "pytorch.org", "hiascend.com", "python.org"),
+    *("vllm.ai", "pytorch.org", "hiascend.com", "python.org", "quay.io"),
 )
 _QUOTED = r"""'(?:[^'\\\n]|\\.)*'?|"(?:[^"\\\n]|\\.)*"?"""
 # vLLM logs a request in this form, and a validation error quotes one in it.
@@ -26,7 +28,17 @@ _LOGGED_PROMPT = re.compile(
     rf"""(\b(?:prompt|prompt_text|content|input|output|(?:prompt|output|new|all)_token_ids)['"]?(?:: ?|=))"""
     rf"(?:{_QUOTED}|\[[\d, \[\]]*\d\]*)"
 )
-_URL_HOST = re.compile(r"(?<=://)(?:<redacted>@)?([A-Za-z][\w.-]*)")
+_URL = re.compile(r"""(?<=://)(?:<redacted>@)?([\w.-]+)(:\d+)?(/[^\s'"?,)]*)?(\?[^\s'"]*)?""")
+_LABELLED_HOST = re.compile(
+    r"""((?:(?<![a-z])(?:host|hostname|addr|address)(?:=|['"]: ?|: (?=\S*[\d.-]\w))"""
+    r"""|--(?:host|[\w-]*addr(?:ess)?) )['"]?)(?!None\b|null\b)([A-Za-z][\w-]*(?:\.[\w-]+)*)""",
+    re.IGNORECASE,
+)
+_HOST_NAME = re.compile(
+    r"\bip(?:-\d{1,3}){4}\b(?:\.[\w-]+)*"
+    r"|(?<![\w./-])(?:[A-Za-z0-9-]{1,63}\.){1,8}(?:com|net|org|cn|io|internal|local|lan|corp|svc|example)"
+    r"(?![\w(-]|\.\w)"
+)
 _EMAIL = re.compile(r"\b[\w.+-]{1,64}@[A-Za-z][\w-]*(?:\.[\w-]+)*\.[A-Za-z]{2,}\b")
 _MAC = re.compile(r"\b(?:[0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}\b(?!:)")
 _IPV4 = re.compile(r"(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}(?!\d|\.\w)")
@@ -36,12 +48,43 @@ _BEFORE_VERSION = re.compile(
     r"(?:version\w*|npu-smi|driver|firmware|cann|toolkit|nnal)[\s:=/-]*v?$|==$", re.I
 )
 _HOME = re.compile(r"(/home/|/Users/|\\Users\\)[^/\\\s'\":,)]+")
+_PATH = re.compile(
+    r"(?:(?<![A-Za-z0-9_./<>~*)\]-])(?:~|\.\.?)?|(?<=://))(?:/(?:<user>|<redacted>|[\w.+@%-])+){2,}/?"
+)
+# These paths are the same on every machine, or are a server's routes.
+_STANDARD_PATH = re.compile(
+    r"/(?:v\d|dev|proc|sys|usr/(?:local/)?(?:Ascend|lib|lib64|bin|sbin|include|python[\d.]*)|lib|lib64|bin)(?:/|$)"
+    r"|/home/<user>(?:/[^/]*)?$"
+)
+_STANDARD_TOP = re.compile(r"/home/<user>|/(?:data|mnt|opt|root|tmp|var|usr|etc|workspace)(?=/)|~|\.\.?|")
+_PACKAGE_PART = re.compile(
+    r"/(?:(?:site|dist)-packages|python3\.\d+|vllm|vllm[-_]ascend|torch_npu|ascend_(?:runtime|virtual))/.*"
+    r"\.(?:py|so|cpp|cc|h)\b.*"
+)
+_FILE_NAME = re.compile(r".+\.(?:py|so[.\d]*|cpp|cc|h|o|sh|json|ya?ml|log|safetensors|bin|pt|gguf)\.?")
 
 
 class Scrubber:
-    """One address keeps one number throughout, so that a log of several nodes can still be followed."""
+    """Makes texts fit to be posted, and holds in `launch` the launch command as it may be shown.
 
-    def __init__(self, prompts: Iterable[str] = (), hosts: Iterable[str] = ()) -> None:
+    An address keeps one number throughout, so that a log of several nodes can still be followed.
+    """
+
+    def __init__(
+        self, prompts: Iterable[str] = (), hosts: Iterable[str] = (), launch: str = "", model: str = ""
+    ) -> None:
+        public = PublicLaunch(launch)
+        self.launch = public.text
+        # The engine logs its arguments, so what the launch does not show must leave the logs too.
+        self._values = {
+            form: WITHHELD
+            for value in public.withheld
+            for form in (clean(value).strip(), repr(value)[1:-1], json.dumps(value)[1:-1])
+            # A path is reduced like any other, which keeps the tracebacks below it readable.
+            if len(form) >= _SHORTEST_VALUE and not _PATH.fullmatch(value)
+        }
+        models = {**public.models, model: model_name(model)}
+        self._values |= {given: name for given, name in models.items() if len(given) >= _SHORTEST_VALUE}
         # A log may hold a prompt as it is, as Python's repr, or as JSON. Logs are cleaned before the search.
         self._prompts = {
             clean(form).strip()
@@ -57,8 +100,14 @@ class Scrubber:
 
     def __call__(self, text: str) -> str:
         text = _LOGGED_PROMPT.sub(rf"\1{PROMPT}", self._without_prompts(clean(text)))
-        text = _HOME.sub(r"\1<user>", _EMAIL.sub("<user>", redact(text)))
-        text = _URL_HOST.sub(self._url_host, text)
+        text = redact(text)
+        for value in sorted(self._values, key=len, reverse=True):
+            if value in text:
+                text = self._values[value].join(_word(value).split(text))
+        text = _HOME.sub(r"\1<user>", _EMAIL.sub("<user>", text))
+        text = _URL.sub(self._url, _PATH.sub(lambda match: _reduced(match[0]), text))
+        text = _LABELLED_HOST.sub(lambda match: match[1] + self._host(match[2]), text)
+        text = _HOST_NAME.sub(lambda match: self._host(match[0]), text)
         text = _MAC.sub(lambda match: self._address(match[0]), text)
         text = _IPV6.sub(self._ip, _IPV4.sub(self._ip, text))
         for host in sorted(self._hosts, key=len, reverse=True):
@@ -66,7 +115,7 @@ class Scrubber:
         return text if self._user in ("", "root", "user") else _word(self._user).sub("<user>", text)
 
     def _without_prompts(self, text: str) -> str:
-        """Logs cut prompts short, so any stretch of one counts."""
+        """Hides every stretch of a prompt, because logs cut prompts short."""
         places: dict[str, list[int]] = {}
         for at in range(len(text) - _PIECE + 1 if self._prompts else 0):
             places.setdefault(text[at : at + _PIECE], []).append(at)
@@ -90,10 +139,14 @@ class Scrubber:
     def _address(self, address: str) -> str:
         return f"<address-{self._numbers.setdefault(address, len(self._numbers) + 1)}>"
 
-    def _url_host(self, match: re.Match[str]) -> str:
-        host = match[1].lower()
-        known = host in _LOCAL or any(host == name or host.endswith(f".{name}") for name in _PUBLIC)
-        return match[0] if known else self._address(host)
+    def _host(self, host: str) -> str:
+        return host if host.lower() in _LOCAL or _is_public(host) else self._address(host.lower())
+
+    def _url(self, match: re.Match[str]) -> str:
+        host, port, path, query = match.groups("")
+        if _is_public(host):
+            return match[0]
+        return f"{self._host(host)}{port}{_reduced(path)}{f'?{WITHHELD}' if query else ''}"
 
     def _ip(self, match: re.Match[str]) -> str:
         try:
@@ -108,6 +161,21 @@ class Scrubber:
             if address.is_loopback or address.is_unspecified or is_version or is_name
             else self._address(match[0])
         )
+
+
+def _is_public(host: str) -> bool:
+    return any(f".{host.lower()}".endswith(f".{name}") for name in _PUBLIC)
+
+
+def _reduced(path: str) -> str:
+    """Keeps of a path only its standard top folder, and its file's name or its place in a package."""
+    if path.count("/") < 2 or _STANDARD_PATH.match(path):
+        return path
+    top = _STANDARD_TOP.match(path)
+    package, name = _PACKAGE_PART.search(path), path.rpartition("/")[2]
+    end = package[0] if package else f"/{name}" if not name or _FILE_NAME.fullmatch(name) else ""
+    start = top[0] if top else ""
+    return path if len(start) + len(end) >= len(path) else f"{start}/<dir>{end}"
 
 
 def _word(text: str) -> re.Pattern[str]:

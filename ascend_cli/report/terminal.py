@@ -1,4 +1,4 @@
-"""A report on the terminal."""
+"""Printing a report on the terminal."""
 
 from collections.abc import Iterable
 
@@ -7,8 +7,8 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from ascend_cli.base.output import visible
 from ascend_cli.base.secrets import redact
-from ascend_cli.base.text import clean
 from ascend_cli.report.document import Block, Bullets, Code, Document, Facts, Paragraph, Table, Tone
 
 _COLOURS = {Tone.GOOD: "green", Tone.BAD: "red", Tone.UNSURE: "yellow"}
@@ -36,9 +36,8 @@ def print_document(console: Console, document: Document) -> None:
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Make text from a user or a server safe to print: no secret, and nothing that a terminal obeys."""
-    printable = redact(clean(text)).encode(errors="replace").decode()
-    return Text("".join(letter for letter in printable if not "\x80" <= letter <= "\x9f"), style)
+    """Make text from a user or a server safe to print: secrets go, and control characters are escaped."""
+    return Text(visible(redact(text)).encode(errors="replace").decode(), style)
 
 
 def _renderable(block: Block) -> RenderableType | None:

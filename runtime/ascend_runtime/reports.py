@@ -186,6 +186,28 @@ def plan_problems(plan: Plan, reports: Iterable[Report], ranks: int) -> list[str
     return problems
 
 
+def refusals(reports: Iterable[Report]) -> dict[str, dict[int | None, str]]:
+    """The plan's names that a worker left alone, each with the reason by rank."""
+    refused: dict[str, dict[int | None, str]] = {}
+    for report in workers(reports):
+        for name, reason in report.refused.items():
+            if name not in report.switched and name not in report.synchronised:
+                refused.setdefault(name, {})[report.rank] = reason
+    return refused
+
+
+def fallbacks_in_effect(reports: Iterable[Report], ranks: int) -> dict[str, Tier] | None:
+    """The operators that every worker has switched. None until that many workers have reported."""
+    arrived = workers(reports)
+    if len({report.rank for report in arrived}) < max(ranks, 1):
+        return None
+    return {
+        name: tier
+        for name, tier in arrived[0].switched.items()
+        if all(report.switched.get(name) is tier for report in arrived)
+    }
+
+
 def unused_switches(plan: Plan, reports: Iterable[Report]) -> dict[str, str]:
     """The plan's names and globs that have had no effect so far, each with a sentence that says why."""
     reports = list(reports)

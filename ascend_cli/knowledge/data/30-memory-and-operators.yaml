@@ -48,12 +48,12 @@ signatures:
   explains: [allocation-failed]
   en:
     title: "The NPU is out of memory[[, allocating {size}]]"
-    cause: The model, its KV cache or its activations do not fit. On a 310P the attention mask grows with the square of the context length, so the model's default length often does not fit.
-    fix: Lower --max-model-len (the 310P guide uses 4096) or --gpu-memory-utilization, or use more cards.
+    cause: The model, its KV cache or its activations do not fit.[[ On a {its_chip} the attention mask grows with the square of the context length, so the model's default length often does not fit.]]
+    fix: Lower --max-model-len[[ (the {its_chip} guide uses 4096)]] or --gpu-memory-utilization, or use more cards.
   zh:
     title: "NPU 显存不足[[（申请 {size}）]]"
-    cause: 模型、KV cache 或激活值放不下。310P 的注意力掩码随上下文长度的平方增长，模型默认长度往往放不下。
-    fix: 调低 --max-model-len（310P 文档使用 4096）或 --gpu-memory-utilization，或增加卡数。
+    cause: 模型、KV cache 或激活值放不下。[[{its_chip} 的注意力掩码随上下文长度的平方增长，模型默认长度往往放不下。]]
+    fix: 调低 --max-model-len[[（{its_chip} 文档使用 4096）]]或 --gpu-memory-utilization，或增加卡数。
 - id: no-room-for-kv-cache
   match: ["Available KV cache memory: -", "No available memory for the cache blocks"]
   source: "#9372"
@@ -128,11 +128,11 @@ signatures:
   source: "#6490 #9294 hiyouga/LlamaFactory#7522"
   en:
     title: An operator rejects bfloat16
-    cause: The 310P and the first-generation 910 have no bfloat16, so this is probably one of them; the error itself does not name the chip.
+    cause: The operator has no bfloat16 kernel for this chip.[[ The {its_chip} and the first-generation 910 have no bfloat16, so this is probably one of them; the error itself does not name the chip.]]
     fix: Load the model with `--dtype float16`. If it persists, look for another bfloat16 setting, such as --mamba-ssm-cache-dtype or a dtype in the model's config.json.
   zh:
     title: 算子不支持 bfloat16
-    cause: 310P 和第一代 910 不支持 bfloat16，当前芯片很可能是其中之一；报错本身没有给出芯片型号。
+    cause: 该算子在本芯片上没有 bfloat16 实现。[[{its_chip} 和第一代 910 不支持 bfloat16，当前芯片很可能是其中之一；报错本身没有给出芯片型号。]]
     fix: 用 `--dtype float16` 加载模型。若仍报错，请检查其他 bfloat16 设置，如 --mamba-ssm-cache-dtype 或模型 config.json 中的 dtype。
 - id: fp8-unsupported
   match: ["fp8 quantization is currently not supported", "not implemented for DT_FLOAT8", "Float8_e{format} has not been supported", "Unknown quantization method: fp8"]
@@ -174,11 +174,11 @@ signatures:
   explains: [kernel-config-missing]
   en:
     title: "CANN has no kernel binary for an operator on this chip[[: {operator}]]"
-    cause: The ops package for this SoC lacks the operator, or this dtype of it. On the 310P this was seen with IsNegInf, AddRmsNormQuant and ApplyTopKTopP.
+    cause: The ops package for this SoC lacks the operator, or this dtype of it.[[ On the {its_chip} this was seen with IsNegInf, AddRmsNormQuant and ApplyTopKTopP.]]
     fix: Avoid the feature that reaches it, move to a newer image for this chip, or fall back to plain torch with `ascend serve --fallback OP` (`ascend ops` lists them).
   zh:
     title: "CANN 没有该算子在本芯片上的二进制[[：{operator}]]"
-    cause: 本 SoC 的算子包缺少该算子或该数据类型。310P 上已知的有 IsNegInf、AddRmsNormQuant、ApplyTopKTopP。
+    cause: 本 SoC 的算子包缺少该算子或该数据类型。[[{its_chip} 上已知的有 IsNegInf、AddRmsNormQuant、ApplyTopKTopP。]]
     fix: 避开用到它的功能，换用更新的镜像，或用 `ascend serve --fallback OP` 回退到 torch 实现（见 `ascend ops`）。
 - id: kernel-config-missing
   match: ["Parse dynamic kernel config fail"]

@@ -40,6 +40,7 @@ signatures:
 - id: harmless-triton-off
   match: ["Triton is installed but", "Triton not installed or not compatible"]
   role: harmless
+  families: [310P]
   certainty: inferred
   source: vLLM's triton_utils/importing.py
   en: {title: "Harmless on a 310P: vLLM runs without Triton", cause: "A 310P has no Triton. The other families need a working triton-ascend.", fix: "On A2, A3 or A5, run `ascend doctor` on the host."}

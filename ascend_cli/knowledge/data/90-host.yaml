@@ -130,8 +130,18 @@ advice:
 - id: run-failed
   certainty: verified
   source: the run's result.json
-  en: {title: "This run's verdict was {verdict}[[; suspects: {suspects}]]", cause: "`ascend stress` saw the failure. A suspect is where the device stopped, not yet a proven cause.", fix: "Read report.html in the folder. `ascend bisect`, with the same launch options, finds the switch that stops it."}
-  zh: {title: "本次运行的结论是 {verdict}[[；可疑算子：{suspects}]]", cause: "`ascend stress` 观察到了故障。可疑算子只是设备停下的位置，尚未证实是肇因。", fix: "请查看目录中的 report.html。用相同的启动参数运行 `ascend bisect` 可找出能消除故障的开关。"}
+  en: {title: "This run's verdict was {verdict}[[; suspects: {suspects}]]", cause: "`ascend[[ {command}]]` saw the failure[[ at {time}]]. A suspect is where the device stopped, not yet a proven cause.", fix: "Read report.html in the folder. `ascend bisect`, with the same launch options, finds the switch that stops it.[[ Next:\n{next}]]"}
+  zh: {title: "本次运行的结论是 {verdict}[[；可疑算子：{suspects}]]", cause: "`ascend[[ {command}]]` [[于 {time} ]]观察到了故障。可疑算子只是设备停下的位置，尚未证实是肇因。", fix: "请查看目录中的 report.html。用相同的启动参数运行 `ascend bisect` 可找出能消除故障的开关。[[下一步：\n{next}]]"}
+- id: bisect-found-cure
+  certainty: verified
+  source: the run's result.json
+  en: {title: "This bisect found a cure for the {signature}: {cure}", cause: "`ascend bisect` saw the failure[[ at {time}]], and saw it stop with the cure.", fix: "Read report.html in the folder.[[ Next:\n{next}]]"}
+  zh: {title: "本次 bisect 找到了 {signature} 的解决办法：{cure}", cause: "`ascend bisect` [[于 {time} ]]观察到了故障，应用该办法后故障消失。", fix: "请查看目录中的 report.html。[[下一步：\n{next}]]"}
+- id: bisect-found-no-cure
+  certainty: verified
+  source: the run's result.json
+  en: {title: "This bisect has no cure yet for the {signature}", cause: "`ascend bisect` saw the failure[[ at {time}]].[[ {reason}]]", fix: "Read report.html in the folder, which says how to go on with `ascend bisect --resume`."}
+  zh: {title: "本次 bisect 尚未找到 {signature} 的解决办法", cause: "`ascend bisect` [[于 {time} ]]观察到了故障。[[{reason}]]", fix: "请查看目录中的 report.html，其中说明了如何用 `ascend bisect --resume` 继续。"}
 - id: nodes-differ-hardware
   certainty: verified
   source: &nodes the nodes' own results

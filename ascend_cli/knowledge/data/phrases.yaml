@@ -12,6 +12,8 @@ phrases:
   workaround:
   - "`ascend serve` has a workaround, `{cure}`, and applies it by default[[ where the fault is known ({scope})]]."
   - "`ascend serve` 提供规避方法 `{cure}`，并[[在已知受影响的环境（{scope}）中]]默认启用。"
+  stalled_in: ["Stalled in {process}:", "卡在 {process}："]
+  launched_as: ["The launch: {command}", "启动命令：{command}"]
   not_checked: ["Not checked: {check}", "未检查：{check}"]
   because: ["{reason}", "{reason}"]
   check_own_knowledge: [your own knowledge files, 自定义知识文件]

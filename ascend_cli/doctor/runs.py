@@ -1,0 +1,119 @@
+"""What a run of `serve`, `stress` or `bisect` found, as its folder records it.
+
+The folder may be of an older release, or damaged, so any key may be missing or of another type.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ascend_cli.base import shell
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.findings import Finding, Severity
+from ascend_cli.base.folders import LAUNCH, RESULT
+from ascend_cli.base.text import read_verbatim, repair_json
+from ascend_cli.hardware.families import Family, family_of
+from ascend_cli.knowledge.faults import faults_for
+from ascend_cli.knowledge.load import Knowledge
+from ascend_cli.monitor.stacks import saved_stalled_thread
+
+_FAILED_VERDICTS = ("hang", "crash", "errors", "garbled")
+
+
+def run_findings(folder: Path, knowledge: Knowledge) -> Iterator[Finding]:
+    """The findings of a run, and of each restart of `serve` that failed too."""
+    result = _stored(folder / RESULT)
+    if "history" in result:
+        yield from _bisect_findings(folder, result, knowledge)
+        return
+    for place in (folder, *sorted(folder.glob("restart-*"), key=lambda path: (len(path.name), path.name))):
+        yield from _failure_findings(place, knowledge)
+
+
+def run_family(folder: Path) -> Family | None:
+    """The family of the chip that a run was launched for. A bisect has its launches in its trials."""
+    launches = (path for pattern in ("", "*/", "trials/*/") for path in folder.glob(pattern + LAUNCH))
+    return next((family_of(str(_stored(path).get("soc"))) for path in launches), None)
+
+
+def _failure_findings(folder: Path, knowledge: Knowledge) -> Iterator[Finding]:
+    """The verdict, and before it any fault known of the likeliest suspect on that chip and release."""
+    result, launch = _stored(folder / RESULT), _stored(folder / LAUNCH)
+    if (verdict := result.get("verdict")) not in _FAILED_VERDICTS:
+        return
+    suspects = _words(result.get("suspects"))
+    soc, release = str(launch.get("soc")), str(launch.get("engine"))
+    for fault in faults_for(family_of(soc), release, among=knowledge.faults):
+        # A fault that was worked around is not what failed.
+        if suspects and suspects[0] in fault.fallbacks and suspects[0] not in _table(launch.get("fallbacks")):
+            evidence = f"{folder}: {verdict} in {suspects[0]}, on {soc} with vllm-ascend {release}"
+            yield knowledge.fault_finding(fault, evidence, Severity.ERROR)
+    yield knowledge.finding(
+        "run-failed",
+        "\n".join(_story(folder, result, folder, knowledge)),
+        verdict=verdict,
+        suspects=", ".join(suspects),
+        command=result.get("command") or _older_command(result),
+        time=_table(result.get("failure")).get("time"),
+        next="\n".join(_words(result.get("next"))),
+    )
+
+
+def _bisect_findings(folder: Path, result: Mapping[str, Any], knowledge: Knowledge) -> Iterator[Finding]:
+    if not (failure := _table(result.get("failure"))):
+        return
+    # Only a trial that failed has evidence.
+    first = min(folder.glob("trials/*/evidence"), default=folder / "evidence").parent
+    cure, steps = _words(result.get("cure")), _words(result.get("next"))
+    if not steps and result.get("recipe"):
+        steps = [shell.join(["ascend", "serve", "--recipe", str(folder / "recipe.yaml")])]
+    yield knowledge.finding(
+        "bisect-found-cure" if result.get("verdict") == "found" else "bisect-found-no-cure",
+        "\n".join(_story(folder, result, first, knowledge)),
+        signature=failure.get("signature") or "failure",
+        cure=", ".join(cure),
+        reason=result.get("reason"),
+        time=failure.get("time"),
+        next="\n".join(steps),
+    )
+
+
+def _story(folder: Path, result: Mapping[str, Any], start: Path, knowledge: Knowledge) -> Iterator[str]:
+    """The lines of evidence. `start` is the folder of the engine's start that failed."""
+    failure, launch = _table(result.get("failure")), _stored(start / LAUNCH)
+    yield f"{folder / RESULT}: {result.get('verdict')}"
+    if summary := failure.get("summary"):
+        yield str(summary)
+    if launch:
+        chip = f"virtual {launch.get('soc')}" if launch.get("virtual") else launch.get("soc")
+        yield f"{launch.get('model')}, {chip}, vllm-ascend {launch.get('engine')}"
+    if argv := _words(launch.get("argv")):
+        yield knowledge.phrase("launched_as", command=shell.join(argv))
+    hung = "hang" in (result.get("verdict"), str(failure.get("signature")).partition(" ")[0])
+    if hung and (thread := saved_stalled_thread(start)):
+        stored = _table(failure.get("stalled_in"))
+        yield knowledge.phrase("stalled_in", process=stored.get("process") or thread.process)
+        yield from (f"  {frame}" for frame in _words(stored.get("frames")) or thread.frames)
+
+
+def _older_command(result: Mapping[str, Any]) -> str | None:
+    """Infers the command of a result that does not name it. A failed start looks the same for all."""
+    if result.get("seed") is not None:
+        return "stress"
+    return "serve" if _table(result.get("failure")).get("stage") == "load" else None
+
+
+def _stored(path: Path) -> Mapping[str, Any]:
+    try:
+        return _table(json.loads(repair_json(read_verbatim(path))))
+    except (UsageError, ValueError, RecursionError):
+        return {}
+
+
+def _table(value: object) -> Mapping[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _words(value: object) -> list[str]:
+    return [str(word) for word in value] if isinstance(value, list) else []

@@ -1,0 +1,95 @@
+"""Finding the stalled thread in stacks that faulthandler or py-spy wrote."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+
+from ascend_cli.base.text import tail
+
+STACKS = "stacks.txt"
+
+_THREAD = re.compile(r"^(?=(?:Current thread|Thread) )", re.MULTILINE)
+_HEADING = re.compile(r"^===== (.*) =====\n", re.MULTILINE)
+# The first form is faulthandler's, and the second is py-spy's.
+_FRAMES = (
+    re.compile(r'  File "(?P<file>.*)", line (?P<line>\d+) in (?P<function>.*)'),
+    re.compile(r"    (?P<function>\S+) \((?P<file>.*\.py):(?P<line>\d+)\)"),
+)
+_PACKAGE_ROOT = re.compile(r".*/(?:site|dist)-packages/|.*/(?=(?:vllm|vllm_ascend|ascend_\w+|python3\.\d+)/)")
+_MODEL_CODE = re.compile(r"model_runner|model_executor/|(?:^|/)(?:v1/worker|vllm_ascend/worker|v1/sample)/")
+_PLUMBING = re.compile(r"^(?:python3\.\d+|ascend_runtime)/|^torch/(?:nn/modules/module|_ops|utils/_\w+)\.py")
+_MOST_FRAMES = 5
+_MOST_BYTES = 8 << 20
+
+
+class _Likelihood(IntEnum):
+    """How likely a thread is to be the one that stalled."""
+
+    BACKGROUND = 0
+    MAIN = 1
+    ENGINE_LOOP = 2
+    IN_MODEL = 3
+
+
+@dataclass(frozen=True)
+class StalledThread:
+    process: str
+    frames: tuple[str, ...]
+    """The innermost frames come first. Wrappers and the standard library's frames are left out."""
+
+
+def stalled_first(stacks: Mapping[str, str], keep_first: int = 0) -> dict[str, str]:
+    """Orders the processes, and each one's threads, with the likeliest to have stalled first.
+
+    The first `keep_first` processes keep their places, because better evidence has put them there.
+    """
+    names = list(stacks)
+    names[keep_first:] = sorted(
+        names[keep_first:], key=lambda name: -max(map(_likelihood, _THREAD.split(stacks[name])))
+    )
+    ordered = {}
+    for name in names:
+        head, *threads = _THREAD.split(stacks[name])
+        threads.sort(key=_likelihood, reverse=True)
+        ordered[name] = head + "\n".join(f"{thread.rstrip()}\n" for thread in threads)
+    return ordered
+
+
+def stalled_thread(stacks: Mapping[str, str]) -> StalledThread | None:
+    """The likeliest thread of the first process that has Python frames."""
+    for name, text in stacks.items():
+        if frames := _frames(max(_THREAD.split(text), key=_likelihood)):
+            telling = [frame for frame in frames if not _PLUMBING.search(frame)]
+            return StalledThread(name, tuple((telling or frames)[:_MOST_FRAMES]))
+    return None
+
+
+def under_headings(texts: Mapping[str, str]) -> str:
+    return "\n".join(f"===== {heading} =====\n{text}" for heading, text in texts.items())
+
+
+def saved_stalled_thread(run_folder: Path) -> StalledThread | None:
+    """The stalled thread in the evidence of a run. An older run saved its processes in another order."""
+    parts = _HEADING.split(tail(run_folder / "evidence" / STACKS, _MOST_BYTES))
+    return stalled_thread(stalled_first(dict(zip(parts[1::2], parts[2::2], strict=True))))
+
+
+def _frames(thread: str) -> list[str]:
+    found = (form.fullmatch(line) for line in thread.splitlines() for form in _FRAMES)
+    return [
+        f"{_PACKAGE_ROOT.sub('', frame['file'], count=1)}:{frame['line']} in {frame['function']}"
+        for frame in found
+        if frame
+    ]
+
+
+def _likelihood(thread: str) -> _Likelihood:
+    frames = _frames(thread)
+    if any(map(_MODEL_CODE.search, frames)):
+        return _Likelihood.IN_MODEL
+    if any(frame.endswith("busy_loop") for frame in frames):
+        return _Likelihood.ENGINE_LOOP
+    is_main = frames and not frames[-1].endswith(" in _bootstrap")
+    return _Likelihood.MAIN if is_main else _Likelihood.BACKGROUND
