@@ -11,8 +11,7 @@ from pathlib import Path
 from ascend_cli.base import output
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.folders import noting_loss, state_folder
-
-AGREE = "--yes"
+from ascend_cli.base.options import AGREE
 
 
 def remember(text: str) -> None:

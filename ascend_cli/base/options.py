@@ -15,6 +15,9 @@ from typing import Any
 
 from ascend_cli.base.durations import parse_duration
 
+# With this option a script agrees to what a terminal would be asked about.
+AGREE = "--yes"
+
 
 @dataclass(frozen=True)
 class Option:

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
-from ascend_cli.base.consent import AGREE
-from ascend_cli.base.options import Option, flag
+from ascend_cli.base.options import AGREE, Option, flag
 from ascend_cli.client.options import LoadOptions, StallTimeout
 from ascend_cli.launch.options import LaunchOptions
 
