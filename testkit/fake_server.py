@@ -29,6 +29,9 @@ class Behaviour:
     vllm: bool = True  # Otherwise it is strict: no extra fields, and no context length in its model card.
     chat: bool = True  # Otherwise the route exists, and the model has no chat template.
     routes: tuple = ("completions", "chat/completions")  # Also "embeddings", "rerank" and "score".
+    adapters: tuple = ()
+    # A text in the body's JSON, to the status that refuses it. vLLM's late checks are "event".
+    refuses: dict = field(default_factory=dict)
     health_generate: bool = False
     metrics: bool = True
     health: int = 200
@@ -50,6 +53,8 @@ class Behaviour:
     second_engine: str | None = None  # "idle" or "frozen". Only the header X-data-parallel-rank reaches it.
     die_after: int | None = None
     engine_dies_after: int | None = None  # Streams get an error event, and /health gives 503.
+    engine_dies_on: str | None = None  # A text in the body's JSON.
+    cut_choice: int | None = None  # Of several choices, this one gets no finish reason.
     stuck_request: int | None = None
     statuses: dict = field(default_factory=dict)  # Request number, or "all", to HTTP status.
     error_event_request: int | None = None
@@ -69,9 +74,10 @@ class FakeServer:
     def __init__(self, **behaviour):
         self.behaviour = Behaviour(**behaviour)
         self.bodies = []
+        self.ranks = []  # The header X-data-parallel-rank of each request that has it.
         self.canaries = []  # These are kept apart from the load's requests, and have no number.
         self.requests = self.tokens = self.running = self.waiting = self.most_at_once = self.hung_up = 0
-        self.frozen = False
+        self.frozen = self._killed = False
         self._second_tokens = 0
         self._cache = 0
         self._rng = random.Random(self.behaviour.seed)
@@ -146,7 +152,7 @@ class FakeServer:
 
     @property
     def _dead(self):
-        return _reached(self.tokens, self.behaviour.engine_dies_after)
+        return self._killed or _reached(self.tokens, self.behaviour.engine_dies_after)
 
     @web.middleware
     async def _check_key(self, request, handler):
@@ -166,7 +172,9 @@ class FakeServer:
 
     async def _models(self, _):
         extra = {"owned_by": "vllm", "max_model_len": self.behaviour.context} if self.behaviour.vllm else {}
-        return web.json_response({"object": "list", "data": [{"id": self.behaviour.model, **extra}]})
+        cards = [{"id": self.behaviour.model, "parent": None, **extra}]
+        cards += [{"id": name, "parent": self.behaviour.model} for name in self.behaviour.adapters]
+        return web.json_response({"object": "list", "data": cards})
 
     async def _metrics(self, _):
         if not self.behaviour.metrics:
@@ -193,8 +201,14 @@ class FakeServer:
 
     def _refusal(self, request, body, number, prompt_tokens):
         behaviour = self.behaviour
+        if behaviour.engine_dies_on and behaviour.engine_dies_on in json.dumps(body):
+            self._killed = True
         if self._dead:
             return _error(500, "EngineCore encountered an issue.")
+        for text, status in behaviour.refuses.items():
+            if text in json.dumps(body):
+                message = f"{text} is not supported."
+                return _error_event(400, message) if status == "event" else _error(status, message)
         if status := behaviour.statuses.get(number) or behaviour.statuses.get("all"):
             return _error(
                 status, f"Cannot serve {_prompt(body)!r} for {request.headers.get('Authorization')}"
@@ -247,10 +261,13 @@ class FakeServer:
         behaviour, body = self.behaviour, await request.json()
         number, prompt = self._number(body), _prompt(body)
         # One token a byte: the worst that a tokenizer does.
-        prompt_tokens = min(len(prompt.encode()), body.get("truncate_prompt_tokens") or sys.maxsize)
+        size = len(body["prompt"]) if isinstance(body.get("prompt"), list) else len(prompt.encode())
+        prompt_tokens = min(size, body.get("truncate_prompt_tokens") or sys.maxsize)
         if (refusal := self._refusal(request, body, number, prompt_tokens)) is not None:
             return refusal
-        if request.headers.get("X-data-parallel-rank") == "1":
+        if rank := request.headers.get("X-data-parallel-rank"):
+            self.ranks.append(int(rank))
+        if rank == "1":
             if behaviour.second_engine == "frozen":
                 await asyncio.Event().wait()
             self._second_tokens += 1
@@ -330,12 +347,16 @@ class FakeServer:
                 yield "[DONE]"
                 return
             token = 0 if behaviour.monotone is not None and behaviour.monotone in prompt else token
+            token = 1 if body.get("allowed_token_ids") else token
             choice = (
                 {"index": 0, "delta": {"content": WORDS[token]}}
                 if chat
                 else {"index": 0, "text": WORDS[token]}
             )
             choice |= {"logprobs": None, "finish_reason": "length" if at == count - 1 else None}
+            if body.get("tools"):
+                choice["delta"] = {"tool_calls": [{"index": 0, "function": {"arguments": WORDS[token]}}]}
+                choice["finish_reason"] = choice["finish_reason"] and "tool_calls"
             if body.get("return_token_ids"):
                 choice["token_ids"] = [token]
             if body.get("logprobs"):
@@ -343,8 +364,12 @@ class FakeServer:
                 choice["logprobs"] = (
                     {"content": [{"logprob": value}]} if chat else {"token_logprobs": [value]}
                 )
-            yield json.dumps({**head, "choices": [choice]}, ensure_ascii=False, separators=(",", ":"))
-        usage = {"prompt_tokens": prompt_tokens, "completion_tokens": count}
+            for index in range(body.get("n", 1)):
+                choice["index"] = index
+                if index == behaviour.cut_choice:
+                    choice["finish_reason"] = None
+                yield json.dumps({**head, "choices": [choice]}, ensure_ascii=False, separators=(",", ":"))
+        usage = {"prompt_tokens": prompt_tokens, "completion_tokens": count * body.get("n", 1)}
         yield json.dumps({**head, "choices": [], "usage": usage})
         yield "[DONE]"
 
@@ -369,6 +394,8 @@ def _inputs(body):
 def _prompt(body):
     if "messages" not in body and "prompt" not in body:
         return "\n".join(_inputs(body))
+    if "messages" in body and isinstance(parts := body["messages"][-1]["content"], list):
+        return "".join(part.get("text", "") for part in parts)
     return str(body["messages"][-1]["content"] if "messages" in body else body["prompt"])
 
 
@@ -378,6 +405,11 @@ def _reached(count, mark):
 
 def _error(status, message):
     return web.json_response({"error": {"message": message, "code": status}}, status=status)
+
+
+def _error_event(status, message):
+    event = json.dumps({"error": {"message": message, "code": status}})
+    return web.Response(text=f"data: {event}\n\ndata: [DONE]\n\n", content_type="text/event-stream")
 
 
 @contextlib.contextmanager

@@ -151,6 +151,8 @@ class Model:
     vllm: bool = False
     source: str = ""
     """The folder or hub id that the server loaded, which its name for the model may hide."""
+    adapters: tuple[str, ...] = ()
+    """The server's other LoRA adapters, whose model cards name a parent."""
 
 
 class Client:
@@ -272,7 +274,9 @@ class Client:
         card = cards.get(wanted, {})
         context = card.get("max_model_len")
         known = context if isinstance(context, int) and context > 0 else None
-        self.model = Model(wanted, known, card.get("owned_by") == "vllm", str(card.get("root") or wanted))
+        adapters = tuple(name for name, other in cards.items() if other.get("parent") and name != wanted)
+        source = str(card.get("root") or wanted)
+        self.model = Model(wanted, known, card.get("owned_by") == "vllm", source, adapters)
         return self.model
 
     async def health(self, timeout: float = 5) -> Health:
@@ -297,13 +301,14 @@ class Client:
     ) -> Reply:
         """Post `reply.request` without the fields in `without`, and record the answer or failure in `reply`.
 
-        `engine` picks one of vLLM's data-parallel engines, in place of its load balancer. `path` replaces
-        that of the request's route.
+        `engine` picks one of vLLM's data-parallel engines, in place of the request's own choice or the load
+        balancer's. `path` replaces that of the request's route.
         """
         request = reply.request
         body = {key: value for key, value in request.body.items() if key not in without}
-        if self.model.name:
-            body["model"] = self.model.name
+        if model := request.adapter or self.model.name:
+            body["model"] = model
+        engine = request.engine if engine is None else engine
         generates = request.route.generates
         if generates and body.setdefault("stream", True) and "stream_options" not in without:
             body["stream_options"] = {"include_usage": True}

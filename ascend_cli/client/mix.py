@@ -22,7 +22,7 @@ from ascend_cli.client.request import (
 GROUPS = (ENDPOINTS, SAMPLINGS, LENGTHS, LANGUAGES)
 ALONE = "one at a time"
 LAST_WAVES = OVERSUBSCRIBED, AFTER_IDLE = "over-subscription", "after idle"
-"""A round of the mix ends with these waves."""
+"""A round of the mix ends with these waves, and only the shapes follow them."""
 NEED_SAMPLING = ("seeded", "top_k", "top_p")
 
 _OUTPUT_TOKENS = 20
@@ -45,6 +45,19 @@ class ServerLimits:
     """Whether the server can cut a prompt to a number of tokens. If not, each byte counts as a token."""
     routes: tuple[Route, ...] = GENERATION
     """The routes that the server serves."""
+    step_tokens: int = 0
+    """The most tokens in one step of the engine, or 0 where that is not known."""
+    draft_tokens: int = 0
+    """The tokens that speculation proposes in one step."""
+    engines: int = 1
+    """The number of data-parallel ranks."""
+    adapters: tuple[str, ...] = ()
+    """The names of the server's LoRA adapters."""
+
+    @property
+    def vllm(self) -> bool:
+        """Whether the model card is vLLM's, which the stored key `truncates` records."""
+        return self.truncates
 
     @property
     def generates(self) -> bool:
@@ -52,7 +65,7 @@ class ServerLimits:
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        """The kinds of request that the mix has for such a server."""
+        """The kinds of request that the mix has for such a server, apart from the shapes."""
         served = tuple(route.value for route in self.routes)
         if not self.generates:
             return (*served, "short", "long", *LANGUAGES, BATCH)
@@ -72,7 +85,7 @@ class Mix:
     """Request number n depends only on the seed, n, the server's limits and the kinds left out."""
 
     def __init__(
-        self, seed: int, limits: ServerLimits, only: Collection[str], without: Container[str]
+        self, seed: int | str, limits: ServerLimits, only: Collection[str], without: Container[str]
     ) -> None:
         """Every request has the kinds in `only` (one of them, where they exclude each other).
 
@@ -91,11 +104,11 @@ class Mix:
             lengths = [_OUTPUT_TOKENS] * (size - 1) + [_OUTPUT_TOKENS * 2 // 3, _OUTPUT_TOKENS // 3]
             batch = (self.draw("short", never="cancelled", tokens=tokens) for tokens in lengths)
             yield Wave(f"batch around {size}", tuple(batch))
-        if self._allows("long"):
+        if self.allows("long"):
             yield Wave("mixed lengths", tuple(map(self.draw, ("long", "short", "long", "short", "short"))))
-        if self._allows("prefix"):
+        if self.allows("prefix"):
             yield Wave("repeated prefix", tuple(self.draw("prefix") for _ in range(4)))
-        if self._allows("cancelled"):
+        if self.allows("cancelled"):
             yield Wave("cancellations", tuple(self.draw("short", kind) for kind in ("", "cancelled") * 3))
         yield Wave(OVERSUBSCRIBED, tuple(self.draw() for _ in range(most + max(most // 2, 2))))
         yield Wave(AFTER_IDLE, (self.draw("short", never="cancelled"),), idle)
@@ -106,7 +119,7 @@ class Mix:
         # The second request with the shared prefix is the one that hits the cache.
         order = ("chat", "sampled", "chinese", *EXTRAS, "prefix", "prefix", "long")
         for kind in order:
-            if self._allows(kind) and kind not in plainest and not (kind in EXTRAS and kind in self._only):
+            if self.allows(kind) and kind not in plainest and not (kind in EXTRAS and kind in self._only):
                 yield Wave(ALONE, (self.draw(kind, plain=True),))
 
     def draw(self, *wanted: str, never: str = "", plain: bool = False, tokens: int = 0) -> Request:
@@ -116,7 +129,7 @@ class Mix:
         """
         self._made += 1
         rng = random.Random(f"{self._seed}/{self._made}")
-        forced = {kind for kind in (*wanted, *self._only) if self._allows(kind)}
+        forced = {kind for kind in (*wanted, *self._only) if self.allows(kind)}
         if forced.intersection(NEED_SAMPLING):
             forced = forced - {"greedy"} | {"sampled"}
         kinds = []
@@ -126,7 +139,7 @@ class Mix:
             weights = [_WEIGHTS.get(kind, 1) for kind in candidates]
             kinds.append(candidates[0] if plain else rng.choices(candidates, weights)[0])
         for kind in EXTRAS:
-            drawn = rng.random() < _CHANCES[kind] and not plain and kind != never and self._allows(kind)
+            drawn = rng.random() < _CHANCES[kind] and not plain and kind != never and self.allows(kind)
             if kind in forced or (drawn and ("sampled" in kinds or kind not in NEED_SAMPLING)):
                 kinds.append(kind)
         if not tokens:
@@ -141,9 +154,10 @@ class Mix:
         named = [kind for kind in served if kind in self._only] or served
         return [kind for kind in named if kind not in self._without] or named
 
-    def _allows(self, kind: str) -> bool:
+    def allows(self, kind: str) -> bool:
+        """Whether a request may now be of this kind."""
         if kind in EXTRAS:
-            return kind not in self._without and (kind not in NEED_SAMPLING or self._allows("sampled"))
+            return kind not in self._without and (kind not in NEED_SAMPLING or self.allows("sampled"))
         return any(kind in self._allowed(group) for group in GROUPS)
 
     def _prompt(self, rng: random.Random, kinds: list[str], tokens: int) -> dict[str, Any]:
@@ -164,6 +178,11 @@ class Mix:
         if "chat" in kinds:
             return {"messages": [{"role": "user", "content": text}], **fields}
         return {"prompt": text, **fields}
+
+
+def most_prompt_tokens(request: Request) -> int:
+    """The tokens of a generated prompt with the worst of tokenizers, which takes one for each byte."""
+    return len(request.text.encode()) + (_TEMPLATE_TOKENS if request.chat else 2)
 
 
 def _sampling(rng: random.Random, kinds: list[str]) -> dict[str, Any]:

@@ -14,6 +14,8 @@ _BATCH_CHANCE = 0.25
 # A reranker wraps the query and the document in a template, which takes up to this many tokens.
 _TEMPLATE_TOKENS = 96
 _MOST_INPUTS = 256
+# Servers other than vLLM state no limits. Their models and default settings commonly have these.
+_COMMON_INPUTS, _COMMON_CONTEXT = 32, 512
 
 
 def pooling_body(route: Route, query: str, texts: Sequence[str]) -> dict[str, Any]:
@@ -51,7 +53,7 @@ class PoolingMix:
         if BATCH not in self._without:
             # The inputs of one request reach the scheduler together, which separate requests seldom do.
             for size in sizes:
-                inputs = min(size + 1, _MOST_INPUTS)
+                inputs = min(size + 1, _MOST_INPUTS if self._limits.vllm else _COMMON_INPUTS)
                 yield Wave("many inputs", (self.draw("short", BATCH, inputs=inputs),))
         if "long" in self._allowed(_LENGTHS):
             yield Wave("mixed lengths", tuple(map(self.draw, ("long", "short", "long", "short", "short"))))
@@ -89,7 +91,8 @@ class PoolingMix:
         limits, fields = self._limits, dict[str, Any]()
         query = clip(rng.choice(MIX_OPENINGS[language]), max(limits.context // 8, 4))
         taken = 2 if route is Route.EMBEDDING else len(query.encode()) + _TEMPLATE_TOKENS
-        room = max(limits.context - taken, 4)
+        context = limits.context if limits.vllm else min(limits.context, _COMMON_CONTEXT)
+        room = max(context - taken, 4)
         # Each input starts differently, so that the prefix cache answers none of them.
         texts = [
             clip(filler(rng, language, rng.randint(8, 80)) + " " + rng.choice(MIX_OPENINGS[language]), room)

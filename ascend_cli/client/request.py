@@ -16,13 +16,28 @@ BASIC_KINDS = ENDPOINTS + SAMPLINGS + LENGTHS + LANGUAGES + EXTRAS
 # A pooling request has its route, a length and a language, and is a batch if it has several inputs.
 POOLING_ENDPOINTS = ("embedding", "rerank", "score")
 BATCH = "batch"
-KINDS = ENDPOINTS + POOLING_ENDPOINTS + SAMPLINGS + LENGTHS + LANGUAGES + EXTRAS + (BATCH,)
+# A shape uses one feature or one limit of a server that generates. `shapes.py` makes these requests.
+SHAPES = (
+    *("stop", "logit_bias", "several_choices", "echo", "min_p", "min_tokens", "stop_token_ids"),
+    *("allowed_token_ids", "bad_words", "special_tokens", "repetition_detection", "thinking_budget"),
+    *("prompt_logprobs", "beam_search", "json_schema", "regex", "choice", "tool_call", "named_tool"),
+    *("image", "adapter", "one_rank", "short_chunk", "very_long", "context_end", "long_output"),
+)
+KINDS = ENDPOINTS + POOLING_ENDPOINTS + SAMPLINGS + LENGTHS + LANGUAGES + EXTRAS + (BATCH,) + SHAPES
 
 LONG_PROMPT_BYTES = 1024
 
 _RESULT_KEYS = ("embedding", "relevance_score", "score")
 _FAILED_FINISHES = ("error", "abort")
 _LONGEST_MESSAGE = 500
+_REFUSALS = (400, 404, 405, 413, 422, 501)
+_SHAPES_BY_KEY = {
+    **{key: key for key in ("stop", "logit_bias", "echo", "min_p", "min_tokens", "stop_token_ids")},
+    **{key: key for key in ("allowed_token_ids", "bad_words", "repetition_detection", "prompt_logprobs")},
+    "thinking_token_budget": "thinking_budget",
+    "use_beam_search": "beam_search",
+}
+_CONSTRAINT_KEYS = ("allowed_token_ids", "logit_bias", "response_format", "structured_outputs", "tools")
 
 
 class Route(str, Enum):
@@ -72,6 +87,10 @@ class Request:
     """The client hangs up after this many chunks."""
     private: bool = field(default=False, compare=False)
     """The prompt is a user's own, and stays out of the bug report."""
+    engine: int | None = None
+    """The data-parallel rank that must answer, in place of the one that the server would pick."""
+    adapter: str | None = None
+    """The LoRA adapter that must answer, in place of the model."""
 
     def __post_init__(self) -> None:
         messages = self.body.get("messages", [])
@@ -103,6 +122,7 @@ class Request:
             length,
             language,
             *(kind for kind, present in has.items() if present),
+            *_shapes_of(body),
         )
         return cls(name, body, kinds, private=private)
 
@@ -114,6 +134,17 @@ class Request:
     @property
     def chat(self) -> bool:
         return "messages" in self.body
+
+    @property
+    def constrained(self) -> bool:
+        """Whether the request limits the tokens of its reply, which may then rightly be all alike."""
+        return any(self.body.get(key) for key in _CONSTRAINT_KEYS)
+
+    @cached_property
+    def choices(self) -> int:
+        """How many answers it asks for."""
+        count = self.body.get("n")
+        return count if isinstance(count, int) and count > 1 else 1
 
     @property
     def inputs(self) -> int:
@@ -139,6 +170,29 @@ class Request:
         guess = len(self.text.encode(errors="replace")) // 4 + 1
         kept = self.body.get("truncate_prompt_tokens")
         return min(guess, kept) if isinstance(kept, int) and kept > 0 else guess
+
+
+def _shapes_of(body: dict[str, Any]) -> list[str]:
+    """The shapes that a body shows. Those that depend on the server, such as `context_end`, it cannot."""
+
+    def inner(key: str) -> dict[str, Any]:
+        return body[key] if isinstance(body.get(key), dict) else {}
+
+    shapes = [_SHAPES_BY_KEY[key] for key, value in body.items() if key in _SHAPES_BY_KEY and value]
+    if body.get("n") not in (None, 1) and "beam_search" not in shapes:
+        shapes.append("several_choices")
+    if body.get("skip_special_tokens") is False:
+        shapes.append("special_tokens")
+    if inner("response_format").get("type") == "json_schema" or inner("structured_outputs").get("json"):
+        shapes.append("json_schema")
+    shapes += [kind for kind in ("regex", "choice") if inner("structured_outputs").get(kind)]
+    if body.get("tools"):
+        shapes.append("named_tool" if inner("tool_choice") else "tool_call")
+    contents = (message.get("content") for message in body.get("messages", ()))
+    parts = (part for content in contents if isinstance(content, list) for part in content)
+    if any(isinstance(part, dict) and "image_url" in part for part in parts):
+        shapes.append("image")
+    return shapes
 
 
 class ErrorKind(str, Enum):
@@ -168,9 +222,14 @@ class Reply:
     document: dict[str, Any] | None = None
     """The whole answer, where the request was not streamed."""
     finish_reason: str | None = None
+    """Why the output ended. With several choices, it is set only while none of them is under way."""
+    choice_endings: dict[Any, str | None] = field(default_factory=dict)
+    """With several choices, the finish reason so far of each one that has begun, by its index."""
     cancel_after: int | None = None
     cancelled: bool = False
     status: int | None = None
+    event_status: int | None = None
+    """The HTTP status that an error event names inside a stream."""
     error: ErrorKind | None = None
     message: str = ""
 
@@ -195,7 +254,15 @@ class Reply:
     @property
     def refused(self) -> bool:
         """The server turned the request down as one that it does not serve."""
-        return self.status in (400, 404, 405, 413, 422, 501)
+        return self.status in _REFUSALS
+
+    @property
+    def refused_in_stream(self) -> bool:
+        """vLLM checks sampling parameters only after the stream has begun, and refuses them by an event.
+
+        Some releases report the death of their engine in the same way, so such a reply is still alarming.
+        """
+        return self.event_status in _REFUSALS and not self.times
 
     @property
     def alarming(self) -> bool:
@@ -238,8 +305,20 @@ class Reply:
         if not choices:
             if event.get("error") or event.get("object") == "error":
                 self.fail(ErrorKind.ERROR_EVENT, error_message(event))
+                details = event["error"] if isinstance(event.get("error"), dict) else event
+                self.event_status = code if isinstance(code := details.get("code"), int) else None
             return
-        choice = choices[0]
+        if self.request.choices == 1:
+            self._take_choice(choices[0], now)
+            return
+        for choice in choices:
+            self._take_choice(choice, now)
+            index = choice.get("index")
+            self.choice_endings[index] = self.choice_endings.get(index) or choice.get("finish_reason")
+        if not all(self.choice_endings.values()):
+            self.finish_reason = None
+
+    def _take_choice(self, choice: dict[str, Any], now: float) -> None:
         piece = choice.get("text")
         if piece is None:
             delta = choice.get("delta") or choice.get("message") or {}

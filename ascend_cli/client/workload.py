@@ -23,7 +23,8 @@ from ascend_cli.client.mix import GROUPS, NEED_SAMPLING, Mix, ServerLimits, Wave
 from ascend_cli.client.options import LoadOptions
 from ascend_cli.client.pooling_mix import PoolingMix, pooling_body
 from ascend_cli.client.prompts import LARGEST_FILE, read_prompts
-from ascend_cli.client.request import KINDS, Request, Route
+from ascend_cli.client.request import KINDS, SHAPES, Request, Route
+from ascend_cli.client.shapes import ShapeMix, shapes_for
 
 MOST_IN_FLIGHT = 4096
 _PROMPTS_IN_FLIGHT = 16
@@ -55,6 +56,8 @@ class Workload:
     """The most tokens in a generated prompt, in place of the value in `shape`."""
     shape: ServerLimits | None = None
     """The server's limits, which by default come from the launch and the server. The name is a stored key."""
+    with_shapes: bool = True
+    """Whether the shapes follow the waves of each round. Workloads of version 1 had no shapes."""
 
     def __post_init__(self) -> None:
         for name in ("requests", "duration", "concurrency", "rate", "peak", "long_prompt"):
@@ -107,16 +110,17 @@ class Workload:
             return len(self._chosen_prompts())
         return max(100, 4 * (self.concurrency or 0)) if self.steady else None
 
+    @property
+    def possible_kinds(self) -> tuple[str, ...]:
+        """Every kind of request that its server could be sent."""
+        limits = self.shape or ServerLimits()
+        return limits.kinds + shapes_for(limits)
+
     def plan(self, limits: ServerLimits, refused: Collection[str] = ()) -> Iterator[Wave]:
         """Yields the waves, endlessly if a count or a duration stops them. A steady wave has one request.
 
         `refused` may grow while the waves are read.
         """
-        limits = replace(
-            limits,
-            max_num_seqs=self.peak or limits.max_num_seqs,
-            long_prompt=self.long_prompt or limits.long_prompt,
-        )
         if self.waves:
             yield from itertools.cycle(self.waves)
         elif self.prompts:
@@ -127,24 +131,51 @@ class Workload:
 
     def _generate(self, limits: ServerLimits, without: Container[str]) -> Iterator[Wave]:
         served = [route.value for route in limits.routes]
-        if absent := [kind for kind in self.only if kind not in limits.kinds]:
+        if absent := [kind for kind in self.only if kind not in (*limits.kinds, *SHAPES)]:
             raise UsageError(
                 f"The mix has no {absent[0]} requests for this server.",
                 f"Give --only one of these: {', '.join(limits.kinds)}.",
             )
         if set(served) <= set(self.without):
             raise UsageError(f"The server takes only {' and '.join(served)} requests.", "Change --skip.")
+        shapes = ShapeMix(self.seed, limits, self.only, without, self.long_prompt)
+        if named := [kind for kind in self.only if kind in SHAPES]:
+            yield from self._only_shapes(shapes, named)
+            return
+        limits = replace(
+            limits,
+            max_num_seqs=self.peak or limits.max_num_seqs,
+            long_prompt=self.long_prompt or limits.long_prompt,
+        )
         mix = (Mix if limits.generates else PoolingMix)(self.seed, limits, self.only, without)
         if self.steady:
             yield from (Wave("steady", (request,)) for request in iter(mix.draw, None))
-        else:
+            return
+        for _ in self._rounds():
             yield from mix.round(self.idle)
-            while self.requests or self.duration:
-                yield from mix.round(self.idle)
+            if self.with_shapes:
+                yield from shapes.round()
+
+    def _only_shapes(self, shapes: ShapeMix, named: Sequence[str]) -> Iterator[Wave]:
+        """Yields waves of the named shapes, and ends early if the server refuses them all."""
+        if not shapes.allowed:
+            raise UsageError(
+                f"No {' or '.join(named)} request can be made for this server with these options.",
+                "Change --only, --skip or --long-prompt. A run without them lists the server's kinds.",
+            )
+        if self.steady:
+            yield from (Wave("steady", (request,)) for request in shapes.steady())
+            return
+        for _ in itertools.takewhile(lambda _: shapes.allowed, self._rounds()):
+            yield from shapes.round()
+
+    def _rounds(self) -> Iterable[int]:
+        return itertools.count() if self.requests or self.duration else range(1)
 
     def _chosen_prompts(self) -> list[Request]:
         def fits(kinds: set[str]) -> bool:
-            excluded = {kind for group in GROUPS if kinds & set(group) & set(self.only) for kind in group}
+            groups = (*GROUPS, SHAPES)
+            excluded = {kind for group in groups if kinds & set(group) & set(self.only) for kind in group}
             return set(self.only) - excluded <= kinds and not kinds & set(self.without)
 
         return [request for request in self.prompts if fits(set(request.kinds))]
@@ -179,11 +210,16 @@ class _Stored:
     workload: Workload
 
 
+def _without_shapes(stored: dict[str, Any]) -> dict[str, Any]:
+    return {**stored, "workload": {**stored["workload"], "with_shapes": False}}
+
+
 WORKLOAD = FileFormat(
     "stored workload",
-    1,
+    2,
     _Stored,
     "Give a workload.json or failure.json from a run's folder. Prompts of your own go to --prompts.",
+    migrations={1: _without_shapes},
     most_bytes=4 * LARGEST_FILE,
 )
 
@@ -233,5 +269,7 @@ def read_workload(options: LoadOptions) -> Workload:
 
 
 def _kinds(typed: Iterable[str]) -> tuple[str, ...]:
-    known = {kind: kind for kind in KINDS}
-    return tuple(choose(name, known, "kind of request") for names in typed for name in names.split(","))
+    """The kinds that the user named. The word `shapes` stands for every shape."""
+    known: dict[str, tuple[str, ...]] = {**{kind: (kind,) for kind in KINDS}, "shapes": SHAPES}
+    names = (name for names in typed for name in names.split(","))
+    return tuple(kind for name in names for kind in choose(name, known, "kind of request"))

@@ -16,6 +16,7 @@ from ascend_cli.client.canary import Canary
 from ascend_cli.client.http import EXTENSIONS, Client, Unreachable, cancel, key_refused
 from ascend_cli.client.mix import ServerLimits
 from ascend_cli.client.request import GENERATION, Reply, Request
+from ascend_cli.client.shapes import CACHED_SHAPES
 from ascend_cli.client.stats import TimelinePoint
 from ascend_cli.client.workload import MOST_IN_FLIGHT, Workload
 from ascend_cli.monitor.activity import Activity, LoadStatus, Watch
@@ -61,15 +62,15 @@ class Load(Activity):
             if handle.sees_processes:
                 raise
             raise CannotTell(error.message, error.fix) from None
-        limits = handle.limits or ServerLimits()
-        limits = replace(limits, context=model.context or limits.context, truncates=model.vllm)
-        self._limits, self._canary = limits, Canary(watch.client)
+        self._canary = Canary(watch.client)
         # Our own engine has just started, and has shown its routes. Another server may be in any state.
         self._first_canary_pending = not handle.sees_processes
         await watch.read()
         watch.follow(min((timeouts.stall_timeout or 4) * timeouts.scale / 4, 1))
         self._metrics_before = watch.metrics
-        self._results = RequestResults(time.monotonic(), generated=not (workload.prompts or workload.waves))
+        self._limits = _limits(watch)
+        generated = not (workload.prompts or workload.waves)
+        self._results = RequestResults(time.monotonic(), generated, model.vllm)
         self._sender = Sender(watch.client, self._results, lambda reply: self._ended(watch, reply))
         self._polled, self._begun = (time.monotonic(), time.thread_time()), True
 
@@ -92,7 +93,8 @@ class Load(Activity):
     def _ended(self, watch: Watch, reply: Reply) -> None:
         if reply.times and not reply.error:
             first, last = reply.times[0], reply.times[-1]
-            watch.watchdog.learn_prefill(reply.request.size, first - reply.sent)
+            if CACHED_SHAPES.isdisjoint(reply.request.kinds):
+                watch.watchdog.learn_prefill(reply.request.size, first - reply.sent)
             self._streams |= last - first > _STREAMED_SHARE * (last - reply.sent)
         # Pause the sending. More load would be spent on a dead server, and would hide what was in flight.
         if reply.alarming and time.monotonic() - self._found_well > _WELL_FOR:
@@ -166,9 +168,10 @@ class Load(Activity):
         return None
 
     def crash(self, watch: Watch) -> Failure | None:
-        failed = [reply for reply in self._results.failed if reply.alarming]
+        failed = self._alarming()
         if not (crash := watch.crash(trust_health=bool(failed))):
             return None
+        self._results.fail_doubtful()
         told = f" Requests got: {failed[0].message}" if failed else ""
         after = max(watch.client.last_chunk - watch.start, 0)
         return replace(crash, summary=crash.summary + told, after=after)
@@ -193,7 +196,7 @@ class Load(Activity):
             refused_kinds=dict(results.refused_kinds),
             passed_waves=tuple(sender.passed_waves),
             wave=sender.wave,
-            notes=(*results.notes(), *self._notes(watch, failure, interrupted and not failure)),
+            notes=tuple(self._notes(watch, failure, interrupted and not failure)),
             ended_at=now,
             stalled=0 if failure else self._count_stalled(watch, now),
         )
@@ -201,13 +204,22 @@ class Load(Activity):
         if not failure:
             # Failed requests may be the first sign of a crash.
             if not interrupted:
-                await watch.settle(_DYING if any(reply.alarming for reply in results.failed) else 0)
+                await watch.settle(_DYING if self._alarming() else 0)
             errors = results.errors()
-            outcome = replace(outcome, failure=self.crash(watch) or errors, failed=tuple(results.failed))
+            outcome = replace(
+                outcome,
+                failure=self.crash(watch) or errors,
+                failed=tuple(results.failed),
+                refused_kinds=dict(results.refused_kinds),
+            )
+        outcome = replace(outcome, notes=(*results.notes(), *outcome.notes))
         if (after := watch.metrics) and after.speculation:
             before = self._metrics_before
             outcome.stats.speculation = after.speculation.since(before.speculation if before else None)
         return outcome
+
+    def _alarming(self) -> list[Reply]:
+        return [reply for reply in (*self._results.failed, *self._results.doubtful) if reply.alarming]
 
     def _count_strain(self, now: float) -> None:
         began, cpu = self._polled
@@ -284,6 +296,21 @@ class Load(Activity):
         return notes
 
 
+def _limits(watch: Watch) -> ServerLimits:
+    """The limits that the launch gives, completed by the server's model card and metrics."""
+    limits, model, metrics = watch.handle.limits or ServerLimits(), watch.client.model, watch.metrics
+    drafted = len(metrics.speculation.accepted_by_position) if metrics and metrics.speculation else 0
+    return replace(
+        limits,
+        context=model.context or limits.context,
+        truncates=model.vllm,
+        step_tokens=watch.handle.step_tokens,
+        draft_tokens=limits.draft_tokens or drafted,
+        engines=max(len(metrics.work_by_engine) if metrics else 0, limits.engines),
+        adapters=model.adapters,
+    )
+
+
 def _already_hung(failure: Failure) -> Failure:
     summary = f"The server was hung before the load began. {failure.summary}"
     return replace(failure, cause=ALREADY_HUNG, summary=summary)
@@ -310,13 +337,14 @@ class Sender:
 
     async def run(self, workload: Workload, limits: ServerLimits) -> None:
         start, self._slots = time.monotonic(), asyncio.Semaphore(workload.most_in_flight)
+        stats = self._results.stats
         left = workload.total or float("inf")
         end = start + (workload.duration or float("inf"))
         arrivals, due = random.Random(f"{workload.seed}/arrivals"), start
         try:
             for wave in workload.plan(limits, self._results.refused_kinds):
                 await self.may_send.wait()
-                self.wave, failed = wave.name, self._results.stats.failed
+                self.wave, failed, completed = wave.name, stats.failed, stats.completed
                 if wave.idle:
                     await asyncio.sleep(min(wave.idle, end - time.monotonic()))
                 whole = len(wave.requests) <= left
@@ -333,7 +361,7 @@ class Sender:
                     self._begin(request)
                 if not workload.steady:
                     await self._drain()
-                    if whole and failed == self._results.stats.failed:
+                    if whole and stats.failed == failed and stats.completed > completed:
                         self.passed_waves[wave.name] = None
                 if self._error or not whole or not left:
                     break

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ascend_cli.base.errors import Exit
 from ascend_cli.base.findings import Finding, root_cause
-from ascend_cli.client.mix import ServerLimits
 from ascend_cli.client.request import KINDS, Reply, Request
 from ascend_cli.client.stats import Stats
 from ascend_cli.client.workload import Workload
@@ -155,8 +154,9 @@ class Outcome:
     @property
     def uncovered_kinds(self) -> list[str]:
         """The kinds that such a server can be sent, and of which no request passed."""
-        limits = (self.workload and self.workload.shape) or ServerLimits()
-        return [kind for kind in limits.kinds if kind not in self.passed_kinds]
+        return [
+            kind for kind in (self.workload or Workload()).possible_kinds if kind not in self.passed_kinds
+        ]
 
 
 class Interrupted(KeyboardInterrupt):

@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Hashable, Sequence
 
-from ascend_cli.client.request import Reply, Request
+from ascend_cli.client.request import SHAPES, Reply, Request
 from ascend_cli.client.stats import Stats
 from ascend_cli.monitor.outcome import Failure, Verdict
 
@@ -18,7 +18,7 @@ _MOST_FAILED, _MOST_PASSED = 1024, 64
 def most_chunks(request: Request) -> int:
     """A limit that no sound reply reaches, even from a server that sends a token in several chunks."""
     tokens = request.body.get("max_tokens")
-    return 10 * tokens + 100 if isinstance(tokens, int) else _MOST_CHUNKS
+    return 10 * tokens * request.choices + 100 if isinstance(tokens, int) else _MOST_CHUNKS
 
 
 class GarbleJudge:
@@ -40,7 +40,7 @@ class GarbleJudge:
                 [reply],
             )
         tokens: Sequence[Hashable] = reply.token_ids or [piece for piece in reply.pieces if piece]
-        if len(tokens) < _LEAST_TOKENS:
+        if len(tokens) < _LEAST_TOKENS or reply.request.constrained:
             return None
         # The first token comes from prefill, which may be sound when decoding is not.
         token = tokens[1]
@@ -58,9 +58,12 @@ class GarbleJudge:
 
 
 class RequestResults:
-    def __init__(self, start: float, generated: bool) -> None:
-        """A `generated` request may be of a kind that the server does not serve, which is no failure."""
-        self.start, self._generated = start, generated
+    def __init__(self, start: float, generated: bool, vllm: bool = True) -> None:
+        """A `generated` request may be of a kind that the server does not serve, which is no failure.
+
+        A server other than `vllm` may answer a shape that it lacks with any error.
+        """
+        self.start, self._generated, self._vllm = start, generated, vllm
         self._judge = GarbleJudge()
         self._causes: Counter[str] = Counter()
         self._refusals: dict[tuple[str, ...], tuple[int, Reply]] = {}
@@ -69,6 +72,8 @@ class RequestResults:
         self.passed_kinds: Counter[str] = Counter()
         self.refused_kinds: dict[str, str] = {}
         self.failed: list[Reply] = []
+        self.doubtful: list[Reply] = []
+        """Skipped shapes that failed as they would on a dying server, until a later request passes."""
         self.garbled: Failure | None = None
         self.closed = False
         self.newest_answered = 0.0
@@ -78,7 +83,12 @@ class RequestResults:
         kinds = reply.request.kinds
         if self.garbled or self.closed:
             return
-        if reply.refused and self._generated and self._untried(kinds):
+        if shape := self._skipped_shape(reply):
+            self.refused_kinds.setdefault(shape, reply.message)
+            self.stats.refused += 1
+            if reply.alarming:
+                self.doubtful.append(reply)
+        elif reply.refused and self._generated and self._untried(kinds):
             self._refusals[kinds] = (self._refusals.get(kinds, (0,))[0] + 1, reply)
             self.stats.refused += 1
         elif reply.error:
@@ -90,6 +100,15 @@ class RequestResults:
         else:
             self._pass(reply)
         self._settle_refusals()
+
+    def fail_doubtful(self) -> None:
+        """Counts the doubtful replies as failures, now that the server is known to have died."""
+        for reply in self.doubtful:
+            self.stats.refused -= 1
+            self._fail(reply, 1)
+            for kind in set(reply.request.kinds).intersection(SHAPES):
+                self.refused_kinds.pop(kind, None)
+        self.doubtful = []
 
     def errors(self) -> Failure | None:
         """Returns the failure that the failed requests amount to.
@@ -110,7 +129,10 @@ class RequestResults:
         return Failure(Verdict.ERRORS, first.cause, summary, after=first.sent - self.start)
 
     def notes(self) -> list[str]:
-        notes = [f"The server refuses {kind} requests: {why}" for kind, why in self.refused_kinds.items()]
+        notes = [
+            f"The server refuses {kind} requests, so they were skipped: {why}"
+            for kind, why in self.refused_kinds.items()
+        ]
         if self._judge.monotone and not self.garbled:
             notes.append(
                 f"{self._judge.monotone} of the replies were one token over and over. Small models do that;"
@@ -118,12 +140,22 @@ class RequestResults:
             )
         return notes
 
+    def _skipped_shape(self, reply: Reply) -> str | None:
+        """The reply's shape, if the server turned it down and has never served it."""
+        if not (reply.error and self._generated) or reply.status == 429:
+            return None
+        if self._vllm and not (reply.refused or reply.refused_in_stream):
+            return None
+        return next((kind for kind in self._untried(reply.request.kinds) if kind in SHAPES), None)
+
     def _pass(self, reply: Reply) -> None:
         request = reply.request
         self.stats.add(reply)
         self.passed.append(request)
         self.passed_kinds.update(request.kinds)
         self.newest_answered = max(self.newest_answered, reply.sent)
+        if self.doubtful:
+            self.doubtful = [earlier for earlier in self.doubtful if earlier.last_received > reply.sent]
 
     def _fail(self, reply: Reply, count: int) -> None:
         self.stats.failed += count

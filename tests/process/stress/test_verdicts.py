@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from ascend_cli.client.http import Server
-from ascend_cli.client.request import BASIC_KINDS, Request
+from ascend_cli.client.request import BASIC_KINDS, SHAPES, Request
 from ascend_cli.client.workload import Workload
 from ascend_cli.monitor.handle import Attached
 from ascend_cli.monitor.load import Load
@@ -62,7 +62,9 @@ def test_a_pass_gives_the_promised_keys_and_states_what_it_covered(tmp_path):
     assert (done.status, result["schema"], result["verdict"], result["suspects"]) == (0, 1, "pass", [])
     assert result["requests"]["completed"] == server.requests
     assert result["requests"]["failed"] == 0
-    assert list(result["kinds"]["passed"]) == list(BASIC_KINDS)
+    absent = ("adapter", "one_rank", "very_long")
+    assert list(result["kinds"]["passed"]) == [*BASIC_KINDS, *(kind for kind in SHAPES if kind not in absent)]
+    assert result["kinds"]["not_covered"] == []
     assert {"batch around 16", "over-subscription", "after idle"} <= set(result["waves"])
     assert result["tokens_per_s"] == result["figures"]["output_throughput"] > 0
     assert 0 < result["itl_ms"]["median"] <= result["itl_ms"]["p99"] == result["figures"]["p99_itl_ms"]
@@ -193,7 +195,8 @@ def test_a_reply_that_never_ends_is_garbled():
 
 def test_kinds_that_the_server_refuses_are_left_out_and_named():
     outcome, _ = run(chat=False)
-    assert (outcome.verdict, outcome.stats.refused, outcome.uncovered_kinds) == (Verdict.PASS, 1, ["chat"])
+    uncovered = ["chat", "bad_words", "thinking_budget", "tool_call", "named_tool", "image"]
+    assert (outcome.verdict, outcome.stats.refused, outcome.uncovered_kinds) == (Verdict.PASS, 1, uncovered)
     assert "no chat template" in outcome.notes[0]
 
 

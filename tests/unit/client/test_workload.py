@@ -13,6 +13,8 @@ from ascend_cli.client.options import LoadOptions
 from ascend_cli.client.request import BASIC_KINDS, Request
 from ascend_cli.client.workload import Workload, load_workload, read_workload, save_workload, workload_to_json
 
+# A body does not show these shapes, because they depend on the server's limits.
+LIMIT_SHAPES = ("short_chunk", "very_long", "context_end", "long_output")
 SMALL = ServerLimits(capture_sizes=(1, 2, 4), max_num_seqs=4)
 
 
@@ -48,13 +50,13 @@ def test_every_request_fits_the_context_whatever_the_tokenizer_and_is_what_its_k
     seed, context, truncates
 ):
     for request in requests_of(Workload(seed=seed), ServerLimits(context, (2,), 2, 3000, truncates)):
-        size = len(request.text.encode()) + 40 * request.chat
+        size = len(request.text.encode()) + 40 * request.chat if request.text else request.size
         assert (
             min(size, request.body.get("truncate_prompt_tokens", size)) + request.body["max_tokens"]
             <= context
         )
         told = set(Request.of("", request.body).kinds) - {"short", "long"}
-        assert told == set(request.kinds) - {"short", "long", "prefix", "cancelled"}
+        assert told == set(request.kinds) - {"short", "long", "prefix", "cancelled", *LIMIT_SHAPES}
 
 
 @pytest.mark.parametrize("steady", [{}, {"concurrency": 2}])
@@ -88,7 +90,7 @@ def test_a_stored_workload_comes_back_equal(tmp_path):
 @pytest.mark.parametrize(
     ("stored", "words"),
     [
-        ({"version": 2, "workload": {}}, "version 1"),
+        ({"version": 3, "workload": {}}, "version 2"),
         ({"version": 1, "workload": {"sead": 1}}, "sead"),
         ({"version": 1, "workload": {"requests": -1}}, "above zero"),
         ({"version": 1, "workload": {"waves": [{"name": "w", "requests": []}]}}, "no request"),
