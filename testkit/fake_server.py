@@ -46,6 +46,7 @@ class Behaviour:
     prefill: float = 0  # Seconds a prompt token, during which nothing else runs.
     prefill_shows: bool = False  # The cache gauge moves during prefill, as under chunked prefill.
     others: float = 0  # For this long, other clients hold every slot.
+    instant_canary: bool = False  # A canary takes no step, so the load meets each delay and fault whole.
     seed: int = 0
     # Faults. `after` counts tokens, and a request's number counts from 1.
     freeze_after: int | None = None
@@ -271,7 +272,9 @@ class FakeServer:
             if behaviour.second_engine == "frozen":
                 await asyncio.Event().wait()
             self._second_tokens += 1
-            return web.json_response({"choices": [{"index": 0, "text": "a", "finish_reason": "length"}]})
+            return _one_token()
+        if behaviour.instant_canary and not number:
+            return _one_token()
         sampled = body.get("temperature") != 0
         if trigger := behaviour.freeze_on:
             self.frozen |= sampled if trigger == "sampled" else trigger in prompt
@@ -401,6 +404,10 @@ def _prompt(body):
 
 def _reached(count, mark):
     return mark is not None and count >= mark
+
+
+def _one_token():
+    return web.json_response({"choices": [{"index": 0, "text": "a", "finish_reason": "length"}]})
 
 
 def _error(status, message):

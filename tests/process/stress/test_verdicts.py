@@ -92,7 +92,7 @@ def test_a_frozen_server_with_a_healthy_health_is_a_hang_that_can_be_replayed(tm
 
 @pytest.mark.parametrize("metrics", [True, False])
 def test_the_limit_that_follows_the_pace_calls_a_freeze_in_mid_stream(metrics):
-    outcome, _ = run(timeouts=Timeouts(scale=0.15), freeze_after=10, metrics=metrics)
+    outcome, _ = run(timeouts=Timeouts(scale=0.15), freeze_after=10, metrics=metrics, instant_canary=True)
     assert outcome.verdict is Verdict.HANG
     assert [len(reply.times) for reply in outcome.in_flight] == [10]
 
@@ -106,7 +106,7 @@ def test_a_crawling_server_is_slow_not_hung():
 
 @pytest.mark.parametrize("behaviour", [{"others": 3.5}, {"prefill": 3.5, "prefill_shows": True}])
 def test_a_queue_or_a_long_prefill_that_metrics_show_is_not_a_hang(behaviour):
-    outcome, _ = run(Workload(prompts=prompts("a")), QUICK, **behaviour)
+    outcome, _ = run(Workload(prompts=prompts("a")), QUICK, instant_canary=True, **behaviour)
     assert outcome.verdict is Verdict.PASS
     assert outcome.stats.latencies["ttft"].percentile_ms(50) > 2000
 
@@ -151,7 +151,7 @@ def test_one_stuck_stream_is_called_while_the_others_flow():
         ({"statuses": {2: 400}}, "http_400", "HTTP 400"),
         ({"error_event_request": 2}, "error_event", "EngineCore encountered"),
         ({"cut_request": 2}, "cut_short", "without a finish reason"),
-        ({"junk_request": 2}, "malformed", "not an OpenAI chunk"),
+        ({"junk_request": 2}, "malformed", "not in OpenAI's form"),
     ],
 )
 def test_a_failed_request_gives_errors(behaviour, cause, words):
