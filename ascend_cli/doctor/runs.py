@@ -21,25 +21,31 @@ from ascend_cli.monitor.stacks import saved_stalled_thread
 _FAILED_VERDICTS = ("hang", "crash", "errors", "garbled")
 
 
-def run_findings(folder: Path, knowledge: Knowledge) -> Iterator[Finding]:
-    """The findings of a run, and of each restart of `serve` that failed too."""
-    result = _stored(folder / RESULT)
+def run_findings(
+    folder: Path, result: Mapping[str, Any], launch: Mapping[str, Any], knowledge: Knowledge
+) -> Iterator[Finding]:
+    """The findings of a run with this stored result and launch, and of each restart that failed too.
+
+    The folder may lie inside an archive, and then the files below it add nothing.
+    """
     if "history" in result:
         yield from _bisect_findings(folder, result, knowledge)
         return
-    for place in (folder, *sorted(folder.glob("restart-*"), key=lambda path: (len(path.name), path.name))):
-        yield from _failure_findings(place, knowledge)
+    yield from _failure_findings(folder, result, launch, knowledge)
+    for place in sorted(folder.glob("restart-*"), key=lambda path: (len(path.name), path.name)):
+        yield from _failure_findings(place, _stored(place / RESULT), _stored(place / LAUNCH), knowledge)
 
 
-def run_family(folder: Path) -> Family | None:
-    """The family of the chip that a run was launched for. A bisect has its launches in its trials."""
-    launches = (path for pattern in ("", "*/", "trials/*/") for path in folder.glob(pattern + LAUNCH))
-    return next((family_of(str(_stored(path).get("soc"))) for path in launches), None)
+def run_family(folder: Path, result: Mapping[str, Any], launch: Mapping[str, Any]) -> Family | None:
+    """The family of the chip that a run was launched for. An older bisect names it only in its trials."""
+    chip = launch.get("soc") or result.get("chip") or _stored(folder / "trials/01" / LAUNCH).get("soc")
+    return family_of(str(chip).removeprefix("virtual "))
 
 
-def _failure_findings(folder: Path, knowledge: Knowledge) -> Iterator[Finding]:
+def _failure_findings(
+    folder: Path, result: Mapping[str, Any], launch: Mapping[str, Any], knowledge: Knowledge
+) -> Iterator[Finding]:
     """The verdict, and before it any fault known of the likeliest suspect on that chip and release."""
-    result, launch = _stored(folder / RESULT), _stored(folder / LAUNCH)
     if (verdict := result.get("verdict")) not in _FAILED_VERDICTS:
         return
     suspects = _words(result.get("suspects"))
@@ -51,7 +57,7 @@ def _failure_findings(folder: Path, knowledge: Knowledge) -> Iterator[Finding]:
             yield knowledge.fault_finding(fault, evidence, Severity.ERROR)
     yield knowledge.finding(
         "run-failed",
-        "\n".join(_story(folder, result, folder, knowledge)),
+        "\n".join(_story(folder, result, launch, folder, knowledge)),
         verdict=verdict,
         suspects=", ".join(suspects),
         command=result.get("command") or _older_command(result),
@@ -70,7 +76,7 @@ def _bisect_findings(folder: Path, result: Mapping[str, Any], knowledge: Knowled
         steps = [shell.join(["ascend", "serve", "--recipe", str(folder / "recipe.yaml")])]
     yield knowledge.finding(
         "bisect-found-cure" if result.get("verdict") == "found" else "bisect-found-no-cure",
-        "\n".join(_story(folder, result, first, knowledge)),
+        "\n".join(_story(folder, result, _stored(first / LAUNCH), first, knowledge)),
         signature=failure.get("signature") or "failure",
         cure=", ".join(cure),
         reason=result.get("reason"),
@@ -79,22 +85,28 @@ def _bisect_findings(folder: Path, result: Mapping[str, Any], knowledge: Knowled
     )
 
 
-def _story(folder: Path, result: Mapping[str, Any], start: Path, knowledge: Knowledge) -> Iterator[str]:
+def _story(
+    folder: Path, result: Mapping[str, Any], launch: Mapping[str, Any], start: Path, knowledge: Knowledge
+) -> Iterator[str]:
     """The lines of evidence. `start` is the folder of the engine's start that failed."""
-    failure, launch = _table(result.get("failure")), _stored(start / LAUNCH)
+    failure = _table(result.get("failure"))
     yield f"{folder / RESULT}: {result.get('verdict')}"
     if summary := failure.get("summary"):
         yield str(summary)
     if launch:
         chip = f"virtual {launch.get('soc')}" if launch.get("virtual") else launch.get("soc")
         yield f"{launch.get('model')}, {chip}, vllm-ascend {launch.get('engine')}"
+    elif result.get("chip"):
+        yield f"{result.get('model')}, {result['chip']}, vllm-ascend {result.get('release')}"
     if argv := _words(launch.get("argv")):
         yield knowledge.phrase("launched_as", command=shell.join(argv))
     hung = "hang" in (result.get("verdict"), str(failure.get("signature")).partition(" ")[0])
-    if hung and (thread := saved_stalled_thread(start)):
-        stored = _table(failure.get("stalled_in"))
-        yield knowledge.phrase("stalled_in", process=stored.get("process") or thread.process)
-        yield from (f"  {frame}" for frame in _words(stored.get("frames")) or thread.frames)
+    stalled = _table(failure.get("stalled_in"))
+    if hung and not stalled and (thread := saved_stalled_thread(start)):
+        stalled = {"process": thread.process, "frames": list(thread.frames)}
+    if stalled:
+        yield knowledge.phrase("stalled_in", process=stalled.get("process"))
+        yield from (f"  {frame}" for frame in _words(stalled.get("frames")))
 
 
 def _older_command(result: Mapping[str, Any]) -> str | None:

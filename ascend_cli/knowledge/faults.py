@@ -6,12 +6,12 @@ Every launch reads ours, so this module does that without the schema, whose pyda
 
 import functools
 import json
-import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ascend_cli.base import shell
 from ascend_cli.base.folders import config_folder
 from ascend_cli.base.secrets import redact_argv, redact_env
 from ascend_cli.hardware.families import Family
@@ -82,7 +82,7 @@ class KnownFault:
         if self.flags:
             words.append("--")
             words += redact_argv([word for item in self.flags.items() for word in _flag_words(*item)])
-        return shlex.join(words)
+        return shell.join(words)
 
     @property
     def scope(self) -> str:

@@ -1,9 +1,9 @@
 """Planning a launch from the chip, the release, the model, a recipe and the options."""
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ascend_cli.base import shell
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import refuse_errors
 from ascend_cli.base.secrets import is_secret
@@ -157,7 +157,7 @@ def _draft(
         notes=(
             *target.notes,
             *resolved.notes,
-            *([f"Ray's head must be running on this node: {shlex.join(ray)}"] if prerequisite else []),
+            *([f"Ray's head must be running on this node: {shell.join(ray)}"] if prerequisite else []),
         ),
     )
     found = (*config.problems, *model.problems, *node.problems, *resolved.problems, *captures.problems)

@@ -13,23 +13,24 @@ Thread 0x2 (most recent call first):
 Thread 0x3 (most recent call first):
   File "/l/site-packages/vllm_ascend/worker/model_runner_v1.py", line 5 in execute_model
 """
+LAUNCH = {"soc": "Ascend910B3", "engine": "0.23.0", "model": "m", "argv": ["vllm", "serve", "m"]}
 FAILURE = {"summary": "No token.", "stage": "load", "signature": "hang", "time": "2026-01-02T03:04:05+08:00"}
 
 
 def write_start(folder):
     (folder / "evidence").mkdir(parents=True)
     (folder / "evidence/stacks.txt").write_text(STACKS)
-    launch = {"soc": "Ascend910B3", "engine": "0.23.0", "model": "m", "argv": ["vllm", "serve", "m"]}
-    (folder / "launch.json").write_text(json.dumps(launch))
+    (folder / "launch.json").write_text(json.dumps(LAUNCH))
 
 
 def told(folder, knowledge, **result):
-    (folder / "result.json").write_text(json.dumps({"failure": FAILURE, "next": ["ascend next"], **result}))
-    [finding] = run_findings(folder, knowledge)
+    result = {"failure": FAILURE, "next": ["ascend next"], **result}
+    launch = {} if "history" in result else LAUNCH
+    [finding] = run_findings(folder, result, launch, knowledge)
     text = " ".join([finding.title, finding.evidence, finding.cause, finding.fix])
     for part in ("03:04:05+08:00", "Ascend910B3", "0.23.0", "vllm serve m", "model_runner_v1.py:5"):
         assert part in text
-    assert run_family(folder) is Family.A2
+    assert run_family(folder, result, launch) is Family.A2
     return finding
 
 
@@ -47,13 +48,13 @@ def test_a_failed_run_is_credited_to_its_command(tmp_path, knowledge, stored, co
     ("verdict", "id"), [("found", "bisect-found-cure"), ("inconclusive", "bisect-found-no-cure")]
 )
 def test_a_bisect_tells_its_answer(tmp_path, knowledge, verdict, id):
-    write_start(tmp_path / "trials/02")
+    write_start(tmp_path / "trials/01")
     assert told(tmp_path, knowledge, verdict=verdict, history=[], cure=["aten::sort"]).id == id
 
 
 def test_a_damaged_result_is_read_as_far_as_it_goes(tmp_path, knowledge):
-    (tmp_path / "result.json").write_text('{"verdict": "hang", "failure": 3, "suspects": 4, "next": {}}')
-    assert [finding.id for finding in run_findings(tmp_path, knowledge)] == ["run-failed"]
+    result = {"verdict": "hang", "failure": 3, "suspects": 4, "next": {}}
+    assert [finding.id for finding in run_findings(tmp_path, result, {}, knowledge)] == ["run-failed"]
 
 
 @pytest.mark.parametrize(("family", "mentions"), [(None, 2), (Family.P310, 2), (Family.A2, 0)])
