@@ -1,6 +1,6 @@
 """A reverse proxy on loopback, with the habits of those that stand in front of real servers.
 
-async with FakeGateway([server.url], buffers=True) as gateway: ...      # gateway.url
+with fake_gateway([server.url], buffers=True) as gateway: ...      # in a thread; gateway.url
 """
 
 import asyncio
@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 import aiohttp
 from aiohttp import web
+
+from testkit.fake_server import in_thread
 
 EMPTY_CHUNK = b'data: {"choices":[{"index":0,"text":"","finish_reason":null}]}\n\n'
 
@@ -64,3 +66,7 @@ class FakeGateway:
             return await asyncio.wait_for(answer.content.readany(), self.keepalive)
         except asyncio.TimeoutError:
             return EMPTY_CHUNK
+
+
+def fake_gateway(replicas, **habits):
+    return in_thread(FakeGateway(replicas, **habits))

@@ -11,6 +11,7 @@ import random
 import subprocess
 import sys
 import threading
+import time
 import zlib
 from collections import deque
 from dataclasses import dataclass, field
@@ -45,6 +46,7 @@ class Behaviour:
     admission: float = 0  # Before each request joins the batch; others go on meanwhile.
     prefill: float = 0  # Seconds a prompt token, during which nothing else runs.
     prefill_shows: bool = False  # The cache gauge moves during prefill, as under chunked prefill.
+    computes: bool = False  # A long step keeps a core busy.
     others: float = 0  # For this long, other clients hold every slot.
     instant_canary: bool = False  # A canary takes no step, so the load meets each delay and fault whole.
     seed: int = 0
@@ -129,7 +131,7 @@ class FakeServer:
                 due += size * behaviour.prefill
                 begun.set()
             while due - loop.time() > 0.1:
-                await asyncio.sleep(0.05)
+                await (asyncio.to_thread(_spin, 0.05) if behaviour.computes else asyncio.sleep(0.05))
                 self._cache += behaviour.prefill_shows
             await asyncio.sleep(max(due - loop.time(), 0))
             if not self._prefills:
@@ -402,6 +404,12 @@ def _prompt(body):
     return str(body["messages"][-1]["content"] if "messages" in body else body["prompt"])
 
 
+def _spin(seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        pass
+
+
 def _reached(count, mark):
     return mark is not None and count >= mark
 
@@ -421,10 +429,14 @@ def _error_event(status, message):
 
 @contextlib.contextmanager
 def fake_server(**behaviour):
+    return in_thread(FakeServer(**behaviour))
+
+
+@contextlib.contextmanager
+def in_thread(server):
     loop = uvloop.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
-    server = FakeServer(**behaviour)
     asyncio.run_coroutine_threadsafe(server.__aenter__(), loop).result(30)
     try:
         yield server

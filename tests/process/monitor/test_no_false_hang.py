@@ -1,21 +1,27 @@
-"""200 seeded healthy servers, whose pauses often pass the watchdog's floor."""
+"""Seeded servers of many shapes: healthy ones whose pauses often pass the watchdog's floor, and hung ones."""
 
 import asyncio
+import contextlib
 import random
 import threading
 
 import uvloop
 
 from ascend_cli.client.http import Server
+from ascend_cli.client.request import Request
 from ascend_cli.client.workload import Workload
 from ascend_cli.monitor.handle import Attached
 from ascend_cli.monitor.load import Load
 from ascend_cli.monitor.monitor import Monitor
+from ascend_cli.monitor.outcome import Verdict
 from ascend_cli.monitor.watchdog import FLOOR, Timeouts
+from testkit.fake_gateway import FakeGateway
 from testkit.fake_server import FakeServer
 
 SCALE = 0.1
 TOGETHER = 50
+ROUTES = [("completions", "chat/completions"), ("chat/completions",), ("embeddings",), ("rerank", "score")]
+GATEWAYS = [{}, {"buffers": True}, {"only_v1": True}, {"closes": True}, {"keepalive": 0.1}]
 
 
 def healthy(seed):
@@ -34,30 +40,86 @@ def healthy(seed):
     behaviour = {"step": rng.uniform(0.002, 0.02), "metrics": rng.random() < 0.5, "seed": seed, **trait}
     lengths = ("short", "long") if "prefill" in trait else ("short",)
     pace = rng.choice([{"concurrency": 1}, {"concurrency": 4}, {"rate": 3}])
-    return behaviour, Workload(seed=seed, requests=4, only=lengths, **pace)
+    return [behaviour], None, Workload(seed=seed, requests=4, only=lengths, **pace)
 
 
-async def run(seed):
-    behaviour, workload = healthy(seed)
-    async with FakeServer(**behaviour) as server:
-        monitor = Monitor(Attached(Server(server.url)), Timeouts(scale=SCALE))
-        return await monitor.watch(Load(workload), threading.Event())
+def behind_a_gateway(seed):
+    """One to three replicas with any routes. A buffered answer takes several times the floor."""
+    rng = random.Random(seed)
+    gateway = rng.choice(GATEWAYS)
+    behaviour = {
+        "step": rng.uniform(0.002, 0.02),
+        "metrics": rng.random() < 0.5,
+        "routes": rng.choice(ROUTES),
+    }
+    workload = Workload(seed=seed, requests=4, only=("short",), concurrency=rng.choice([1, 4]))
+    if "buffers" in gateway and "chat/completions" in behaviour["routes"]:
+        behaviour["step"] = 0.02
+        bodies = (
+            {"messages": [{"role": "user", "content": f"Tell {n}"}], "max_tokens": n} for n in (2, 2, 9, 150)
+        )
+        workload = Workload(
+            requests=4, concurrency=1, prompts=tuple(Request.of("own", body) for body in bodies)
+        )
+    return [behaviour] * rng.randint(1, 3), gateway, workload
 
 
-async def run_all():
-    slots = asyncio.Semaphore(TOGETHER)
+def hung_behind_a_gateway(seed):
+    """Each replica freezes after another number of tokens, so their counters differ for ever."""
+    rng = random.Random(seed)
+    behaviour = {
+        "step": rng.uniform(0.002, 0.02),
+        "metrics": rng.random() < 0.7,
+        "routes": rng.choice(ROUTES),
+    }
+    replicas = [{**behaviour, "freeze_after": after} for after in rng.sample(range(1, 30), rng.randint(1, 3))]
+    workload = Workload(seed=seed, requests=10_000, only=("short",), concurrency=rng.choice([1, 4]))
+    return replicas, rng.choice(GATEWAYS), workload
 
-    async def one(seed):
-        async with slots:
-            return await run(seed)
 
-    return await asyncio.gather(*map(one, range(200)))
+async def run(replicas, gateway, workload):
+    async with contextlib.AsyncExitStack() as stack:
+        urls = [(await stack.enter_async_context(FakeServer(**each))).url for each in replicas]
+        if gateway is not None:
+            urls = [(await stack.enter_async_context(FakeGateway(urls, **gateway))).url]
+        monitor = Monitor(Attached(Server(urls[0])), Timeouts(scale=SCALE))
+        return await asyncio.wait_for(monitor.watch(Load(workload), threading.Event()), 120)
+
+
+def run_all(shape, count):
+    async def together():
+        slots = asyncio.Semaphore(TOGETHER)
+
+        async def one(seed):
+            async with slots:
+                return await run(*shape(seed))
+
+        return await asyncio.gather(*map(one, range(count)))
+
+    return uvloop.run(together())
+
+
+def count_long_waits(outcomes):
+    """How many runs a fixed limit at the floor would have called."""
+    return sum(
+        outcome.stats.latencies["ttft"].percentile_ms(100) / 1000 > FLOOR * SCALE for outcome in outcomes
+    )
 
 
 def test_no_false_hang_in_200_healthy_runs():
-    outcomes = uvloop.run(run_all())
+    outcomes = run_all(healthy, 200)
     assert {seed: outcome.failure for seed, outcome in enumerate(outcomes) if outcome.failure} == {}
     assert all(outcome.stats.completed == 4 for outcome in outcomes)
-    # A fixed limit at the floor would have called these.
-    waits = [outcome.stats.latencies["ttft"].percentile_ms(100) / 1000 for outcome in outcomes]
-    assert sum(wait > FLOOR * SCALE for wait in waits) >= 50
+    assert count_long_waits(outcomes) >= 50
+
+
+def test_no_false_hang_behind_gateways():
+    outcomes = run_all(behind_a_gateway, 100)
+    assert {seed: outcome.failure for seed, outcome in enumerate(outcomes) if outcome.failure} == {}
+    assert all(outcome.stats.completed == 4 for outcome in outcomes)
+    assert count_long_waits(outcomes) >= 5
+
+
+def test_no_missed_hang_behind_gateways():
+    outcomes = run_all(hung_behind_a_gateway, 100)
+    assert {seed: o.verdict for seed, o in enumerate(outcomes) if o.verdict is not Verdict.HANG} == {}
