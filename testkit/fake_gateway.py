@@ -55,8 +55,8 @@ class FakeGateway:
             if self.buffers or answer.content_type != "text/event-stream":
                 return web.Response(body=await answer.read(), **head)
             stream = web.StreamResponse(**head)
-            await stream.prepare(request)
             with contextlib.suppress(ConnectionError):
+                await stream.prepare(request)
                 while data := await self._next_chunk(answer):
                     await stream.write(data)
             return stream

@@ -31,6 +31,7 @@ _DYING, _WELL_FOR = 1.5, 1.0
 _LEAST_WIND_UP = 5.0
 _OVERTIME_LIMITS, _MOST_OVERTIME = 3, 90.0
 _NOTICEABLE = 2.0
+_USUAL_CONTEXT = 4096
 # An answer was streamed if its chunks were spread over more than this share of its time.
 _STREAMED_SHARE = 0.1
 _SATURATED_CPU, _LATE_POLL, _STRAINED_SHARE = 0.9, 0.1, 0.2
@@ -240,10 +241,13 @@ class Load(Activity):
             state.limit,
         )
 
-    def _is_buffered(self, reply: Reply) -> bool:
-        """Whether the reply's tokens may be held back until the last."""
-        request = reply.request
-        return request.route.generates and not (self._streams and request.body.get("stream", True))
+    def _buffered_tokens(self, reply: Reply) -> int:
+        """How many of the reply's tokens may be held back until the last."""
+        body = reply.request.body
+        if not reply.request.route.generates or (self._streams and body.get("stream", True)):
+            return 0
+        most = body.get("max_tokens")
+        return most if isinstance(most, int) else self._limits.context or _USUAL_CONTEXT
 
     def _count_stalled(self, watch: Watch, now: float) -> int:
         """The streams that were silent when the run was cut off, with no queue or buffer to explain it."""
@@ -252,7 +256,9 @@ class Load(Activity):
             return len(self._sender.in_flight)
         silent = (reply for reply in self._sender.in_flight if now - reply.last_received > state.limit / 2)
         return (
-            0 if watch.queued else sum(bool(reply.times) or not self._is_buffered(reply) for reply in silent)
+            0
+            if watch.queued
+            else sum(bool(reply.times) or not self._buffered_tokens(reply) for reply in silent)
         )
 
     def _stuck_streams(self, watch: Watch, now: float) -> Failure | None:
@@ -263,7 +269,7 @@ class Load(Activity):
             for reply in self._sender.in_flight
             if reply.last_received < recent
             and watch.watchdog.stuck(
-                now, reply.last_received, bool(reply.times), overtaken, self._is_buffered(reply)
+                now, reply.last_received, bool(reply.times), overtaken, self._buffered_tokens(reply)
             )
         ]
         if not self._stuck:

@@ -22,6 +22,8 @@ _BUSY_LIMITS = 60
 # A longer gap between two polls means that we were suspended or starved, and is not held against the server.
 _LONGEST_POLL = 1.0
 _STUCK_STARTED, _STUCK_UNSTARTED = 2, 6
+# At the floor of the limit, this is one token a second.
+_BUFFERED_TOKENS_A_LIMIT = 10
 
 
 class ServerState(str, Enum):
@@ -134,16 +136,15 @@ class Watchdog:
             self._seconds_a_token = min(self._seconds_a_token, rate)
 
     def stuck(
-        self, now: float, last_received: float, started: bool, overtaken: float, buffered: bool = False
+        self, now: float, last_received: float, started: bool, overtaken: float, buffered: int = 0
     ) -> bool:
         """Whether one stream has been left behind. `overtaken` is when the newest served work was sent.
 
         A queue excuses the stream, because vLLM puts a running request back in the queue when the cache is
-        full. A `buffered` answer shows nothing until it is whole, and so is given much longer.
+        full. `buffered` tokens may be held back until the answer is whole, and each is given time.
         """
-        allowed = self.state.limit * (
-            _STUCK_STARTED if started else _BUSY_LIMITS if buffered else _STUCK_UNSTARTED
-        )
+        limits = _STUCK_STARTED if started else _STUCK_UNSTARTED + buffered / _BUFFERED_TOKENS_A_LIMIT
+        allowed = self.state.limit * limits
         return overtaken > last_received and now - max(last_received, self._queued_at) > allowed
 
     def _advance(self, now: float, before: ProgressSample, activity: ServerState) -> None:

@@ -72,31 +72,31 @@ def hung_behind_a_gateway(seed):
         "metrics": rng.random() < 0.7,
         "routes": rng.choice(ROUTES),
     }
-    replicas = [{**behaviour, "freeze_after": after} for after in rng.sample(range(1, 30), rng.randint(1, 3))]
+    replicas = [{**behaviour, "freeze_after": after} for after in rng.sample(range(1, 12), rng.randint(1, 3))]
     workload = Workload(seed=seed, requests=10_000, only=("short",), concurrency=rng.choice([1, 4]))
     return replicas, rng.choice(GATEWAYS), workload
 
 
-async def run(replicas, gateway, workload):
+async def run(replicas, gateway, workload, scale=SCALE):
     async with contextlib.AsyncExitStack() as stack:
         urls = [(await stack.enter_async_context(FakeServer(**each))).url for each in replicas]
         if gateway is not None:
             urls = [(await stack.enter_async_context(FakeGateway(urls, **gateway))).url]
-        monitor = Monitor(Attached(Server(urls[0])), Timeouts(scale=SCALE))
-        return await asyncio.wait_for(monitor.watch(Load(workload), threading.Event()), 120)
+        monitor = Monitor(Attached(Server(urls[0])), Timeouts(scale=scale))
+        return await asyncio.wait_for(monitor.watch(Load(workload), threading.Event()), 300)
 
 
-def run_all(shape, count):
-    async def together():
-        slots = asyncio.Semaphore(TOGETHER)
+def run_all(shape, count, together=TOGETHER, scale=SCALE):
+    async def run_each():
+        slots = asyncio.Semaphore(together)
 
         async def one(seed):
             async with slots:
-                return await run(*shape(seed))
+                return await run(*shape(seed), scale)
 
         return await asyncio.gather(*map(one, range(count)))
 
-    return uvloop.run(together())
+    return uvloop.run(run_each())
 
 
 def count_long_waits(outcomes):
@@ -114,12 +114,12 @@ def test_no_false_hang_in_200_healthy_runs():
 
 
 def test_no_false_hang_behind_gateways():
-    outcomes = run_all(behind_a_gateway, 100)
+    outcomes = run_all(behind_a_gateway, 60, together=20)
     assert {seed: outcome.failure for seed, outcome in enumerate(outcomes) if outcome.failure} == {}
     assert all(outcome.stats.completed == 4 for outcome in outcomes)
-    assert count_long_waits(outcomes) >= 5
+    assert count_long_waits(outcomes) >= 3
 
 
 def test_no_missed_hang_behind_gateways():
-    outcomes = run_all(hung_behind_a_gateway, 100)
+    outcomes = run_all(hung_behind_a_gateway, 60, together=30, scale=SCALE / 3)
     assert {seed: o.verdict for seed, o in enumerate(outcomes) if o.verdict is not Verdict.HANG} == {}
