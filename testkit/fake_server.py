@@ -427,7 +427,6 @@ def _error_event(status, message):
     return web.Response(text=f"data: {event}\n\ndata: [DONE]\n\n", content_type="text/event-stream")
 
 
-@contextlib.contextmanager
 def fake_server(**behaviour):
     return in_thread(FakeServer(**behaviour))
 
