@@ -3,10 +3,28 @@
 import gzip
 import html
 import json
+import re
+
+from rich.cells import cell_len
 
 
 def _each_line(change):
     return lambda text: "".join(f"{change(line)}\n" for line in text.splitlines()).encode()
+
+
+def wrapped(text, width, trimmed=False):
+    """Return the text as it is copied from a terminal of that width, which shows no colour codes."""
+    rows = []
+    for line in re.sub(r"\x1b\[[0-9;]*m", "", text).expandtabs().splitlines():
+        rows.append("")
+        used = 0
+        for character in line:
+            if used + cell_len(character) > width:
+                rows.append("")
+                used = 0
+            rows[-1] += character
+            used += cell_len(character)
+    return "".join(f"{row.rstrip() if trimmed else row}\n" for row in rows)
 
 
 _TITLE = "启动失败，日志如下：\n"

@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
+MOST_LEVELS = 100
+TOO_DEEP = f"it is nested more than {MOST_LEVELS} levels deep"
+
 _MOST_BYTES = 2**18
 _MOST_FROM_ALIASES = 2**17
 _MOST_ERRORS_LISTED = 5
@@ -82,6 +85,8 @@ class FileFormat(Generic[T]):
         """Check the version of parsed data, and return a copy at the current version."""
         if not isinstance(data, dict) or (self.kind and data.get("kind") != self.kind):
             raise UsageError(f"{where} is not a {self.name}.", self.fix)
+        if is_too_deep(data):
+            raise UsageError(f"{where} is not a {self.name}: {TOO_DEEP}.", self.fix)
         if (stated := data.get(self.version_key)) is None:
             raise UsageError(f"{where} has no `{self.version_key}`, so it is not a {self.name}.", self._start)
         version = int(number[1]) if (number := re.fullmatch(r"([0-9]{1,9})(\.0)?", str(stated))) else 0
@@ -130,10 +135,27 @@ class FileFormat(Generic[T]):
             raise UsageError(f"{name} is a Git LFS pointer, not a {self.name}.", "Run `git lfs pull`.")
         try:
             return json.loads(repair_json(text))
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise UsageError(f"{name} is not a {self.name}: {TOO_DEEP}.", self.fix) from None
+        except ValueError as error:
             ours = f'"{self.kind or self.version_key}"' in text
             state = "damaged or cut short" if ours else f"not a {self.name}"
             raise UsageError(f"{name} is {state}: it is not JSON ({error}).", self.fix) from None
+
+
+def is_too_deep(value: object) -> bool:
+    """Tell whether parsed data is nested past the limit. Code that copies or prints it would overflow."""
+    level = [value] if isinstance(value, dict | list | tuple) else []
+    for _ in range(MOST_LEVELS):
+        if not level:
+            break
+        level = [
+            item
+            for outer in level
+            for item in (outer.values() if isinstance(outer, dict) else outer)
+            if isinstance(item, (dict, list, tuple))
+        ]
+    return bool(level)
 
 
 def describe_errors(error: "ValidationError", model: object) -> str:
@@ -178,6 +200,10 @@ def _field_tables(annotation: Any) -> Iterator[dict[str, Any]]:
         yield get_type_hints(annotation)
 
 
+class _TooLarge(Exception):
+    """A YAML document is past a limit. The message continues a sentence that begins with the file's name."""
+
+
 # libyaml's parser is several times faster. PyYAML's wheels have it, but a build from source may not.
 class _StrictLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
@@ -207,22 +233,22 @@ class _StrictLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ign
 def read_mapping(source: str | Path, what: str, most_bytes: int = _MOST_BYTES) -> dict[str, Any]:
     """Read a YAML file of `key: value` lines. `what` is the name that messages give to such a file."""
     text, name = read_verbatim(source, most_bytes), source_name(source)
-    most_size = 2 * len(text) + _MOST_FROM_ALIASES
     try:
         content = _parse_yaml(text)
-        too_large = _size(content, most_size) > most_size
+    except _TooLarge as error:
+        raise UsageError(f"{name} {error}.", "Use fewer YAML aliases and less nesting.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UsageError(
             f"{name}{line}: this {what} is not valid YAML: {error.problem}.",
             "Indent with spaces, begin a title or comment with #, and quote values that hold : or {.",
         ) from None
-    except (yaml.YAMLError, RecursionError, ValueError):
+    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError):
         raise UsageError(
             f"{name} cannot be read as YAML.", f"Check that it is the {what} you meant."
         ) from None
-    if too_large:
-        raise UsageError(f"{name} expands to more than {most_size} characters.", "Use fewer YAML aliases.")
+    if is_too_deep(content):
+        raise UsageError(f"{name} is no {what}: {TOO_DEEP}.", "Use fewer YAML aliases and less nesting.")
     if not isinstance(content, dict):
         raise UsageError(
             f"{name} is no {what}: it has no `key: value` lines.", "Check that it is the right file."
@@ -236,14 +262,48 @@ def _parse_yaml(text: str) -> Any:
         lambda found: found[0].translate(_AS_INDENTATION), plain_line_ends(without_colours(text))
     )
     try:
-        return yaml.load(_plain_spaces_between_values(textwrap.dedent(text)), _StrictLoader)
+        return _load_yaml(textwrap.dedent(text))
     except (yaml.scanner.ScannerError, yaml.parser.ParserError) as error:
         fenced = _FENCED.search(text)
         if not fenced or _is_inside_a_value(fenced, error):
             raise
     # Blank lines keep the line numbers of errors true.
     inside = "\n" * text.count("\n", 0, fenced.start(1)) + textwrap.dedent(fenced[1])
-    return yaml.load(_plain_spaces_between_values(inside), _StrictLoader)
+    return _load_yaml(inside)
+
+
+def _load_yaml(text: str) -> Any:
+    _check_limits(text.replace("\xa0", " "))
+    return yaml.load(_plain_spaces_between_values(text), _StrictLoader)
+
+
+def _check_limits(text: str) -> None:
+    """Measure a document from its events, as if every alias were written out, before anything is built.
+
+    libyaml overflows the C stack when it builds deep nesting, and PyYAML expands each merge key in full.
+    """
+    most = 2 * len(text) + _MOST_FROM_ALIASES
+    size = 0
+    sizes: dict[str | None, int] = {}
+    open_collections: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _StrictLoader):
+        if isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _ in open_collections):
+                raise _TooLarge("cannot be read, since a value holds an alias of itself")
+            size += sizes.get(event.anchor, 0)
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value)
+            size += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_collections.append((event.anchor, size))
+            size += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = open_collections.pop()
+            sizes[anchor] = size - before
+        if len(open_collections) > MOST_LEVELS:
+            raise _TooLarge(f"is nested more than {MOST_LEVELS} levels deep")
+        if size > most:
+            raise _TooLarge(f"expands to more than {most} characters")
 
 
 def _is_inside_a_value(fenced: re.Match[str], error: yaml.MarkedYAMLError) -> bool:
@@ -264,14 +324,3 @@ def _plain_spaces_between_values(text: str) -> str:
             span = slice(token.start_mark.index, token.end_mark.index)
             characters[span] = text[span]
     return "".join(characters)
-
-
-def _size(value: object, most: int) -> int:
-    """Count a tree's values and their characters, as if every alias were written out, until past `most`."""
-    total = 1 + len(value) if isinstance(value, str) else 1
-    if isinstance(value, dict | list | tuple):
-        for item in value.items() if isinstance(value, dict) else value:
-            if total > most:
-                break
-            total += _size(item, most - total)
-    return total

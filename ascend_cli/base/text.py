@@ -3,7 +3,8 @@
 There are two kinds of input, and each has its own functions:
 
 - Data (prompts, recipes, workloads, baselines, model configs) must arrive character for character. Read it
-  with `read_verbatim`. `repair_json` mends the layout of pasted JSON and leaves its strings alone.
+  with `read_verbatim`, or stream it with `stream_verbatim`. `repair_json` mends the layout of pasted JSON
+  and leaves its strings alone.
 - Logs and pasted reports are only searched and quoted, so colours and control characters are dropped. Read
   them with `read_cleaned`, or stream them with `read_blocks` and `clean` the parts that matter.
 
@@ -20,7 +21,7 @@ import lzma
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -29,6 +30,7 @@ from ascend_cli.base.errors import UsageError
 STDIN = "-"
 BLOCK_BYTES = 2**18
 LONGEST_LINE = 2000
+ZIP_MARK = b"PK\x03\x04"
 
 _MOST_BYTES = 16 * 2**20
 _SAMPLE_BYTES = 8192
@@ -39,13 +41,16 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"BZh[1-9]1AY&SY": bz2.open,
 }
 _NOT_TEXT = {
-    b"PK\x03\x04": "a zip archive or an Office document",
+    ZIP_MARK: "a zip archive or an Office document",
     b"%PDF-": "a PDF",
     b"\x89PNG": "a picture",
     b"\xff\xd8\xff": "a picture",
     b"\x7fELF": "a program",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"7z\xbc\xaf": "a 7z archive",
+    b"Rar!\x1a": "a RAR archive",
 }
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile)
 _ASCII_BYTES = bytes(range(128))
 _CONTROL_BYTES = bytes([*range(7), *range(16, 26), *range(28, 32)])
 
@@ -80,6 +85,41 @@ class EmptyFile(UsageError):
     """The file holds nothing, or only white space."""
 
 
+class NotText(UsageError):
+    """The file is binary."""
+
+
+class CutShort(UsageError):
+    """The file is compressed or archived, and damaged. What came before the damage has been read."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} is packed, but damaged or cut short.", "Copy it again, or unpack what is left of it."
+        )
+
+
+class Salvaged(io.RawIOBase):
+    """This stream ends where `read` raises one of `damage`, so that no byte before that place is lost."""
+
+    def __init__(self, read: Callable[[int], bytes], damage: tuple[type[Exception], ...] = ()) -> None:
+        self._read = read
+        self._damage: tuple[type[Exception], ...] = (*_DAMAGE, *damage)
+        self.damaged = False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        filled = 0
+        try:
+            while not self.damaged and filled < len(buffer) and (piece := self._read(len(buffer) - filled)):
+                buffer[filled : filled + len(piece)] = piece
+                filled += len(piece)
+        except self._damage:
+            self.damaged = True
+        return filled
+
+
 def source_name(source: str | Path) -> str:
     return "standard input" if str(source) == STDIN else str(source)
 
@@ -90,16 +130,17 @@ def read_verbatim(source: str | Path, limit: int = _MOST_BYTES) -> str:
     `limit` counts unpacked bytes. Valid UTF-8 is always read as UTF-8, and damaged text is refused.
     """
     data = b"".join(_limited(_raw_blocks(source), limit, source))
-    with contextlib.suppress(UnicodeDecodeError):
-        return data.decode()
-    try:
-        return data.decode(_encoding_of(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(
-            f"{source_name(source)}, line {line}, has damaged text: the byte 0x{data[error.start]:02x}.",
-            "Correct that line, and save the file as UTF-8.",
-        ) from None
+    return _exactly(data, _encoding_of_data(data), source)
+
+
+def stream_verbatim(source: str | Path, limit: int) -> Iterator[str]:
+    """Stream data as blocks of whole lines. The first block that is not ASCII decides the encoding."""
+    encoding, lines_before = None, 0
+    for block in _whole_lines(_limited(_raw_blocks(source), limit, source)):
+        if not encoding and not block.isascii():
+            encoding = _encoding_of_data(block)
+        yield _exactly(block, encoding or "ascii", source, lines_before)
+        lines_before += block.count(b"\n")
 
 
 def read_cleaned(source: str | Path, limit: int = _MOST_BYTES) -> str:
@@ -109,9 +150,79 @@ def read_cleaned(source: str | Path, limit: int = _MOST_BYTES) -> str:
 
 def read_blocks(source: str | Path) -> Iterator[bytes]:
     """Stream a log as blocks of UTF-8, cut at line ends where there are any. Damaged bytes are passed on."""
-    for block in _raw_blocks(source):
-        encoding = _encoding_of(block)
-        yield block if encoding == "utf-8" else block.decode(encoding, "replace").encode()
+    return _as_utf8(_raw_blocks(source))
+
+
+def blocks_of(stream: IO[bytes], name: str) -> Iterator[bytes]:
+    """Do what `read_blocks` does, for a stream that is open and unpacked."""
+    with reading(name):
+        yield from _as_utf8(_cut_at_line_ends(_narrowed(stream, name), name))
+
+
+@contextlib.contextmanager
+def opened(source: str | Path) -> Iterator[io.BufferedReader]:
+    """Open a file, or standard input for `-`. A failure to open or read it becomes a `UsageError`."""
+    with reading(source_name(source)):
+        if str(source) != STDIN:
+            with Path(source).open("rb") as file:
+                yield file
+        elif sys.stdin is None:
+            raise UsageError("Standard input is closed.", "Give a file, or pipe one in.")
+        else:
+            yield cast(io.BufferedReader, sys.stdin.buffer)
+
+
+@contextlib.contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turn an `OSError` into a `UsageError` that names the file and the cause."""
+    try:
+        yield
+    except OSError as error:
+        raise unreadable(name, error) from error
+
+
+def unreadable(name: str, error: OSError) -> UsageError:
+    if isinstance(error, FileNotFoundError):
+        return UsageError(f"There is no file {name}.", "Check the path, or give - to read a pipe.")
+    if isinstance(error, IsADirectoryError):
+        return UsageError(f"{name} is a folder.", "Give a file in it.")
+    fix = "Run this as its owner, or make it readable." if isinstance(error, PermissionError) else ""
+    return UsageError(f"Cannot read {name}: {error.strerror or error}.", fix)
+
+
+@contextlib.contextmanager
+def unpacked(
+    raw: io.BufferedReader, name: str, count: Callable[[int], None] | None = None
+) -> Iterator[io.BufferedReader]:
+    """Undo gzip, bzip2 or xz, and raise `CutShort` on leaving if the stream ended at some damage.
+
+    `count` is told the size of each piece that is unpacked.
+    """
+    head = raw.peek()
+    file = next((unpack(raw) for start, unpack in _DECOMPRESSORS.items() if re.match(start, head)), None)
+    if file is None:
+        yield raw
+        return
+
+    def read(size: int) -> bytes:
+        piece: bytes = file.read1(size)
+        if count:
+            count(len(piece))
+        return piece
+
+    # bz2 reports damage as a plain OSError.
+    salvaged = Salvaged(read, (OSError,))
+    try:
+        yield io.BufferedReader(salvaged)
+    except EmptyFile:
+        if not salvaged.damaged:
+            raise
+    if salvaged.damaged:
+        raise CutShort(name)
+
+
+def is_tar(head: bytes) -> bool:
+    return head[257:265] in (b"ustar\x0000", b"ustar  \x00")
 
 
 def tail(path: Path, most_bytes: int, lines: int | None = None) -> str:
@@ -156,6 +267,30 @@ def repair_json(text: str) -> str:
     if any(space in text for space in _ODD_SPACES):
         text = _JSON_STRING_OR_ODD_SPACE.sub(lambda found: found[1] or " ", text)
     return _FENCE_LINE.sub("", text) if "```" in text else text
+
+
+def _exactly(data: bytes, encoding: str, source: str | Path, lines_before: int = 0) -> str:
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = lines_before + data.count(b"\n", 0, error.start) + 1
+        raise UsageError(
+            f"{source_name(source)}, line {line}, has damaged text: the byte 0x{data[error.start]:02x}.",
+            "Correct that line, and save the file as UTF-8.",
+        ) from None
+
+
+def _as_utf8(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    for block in blocks:
+        encoding = _encoding_of(block)
+        yield block if encoding == "utf-8" else block.decode(encoding, "replace").encode()
+
+
+def _encoding_of_data(data: bytes) -> str:
+    with contextlib.suppress(UnicodeDecodeError):
+        data.decode()
+        return "utf-8"
+    return _encoding_of(data)
 
 
 def _encoding_of(data: bytes) -> str:
@@ -222,11 +357,28 @@ def _limited(blocks: Iterator[bytes], limit: int, source: str | Path) -> Iterato
         yield block
 
 
+def _whole_lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    parts = []
+    for block in blocks:
+        parts.append(block)
+        if block.endswith(b"\n"):
+            yield b"".join(parts)
+            parts.clear()
+    if parts:
+        yield b"".join(parts)
+
+
 def _raw_blocks(source: str | Path) -> Iterator[bytes]:
     """Yield unpacked bytes in which ASCII is ASCII, cut at line ends where there are any."""
+    name = source_name(source)
+    with opened(source) as raw, unpacked(raw, name) as stream:
+        yield from _cut_at_line_ends(_narrowed(stream, name), name)
+
+
+def _cut_at_line_ends(pieces: Iterable[bytes], name: str) -> Iterator[bytes]:
     rest = b""
     blank = True
-    for piece in _pieces(source):
+    for piece in pieces:
         blank = blank and not piece.strip()
         end = piece.rfind(b"\n") + 1
         if end:
@@ -239,34 +391,11 @@ def _raw_blocks(source: str | Path) -> Iterator[bytes]:
             rest += piece
     if blank:
         raise EmptyFile(
-            f"{source_name(source)} is empty.",
+            f"{name} is empty.",
             "When you save a command's output, add 2>&1 to keep its errors.",
         )
     if rest:
         yield rest
-
-
-def _pieces(source: str | Path) -> Iterator[bytes]:
-    name = source_name(source)
-    try:
-        with contextlib.ExitStack() as stack:
-            raw = sys.stdin.buffer if str(source) == STDIN else stack.enter_context(Path(source).open("rb"))
-            yield from _narrowed(_unpacked(cast(io.BufferedReader, raw)), name)
-    except FileNotFoundError as error:
-        raise UsageError(f"There is no file {name}.", "Check the path, or give - to read a pipe.") from error
-    except IsADirectoryError as error:
-        raise UsageError(f"{name} is a folder.", "Give a file in it.") from error
-    except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
-        raise UsageError(
-            f"{name} is compressed, but damaged or cut short.", "Copy it again, or unpack what is left of it."
-        ) from error
-    except OSError as error:
-        raise UsageError(f"Cannot read {name}: {error.strerror or error}.") from error
-
-
-def _unpacked(raw: io.BufferedReader) -> IO[bytes]:
-    head = raw.peek()
-    return next((unpack(raw) for start, unpack in _DECOMPRESSORS.items() if re.match(start, head)), raw)
 
 
 def _narrowed(stream: IO[bytes], name: str) -> Iterator[bytes]:
@@ -290,7 +419,7 @@ def _wide_encoding(sample: bytes, name: str) -> str | None:
     for start, kind in _NOT_TEXT.items():
         if sample.startswith(start):
             raise _not_text(name, kind)
-    if sample[257:262] == b"ustar":
+    if is_tar(sample):
         raise _not_text(name, "a tar archive")
     marked = next((encoding for mark, encoding in _WIDE_MARKS.items() if sample.startswith(mark)), None)
     if not marked and not _is_binary(sample):
@@ -310,7 +439,5 @@ def _is_binary(sample: bytes) -> bool:
     return len(sample) - len(sample.translate(None, _CONTROL_BYTES)) > len(sample) / 40
 
 
-def _not_text(name: str, kind: str) -> UsageError:
-    return UsageError(
-        f"{name} is {kind}, not text.", "Give plain text, or text packed with gzip, bzip2 or xz."
-    )
+def _not_text(name: str, kind: str) -> NotText:
+    return NotText(f"{name} is {kind}, not text.", "Give plain text, or text packed with gzip, bzip2 or xz.")

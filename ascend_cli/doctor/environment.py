@@ -55,7 +55,7 @@ class Environment:
         return self.inventory.family
 
     def version(self, name: str) -> Version | None:
-        """A version without its local part, such as `+empty`, or None if it is absent or unreadable."""
+        """Return a version without its local part, such as `+empty`. An absent or unreadable one is None."""
         text = self.versions.get(name, "")
         try:
             return huawei_version(text) if name in _HUAWEI else Version(Version(text).public)
@@ -80,7 +80,11 @@ class Environment:
 
 def read_report(name: str, text: str) -> Environment | None:
     """Read a pasted report. The result is None if the text names no version and no chip."""
-    lines = [unwrap(line.strip()).strip() for line in text.split("\n") if len(line) <= _LONGEST_LINE]
+    lines = [
+        unwrap(line.strip()).strip()
+        for line in npu_smi.join_rows(text).split("\n")
+        if len(line) <= _LONGEST_LINE
+    ]
     versions: dict[str, str] = {}
     variables: dict[str, str] | None = None
     architecture = None

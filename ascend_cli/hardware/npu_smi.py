@@ -17,11 +17,23 @@ _ERROR = re.compile(
     r"(?i)dcmi (?:model|module) initiali[sz]ed? failed.*|npu-smi: .*(?:not found|error|denied).*"
 )
 _NAME = r"(?:Ascend ?)?\d{3}(?!\d)[\w-]*|Ascend\w+|\w*[Aa]2[Gg]3\w*"
-_FIRST_ROW = re.compile(rf"(?:^|\|) ?(\d{{1,6}}) (?:\| )?({_NAME}) ?\| ?([A-Za-z]+|-) ?\|")
-_SECOND_ROW = re.compile(
-    r"(?:^|\|) ?(\d{1,3})?(?: (\d{1,6}))? ?\| ?([0-9A-Fa-f]{4}:[0-9A-Fa-f:.]+|NA|N/A|-) ?(?:\|([^|]*)\||\||$)"
+# People mask a field with x, *, # or a word in brackets before they post a table, so any cell may hold those.
+_MASK_SIGN = r"[xX*#?]"
+_MASK = rf"(?:{_MASK_SIGN}{{1,20}}|<[^|<>]*>|\[[^|\[\]]*\])"
+_FIRST_ROW = re.compile(
+    rf"(?:^|\|) ?(\d{{1,6}}|{_MASK}) (?:\| )?({_NAME}|{_MASK}) ?\| ?([A-Za-z]+|-|{_MASK}) ?\|"
 )
-_USAGE = re.compile(r"(\d{1,9}) ?/ ?(\d{1,9})")
+_SECOND_ROW = re.compile(
+    rf"(?:^|\|) ?(?:(\d{{1,3}})|{_MASK})?(?: (?:(\d{{1,6}})|{_MASK}))? ?\| ?"
+    r"([0-9A-Fa-f]{4}:[0-9A-Fa-f:.]+|NA|N/A|-) ?(?:\|([^|]*)\||\||$)"
+)
+# Where the bus id is masked or erased, the row is known by the usage that follows it.
+_MASKED_SECOND_ROW = re.compile(
+    rf"(?:^|\|) ?(?:(\d{{1,3}})|{_MASK})?(?: (?:(\d{{1,6}})|{_MASK}))? ?\|([^|]*)\|([^|]*/[^|]*)\|"
+)
+_BUS_ID = re.compile(r"[0-9A-Fa-f]{4}:[0-9A-Fa-f:.]+")
+_CUT_ROW = re.compile(r"^(\|.*[^|\s] *|\|.*\| +)\n((?![|+]).*\|| *\|) *$", re.MULTILINE)
+_USAGE = re.compile(rf"((?:\d|{_MASK_SIGN}){{1,9}}|{_MASK}) ?/ ?((?:\d|{_MASK_SIGN}){{1,9}}|{_MASK})")
 _HOLDER = re.compile(r"\| ?(\d{1,6})(?: (\d{1,3}))? ?\| ?(\d{1,9}) ?\| ?([^|]*?) ?\| ?(\d{1,9}) ?\|")
 _MAP_HEADER = re.compile(r"NPU ID (?:(?:Slot ID|Chip ID|Chip Logic ID|Chip Phy-ID) )+Chip Name")
 _MAP_COLUMN = re.compile(r"NPU ID|Slot ID|Chip ID|Chip Logic ID|Chip Phy-ID")
@@ -32,11 +44,18 @@ _FIELD = re.compile(
 _PIPES = str.maketrans("│┃", "||")
 
 
+def join_rows(text: str) -> str:
+    """Join the rows of a table that a narrow terminal has wrapped."""
+    # A copy may have lost the spaces at the end of a row, and the longest row tells how many.
+    width = max((len(found[1]) for found in _CUT_ROW.finditer(text)), default=0)
+    return _CUT_ROW.sub(lambda found: found[1].ljust(width) + found[2], text)
+
+
 def parse(text: str, pci_family: Family | None = None) -> Inventory | None:
-    """Everything that npu-smi says in `text`, from any mix of its commands; None if it says nothing there."""
+    """Read the output of any mix of npu-smi's commands. Return None if `text` holds none."""
     lines = [
         " ".join(unicodedata.normalize("NFKC", line).translate(_PIPES).replace("\\|", "|").split())
-        for line in text.split("\n")
+        for line in join_rows(text).split("\n")
         if len(line) <= _LONGEST_LINE
     ]
     banners = [(number, match[1]) for number, line in enumerate(lines) if (match := _BANNER.search(line))]
@@ -60,6 +79,14 @@ def parse(text: str, pci_family: Family | None = None) -> Inventory | None:
     notes = []
     if len(tables) > 1:
         notes.append(f"The text holds {len(tables)} tables; this is the last.")
+    if unknown := [str(chip.npu) for chip, _ in rows if chip.memory_total_mb is None]:
+        notes.append(
+            f"The memory of NPU {', '.join(dict.fromkeys(unknown))} is masked or missing in the table."
+        )
+    if any(chip.name is None for chip, _ in rows):
+        notes.append("A chip's name is masked in the table, so its family cannot be told from it.")
+    if any(not first[1].isdigit() for first in map(_FIRST_ROW.search, table) if first):
+        notes.append("NPU ids are masked in the table, so each such row is counted as one NPU.")
     if len(families) > 1:
         notes.append(
             f"The chips are of several families ({', '.join(families)}); one server can use only one."
@@ -88,14 +115,21 @@ def _family(name: str, pci_family: Family | None, has_ddr: bool) -> Family | Non
 def _table(lines: Sequence[str]) -> Iterator[tuple[Chip, bool]]:
     """Yields each chip of the table, and whether it has DDR as well as HBM."""
     rows = [line for line in lines if "|" in line]
+    npu = -1
     for line, following in zip(rows, [*rows[1:], ""], strict=False):
         if not (first := _FIRST_ROW.search(line)) or _HOLDER.search(line):
             continue
-        chip = Chip(npu=int(first[1]), name=first[2], health=first[3])
-        if not (second := _SECOND_ROW.search(following)):
+        second = None
+        if not _FIRST_ROW.search(following) or _SECOND_ROW.search(following):
+            second = _SECOND_ROW.search(following) or _MASKED_SECOND_ROW.search(following)
+        if not second and not _unmasked(first[2]):
+            continue
+        npu = int(first[1]) if first[1].isdigit() else npu + 1
+        chip = Chip(npu=npu, name=_unmasked(first[2]), health=_unmasked(first[3]))
+        if not second:
             yield chip, False
             continue
-        usages = [(int(used), int(total)) for used, total in _USAGE.findall(second[4] or "")]
+        usages = [[int(n) if n.isdigit() else None for n in pair] for pair in _USAGE.findall(second[4] or "")]
         used, total = usages[-1] if usages else (None, None)
         chip = replace(
             chip,
@@ -104,9 +138,13 @@ def _table(lines: Sequence[str]) -> Iterator[tuple[Chip, bool]]:
             memory_total_mb=total,
             # In that place a 310P shows its device number, and an A3 its Phy-ID.
             physical_id=int(second[2]) if second[2] and len(usages) > 1 else None,
-            bus_id=second[3] if ":" in second[3] else None,
+            bus_id=second[3] if _BUS_ID.fullmatch(second[3]) else None,
         )
-        yield chip, len(usages) > 1 and usages[0][1] > 0
+        yield chip, len(usages) > 1 and bool(usages[0][1])
+
+
+def _unmasked(cell: str) -> str | None:
+    return None if re.fullmatch(_MASK, cell) else cell
 
 
 def _holders(lines: Sequence[str]) -> Iterator[Holder]:

@@ -76,7 +76,8 @@ def unwrap(line: str) -> str:
     """Return the line as its program wrote it, without what Docker, journald or a web page added."""
     if line.startswith('{"log":'):
         with contextlib.suppress(ValueError, RecursionError):
-            line = str(json.loads(line)["log"])
+            logged = json.loads(line)["log"]
+            line = logged if isinstance(logged, str) else line
     if "&" in line:
         line = re.sub(r"&(?:quot|amp|lt|gt|#39|#x27);", lambda entity: html.unescape(entity[0]), line)
     return _without(_WRAPPING, line).rstrip()
@@ -88,7 +89,7 @@ def message(line: str) -> str:
 
 
 def is_request(line: str) -> bool:
-    """With request logging on, a prompt that quotes an error is no error."""
+    """Tell whether the line logs a request. A prompt that quotes an error is no error."""
     return message(line).startswith(("Received request ", "Generated response ", "Request "))
 
 

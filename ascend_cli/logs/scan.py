@@ -16,6 +16,7 @@ from ascend_cli.base.text import clean
 from ascend_cli.knowledge.schema import Pattern, parse_pattern
 from ascend_cli.logs import lines
 from ascend_cli.logs.lines import Alarm
+from ascend_cli.logs.rows import rejoined
 
 _KEPT = 16
 _MOST_SHAPES = 4096
@@ -110,7 +111,7 @@ class Scanner:
         shapes: dict[tuple[bytes, tuple[int, ...]], list[Sightings]] = {}
         carried = b""
         report_goes_on = False
-        for whole in blocks:
+        for original, whole in rejoined(blocks):
             # Where a line was too long for one block, a needle may lie across the cut.
             block = carried + whole
             carried = block[-_LINE_START:].rpartition(b"\n")[2]
@@ -131,8 +132,9 @@ class Scanner:
                 for sightings in targets:
                     sightings.add(scan.lines + 1, raw)
             scan.lines += _newlines(block[counted:])
+            # The rows of a report are often of one width by design, so they are kept as they came.
             if (has_report or report_goes_on) and len(scan.report) < _MOST_REPORT_BYTES:
-                scan.report += whole
+                scan.report += original
             report_goes_on = has_report
             scan.head = scan.head or whole[:_EDGE_BYTES]
             scan.tail = (scan.tail + whole[-_EDGE_BYTES:])[-_EDGE_BYTES:]

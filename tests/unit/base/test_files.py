@@ -112,3 +112,34 @@ def test_a_mistake_after_a_fence_in_a_value_is_reported(saved):
 def test_aliases_of_a_long_string_are_refused(saved):
     with pytest.raises(UsageError, match="expands to more than"):
         read_mapping(saved(f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 15_000}]"), "file")
+
+
+MERGES = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60))
+CHAIN = "a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(150))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a: " + "[" * 100_000 + "]" * 100_000, "100 levels deep|nesting depth"),
+        ("a:\n" + "- " * 100_000, "100 levels deep"),
+        (CHAIN, "100 levels deep"),
+        (MERGES, "expands to more than"),
+    ],
+    ids=["flow", "block", "aliases", "merges"],
+)
+def test_deep_or_heavily_merged_yaml_is_refused(saved, text, cause):
+    with pytest.raises(UsageError, match=cause):
+        read_mapping(saved(text), "file")
+
+
+@pytest.mark.parametrize("depth", [200, 100_000])
+def test_deep_json_is_refused(saved, depth):
+    with pytest.raises(UsageError, match="100 levels deep"):
+        ROUTE.load(saved('{"version": 2, "stops": ' + "[" * depth + "]" * depth + "}"))
+
+
+def test_a_fenced_mapping_in_a_value_does_not_replace_the_file(saved):
+    text = "model: a\ndescription: |\n  We used:\n  ```yaml\n  model: b\n  ```\nflags: {c: 1}\n"
+    read = read_mapping(saved(text), "file")
+    assert (read["model"], read["flags"]) == ("a", {"c": 1})

@@ -1,0 +1,117 @@
+"""Reading one source that a user brings: its logs, its saved results, and the verdict of its run."""
+
+import itertools
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import Any
+
+from ascend_cli.base.errors import UsageError
+from ascend_cli.base.files import is_too_deep
+from ascend_cli.base.folders import LAUNCH, RESULT
+from ascend_cli.base.text import BLOCK_BYTES, CutShort, EmptyFile, NotText, clean, decode, repair_json
+from ascend_cli.doctor.nodes import SavedNode, take_saved
+from ascend_cli.logs.scan import Scan, Scanner
+from ascend_cli.logs.sources import Log, Unread, find_logs, has_log_name, is_folder
+
+# A saved result is looked for in this many blocks at the start of a file.
+_SAVED_BLOCKS = 4
+_FAILED_VERDICTS = ("hang", "crash", "errors", "garbled")
+_MOST_STORED_BLOCKS = 16 * 2**20 // BLOCK_BYTES
+_MARKS_OF_A_RUN = (RESULT, LAUNCH, "journal.jsonl")
+_WRITTEN_BY_A_RUN = re.compile(r"\.(jsonl?|html|md|yaml|sh)$|(^|/)(evidence|ranks)/")
+_OTHER_ARCHIVE = re.compile(r"\.(zst|7z|rar|lz4|tar|tgz|zip|gz)$")
+
+
+@dataclass(frozen=True)
+class PackedRun:
+    """The verdict of a failed run whose folder is inside an archive."""
+
+    result_file: PurePath
+    verdict: str
+    suspects: list[str]
+
+
+@dataclass
+class Gathered:
+    scans: list[Scan] = field(default_factory=list)
+    nodes: list[SavedNode] = field(default_factory=list)
+    problems: list[UsageError] = field(default_factory=list)
+    """These errors tell which files could not be read, or not to their end."""
+    run: PackedRun | None = None
+
+
+def gather(source: str, scanner: Scanner) -> Gathered:
+    """Read a file, folder or archive. Only a file that the user named raises an error if it is no log."""
+    found = Gathered()
+    stored: dict[PurePath, dict[str, Any]] = {}
+    has_text = False
+    for log in find_logs(source):
+        if isinstance(log, Unread):
+            found.problems += _worth_telling(log, source)
+            continue
+        try:
+            _read(log, scanner, found, stored)
+        except UsageError as error:
+            if log.named_by_user:
+                raise
+            has_text = has_text or isinstance(error, EmptyFile)
+            found.problems += _worth_telling(Unread(log.name, error), source)
+    if not (found.scans or found.problems or has_text):
+        raise UsageError(f"{source} holds no log.", "Give a run folder, a plog folder, or the files by name.")
+    results = [path for path in stored if path.name == RESULT and path != PurePath(source)]
+    if results and not is_folder(source):
+        outermost = min(results, key=lambda path: len(path.parts))
+        found.run = _packed_run(outermost, stored[outermost])
+    runs = {path.parent for path in stored}
+    found.scans = [scan for scan in found.scans if not _is_a_runs_report(scan.name, runs)] or found.scans
+    return found
+
+
+def _read(log: Log, scanner: Scanner, found: Gathered, stored: dict[PurePath, dict[str, Any]]) -> None:
+    path = PurePath(log.name)
+    marks_a_run = path.name in _MARKS_OF_A_RUN
+    first = list(itertools.islice(log.blocks, _MOST_STORED_BLOCKS if marks_a_run else _SAVED_BLOCKS))
+    if marks_a_run:
+        stored[path] = _stored(b"".join(first))
+    nodes: list[SavedNode] = []
+    if any(b'"schema"' in block for block in first):
+        nodes, rest = take_saved(log.name, clean(decode(b"".join(first))))
+        first = [rest.encode()] if nodes else first
+    found.scans.append(scanner.scan(log.name, itertools.chain(first, log.blocks)))
+    found.nodes += nodes
+
+
+def _stored(data: bytes) -> dict[str, Any]:
+    try:
+        stored = json.loads(repair_json(data.decode()))
+    except (ValueError, RecursionError):
+        return {}
+    return stored if isinstance(stored, dict) and not is_too_deep(stored) else {}
+
+
+def _packed_run(path: PurePath, result: dict[str, Any]) -> PackedRun | None:
+    if (verdict := result.get("verdict")) not in _FAILED_VERDICTS:
+        return None
+    suspects = result.get("suspects")
+    return PackedRun(path, str(verdict), list(map(str, suspects)) if isinstance(suspects, list) else [])
+
+
+def _worth_telling(unread: Unread, source: str) -> list[UsageError]:
+    """Report only what may have been a log, since a folder may hold empty files, pictures and weights."""
+    name, error = unread.name, unread.error
+    if isinstance(error, EmptyFile):
+        return []
+    if isinstance(error, NotText) and name != source:
+        return [error] if has_log_name(name) or _OTHER_ARCHIVE.search(name) else []
+    if isinstance(error, CutShort):
+        return [UsageError(f"{error.message} It was read as far as it goes.", error.fix)]
+    return [error]
+
+
+def _is_a_runs_report(name: str, runs: set[PurePath]) -> bool:
+    """Tell whether a run wrote the file about itself. Such a file quotes the run's log and prompts."""
+    path = PurePath(name)
+    inside = (str(path.relative_to(folder)) for folder in path.parents if folder in runs)
+    return not has_log_name(name) and any(map(_WRITTEN_BY_A_RUN.search, inside))
