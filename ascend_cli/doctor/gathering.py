@@ -66,6 +66,8 @@ def gather(source: str, scanner: Scanner) -> Gathered:
         found.run = _packed_run(outermost, stored[outermost])
     runs = {path.parent for path in stored}
     found.scans = [scan for scan in found.scans if not _is_a_runs_report(scan.name, runs)] or found.scans
+    kept = {scan.name for scan in found.scans}
+    found.nodes = [node for node in found.nodes if node.source in kept]
     return found
 
 
