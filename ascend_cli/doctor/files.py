@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import Finding, Severity, by_severity
 from ascend_cli.base.text import clean, decode
 from ascend_cli.doctor import install_checks
 from ascend_cli.doctor.environment import Environment, read_report
-from ascend_cli.doctor.gathering import PackedRun, gather
+from ascend_cli.doctor.gathering import gather
 from ascend_cli.doctor.host_checks import chip_health, chip_memory, chip_support, sourced_in_report
 from ascend_cli.doctor.install_checks import known_faults
 from ascend_cli.doctor.nodes import Description, SavedNode, compare_nodes
@@ -20,7 +19,6 @@ from ascend_cli.knowledge.load import Knowledge
 from ascend_cli.logs.explain import log_findings, without_error
 from ascend_cli.logs.matching import scanner_for
 from ascend_cli.logs.scan import Scan
-from ascend_cli.logs.sources import is_folder
 
 
 def examine_files(sources: Sequence[str], knowledge: Knowledge) -> DoctorReport:
@@ -29,9 +27,10 @@ def examine_files(sources: Sequence[str], knowledge: Knowledge) -> DoctorReport:
     scans: list[Scan] = [scan for found in gathered for scan in found.scans]
     saved = [node for found in gathered for node in found.nodes]
     problems = [error for found in gathered for error in found.problems]
-    folders = [Path(source) for source in dict.fromkeys(sources) if is_folder(source)]
-    of_folders = [finding for folder in folders for finding in run_findings(folder, knowledge)]
-    of_folders += [_of_packed_run(found.run, knowledge) for found in gathered if found.run]
+    runs = [found.run for found in gathered if found.run]
+    of_folders = [
+        finding for run in runs for finding in run_findings(run.folder, run.result, run.launch, knowledge)
+    ]
     if not scans and not of_folders:
         if problems:
             raise problems[0]
@@ -58,18 +57,14 @@ def examine_files(sources: Sequence[str], knowledge: Knowledge) -> DoctorReport:
         result.findings = list(compare_nodes(saved, knowledge))
 
     only = environments[0] if len(environments) == 1 else Environment("", {})
-    family = only.family or next(filter(None, map(run_family, folders)), None)
+    families = (run_family(run.folder, run.result, run.launch) for run in runs)
+    family = only.family or next(filter(None, families), None)
     logged = log_findings(scans, knowledge, family, only.version("vllm-ascend"))
     findings = by_severity(_merged(logged, [*of_folders, *result.findings], knowledge))
     if not saved and not any(finding.severity is Severity.ERROR for finding in findings):
         quiet = [without_error(scan, knowledge) for scan in scans]
         findings = by_severity([*sorted(quiet, key=_telling)[:1], *findings])
     return replace(result, findings=findings)
-
-
-def _of_packed_run(run: PackedRun, knowledge: Knowledge) -> Finding:
-    evidence = f"{run.result_file}: {run.verdict}"
-    return knowledge.finding("run-failed", evidence, verdict=run.verdict, suspects=", ".join(run.suspects))
 
 
 def _joined(environments: list[Environment]) -> list[Environment]:

@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any
 
 from ascend_cli.base.errors import UsageError
@@ -17,7 +17,6 @@ from ascend_cli.logs.sources import Log, Unread, find_logs, has_log_name, is_fol
 
 # A saved result is looked for in this many blocks at the start of a file.
 _SAVED_BLOCKS = 4
-_FAILED_VERDICTS = ("hang", "crash", "errors", "garbled")
 _MOST_STORED_BLOCKS = 16 * 2**20 // BLOCK_BYTES
 _MARKS_OF_A_RUN = (RESULT, LAUNCH, "journal.jsonl")
 _WRITTEN_BY_A_RUN = re.compile(r"\.(jsonl?|html|md|yaml|sh)$|(^|/)(evidence|ranks)/")
@@ -25,12 +24,12 @@ _OTHER_ARCHIVE = re.compile(r"\.(zst|7z|rar|lz4|tar|tgz|zip|gz)$")
 
 
 @dataclass(frozen=True)
-class PackedRun:
-    """The verdict of a failed run whose folder is inside an archive."""
+class Run:
+    """The stored result and launch of a run. A file that is absent or damaged is an empty dictionary."""
 
-    result_file: PurePath
-    verdict: str
-    suspects: list[str]
+    folder: Path
+    result: dict[str, Any]
+    launch: dict[str, Any]
 
 
 @dataclass
@@ -39,13 +38,13 @@ class Gathered:
     nodes: list[SavedNode] = field(default_factory=list)
     problems: list[UsageError] = field(default_factory=list)
     """These errors tell which files could not be read, or not to their end."""
-    run: PackedRun | None = None
+    run: Run | None = None
 
 
 def gather(source: str, scanner: Scanner) -> Gathered:
     """Read a file, folder or archive. Only a file that the user named raises an error if it is no log."""
     found = Gathered()
-    stored: dict[PurePath, dict[str, Any]] = {}
+    stored: dict[Path, dict[str, Any]] = {}
     has_text = False
     for log in find_logs(source):
         if isinstance(log, Unread):
@@ -60,19 +59,22 @@ def gather(source: str, scanner: Scanner) -> Gathered:
             found.problems += _worth_telling(Unread(log.name, error), source)
     if not (found.scans or found.problems or has_text):
         raise UsageError(f"{source} holds no log.", "Give a run folder, a plog folder, or the files by name.")
-    results = [path for path in stored if path.name == RESULT and path != PurePath(source)]
-    if results and not is_folder(source):
-        outermost = min(results, key=lambda path: len(path.parts))
-        found.run = _packed_run(outermost, stored[outermost])
-    runs = {path.parent for path in stored}
+    runs = {path.parent for path in stored if path != Path(source)}
+    if is_folder(source):
+        folder = Path(source)
+    else:
+        # An archive may have put a folder around the run.
+        folder = min(runs, key=lambda path: (len(path.parts), path), default=Path(source))
+    if folder in runs or is_folder(source):
+        found.run = Run(folder, stored.get(folder / RESULT, {}), stored.get(folder / LAUNCH, {}))
     found.scans = [scan for scan in found.scans if not _is_a_runs_report(scan.name, runs)] or found.scans
     kept = {scan.name for scan in found.scans}
     found.nodes = [node for node in found.nodes if node.source in kept]
     return found
 
 
-def _read(log: Log, scanner: Scanner, found: Gathered, stored: dict[PurePath, dict[str, Any]]) -> None:
-    path = PurePath(log.name)
+def _read(log: Log, scanner: Scanner, found: Gathered, stored: dict[Path, dict[str, Any]]) -> None:
+    path = Path(log.name)
     marks_a_run = path.name in _MARKS_OF_A_RUN
     first = list(itertools.islice(log.blocks, _MOST_STORED_BLOCKS if marks_a_run else _SAVED_BLOCKS))
     if marks_a_run:
@@ -93,13 +95,6 @@ def _stored(data: bytes) -> dict[str, Any]:
     return stored if isinstance(stored, dict) and not is_too_deep(stored) else {}
 
 
-def _packed_run(path: PurePath, result: dict[str, Any]) -> PackedRun | None:
-    if (verdict := result.get("verdict")) not in _FAILED_VERDICTS:
-        return None
-    suspects = result.get("suspects")
-    return PackedRun(path, str(verdict), list(map(str, suspects)) if isinstance(suspects, list) else [])
-
-
 def _worth_telling(unread: Unread, source: str) -> list[UsageError]:
     """Report only what may have been a log, since a folder may hold empty files, pictures and weights."""
     name, error = unread.name, unread.error
@@ -112,8 +107,8 @@ def _worth_telling(unread: Unread, source: str) -> list[UsageError]:
     return [error]
 
 
-def _is_a_runs_report(name: str, runs: set[PurePath]) -> bool:
+def _is_a_runs_report(name: str, runs: set[Path]) -> bool:
     """Tell whether a run wrote the file about itself. Such a file quotes the run's log and prompts."""
-    path = PurePath(name)
+    path = Path(name)
     inside = (str(path.relative_to(folder)) for folder in path.parents if folder in runs)
     return not has_log_name(name) and any(map(_WRITTEN_BY_A_RUN.search, inside))

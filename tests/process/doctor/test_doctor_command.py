@@ -78,7 +78,7 @@ def test_users_add_signatures_and_rules(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        ("match:", "macth:", "Did you mean match?"),
+        ("match:", "macth:", "Did you mean `match`?"),
         ("==1.26.*", "1.26", "versions.numpy"),
         ("{host} is", "{host:(} is", "not valid"),
     ],
