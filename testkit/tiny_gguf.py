@@ -6,7 +6,9 @@ import sys
 import gguf
 import numpy as np
 
-WIDTH, HIDDEN, LAYERS, HEADS, CONTEXT = 64, 128, 2, 2, 4096
+WIDTH, HIDDEN, LAYERS, HEADS = 64, 128, 2, 2
+# The server's four slots share this, and here each byte of a prompt is a token.
+CONTEXT = 16384
 SPECIAL = ("<unk>", "<s>", "</s>")
 TEMPLATE = "{% for m in messages %}{{ m['role'] }}: {{ m['content'] }}\n{% endfor %}assistant: "
 
