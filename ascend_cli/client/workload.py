@@ -6,6 +6,7 @@ It comes from the options or from a stored file, and gives the same requests eac
 import itertools
 import json
 import math
+import os
 from collections.abc import Collection, Container, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -172,13 +173,15 @@ class Workload:
     def _rounds(self) -> Iterable[int]:
         return itertools.count() if self.requests or self.duration else range(1)
 
-    def _chosen_prompts(self) -> list[Request]:
-        def fits(kinds: set[str]) -> bool:
-            groups = (*GROUPS, SHAPES)
-            excluded = {kind for group in groups if kinds & set(group) & set(self.only) for kind in group}
-            return set(self.only) - excluded <= kinds and not kinds & set(self.without)
+    def wants(self, request: Request) -> bool:
+        """Whether `only` and `without` let a user's prompt be sent."""
+        kinds = set(request.kinds)
+        groups = (*GROUPS, SHAPES)
+        excluded = {kind for group in groups if kinds & set(group) & set(self.only) for kind in group}
+        return set(self.only) - excluded <= kinds and not kinds & set(self.without)
 
-        return [request for request in self.prompts if fits(set(request.kinds))]
+    def _chosen_prompts(self) -> list[Request]:
+        return list(filter(self.wants, self.prompts))
 
 
 def _for_routes(request: Request, routes: Sequence[Route]) -> Request:
@@ -242,7 +245,7 @@ def save_workload(workload: Workload, path: Path) -> None:
 
 def load_workload(source: str | Path) -> Workload:
     """Loads a workload from a file, or from a run's folder."""
-    path = Path(source) / "workload.json" if Path(source).is_dir() else source
+    path = Path(source) / "workload.json" if os.path.isdir(source) else source
     return WORKLOAD.load(path).workload
 
 
@@ -259,13 +262,16 @@ def read_workload(options: LoadOptions) -> Workload:
         duration = None if options.duration is None else parse_duration(options.duration, "--duration")
         workload = replace(workload, duration=duration, requests=options.requests)
     numbers = {"concurrency", "rate", "seed", "peak", "long_prompt"} & given(options).keys()
-    return replace(
+    workload = replace(
         workload,
-        prompts=workload.prompts if options.prompts is None else read_prompts(options.prompts),
+        prompts=workload.prompts if options.prompts is None else (),
         only=_kinds(options.only) or workload.only,
         without=_kinds(options.skip) or workload.without,
         **{name: getattr(options, name) for name in numbers},
     )
+    if options.prompts is None:
+        return workload
+    return replace(workload, prompts=read_prompts(options.prompts, workload.requests, workload.wants))
 
 
 def _kinds(typed: Iterable[str]) -> tuple[str, ...]:

@@ -85,7 +85,7 @@ def test_a_reproducer_gives_a_cache_the_format_that_it_had(tmp_path):
     """
     call = run(script, Plan(record=RecordLevel.HOST), tmp_path).last_calls["atb::_npu_reshape_and_cache"]
     formats = "print([torch_npu.get_npu_format(tensor) for tensor in args])"
-    assert run_virtual(reproducer(call.to_json(), False) + formats).split("\n")[:2] == [
+    assert run_virtual(reproducer(call, False) + formats).split("\n")[:2] == [
         "done",
         "[2, 2, 29, 29, 2]",
     ]
