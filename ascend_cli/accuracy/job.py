@@ -1,6 +1,5 @@
 """Checking the options of `ascend accuracy`, and making a job of them before any engine starts."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +20,7 @@ from ascend_cli.accuracy.references import (
 )
 from ascend_cli.accuracy.suite import CheckSuite, ReferenceResult, Suite
 from ascend_cli.accuracy.tasks import LmEval, Task, plan_task
+from ascend_cli.base import shell
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.output import Progress
 from ascend_cli.base.text import STDIN
@@ -89,7 +89,7 @@ class AccuracyJob:
         own = ["--accuracy", reference, *(word for group in groups for word in ("--accuracy-check", group))]
         own += check_arguments(self.config.seed, options.prompts, options.tolerance, options.reference_model)
         launch = options.launch if self.launch else replace(options.launch, model=self.model)
-        return shlex.join(["ascend", "bisect", *launch.to_arguments(*own)])
+        return shell.join(["ascend", "bisect", *launch.to_arguments(*own)])
 
 
 def plan_job(options: AccuracyOptions, machine: Host | None = None) -> AccuracyJob:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import shlex
 from typing import Any
 
 from ascend_cli.accuracy.checks import Check, CheckResults, ComparisonResult, VectorResult
@@ -11,7 +10,8 @@ from ascend_cli.accuracy.options import GROUPS
 from ascend_cli.accuracy.references import ReferenceKind, answers_of
 from ascend_cli.accuracy.run import AccuracyRun
 from ascend_cli.accuracy.vectors import Pair
-from ascend_cli.base.secrets import redact
+from ascend_cli.base import shell
+from ascend_cli.base.secrets import redact, redact_json
 from ascend_cli.monitor.report import VIRTUAL_CAVEAT
 from ascend_cli.report.document import (
     Block,
@@ -39,7 +39,8 @@ def write_reports(run: AccuracyRun) -> None:
 
 def as_json(run: AccuracyRun) -> dict[str, Any]:
     result, job = run.result, run.job
-    return {
+    told = {
+        "command": "accuracy",
         "verdict": _verdict(run),
         "summary": redact(_summary(run)),
         "checks": [{**dataclasses.asdict(check), "detail": redact(check.detail)} for check in result.checks],
@@ -51,6 +52,8 @@ def as_json(run: AccuracyRun) -> dict[str, Any]:
         ],
         "notes": result.notes,
         "model": job.model,
+        "chip": job.launch and job.launch.target.chip_name,
+        "release": job.launch and job.launch.release.version,
         "route": run.route.value,
         "virtual": bool(job.launch and job.launch.virtual),
         "graph_mode": run.facts.get("graph mode"),
@@ -61,6 +64,7 @@ def as_json(run: AccuracyRun) -> dict[str, Any]:
         "folder": str(run.folder),
         "report": str(run.folder / HTML_REPORT),
     }
+    return redact_json(told)
 
 
 def as_document(run: AccuracyRun) -> Document:
@@ -298,6 +302,6 @@ def _next_steps(run: AccuracyRun) -> list[Block]:
     if run.saved:
         blocks += [
             Paragraph("To hold another launch to these answers:"),
-            Code(shlex.join(["--reference", str(run.saved)]), "sh"),
+            Code(shell.join(["--reference", str(run.saved)]), "sh"),
         ]
     return blocks

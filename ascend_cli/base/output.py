@@ -42,7 +42,7 @@ def visible(text: str) -> str:
 
 
 def note(message: str) -> None:
-    err.print(message, soft_wrap=True)
+    err.print(visible(message), soft_wrap=True)
 
 
 def warn(message: str, fix: str = "") -> None:
@@ -70,7 +70,7 @@ def progress(title: str, plain: bool = False, every_stage: bool = True) -> Itera
     shown_at, shown = 0.0, None
 
     def line(stage: object) -> str:
-        return f"{title}: {stage} ({time.monotonic() - started:.0f} s)"
+        return visible(f"{title}: {stage} ({time.monotonic() - started:.0f} s)")
 
     def print_line(stage: object) -> None:
         nonlocal shown_at, shown
@@ -88,5 +88,5 @@ def progress(title: str, plain: bool = False, every_stage: bool = True) -> Itera
 
 
 def _labelled(label: str, colour: str, message: str, fix: str) -> None:
-    text = Text.assemble((f"{label}: ", f"bold {colour}"), message, f"\n  {fix}" if fix else "")
+    text = Text.assemble((f"{label}: ", f"bold {colour}"), visible(f"{message}\n  {fix}" if fix else message))
     err.print(text, soft_wrap=True)

@@ -1,11 +1,11 @@
 """Any PyTorch program as the subject of the search, judged by its exit status, progress and output."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ascend_cli.base import shell
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import root_cause
 from ascend_cli.base.output import Progress
@@ -124,7 +124,7 @@ class CommandSubject:
         changes = self._changes(env)
         unset = [word for name, value in changes.items() if value is None for word in ("-u", name)]
         assigned = [f"{name}={value}" for name, value in changes.items() if value is not None]
-        return shlex.join(["env", *unset, *assigned, "sh", "-c", redact(self._job.command or "")])
+        return shell.join(["env", *unset, *assigned, "sh", "-c", redact(self._job.command or "")])
 
 
 def _signature(outcome: Outcome, command: Command) -> tuple[str | None, str]:

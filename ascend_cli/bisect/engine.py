@@ -1,6 +1,5 @@
 """A vLLM launch as the subject of the search: one trial of it, and the remedy for its failure."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,6 +8,7 @@ from pathlib import Path
 from ascend_cli.accuracy.config import check_arguments
 from ascend_cli.accuracy.endpoint import Endpoint, ServerFailed
 from ascend_cli.accuracy.run import AccuracyGate
+from ascend_cli.base import shell
 from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.base.output import Progress
 from ascend_cli.bisect import outputs, subject
@@ -217,14 +217,14 @@ class EngineSubject:
                 for name in ("virtual", "engine", "python", "faults", "node", "head")
             },
         )
-        lines = {"Serve with the cure:": shlex.join(["ascend", "serve", *local.to_arguments()])}
+        lines = {"Serve with the cure:": shell.join(["ascend", "serve", *local.to_arguments()])}
         plain = "Or, for a plain vllm serve where ascend is installed"
         if dropped:
             plain += f", drop {' and '.join(dropped)}"
         lines[f"{plain}:"] = "\n".join(
             [
-                *(f"unset {k}" if v is None else f"export {k}={shlex.quote(v)}" for k, v in env.items()),
-                f"vllm serve ... {shlex.join(flags)}".rstrip(),
+                *(f"unset {k}" if v is None else f"export {k}={shell.quote(v)}" for k, v in env.items()),
+                f"vllm serve ... {shell.join(flags)}".rstrip(),
             ]
         )
         warnings = tuple(w for w in after.resolution.warnings if w not in before.resolution.warnings)
@@ -303,12 +303,12 @@ class EngineSubject:
             own += [word for name in test.checks for word in ("--check", name)]
             seed = job.workload.seed if job.accuracy else 0
             own += check_arguments(seed, test.prompts, job.tolerance, test.reference_model)
-            return shlex.join(["ascend", "accuracy", *options.to_arguments(*own)])
+            return shell.join(["ascend", "accuracy", *options.to_arguments(*own)])
         # The last load is the one that failed, if any did.
         stored = folder / "workload.json"
         if not stored.exists():
             save_workload(job.workload, stored)
-        return shlex.join(["ascend", "stress", *options.to_arguments("--replay", str(stored), *own)])
+        return shell.join(["ascend", "stress", *options.to_arguments("--replay", str(stored), *own)])
 
 
 def _test_of_output(history: Sequence[Trial], route: Route, launch: Launch, folder: Path) -> AccuracyTest:

@@ -5,11 +5,10 @@ Nothing here plans a launch, because planning already runs the interpreter that 
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ascend_cli.base import consent, output
+from ascend_cli.base import consent, output, shell
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.options import as_words
 from ascend_cli.base.secrets import HIDDEN, is_secret, redact, redact_argv, redact_env
@@ -100,10 +99,10 @@ def _describe(job: BisectJob, trials: Sequence[Trial], recipe: str) -> Iterator[
     if job.command is not None:
         yield f"command: {redact(job.command)}"
     if words:
-        yield f"{'launch' if job.command is None else 'options'}: {shlex.join(redact_argv(words))}"
+        yield f"{'launch' if job.command is None else 'options'}: {shell.join(redact_argv(words))}"
     changes = {**job.variables, **options.env}
     for name, value in redact_env({k: v for k, v in changes.items() if v is not None}).items():
-        yield f"environment: {name}={shlex.quote(value)}"
+        yield f"environment: {name}={shell.quote(value)}"
     if unset := [name for name, value in changes.items() if value is None and name in os.environ]:
         yield f"unset: {' '.join(unset)}"
     if job.secrets:

@@ -12,6 +12,7 @@ from ascend_cli.base.errors import UsageError
 from ascend_cli.base.files import FileFormat
 from ascend_cli.base.folders import config_folder, write_whole
 from ascend_cli.base.names import choose
+from ascend_cli.base.output import visible
 from ascend_cli.base.secrets import is_secret
 from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.host import Host
@@ -175,7 +176,9 @@ def public_recipe(recipe: Recipe) -> Recipe:
 
 def format_recipe(recipe: Recipe) -> str:
     stated = public_recipe(recipe).model_dump(mode="json", exclude_defaults=True)
-    return yaml.safe_dump(stated, sort_keys=False, allow_unicode=True, width=110)
+    text = yaml.safe_dump(stated, sort_keys=False, allow_unicode=True, width=110)
+    # YAML escapes the marks that reorder text only if it escapes all that is not ASCII.
+    return text if visible(text) == text else yaml.safe_dump(stated, sort_keys=False, width=110)
 
 
 def save_recipe(recipe: Recipe, path: Path) -> None:

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from ascend_cli.doctor.files import examine_files
 from ascend_cli.doctor.runs import run_family, run_findings
 from ascend_cli.hardware.families import Family
 from ascend_cli.logs.explain import explain
@@ -50,6 +51,13 @@ def test_a_failed_run_is_credited_to_its_command(tmp_path, knowledge, stored, co
 def test_a_bisect_tells_its_answer(tmp_path, knowledge, verdict, id):
     write_start(tmp_path / "trials/01")
     assert told(tmp_path, knowledge, verdict=verdict, history=[], cure=["aten::sort"]).id == id
+
+
+def test_a_run_folder_gives_its_chip_to_the_reading_of_its_log(tmp_path, knowledge):
+    write_start(tmp_path)
+    (tmp_path / "result.json").write_text(json.dumps({"verdict": "hang", "failure": FAILURE}))
+    (tmp_path / "engine.log").write_text("Triton not installed or not compatible\n")
+    assert [finding.id for finding in examine_files([str(tmp_path)], knowledge).findings] == ["run-failed"]
 
 
 def test_a_damaged_result_is_read_as_far_as_it_goes(tmp_path, knowledge):
