@@ -20,8 +20,6 @@ from ascend_cli.logs.explain import log_findings, without_error
 from ascend_cli.logs.matching import scanner_for
 from ascend_cli.logs.scan import Scan
 
-_BISECT_ANSWERS = ("bisect-found-cure", "bisect-found-no-cure")
-
 
 def examine_files(sources: Sequence[str], knowledge: Knowledge) -> DoctorReport:
     scanner = scanner_for(knowledge)
@@ -32,11 +30,6 @@ def examine_files(sources: Sequence[str], knowledge: Knowledge) -> DoctorReport:
     runs = [found.run for found in gathered if found.run]
     of_folders = [
         finding for run in runs for finding in run_findings(run.folder, run.result, run.launch, knowledge)
-    ]
-    # A bisect provokes its failure on purpose, so its answer alone does not change the exit status.
-    of_folders = [
-        replace(finding, severity=Severity.WARNING) if finding.id in _BISECT_ANSWERS else finding
-        for finding in of_folders
     ]
     if not scans and not of_folders:
         if problems:

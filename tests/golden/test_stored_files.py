@@ -131,7 +131,11 @@ def test_the_saved_results_of_two_nodes_are_compared(tmp_path):
 @pytest.mark.parametrize("name", RUNS)
 def test_the_doctor_reads_a_run_folder(name, tmp_path):
     result = ascend("doctor", "--json", stored_run(name, tmp_path))
-    assert_released_findings(f"folder {name}", result)
+    if name == "bisect-engine":
+        # The release recognised nothing in this folder, although its search had seen a hang and cured it.
+        assert (result.status, result.json["findings"][0]["id"]) == (1, "bisect-found-cure")
+    else:
+        assert_released_findings(f"folder {name}", result)
     assert_released_keys(f"doctor folder {name}", result.json, same_run=True)
 
 
