@@ -9,14 +9,14 @@ from pathlib import Path
 
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.errors import CannotTell
-from ascend_cli.base.signals import termination_as_interrupt
+from ascend_cli.base.signals import stop_on_signals, termination_as_interrupt
 from ascend_cli.hardware.detect import detect, wait_until_free
 from ascend_cli.launch.launch import Launch
 from ascend_cli.monitor.activity import Observer
 from ascend_cli.monitor.engine import Engine
 from ascend_cli.monitor.monitor import run_once
 from ascend_cli.monitor.observe import Observe
-from ascend_cli.monitor.outcome import Failure, Outcome, Phase
+from ascend_cli.monitor.outcome import Failure, Interrupted, Outcome, Phase
 from ascend_cli.monitor.report import write_reports
 from ascend_cli.monitor.watchdog import Timeouts
 
@@ -48,10 +48,17 @@ def serve_watched(
         for count in itertools.count():
             shutil.rmtree(folder / f"restart-{count - _KEPT_RESTARTS}", ignore_errors=True)
             place = folder / f"restart-{count}" if count else folder
-            outcome = run_once(Engine(launch, place, echo=echo), Observe(), timeouts, observer)
-            write_reports(outcome, place, "serve")
-            on_failure(outcome)
-            if not restart:
+            try:
+                outcome = run_once(Engine(launch, place, echo=echo), Observe(), timeouts, observer)
+            except Interrupted as interrupt:
+                # A signal that comes while the evidence is saved must not cost the report.
+                if not interrupt.outcome.failure:
+                    raise
+                outcome, restart = interrupt.outcome, False
+            with stop_on_signals() as stop:
+                write_reports(outcome, place, "serve")
+                on_failure(outcome)
+            if stop.is_set() or not restart:
                 return outcome
             pause = next_pause(pause, outcome.failure)
             observer.note(f"Restarting in {format_duration(pause)}.")

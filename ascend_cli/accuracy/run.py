@@ -180,8 +180,20 @@ class AccuracyRun:
         if options.save and (self.doubt or not result.passed):
             result.notes.append(f"{options.save} was not written: only a run that passes makes a baseline.")
         elif options.save:
-            save_baseline(baseline_of(self._suite, self.job.model, self._origin()), options.save)
-            self.saved = options.save.absolute()
+            self._save(options.save)
+
+    def _save(self, path: Path) -> None:
+        """A baseline that cannot be written must not cost the verdict."""
+        try:
+            save_baseline(baseline_of(self._suite, self.job.model, self._origin()), path)
+        except UsageError as error:
+            self.doubt = CannotTell(error.message, error.fix)
+            return
+        # In the run's folder, a failed write is only warned of.
+        if path.exists():
+            self.saved = path.absolute()
+        else:
+            self.doubt = CannotTell(f"{path} could not be written.", "Make room, or choose another place.")
 
     def _origin(self) -> str:
         launch, where = self.job.launch, "a server at --url"

@@ -135,8 +135,9 @@ def resume(
         job = stored.with_secrets(job, journal, machine)
         stored.show_and_confirm(journal, machine, agreed)
         enter_run_folder(folder)
-        if launch := _plan(job, machine):
-            output.note(output.visible(f"Each trial starts from this command:\n{launch.command_line()}"))
+        # The command of a recipe is printed when its launch is prepared.
+        if (launch := _plan(job, machine)) and not launch.recipe:
+            output.note(f"Each trial starts from this command:\n{launch.command_line()}")
         return _search(job, _subject(job, launch, machine, folder), journal, folder, display)
 
 

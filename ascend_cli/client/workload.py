@@ -245,7 +245,8 @@ def save_workload(workload: Workload, path: Path) -> None:
 
 def load_workload(source: str | Path) -> Workload:
     """Loads a workload from a file, or from a run's folder."""
-    path = Path(source) / "workload.json" if os.path.isdir(source) else source
+    # Unlike `Path.is_dir`, this does not raise for an unreadable folder, which the loader then reports.
+    path = Path(source) / "workload.json" if os.path.isdir(source) else source  # noqa: PTH112
     return WORKLOAD.load(path).workload
 
 

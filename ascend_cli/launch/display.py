@@ -34,6 +34,8 @@ def prepare(launch: Launch) -> None:
             "and says nothing about a real NPU's speed or its kernels' own faults."
         )
     show_findings(launch)
+    if launch.recipe:
+        output.note(f"The recipe gives this command:\n{launch.command_line()}")
     engine = launch.target.virtual_engine
     if engine and not engine.is_built:
         output.note(f"The engine's environment is built once, in {engine.folder} (up to 8 GB).")

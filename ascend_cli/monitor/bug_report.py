@@ -10,6 +10,8 @@ from ascend_cli.report.document import Code, Document, Paragraph, Section
 from ascend_cli.report.markdown import render_bug_report
 from ascend_cli.report.privacy import Scrubber
 
+_LONGEST_REQUEST = 12_000
+
 
 def bug_report(outcome: Outcome, document: Document) -> str:
     """Renders `document`, with the launch and a request after its first section."""
@@ -36,10 +38,16 @@ def _example_request(outcome: Outcome) -> Section:
     path, stream = request.route.path, {"stream": True} if request.route.generates else {}
     # The colons get a space before them, because the scrubber takes `"prompt": ...` for a user's own prompt.
     body = json.dumps(
-        {"model": outcome.model, **request.body, **stream}, ensure_ascii=False, separators=(", ", " : ")
+        {"model": request.adapter or outcome.model, **stream, **request.body},
+        ensure_ascii=False,
+        separators=(", ", " : "),
     )
+    header = "" if request.engine is None else f" with the header X-data-parallel-rank: {request.engine}"
+    if len(body) > _LONGEST_REQUEST:
+        size = f"about {request.size:,} prompt tokens"
+        return Section("Request", [Paragraph(f"The smallest request involved has {size}. See failure.json.")])
     return Section(
-        "Request", [Paragraph(f"One of the requests involved, sent to {path}:"), Code(body, "json")]
+        "Request", [Paragraph(f"One of the requests involved, sent to {path}{header}:"), Code(body, "json")]
     )
 
 

@@ -278,4 +278,5 @@ def _limits(launch: Launch) -> ServerLimits:
         capture_sizes=launch.capture_sizes or usual.capture_sizes,
         max_num_seqs=min(launch.max_num_seqs * launch.parallelism.data, MOST_IN_FLIGHT // 2),
         long_prompt=_VIRTUAL_LONG_PROMPT if launch.virtual else usual.long_prompt,
+        draft_tokens=launch.speculative_tokens or 0,
     )

@@ -14,6 +14,7 @@ import psutil
 
 from ascend_cli.base import process
 from ascend_cli.base.durations import format_clock
+from ascend_cli.base.folders import noting_loss, write_whole
 from ascend_cli.base.secrets import redact
 from ascend_cli.base.text import LONGEST_LINE, tail
 from ascend_cli.hardware.detect import find_npu_smi
@@ -59,7 +60,8 @@ class Source:
 def collect(source: Source, describe: Callable[[], Evidence]) -> Evidence:
     """Adds stacks, recordings, logs and their diagnosis to what `describe` gives."""
     folder, now = source.folder, datetime.now().astimezone()
-    folder.mkdir(exist_ok=True)
+    with noting_loss(folder):
+        folder.mkdir(exist_ok=True)
     # Read the recorder before any signal is sent, because a signal could end a wait in the driver.
     ranks = tuple(rank_states(source.reports_folder))
     with ThreadPoolExecutor() as pool:
@@ -80,7 +82,7 @@ def collect(source: Source, describe: Callable[[], Evidence]) -> Evidence:
     }
     for name, text in files.items():
         if text:
-            (folder / name).write_text(redact(text, source.secrets), encoding="utf-8", errors="replace")
+            write_whole(folder / name, redact(text, source.secrets))
     missing = (
         "" if ranks else "No flight recording, so no suspects. Use --record device.",
         stacks_missing,
@@ -170,7 +172,7 @@ def _copy_plog(source: Source, copy: Path) -> str:
                 parts.append(f"===== {path} =====\n{redact(tail(path, _PLOG_BYTES), source.secrets)}")
     if not parts:
         return ""
-    copy.write_text(text := "\n".join(parts), encoding="utf-8")
+    write_whole(copy, text := "\n".join(parts))
     lines = [line[:LONGEST_LINE] for line in text.splitlines()]
     errors = [line for line in lines if line.startswith("[ERROR]")]
     return "\n".join(errors[:_PLOG_LINES] or lines[-_PLOG_LINES:])

@@ -235,9 +235,7 @@ def _coverage(outcome: Outcome) -> Section:
     uncovered = outcome.uncovered_kinds
     if not set(LAST_WAVES) <= set(outcome.passed_waves):
         uncovered.append("a whole round of the mix's waves")
-    facts["Not covered"] = ", ".join(
-        [*uncovered, "images", "whether answers are right (see ascend accuracy)"]
-    )
+    facts["Not covered"] = ", ".join([*uncovered, "whether answers are right (see ascend accuracy)"])
     return Section("Covered", [Facts({name: text for name, text in facts.items() if text})])
 
 

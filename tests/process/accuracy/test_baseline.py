@@ -60,6 +60,14 @@ def test_only_a_pass_is_saved_and_nothing_is_overwritten(examine, saved, tmp_pat
     assert not (tmp_path / "new.json").exists()
 
 
+def test_a_baseline_that_cannot_be_written_does_not_cost_the_verdict(examine, tmp_path):
+    # This name fits a folder, but the longer name of its draft does not.
+    with toy_server() as toy:
+        run = examine(toy, save=tmp_path / ("b" * 254), checks=["decode"])
+    assert (run.result.passed, run.saved) == (True, None)
+    assert "too long" in run.doubt.message
+
+
 @pytest.mark.parametrize(
     "resave",
     [

@@ -79,6 +79,23 @@ def test_a_crash_while_serving_exits_1_with_evidence(env, config_model):
         assert survivors(tree) == []
 
 
+def test_a_signal_while_the_evidence_is_saved_keeps_the_report(env, config_model):
+    with started(config_model, "--restart", env=env) as start:
+        server = await_ready(*start)
+        crash(server)
+        until(lambda: "Saving the evidence" in server.stderr)
+        server.process.terminate()
+        server.process.wait(120)
+    assert (server.folder / "bug-report.md").exists()
+
+
+def test_a_recipe_shows_its_command_before_it_runs(env, config_model, tmp_path):
+    recipe = tmp_path / "theirs.yaml"
+    recipe.write_text(f"version: 1\nmodel: {config_model}\nenv: {{MALLOC_ARENA_MAX: '7'}}\n")
+    with serving("--recipe", recipe, env=env) as server:
+        assert "MALLOC_ARENA_MAX=7" in server.stderr
+
+
 def test_restart_serves_again_at_the_same_address(env, config_model):
     with started(config_model, "--restart", env=env) as start:
         first = await_ready(*start)
