@@ -86,7 +86,7 @@ def test_a_signal_while_the_evidence_is_saved_keeps_the_report(env, config_model
         until(lambda: "Saving the evidence" in server.stderr)
         server.process.terminate()
         server.process.wait(120)
-    assert (server.folder / "bug-report.md").exists()
+        assert (server.folder / "bug-report.md").exists()
 
 
 def test_a_recipe_shows_its_command_before_it_runs(env, config_model, tmp_path):
