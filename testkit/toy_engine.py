@@ -104,7 +104,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def whole(self, body):
         choices = []
-        for index, prompt in enumerate(body["prompt"] if "max_tokens" in body else ()):
+        # The accuracy checks send lists of token ids, and a load sends one text or conversation.
+        prompts = body["prompt"] if isinstance(body.get("prompt"), list) else [tokens_of(body)]
+        for index, prompt in enumerate(prompts if "max_tokens" in body else ()):
             tokens, tops = zip(*self.server.model.generate(prompt, body), strict=True)
             logprobs = {"top_logprobs": tops}
             choices.append({"index": index, "text": "x", "finish_reason": "length", "token_ids": tokens})
