@@ -34,6 +34,7 @@ class Behaviour:
     # A text in the body's JSON, to the status that refuses it. vLLM's late checks are "event".
     refuses: dict = field(default_factory=dict)
     health_generate: bool = False
+    classifies: bool = False
     metrics: bool = True
     health: int = 200
     health_text: str = ""
@@ -94,6 +95,8 @@ class FakeServer:
         app.router.add_get("/v1/models", self._models)
         for route in self.behaviour.routes:
             app.router.add_post(f"/v1/{route}", self._generate if "completions" in route else self._pool)
+        if self.behaviour.classifies:
+            app.router.add_post("/classify", self._pool)
         if self.behaviour.health_generate:
             app.router.add_get("/health_generate", self._health_generate)
         self._runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.01)

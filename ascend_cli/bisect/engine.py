@@ -89,7 +89,7 @@ class EngineTrial:
     @property
     def route(self) -> Route:
         """The route of the plain requests, which the engine shows once it has started."""
-        return self.engine.limits.routes[0] if self.engine.limits else Route.COMPLETION
+        return next(iter(self.engine.limits.routes if self.engine.limits else ()), Route.COMPLETION)
 
     def run(self, spec: TrialSpec, history: Sequence[Trial], gate: AccuracyGate | None) -> None:
         """Ends at the first failure, which is then in `outcome`."""

@@ -51,7 +51,7 @@ class Canary:
     async def served_routes(self, first: Reply) -> tuple[Route, ...]:
         """The routes for a load, given the reply to the first canary. A load finds out about chat itself."""
         route = first.request.route
-        if first.error or route is Route.COMPLETION:
+        if first.refused or route is Route.COMPLETION:
             return GENERATION
         if route is Route.CHAT:
             return (Route.CHAT,)

@@ -117,7 +117,7 @@ class Engine(Child):
             listed = await watch.client.listed_routes()
             pooling = tuple(route for route in listed if not route.generates)
             # An older vLLM registers every route, whatever the model could do.
-            if pooling and (launch.pooling or pooling == listed):
+            if launch.pooling or (pooling and pooling == listed):
                 self.limits = replace(self.limits, routes=pooling)
 
     def graph_mode(self) -> GraphMode | None:

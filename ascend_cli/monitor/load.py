@@ -15,7 +15,7 @@ from ascend_cli.base.output import counted
 from ascend_cli.client.canary import Canary
 from ascend_cli.client.http import EXTENSIONS, Client, Unreachable, cancel, key_refused
 from ascend_cli.client.mix import ServerLimits
-from ascend_cli.client.request import GENERATION, Reply, Request
+from ascend_cli.client.request import Reply, Request
 from ascend_cli.client.shapes import CACHED_SHAPES
 from ascend_cli.client.stats import TimelinePoint
 from ascend_cli.client.workload import MOST_IN_FLIGHT, Workload
@@ -80,10 +80,15 @@ class Load(Activity):
         try:
             if self._first_canary_pending:
                 first = await self._canary.send()
-                limits = replace(limits, routes=await self._canary.served_routes(first) or GENERATION)
+                limits = replace(limits, routes=await self._canary.served_routes(first))
                 self._first_canary_pending = False
                 watch.start = self._results.start = time.monotonic()
                 self._canary_chunks = watch.client.chunks
+            if not limits.routes:
+                raise UsageError(
+                    "The server has no route for completions, chat, embeddings, rerank or score.",
+                    "There is no load for it yet. `ascend serve` and `ascend probe` can still watch it.",
+                )
             limits = self._workload.shape or limits
             self._workload = replace(self._workload, shape=limits)
             await self._sender.run(self._workload, limits)

@@ -152,3 +152,17 @@ def test_the_watchdog_of_serve():
     results = asyncio.run(run_all())
     assert {name: verdict for name, (verdict, _) in results.items()} == {n: v for n, (_, v) in cases.items()}
     assert results["idle, so it is sent nothing"][1] == 0
+
+
+def test_serve_gives_a_first_step_time_for_its_size():
+    async def verdict(step_tokens):
+        stop, inside = threading.Event(), Inside(clients=True)
+        asyncio.get_running_loop().call_later(12, stop.set)
+        async with FakeServer(first_request_delay=60) as fake:
+            inside.server, inside.step_tokens = Server(fake.url), step_tokens
+            return (await Monitor(inside, Timeouts(scale=0.1)).watch(Observe(), stop)).verdict
+
+    async def both():
+        return await asyncio.gather(verdict(256), verdict(40_960))
+
+    assert asyncio.run(both()) == [Verdict.HANG, None]

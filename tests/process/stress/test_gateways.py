@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from ascend_cli.base.errors import UsageError
 from ascend_cli.client.http import Server
 from ascend_cli.client.request import Request
 from ascend_cli.client.workload import Workload
@@ -177,3 +178,10 @@ def test_a_self_signed_certificate_is_named_and_can_be_trusted(tmp_path):
             assert "certificate" in done.stderr
             assert "SSL_CERT_FILE" in done.stderr
         assert ascend("probe", "--url", gateway.url, env={"SSL_CERT_FILE": str(certificate)}).status == 0
+
+
+def test_a_classifier_is_probed_and_gets_no_load_that_it_would_fail():
+    with fake_server(routes=(), classifies=True) as server:
+        assert probe(server.url, 30) is ProbeState.ANSWERING
+        with pytest.raises(UsageError, match="no route for completions"):
+            stress(server.url)
