@@ -88,7 +88,7 @@ def evidence(result: BisectResult) -> Iterator[str]:
         yield from _about(result, cause)
     yield from _cards(result)
     if compared := _compared_with(result):
-        yield f"The cure's greedy output agrees with that of trial {compared}."
+        yield f"The cure's output agrees with that of trial {compared}."
     if speed := result.speed:
         before, after = speed
         change = f"{after / before - 1:+.0%}"
