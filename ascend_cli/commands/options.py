@@ -102,7 +102,7 @@ class LaunchCommand(PlainCommand):
         return super().parse_args(ctx, args)
 
     def _advice(self, ctx: Any, name: str, known: Collection[str]) -> str:
-        others = () if name in _ALSO_OF_VLLM else ctx.find_root().command.list_commands(ctx)
+        others = () if name in _ALSO_OF_VLLM else getattr(ctx.find_root().command, "commands", ())
         if owners := [f"`ascend {other}`" for other in others if name in _options_of(other)]:
             instead = _INSTEAD.get(name, f"See `ascend {self.name} --help` for this command's own.")
             return f"It is an option of {', '.join(owners)}. {instead}"

@@ -24,7 +24,7 @@ _OTHER_ARCHIVE = re.compile(r"\.(zst|7z|rar|lz4|tar|tgz|zip|gz)$")
 
 
 @dataclass(frozen=True)
-class Run:
+class StoredRun:
     """The stored result and launch of a run. A file that is absent or damaged is an empty dictionary."""
 
     folder: Path
@@ -38,7 +38,7 @@ class Gathered:
     nodes: list[SavedNode] = field(default_factory=list)
     problems: list[UsageError] = field(default_factory=list)
     """These errors tell which files could not be read, or not to their end."""
-    run: Run | None = None
+    run: StoredRun | None = None
 
 
 def gather(source: str, scanner: Scanner) -> Gathered:
@@ -66,7 +66,7 @@ def gather(source: str, scanner: Scanner) -> Gathered:
         # An archive may have put a folder around the run.
         folder = min(runs, key=lambda path: (len(path.parts), path), default=Path(source))
     if folder in runs or is_folder(source):
-        found.run = Run(folder, stored.get(folder / RESULT, {}), stored.get(folder / LAUNCH, {}))
+        found.run = StoredRun(folder, stored.get(folder / RESULT, {}), stored.get(folder / LAUNCH, {}))
     found.scans = [scan for scan in found.scans if not _is_a_runs_report(scan.name, runs)] or found.scans
     kept = {scan.name for scan in found.scans}
     found.nodes = [node for node in found.nodes if node.source in kept]
