@@ -1,22 +1,21 @@
-"""Shell commands that are exact, and safe to print on a terminal."""
+"""Shell commands that are exact in any POSIX shell, and safe to print on a terminal."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Iterable
 
 from ascend_cli.base.output import visible
 
-_NAMED_ESCAPES = {"\n": r"\n", "\t": r"\t", "\\": r"\\", "'": r"\'"}
-_LETTERS = {escape.encode(): letter.encode() for letter, escape in _NAMED_ESCAPES.items()}
-_ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2})|.)")
-_ESCAPED_WORD = re.compile(r"([\w-]+=)?\$'(.*)'")
+_PRINTED = re.compile(r""""\$\(printf '((?:\\[0-3][0-7]{2})+)'\)\"""")
 
 
 def quote(word: str) -> str:
-    """Quotes a word for a shell. A word with control characters gets the `$'...'` form, which shows them."""
-    if word.isprintable() or not any(map(_needs_escape, word)):
+    """Quotes a word for a shell. Control characters other than newline and tab are spelt out with printf."""
+    if word.isprintable():
         return shlex.quote(word)
-    return f"$'{''.join(map(_escaped, word))}'"
+    runs = itertools.groupby(word, _is_unprintable)
+    return "".join((_printed if escape else shlex.quote)("".join(run)) for escape, run in runs)
 
 
 def join(words: Iterable[str]) -> str:
@@ -25,23 +24,20 @@ def join(words: Iterable[str]) -> str:
 
 def unquote(typed: str) -> str:
     """Undoes `quote`, also after `NAME=`. Raises ValueError unless the text is exactly one word."""
-    if escaped := _ESCAPED_WORD.fullmatch(typed):
-        data = _ESCAPE.sub(_unescaped, escaped[2].encode(errors="replace"))
-        return (escaped[1] or "") + data.decode(errors="surrogateescape")
-    [word] = shlex.split(typed)
+    [word] = shlex.split(_PRINTED.sub(_quoted_letters, typed))
     return word
 
 
-def _unescaped(escape: re.Match[bytes]) -> bytes:
-    return bytes([int(escape[1], 8)]) if escape[1] else _LETTERS.get(escape[0], escape[0])
-
-
-def _needs_escape(letter: str) -> bool:
+def _is_unprintable(letter: str) -> bool:
     # Python keeps a byte that is not UTF-8 as a surrogate.
-    return letter in "\n\t" or "\udc80" <= letter <= "\udcff" or visible(letter) != letter
+    return "\udc80" <= letter <= "\udcff" or visible(letter) != letter
 
 
-def _escaped(letter: str) -> str:
-    if letter in _NAMED_ESCAPES or not _needs_escape(letter):
-        return _NAMED_ESCAPES.get(letter, letter)
-    return "".join(f"\\{byte:03o}" for byte in letter.encode(errors="surrogateescape"))
+def _printed(letters: str) -> str:
+    octal = "".join(f"\\{byte:03o}" for byte in letters.encode(errors="surrogateescape"))
+    return f"\"$(printf '{octal}')\""
+
+
+def _quoted_letters(printed: re.Match[str]) -> str:
+    data = bytes(int(octal, 8) for octal in printed[1].split("\\")[1:])
+    return f"'{data.decode(errors='surrogateescape')}'"

@@ -38,6 +38,7 @@ def healthy(seed):
         ]
     )
     behaviour = {"step": rng.uniform(0.002, 0.02), "metrics": rng.random() < 0.5, "seed": seed, **trait}
+    behaviour["instant_canary"] = True
     lengths = ("short", "long") if "prefill" in trait else ("short",)
     pace = rng.choice([{"concurrency": 1}, {"concurrency": 4}, {"rate": 3}])
     return [behaviour], None, Workload(seed=seed, requests=4, only=lengths, **pace)

@@ -28,5 +28,5 @@ def test_a_recipe_cannot_hide_lines_of_a_dry_run(env, config_model, tmp_path):
     recipe = {"version": 1, "name": "r", "model": str(config_model), "env": {"NOTE": "a\x1b[8m"}}
     (tmp_path / "r.yaml").write_text(json.dumps(recipe))
     done = ascend("serve", "--dry-run", "--recipe", tmp_path / "r.yaml", env=env)
-    assert r"NOTE=$'a\033[8m'" in done.stdout
+    assert r"""NOTE=a"$(printf '\033')"'[8m'""" in done.stdout
     assert "\x1b" not in done.stdout + done.stderr
