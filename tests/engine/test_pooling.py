@@ -1,6 +1,8 @@
 """An embedding server on the virtual NPU, under each command that watches, loads, checks or cures one."""
 
 import json
+import socket
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -38,7 +40,9 @@ def test_a_healthy_server_passes_and_every_command_calls_its_hang(tiny_model, tm
         probed = ascend("probe", *url, "--timeout", 2)
         assert (probed.status, probed.json["state"]) == (1, "hung")
 
-        assert server.process.wait(180) == 1
+        # With no client in sight, serve would send its canary only after three stall limits.
+        with socket.create_connection(("127.0.0.1", urlsplit(server.url).port)):
+            assert server.process.wait(180) == 1
         result = json.loads((server.folder / "result.json").read_text())
         assert (result["verdict"], result["suspects"][0]) == ("hang", OPERATOR)
         assert "rank 0" in (server.folder / "evidence/stacks.txt").read_text()

@@ -60,7 +60,8 @@ def test_the_default_model_answers_the_openai_client():
 
 
 @pytest.mark.parametrize(
-    ("release", "effective"), [("0.23.0", "FULL_AND_PIECEWISE"), ("0.18.0rc1", "PIECEWISE")]
+    ("release", "effective"),
+    [pytest.param("0.23.0", "FULL_AND_PIECEWISE", marks=pytest.mark.slow), ("0.18.0rc1", "PIECEWISE")],
 )
 def test_the_mode_in_effect_is_reported_and_nothing_survives_a_sigkill(tiny_model, release, effective):
     words = ("--virtual", "310p3", "--engine", release, "--graph-mode", "full_and_piecewise")
@@ -84,7 +85,7 @@ def test_a_failed_start_names_the_first_cause(tiny_model, tmp_path):
     assert "Traceback" not in result.stderr
 
 
-@pytest.mark.parametrize("release", ["0.23.0", "0.18.0rc1"])
+@pytest.mark.parametrize("release", ["0.23.0", pytest.param("0.18.0rc1", marks=pytest.mark.slow)])
 def test_the_engines_own_parser_accepts_every_recipe_and_default(tiny_model, release):
     cases = {
         f"{soc} {mode.value}": LaunchOptions(str(tiny_model), soc=soc, engine=release, graph_mode=mode.value)

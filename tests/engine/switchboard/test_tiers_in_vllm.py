@@ -49,6 +49,7 @@ def after_steps(server, steps):
     return eventually(lambda: (report := server.workers()[0]).steps >= steps and report)
 
 
+@pytest.mark.slow
 def test_the_recorder_names_exponential_though_the_host_blocks_later(tiny_model):
     with serving(tiny_model, *OLD, "--no-workarounds", "--record", "device", *SIZES) as server:
         folder = Path(server.ready["folder"]) / "ranks"

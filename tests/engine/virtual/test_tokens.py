@@ -89,7 +89,7 @@ def check(server, cases, effective, ranks=1):
 @pytest.mark.parametrize(
     ("release", "mode", "effective"),
     [
-        ("0.23.0", "none", "NONE"),
+        pytest.param("0.23.0", "none", "NONE", marks=slow),
         pytest.param("0.23.0", "piecewise", "PIECEWISE", marks=slow),
         ("0.23.0", "full", "FULL_DECODE_ONLY"),
         ("0.23.0", "full_and_piecewise", "FULL_AND_PIECEWISE"),

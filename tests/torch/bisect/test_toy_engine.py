@@ -38,6 +38,7 @@ def toy(tmp_path, tiny_model):
     return run
 
 
+@pytest.mark.slow
 def test_wrong_output_is_found_against_the_plainest_launch(toy):
     result = toy("--fault", "wrong=npu::npu_swiglu", "--quick")
     assert (result["cure"], result["failure"]["signature"]) == (["npu::npu_swiglu"], "wrong_output")
