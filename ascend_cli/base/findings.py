@@ -1,10 +1,13 @@
 """A finding: one thing that is wrong with a launch, a host or a log, with its cause and its fix."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from enum import Enum
 
 from ascend_cli.base.errors import UsageError
+from ascend_cli.base.names import fold
+
+IGNORE_CHECK = "--ignore-check"
 
 
 class Severity(str, Enum):
@@ -67,5 +70,20 @@ def warning(id: str, title: str, fix: str = "") -> Finding:
 def refuse_errors(findings: Iterable[Finding]) -> None:
     """Raises all errors in one message, so that they are not met one start at a time."""
     if errors := [finding for finding in findings if finding.is_error]:
-        more = "".join(f"\nAlso: {finding.title}\n  {finding.fix}" for finding in errors[1:])
-        raise UsageError(errors[0].title, errors[0].fix + more)
+        more = "".join(f"\nAlso: {finding.title}\n  {_ways_on(finding)}" for finding in errors[1:])
+        raise UsageError(errors[0].title, _ways_on(errors[0]) + more)
+
+
+def overrule(findings: Iterable[Finding], ignored: Collection[str]) -> tuple[Finding, ...]:
+    """Turns the errors whose ids are in `ignored` into warnings."""
+    ids = set(map(fold, ignored))
+    return tuple(
+        replace(finding, severity=Severity.WARNING, title=f"{finding.title} ({IGNORE_CHECK} {finding.id})")
+        if finding.is_error and fold(finding.id) in ids
+        else finding
+        for finding in findings
+    )
+
+
+def _ways_on(finding: Finding) -> str:
+    return f"{finding.fix}\n  If this check is wrong, overrule it with {IGNORE_CHECK} {finding.id}".lstrip()

@@ -214,7 +214,7 @@ class EngineSubject:
             recipe=str(folder / RECIPE),
             **{
                 name: getattr(typed, name)
-                for name in ("virtual", "engine", "python", "faults", "node", "head")
+                for name in ("virtual", "engine", "python", "faults", "node", "head", "ignored_checks")
             },
         )
         lines = {"Serve with the cure:": shell.join(["ascend", "serve", *local.to_arguments()])}

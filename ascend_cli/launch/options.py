@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from ascend_cli.base.errors import UsageError
+from ascend_cli.base.findings import IGNORE_CHECK
 from ascend_cli.base.options import Option, as_words, flag
 from ascend_cli.base.secrets import is_secret
 from ascend_cli.launch.flags import FlagValue, format_flags, merge_flags, parse_flags
@@ -22,6 +23,10 @@ _ENV = Option("--env", "NAME=VALUE", "Set an environment variable for the engine
 _VIRTUAL_RELEASES = ", ".join(
     sorted(pins.name for pins in Path(__file__).with_name("pins").iterdir() if pins.is_dir())
 )
+
+IgnoredChecks = Annotated[
+    tuple[str, ...], Option(IGNORE_CHECK, "ID", "Turn the refusal with this id into a warning. Repeatable.")
+]
 
 
 def is_on(value: str | None) -> bool:
@@ -137,6 +142,7 @@ class LaunchOptions:
         ),
     ] = ()
     engine_args: tuple[str, ...] = field(default=(), repr=False)
+    ignored_checks: IgnoredChecks = ()
 
     @property
     def names_nothing(self) -> bool:
