@@ -22,6 +22,14 @@ SHAPE = {
     "bos_token_id": None,
     "eos_token_id": 0,
 }
+_EXPERTS = {"num_experts_per_tok": 2, "moe_intermediate_size": 64, "norm_topk_prob": True}
+# Each kind's model type, and what it adds to `SHAPE`.
+KINDS = {
+    "llama": ("llama", {}),
+    # From vLLM 0.35 Llama runs on the Transformers backend, which calls fewer of the vendor's operators.
+    "qwen3": ("qwen3", {}),
+    "qwen3_moe": ("qwen3_moe", {"num_experts": 4, **_EXPERTS}),
+}
 
 
 def write_config_model(folder: Path) -> Path:
@@ -37,8 +45,7 @@ def write_config_model(folder: Path) -> Path:
     return folder
 
 
-def write_tiny_model(folder: Path, moe: bool = False) -> Path:
-    import torch
+def write_tokenizer(folder: Path) -> None:
     import transformers
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
@@ -53,13 +60,20 @@ def write_tiny_model(folder: Path, moe: bool = False) -> Path:
     settings = folder / "tokenizer_config.json"
     settings.write_text(settings.read_text().replace("TokenizersBackend", "PreTrainedTokenizerFast"))
 
-    if moe:
-        config = transformers.Qwen3MoeConfig(
-            **SHAPE, num_experts=4, num_experts_per_tok=2, moe_intermediate_size=64, norm_topk_prob=True
-        )
-    else:
-        config = transformers.LlamaConfig(**SHAPE)
+
+def random_model(kind: str, **changes):
+    """The `transformers` model of one of `KINDS`, in float16. It has the same weights every time."""
+    import torch
+    import transformers
+
+    model_type, settings = KINDS[kind]
+    config = transformers.AutoConfig.for_model(model_type, **SHAPE | settings | changes)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        transformers.AutoModelForCausalLM.from_config(config).half().save_pretrained(folder)
+        return transformers.AutoModelForCausalLM.from_config(config).half()
+
+
+def write_tiny_model(folder: Path, moe: bool = False, kind: str = "llama") -> Path:
+    write_tokenizer(folder)
+    random_model("qwen3_moe" if moe else kind).save_pretrained(folder)
     return folder

@@ -6,10 +6,15 @@ import torch
 
 # The schemas declare a dtype as `int`, so the dispatcher hands over its number.
 _DTYPES = {
+    0: torch.uint8,
     1: torch.int8,
+    2: torch.int16,
     3: torch.int32,
+    4: torch.int64,
     5: torch.float16,
     6: torch.float32,
+    7: torch.float64,
+    11: torch.bool,
     12: torch.qint8,
     15: torch.bfloat16,
 }
@@ -41,9 +46,11 @@ def require_defaults(operator: str, arguments: Mapping[str, object], defaults: M
 
 
 def dtype_of(
-    operator: str, name: str, value: Dtype, default: torch.dtype, implemented: Collection[torch.dtype]
+    operator: str, name: str, value: Dtype, default: torch.dtype, implemented: Collection[torch.dtype] | None
 ) -> torch.dtype:
+    """With `implemented` None, the operator takes any of torch's own dtypes."""
     dtype = default if value is None else _DTYPES.get(value, value) if isinstance(value, int) else value
-    require_one_of(operator, name, dtype, implemented)
+    if implemented is not None or not isinstance(dtype, torch.dtype):
+        require_one_of(operator, name, dtype, implemented or _DTYPES.values())
     assert isinstance(dtype, torch.dtype)
     return dtype

@@ -189,7 +189,9 @@ def dequant_swiglu_quant(
     else:
         if group_index is not None:
             weight_scale = _Groups(name, group_index, 1, len(x)).per_row(weight_scale)
-        x = dequantise(x, weight_scale, activation_scale, None)
+        # The scale of the rows may be `[rows]` or `[rows, 1]`.
+        row_scale = None if activation_scale is None else activation_scale.reshape(x.shape[:-1])
+        x = dequantise(x, weight_scale, row_scale, None)
     left, right = x.float().chunk(2, -1)
     gate, up = (left, right) if activate_left else (right, left)
     shape = (clamp_limit, glu_alpha, glu_bias) if swiglu_mode == 1 else (0.0, 1.0, 0.0)

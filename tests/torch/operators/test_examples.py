@@ -55,3 +55,16 @@ def test_only_the_declared_arguments_are_written(name, family):
 def test_the_host_tier_gives_the_same_bits(name, family):
     call = example(name, family)
     torch.testing.assert_close(results_of(HOST[name], call), results_of(PORTABLE[name], call), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "families"),
+    [
+        ("npu::npu_moe_gating_top_k", {"a2", "a3"}),
+        ("npu::npu_moe_init_routing_v2", {"a2", "a3"}),
+        ("npu::npu_gather_pa_kv_cache", {"a2", "a3"}),
+        ("npu::npu_top_k_top_p", {"310p"}),
+    ],
+)
+def test_the_catalogue_has_the_chips_on_which_only_newer_releases_call_an_operator(name, families):
+    assert families <= CATALOGUE[name].families

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.nn.functional import silu
+from torch.nn.functional import rms_norm, silu
 from torch.testing import assert_close
 
 from tests.torch.operators.calls import operator
@@ -114,10 +114,54 @@ class TestExperts:
         result = limited(self.x, self.weight, self.scale, *rest, swiglu_limit=1.0)
         assert_quantised(result, silu(self.gate.clamp(max=1)) * self.up.clamp(-1, 1))
 
-    def test_dequant_swiglu_quant(self):
-        options = {"weight_scale": self.scale, "activation_scale": self.row_scale, "group_index": COUNTS}
+    @pytest.mark.parametrize("shape", [(-1,), (-1, 1)])
+    def test_dequant_swiglu_quant(self, shape):
+        row_scale = self.row_scale.view(shape)
+        options = {"weight_scale": self.scale, "activation_scale": row_scale, "group_index": COUNTS}
         swiglu, x = operator("npu_dequant_swiglu_quant"), self.product.int()
         assert_quantised(swiglu(x, quant_mode=1, **options), silu(self.gate) * self.up)
         assert_quantised(swiglu(x, quant_mode=1, activate_left=False, **options), silu(self.up) * self.gate)
         result = swiglu(x, quant_mode=1, swiglu_mode=1, clamp_limit=1.0, glu_bias=2.0, **options)
         assert_quantised(result, silu(self.gate.clamp(max=1)) * (self.up.clamp(-1, 1) + 2))
+
+
+class TestFusedWithANorm:
+    @pytest.fixture(autouse=True)
+    def _inputs(self):
+        self.x1, self.x2 = torch.randn(2, 6, 64)
+        self.gamma, self.beta = torch.randn(2, 64)
+        self.arguments = self.x1, self.x2, self.gamma
+        self.normed = rms_norm(self.x1 + self.x2, [64], self.gamma, 0.1)
+
+    @pytest.mark.parametrize("div_mode", [True, False])
+    def test_fixed_scales(self, div_mode):
+        scales, zeros = torch.rand(2, 64) * 0.05 + 0.01, torch.randint(-9, 9, (2, 64), dtype=torch.int32)
+        given = scales if div_mode else 1 / scales
+        *rows, total = operator("npu_add_rms_norm_quant")(
+            *self.arguments, given[0], zeros[0], self.beta, given[1], zeros[1], epsilon=0.1, div_mode=div_mode
+        )
+        assert_close(total, self.x1 + self.x2)
+        for actual, scale, zero in zip(rows, scales, zeros, strict=True):
+            expected = torch.quantize_per_channel(self.normed + self.beta, scale, zero, 1, torch.qint8)
+            assert_close(actual, expected.int_repr(), atol=1, rtol=0)
+            assert (actual != expected.int_repr()).float().mean() < 0.01
+
+    def test_a_scale_for_each_token(self):
+        fused, smooth = operator("npu_add_rms_norm_dynamic_quant"), torch.rand(2, 64) + 0.5
+        rows, unused, total, scale, _ = fused(
+            *self.arguments, beta=self.beta, epsilon=0.1, output_mask=[True, False]
+        )
+        assert_quantised((rows, scale), self.normed + self.beta)
+        assert_close(total, self.x1 + self.x2)
+        assert unused.shape == (0,)
+        both = fused(*self.arguments, smooth_scale1=smooth[0], smooth_scale2=smooth[1], epsilon=0.1)
+        assert_quantised((both[0], both[3]), self.normed * smooth[0])
+        assert_quantised((both[1], both[4]), self.normed * smooth[1])
+
+    def test_a_cast(self):
+        halves = [tensor.half() for tensor in self.arguments]
+        wide, narrow, _, total = operator("npu_add_rms_norm_cast")(*halves, 0.1)
+        assert_close(narrow, self.normed.half(), atol=5e-3, rtol=5e-3)
+        assert_close(total, halves[0] + halves[1])
+        assert_close(wide, narrow.float(), atol=0, rtol=0)
+        assert_close(operator("_npu_dtype_cast")(narrow, 6), wide, atol=0, rtol=0)
