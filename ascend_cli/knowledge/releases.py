@@ -37,11 +37,21 @@ class Feature(str, Enum):
     LOG_PATH = "log_path"
     """It writes a log of its own, to the config key `ascend_log_path`."""
     SOC_9363 = "soc_9363"
-    """`check_ascend_device_type` in its utils.py accepts Ascend910_9363."""
+    """It accepts the SoC version 256, which is Ascend910_9363."""
     V2_RUNNER_ONLY = "v2_runner_only"
     """It has only vLLM's V2 model runner."""
     ACCEPTS_LAUNCH_BLOCKING = "accepts_launch_blocking"
     """It does not refuse ASCEND_LAUNCH_BLOCKING=1 together with graphs."""
+    EXPANDABLE_SEGMENTS = "expandable_segments"
+    """It turns the allocator's expandable segments on by itself."""
+    OWN_SLOT_MAPPING = "own_slot_mapping"
+    """Its V1 runner launches a `_compute_slot_mapping_kernel` of its own, and not vLLM's."""
+    BREAKABLE_GRAPHS = "breakable_graphs"
+    """It has graphs that break without torch.compile, under VLLM_USE_BREAKABLE_CUDAGRAPH."""
+    SUPER_KERNELS = "super_kernels"
+    """Its `enable_static_kernel` turns `enable_super_kernel` on too, unless that is given."""
+    UNSCALED_YARN = "unscaled_yarn"
+    """Its vLLM takes `max_position_embeddings` as already scaled by YaRN."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +64,9 @@ class Release:
     torch_npu: str | None = None
     triton_ascend: str | None = None
     python: str | None = None
+    other_cann: str | None = None
+    """A second CANN that its makers name for it."""
     features: frozenset[Feature] = frozenset()
-    later_builds_add: frozenset[Feature] = frozenset()
-    """The further features of unlisted versions whose number lies between this release's and the next."""
     config_schema: Path | None = None
     """The generated file of its config keys and environment variables."""
     moved_variables: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -89,7 +99,6 @@ def _release(entry: dict[str, Any]) -> Release:
     made_for, schema = rest.pop("made_for"), rest.pop("config_schema", None)
     return Release(
         features=frozenset(map(Feature, rest.pop("features"))),
-        later_builds_add=frozenset(map(Feature, rest.pop("later_builds_add", ()))),
         config_schema=FOLDER / schema if schema else None,
         virtual_pythons=tuple(rest.pop("virtual_pythons", ())),
         **made_for,
@@ -124,4 +133,4 @@ def installed_release(version: str) -> Release:
         return Release(str(parsed))
     if Version(before.number) == number:
         return Release(str(parsed), features=before.features, config_schema=before.config_schema)
-    return Release(str(parsed), features=before.features | before.later_builds_add)
+    return Release(str(parsed), features=before.features)

@@ -8,12 +8,14 @@ from ascend_cli.hardware.families import Family, Soc, parse_soc, typical_soc
 from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Inventory
 from ascend_cli.knowledge.releases import DEFAULT_RELEASE, Release, known_release
+from ascend_cli.knowledge.versions import parse_version
 from ascend_cli.launch import operators
 from ascend_cli.launch.config_schema import ConfigSchema, read_config_schema, stored_config_schema
 from ascend_cli.launch.installation import Installation, read_installation
 from ascend_cli.launch.operators import Resolution, TierOptions
 from ascend_cli.launch.options import Changes, LaunchOptions, changed
 from ascend_cli.launch.virtual_engine import VirtualEngine, virtual_engine
+from ascend_cli.launch.vllm_flags import vllm_flags
 from ascend_runtime.graph_rules import GraphMode
 
 
@@ -47,6 +49,14 @@ class Target:
         """The config keys and environment variables that this release reads, where they are known."""
         folder = self.installation.folders.get("vllm_ascend") if self.installation else None
         return (folder and read_config_schema(folder)) or stored_config_schema(self.release)
+
+    @property
+    def vllm_flags(self) -> frozenset[str] | None:
+        """The long flags of this engine's `vllm serve`, without their dashes, where they are known."""
+        if self.installation is None:
+            return vllm_flags(parse_version(self.release.vllm or ""), None)
+        version = parse_version(self.installation.versions.get("vllm", ""))
+        return vllm_flags(version, self.installation.folders.get("vllm"))
 
     def has(self, package: str) -> bool:
         """Whether the engine has this optional package. Another machine is taken to have it."""

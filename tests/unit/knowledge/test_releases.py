@@ -12,7 +12,7 @@ from ascend_cli.knowledge.versions import within
 from ascend_cli.launch.config_schema import stored_config_schema
 from ascend_cli.launch.virtual_engine import PINS
 
-# The ranges that ascend 0.1 had in its code.
+# Where the source of the releases shows each feature.
 RANGES = {
     Feature.CURRENT_FLAGS: ">=0.11",
     Feature.DEFAULT_GRAPHS: ">=0.11",
@@ -20,10 +20,15 @@ RANGES = {
     Feature.FULL_BECOMES_NONE: "==0.11.*",
     Feature.QUIET_ENDPOINTS: ">=0.18",
     Feature.FULL_AND_PIECEWISE: ">=0.21",
-    Feature.LOG_PATH: ">=0.23",
-    Feature.SOC_9363: ">0.23",
+    Feature.LOG_PATH: ">=0.22.1",
+    Feature.SOC_9363: ">=0.28",
     Feature.V2_RUNNER_ONLY: ">=0.35",
-    Feature.ACCEPTS_LAUNCH_BLOCKING: ">=0.35",
+    Feature.ACCEPTS_LAUNCH_BLOCKING: ">=0.29",
+    Feature.EXPANDABLE_SEGMENTS: ">=0.18",
+    Feature.OWN_SLOT_MAPPING: ">=0.26,<0.35",
+    Feature.BREAKABLE_GRAPHS: ">=0.27.1",
+    Feature.SUPER_KERNELS: ">=0.28",
+    Feature.UNSCALED_YARN: ">=0.30",
 }
 VERSIONS = [
     f"0.{minor}.{micro}{suffix}"
@@ -67,10 +72,9 @@ def test_a_build_has_the_config_keys_of_its_number_only():
 
 
 def test_each_release_names_the_config_schema_of_its_own_number():
-    unread = {"0.19.1", "0.20.2", "0.21.0", "0.22.1", "0.24.0", "0.25.1"}
     for release in RELEASES:
         if release.config_schema is None:
-            assert release.number in unread or release.within("<0.18"), f"{release} needs a config_schema"
+            assert release.within("<0.18"), f"{release} needs a config_schema"
         else:
             wheel = json.loads(release.config_schema.read_text())["wheel"]
             assert (wheel, Version(wheel).base_version) == (release.config_schema.stem, release.number)

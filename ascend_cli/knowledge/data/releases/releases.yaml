@@ -1,24 +1,65 @@
 # The releases of vllm-ascend. `Release` in releases.py explains each key, and `Feature` each feature.
-# Sources: each wheel's METADATA, and docs/source/community/versioning_policy.md in vllm-ascend's repository.
+# Sources: each wheel's METADATA and source, which scripts/read_release.py reads, and
+# docs/source/community/versioning_policy.md in vllm-ascend's repository.
 #
 # A version that is not listed takes the features of the newest entry whose number is not above its own.
 version: 1
 default: "0.23.0"
+# Later tags are on release branches, so every build of the main branch counts its commits from this one.
+last_tag_on_main: "0.19.1rc1"
 releases:
 - version: "0.35.0rc1"
   made_for: {vllm: "0.35.0", cann: "9.2.1", torch: "2.13.0", torch_npu: "2.13.0.post1", triton_ascend: "3.6.0", python: ">=3.10"}
-  features: [current_flags, default_graphs, quiet_endpoints, full_and_piecewise, log_path, soc_9363, v2_runner_only, accepts_launch_blocking]
+  features: [current_flags, default_graphs, quiet_endpoints, expandable_segments, full_and_piecewise, log_path,
+    breakable_graphs, soc_9363, super_kernels, accepts_launch_blocking, unscaled_yarn, v2_runner_only]
   config_schema: 0.35.0rc1.json
+- version: "0.30.0rc2"
+  made_for: {vllm: "0.30.0", cann: "9.2.0", torch: "2.10.0", torch_npu: "2.10.0.post4", triton_ascend: "3.2.2", python: ">=3.10,<3.13"}
+  # The Dockerfiles of this release and the one below differ from their README or their release notes.
+  other_cann: "9.1.0"
+  features: &since_0_30 [current_flags, default_graphs, quiet_endpoints, expandable_segments, full_and_piecewise, log_path,
+    own_slot_mapping, breakable_graphs, soc_9363, super_kernels, accepts_launch_blocking, unscaled_yarn]
+  config_schema: 0.30.0rc1.json
+- version: "0.30.0rc1"
+  made_for: {vllm: "0.30.0", cann: "9.2.0", torch: "2.10.0", torch_npu: "2.10.0.post4", triton_ascend: "3.2.2", python: ">=3.10,<3.13"}
+  other_cann: "9.1.0"
+  features: *since_0_30
+  config_schema: 0.30.0rc1.json
+- version: "0.29.0rc1"
+  made_for: {vllm: "0.29.0", cann: "9.1.0", torch: "2.10.0", torch_npu: "2.10.0.post4", triton_ascend: "3.2.2", python: ">=3.10,<3.13"}
+  features: [current_flags, default_graphs, quiet_endpoints, expandable_segments, full_and_piecewise, log_path,
+    own_slot_mapping, breakable_graphs, soc_9363, super_kernels, accepts_launch_blocking]
+  config_schema: 0.29.0rc1.json
+- version: "0.28.0rc1"
+  made_for: {vllm: "0.28.0", cann: "9.1.0", torch: "2.10.0", torch_npu: "2.10.0.post4", triton_ascend: "3.2.2", python: ">=3.10,<3.13"}
+  features: [current_flags, default_graphs, quiet_endpoints, expandable_segments, full_and_piecewise, log_path,
+    own_slot_mapping, breakable_graphs, soc_9363, super_kernels]
+  config_schema: 0.28.0rc1.json
+- version: "0.27.1rc1"
+  made_for: {vllm: "0.27.1", cann: "9.1.0", torch: "2.10.0", torch_npu: "2.10.0.post4", triton_ascend: "3.2.2", python: ">=3.10,<3.13"}
+  features: [current_flags, default_graphs, quiet_endpoints, expandable_segments, full_and_piecewise, log_path,
+    own_slot_mapping, breakable_graphs]
+  config_schema: 0.27.1rc1.json
+- version: "0.26.0rc1"
+  made_for: {vllm: "0.26.0", cann: "9.1.0", torch: "2.10.0", torch_npu: "2.10.0.post4", triton_ascend: "3.2.2", python: ">=3.10,<3.13"}
+  features: [current_flags, default_graphs, quiet_endpoints, expandable_segments, full_and_piecewise, log_path,
+    own_slot_mapping]
+  config_schema: 0.26.0rc1.json
 - version: "0.25.1rc1"
   made_for: {vllm: "0.25.1", cann: "9.0.1", torch: "2.10.0", torch_npu: "2.10.0.post2", triton_ascend: "3.2.1", python: ">=3.10,<3.13"}
-  features: &since_0_24 [current_flags, default_graphs, quiet_endpoints, full_and_piecewise, log_path, soc_9363]
+  features: &since_0_22 [current_flags, default_graphs, quiet_endpoints, expandable_segments, full_and_piecewise, log_path]
+  config_schema: 0.25.1rc1.json
 - version: "0.24.0rc1"
   made_for: {vllm: "0.24.0", cann: "9.0.1", torch: "2.10.0", torch_npu: "2.10.0.post2", triton_ascend: "3.2.1", python: ">=3.10,<3.13"}
-  features: *since_0_24
+  features: *since_0_22
+  config_schema: 0.24.0rc1.json
+- version: "0.23.0.post1"
+  made_for: {vllm: "0.23.0", cann: "9.1.0", torch: "2.10.0", torch_npu: "2.10.0.post4", triton_ascend: "3.2.2", python: ">=3.10,<3.13"}
+  features: *since_0_22
+  config_schema: 0.23.0.json
 - version: "0.23.0"
   made_for: {vllm: "0.23.0", cann: "9.1.0", torch: "2.10.0", torch_npu: "2.10.0.post4", triton_ascend: "3.2.2", python: ">=3.10,<3.13"}
-  features: &since_0_23 [current_flags, default_graphs, quiet_endpoints, full_and_piecewise, log_path]
-  later_builds_add: [soc_9363]
+  features: *since_0_22
   config_schema: 0.23.0.json
   virtual_pythons: ["3.10", "3.11", "3.12"]
   moved_variables:
@@ -33,20 +74,24 @@ releases:
     VLLM_ASCEND_DP_ALLREDUCE_ON_NPU: dp_allreduce_on_npu
 - version: "0.23.0rc1"
   made_for: {vllm: "0.23.0", cann: "9.0.1", torch: "2.10.0", torch_npu: "2.10.0.post2", triton_ascend: "3.2.1", python: ">=3.10,<3.13"}
-  features: *since_0_23
+  features: *since_0_22
   config_schema: 0.23.0.json
 - version: "0.22.1rc1"
   made_for: {vllm: "0.22.1", cann: "9.0.0", torch: "2.10.0", torch_npu: "2.10.0", triton_ascend: "3.2.1", python: ">=3.10,<3.13"}
-  features: &since_0_21 [current_flags, default_graphs, quiet_endpoints, full_and_piecewise]
+  features: *since_0_22
+  config_schema: 0.22.1rc1.json
 - version: "0.21.0rc1"
   made_for: {vllm: "0.21.0", cann: "9.0.0", torch: "2.10.0", torch_npu: "2.10.0", triton_ascend: "3.2.1", python: ">=3.10,<3.13"}
-  features: *since_0_21
+  features: [current_flags, default_graphs, quiet_endpoints, expandable_segments, full_and_piecewise]
+  config_schema: 0.21.0rc1.json
 - version: "0.20.2rc1"
   made_for: {vllm: "0.20.2", cann: "9.0.0", torch: "2.10.0", torch_npu: "2.10.0", triton_ascend: "3.2.1", python: ">=3.10,<3.12"}
-  features: &since_0_18 [current_flags, default_graphs, stream_budget, quiet_endpoints]
+  features: &since_0_18 [current_flags, default_graphs, stream_budget, quiet_endpoints, expandable_segments]
+  config_schema: 0.20.2rc1.json
 - version: "0.19.1rc1"
   made_for: {vllm: "0.19.1", cann: "8.5.1", torch: "2.9.0", torch_npu: "2.9.0", triton_ascend: "3.2.0", python: ">=3.10,<3.12"}
   features: *since_0_18
+  config_schema: 0.19.1rc1.json
 - version: "0.18.0"
   made_for: {vllm: "0.18.0", cann: "8.5.1", torch: "2.9.0", torch_npu: "2.9.0", triton_ascend: "3.2.0", python: ">=3.10,<3.12"}
   features: *since_0_18
