@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from ascend_runtime.overloads import overload_named
-from ascend_virtual import generators, storage_ops, strictness
+from ascend_virtual import formats, generators, storage_ops, strictness
+from ascend_virtual.composites import COMPOSITES
 from ascend_virtual.kernels import Args, DeviceKernel, Kwargs, tensors_in
 from ascend_virtual.streams import current_stream
 
@@ -42,7 +43,7 @@ def install(library: torch.library.Library) -> list[str]:
         ):
             computing.append(name)
     for name in computing:
-        library.impl(name, _lazy_kernel(name), "PrivateUse1")
+        library.impl(name, COMPOSITES.get(name) or _lazy_kernel(name), "PrivateUse1")
     return [f"aten::{name.partition('.')[0]}" for name in computing]
 
 
@@ -75,6 +76,7 @@ def _checker(operator: Any) -> Callable[[Args, Kwargs], None]:
     def check(args: Args, kwargs: Kwargs) -> None:
         strictness.check_dtypes(name, args)
         strictness.check_one_device(name, args[:1] if indexes else args)
+        formats.check_operator(name, args, kwargs)
         if may_wait and _waits_for_device(operator, args, kwargs):
             current_stream().synchronize()
 

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ascend_virtual import injection
+from ascend_virtual import injection, streams
 from ascend_virtual.memory import to_host
-from ascend_virtual.streams import Delay, current_stream
+from ascend_virtual.streams import Delay, Stream, current_stream
 
 _OPERATORS = (
     "allreduce_",
@@ -28,6 +28,10 @@ _OPERATORS = (
     "recv_",
 )
 _BETWEEN_TWO = ("send", "recv_")
+
+_wait_on_host = dist.Work.wait
+# The delays of the asynchronous collectives that nobody has waited for yet.
+_unfinished: dict[Any, Delay] = {}
 
 
 class Options(dist.ProcessGroupGloo._Options):  # type: ignore[misc,name-defined]
@@ -52,35 +56,50 @@ def _aliases(value: Any) -> Any:
     return to_host(value) if isinstance(value, torch.Tensor) and not value.is_cpu else value
 
 
-def _share_stall(group: Any) -> None:
+def _share_stall(group: Any, stream: Stream) -> None:
     """A rank whose stream is stuck never reaches the collective, so the others' streams stick in it."""
-    stream = current_stream()
-    stuck = torch.tensor([float(stream.delay.until == math.inf or bool(stream.delay.error))], device="cpu")
+    absent = stream.delay.until == math.inf or bool(stream.delay.error) or streams.queue.failed
+    stuck = torch.tensor([float(absent)], device="cpu")
     dist.ProcessGroup.unbox(group).allreduce([stuck]).wait()
     if stuck.item():
         stream.hold(Delay())
 
 
+def _wait(work: Any, *args: Any, **kwargs: Any) -> Any:
+    current_stream().hold(_unfinished.pop(work, streams.NO_DELAY))
+    return _wait_on_host(work, *args, **kwargs)
+
+
 def _collective(name: str) -> Callable[..., Any]:
     operator = getattr(torch.ops.c10d, name).default
-    group_position = [argument.name for argument in operator._schema.arguments].index("process_group")
+    names = [argument.name for argument in operator._schema.arguments]
 
     def launch(*args: Any) -> Any:
         host_args = [_aliases(value) for value in args]
+        given = dict(zip(names, args, strict=False))
 
-        def run() -> Any:
+        def run(waits_later: bool = False) -> Any:
+            stream = current_stream()
             if injection.armed:
-                injection.on_launch(f"c10d::{name}", current_stream())
+                if waits_later:  # HCCL has a stream of its own, which joins the caller's at the wait.
+                    stream = Stream()
+                    stream.delay = current_stream().delay
+                injection.on_launch(f"c10d::{name}", stream)
                 if name not in _BETWEEN_TWO:
-                    _share_stall(args[group_position])
+                    _share_stall(given["process_group"], stream)
             result = operator(*host_args)
-            dist.Work.unbox(result[-1] if isinstance(result, tuple) else result).wait()
+            work = dist.Work.unbox(result[-1] if isinstance(result, tuple) else result)
+            _wait_on_host(work)
+            if injection.armed and waits_later and not stream.delay.done:
+                _unfinished[work] = stream.delay
             return result
 
+        if injection.armed:
+            streams.queue.enter(current_stream())
         if (graph := current_stream().capture) is not None:
             graph.add(run)
         # Every rank captures the same graph, so running now as well is safe, and yields a real Work.
-        result = run()
+        result = run(waits_later=graph is None and given.get("async_op", True))
         return (args[0], result[-1]) if isinstance(result, tuple) else result
 
     return launch
@@ -91,6 +110,7 @@ def install(library: torch.library.Library) -> list[str]:
     dist.is_hccl_available = lambda: True  # type: ignore[attr-defined]
     # Expert parallelism always asks for the communicator's name, but only MC2's kernels would read it.
     dist.ProcessGroupGloo.get_hccl_comm_name = lambda group, rank: "virtual"  # type: ignore[attr-defined]
+    dist.Work.wait = _wait  # type: ignore[method-assign]
     for name in _OPERATORS:
         library.impl(name, _collective(name), "PrivateUse1", allow_override=True)
     return [f"c10d::{name}" for name in _OPERATORS]

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import torch
 
 from ascend_virtual import injection, streams
-from ascend_virtual.streams import Stream, current_stream
+from ascend_virtual.streams import Delay, Stream, current_stream
 
 Task = Callable[[], object]
 
@@ -26,6 +26,7 @@ class ExternalEvent:
         self.waiting: NPUGraph | None = None
 
     def record(self, stream: Stream | None = None) -> None:
+        streams.queue.report()
         self.is_set = True
         if (graph := self.waiting) is not None:
             self.waiting = None
@@ -52,6 +53,8 @@ class NPUGraph:
         self.steps: list[Task | ExternalEvent] = []
         self.group: TaskGroup | None = None
         self.own_memory: set[int] = set()  # These addresses were allocated during capture.
+        # Each of these is given the stream's delay once the paused replay has ended.
+        self.at_end: list[Callable[[Delay], None]] = []
         self._streams: list[Stream] = []
         self._pool: tuple[int, int] | None = None
         self._next = 0
@@ -91,6 +94,7 @@ class NPUGraph:
             raise RuntimeError("Called NPUGraph.replay without a preceding successful capture.")
         self._next, self._replay_stream = 0, current_stream()
         self._replay_stream.check_no_replay()
+        streams.queue.report()
         self.advance()
 
     def advance(self) -> None:
@@ -104,6 +108,9 @@ class NPUGraph:
                 elif not step.is_set:
                     self._next, step.waiting, self._replay_stream.replay = index, self, self
                     return
+        waiting, self.at_end = self.at_end, []
+        for settle in waiting:
+            settle(self._replay_stream.delay)
 
     def reset(self) -> None:
         self.steps.clear()
@@ -134,6 +141,14 @@ def graph(
 
 def graph_pool_handle() -> tuple[int, int]:
     return 0, next(_pools)
+
+
+def run_or_capture(task: Task) -> None:
+    """Put a task on the current stream: it runs now, or at each replay of the graph being captured."""
+    if (capture := current_stream().capture) is not None:
+        capture.add(task)
+    else:
+        task()
 
 
 def is_current_stream_capturing() -> bool:

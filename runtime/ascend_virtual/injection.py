@@ -1,5 +1,6 @@
 """Makes the device's own kernels misbehave, as the launch's faults ask."""
 
+import math
 import os
 import random
 import time
@@ -71,8 +72,12 @@ def on_launch(operator: str, stream: Stream) -> Damage | None:
             stream.racing = True
         elif fault.kind == "timeout":
             stream.hold(Delay(now + (fault.seconds or _TIMEOUT_SECONDS), _TIMEOUT))
+        elif fault.kind == "crash" and streams.queue.enabled:
+            # The device never reaches a kernel that lies behind a stall.
+            if stream.delay.until < math.inf:
+                streams.queue.fail(_CRASH)
         elif fault.kind == "crash":
-            stream.hold(Delay(now, _CRASH))
+            stream.hold(Delay(now, _CRASH, fatal=True))
         elif fault.kind == "slow":
             stream.hold(Delay(max(now, stream.delay.until) + (fault.seconds or _SLOW_SECONDS)))
         else:

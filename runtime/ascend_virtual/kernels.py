@@ -1,17 +1,18 @@
 """Launching a kernel: run it on host aliases of its arguments, or record it into the graph being captured."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ascend_virtual import injection
+from ascend_virtual import injection, streams, unfinished
 from ascend_virtual.graphs import NPUGraph
 from ascend_virtual.memory import block_of, rebind, to_device, to_host
-from ascend_virtual.streams import LAUNCH_BLOCKING, current_stream
+from ascend_virtual.streams import LAUNCH_BLOCKING, Stream, current_stream
+from ascend_virtual.undefined import spoil, with_garbage
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -44,13 +45,15 @@ class DeviceKernel:
         written = tuple(
             (i, argument.name) for i, argument in enumerate(schema.arguments) if argument.is_write
         )
-        return cls(schema.name, compute, written, check, not schema.returns)
+        return cls(schema.name, with_garbage(schema.name, compute), written, check, not schema.returns)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self.check is not None:
             self.check(args, kwargs)
         stream = current_stream()
         stream.check_no_replay()
+        if injection.armed:
+            streams.queue.enter(stream)
         aliases: dict[int, tuple[Tensor, Tensor]] = {}
         capturing = stream.capture is not None
         host_args = tuple([_lower(value, aliases, capturing) for value in args])
@@ -69,8 +72,32 @@ class DeviceKernel:
         return _lift(result, aliases)
 
     def run(self, args: Args, kwargs: Kwargs) -> Any:
-        if not injection.armed or not (damage := injection.on_launch(self.name, current_stream())):
+        if not injection.armed:
             return self.compute(*args, **kwargs)
+        stream, targets = current_stream(), self._targets(args, kwargs)
+        damage = injection.on_launch(self.name, stream)
+        if streams.queue.failed:
+            return self._dropped(args, kwargs)
+        if stream.delay.done:
+            unfinished.forget_finished()
+        args = tuple([_as_seen(value, targets, stream) for value in args])
+        kwargs = {key: _as_seen(value, targets, stream) for key, value in kwargs.items()}
+        unfinished.note_writes(targets, stream)
+        result = self._damaged(damage, args, kwargs) if damage else self.compute(*args, **kwargs)
+        if not targets:
+            unfinished.note_writes(tensors_in(result), stream, fresh=True)
+        return result
+
+    def _dropped(self, args: Args, kwargs: Kwargs) -> Any:
+        """A launch that never runs writes nothing, and leaves its new results as they were allocated."""
+        if targets := self._targets(args, kwargs):
+            return self._unchanged(targets)
+        result = self.compute(*args, **kwargs)
+        for tensor in tensors_in(result):
+            spoil(tensor)
+        return result
+
+    def _damaged(self, damage: injection.Damage, args: Args, kwargs: Kwargs) -> Any:
         if any("cache" in name for _, name in self.written):
             # Spoil what is stored, not the whole cache.
             stored = args[0].clone()
@@ -98,13 +125,20 @@ class DeviceKernel:
             for index, tensor in enumerate(tensors_in(result))
             if tensor.numel() and not any(tensor is target for target in targets)
         ]
-        run = (
-            functools.partial(self.run, args, kwargs)
-            if injection.armed
-            else functools.partial(self.compute, *args, **kwargs)
-        )
-        graph.add(_into(run, result, outputs))
+        if injection.armed:
+            graph.add(functools.partial(self._replay, args, kwargs, outputs))
+        else:
+            graph.add(_into(functools.partial(self.compute, *args, **kwargs), result, outputs))
         return result
+
+    def _replay(self, args: Args, kwargs: Kwargs, outputs: list[tuple[int, Tensor]]) -> None:
+        if streams.queue.failed:
+            return
+        fresh = list(tensors_in(self.run(args, kwargs)))
+        if not streams.queue.failed:
+            unfinished.note_writes([output for _, output in outputs], current_stream())
+            for index, output in outputs:
+                output.copy_(fresh[index])
 
     def _unchanged(self, targets: list[Tensor]) -> Any:
         return None if self.returns_nothing else targets[0] if len(targets) == 1 else tuple(targets)
@@ -123,6 +157,12 @@ def _into(run: Callable[[], Any], result: Any, outputs: list[tuple[int, Tensor]]
             output.copy_(fresh[index])
 
     return task
+
+
+def _as_seen(value: Any, targets: Sequence[Tensor], stream: Stream) -> Any:
+    if isinstance(value, Tensor):
+        return value if any(value is target for target in targets) else unfinished.as_seen(value, stream)
+    return [_as_seen(item, targets, stream) for item in value] if type(value) is list else value
 
 
 def mark_captured(tensor: Tensor) -> Tensor:

@@ -56,7 +56,6 @@ class MemoryBlock:
         self.size = size
         self.format = ND
         usage.allocated += size
-        usage.peak = max(usage.peak, usage.allocated)
 
     # `usage` is bound as a default, because the module's globals are gone at exit.
     def __del__(self, usage: Usage = usage) -> None:
@@ -90,15 +89,21 @@ def rebind(tensor: Tensor, host: Tensor) -> Tensor:
     """Point the device tensor at the memory and shape of `host`."""
     backing = host.untyped_storage()
     size = backing.nbytes()
+    make_room(size)
+    storage: Any = _new_storage(backing.data_ptr(), DEVICE, size)
+    storage.block = MemoryBlock(backing, size)
+    _set_storage.redispatch(CPU_KEY, tensor, storage, host.storage_offset(), host.shape, host.stride())
+    return tensor
+
+
+def make_room(size: int) -> None:
+    """Count a new allocation or a temporary towards the peak, and raise if it does not fit."""
     if usage.allocated + size > CHIP.memory:
         raise torch.OutOfMemoryError(
             f"NPU out of memory. Tried to allocate {_gib(size)} (virtual NPU; {_gib(CHIP.memory)} total "
             f"capacity; {_gib(usage.allocated)} already allocated)"
         )
-    storage: Any = _new_storage(backing.data_ptr(), DEVICE, size)
-    storage.block = MemoryBlock(backing, size)
-    _set_storage.redispatch(CPU_KEY, tensor, storage, host.storage_offset(), host.shape, host.stride())
-    return tensor
+    usage.peak = max(usage.peak, usage.allocated + size)
 
 
 def _gib(size: int) -> str:

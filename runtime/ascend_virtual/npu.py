@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from ascend_virtual import streams
+from ascend_virtual import formats, streams
 from ascend_virtual.chip import CHIP
 from ascend_virtual.generators import default_generator
 from ascend_virtual.graphs import (
@@ -54,7 +54,7 @@ __all__ = [
     "synchronize",
 ]
 
-config = SimpleNamespace(allow_internal_format=False)
+config = formats.config
 memory = SimpleNamespace(
     NPUPluggableAllocator=unavailable("NPUPluggableAllocator", "sleep mode needs CANN's allocator.")
 )

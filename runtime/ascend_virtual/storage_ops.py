@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from ascend_runtime.overloads import overload_named
-from ascend_virtual import injection, strictness
+from ascend_virtual import formats, injection, streams, strictness, unfinished
 from ascend_virtual.kernels import DeviceKernel, mark_captured
 from ascend_virtual.memory import CPU_KEY, block_of, is_on_device, rebind, to_device, to_host
 from ascend_virtual.streams import current_stream
+from ascend_virtual.undefined import spoil
 
 _native = torch._C._VariableFunctions
 
@@ -64,6 +65,7 @@ def _resize(tensor: Tensor, size: list[int], *, memory_format: Any = None) -> Te
 
 
 def _copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:
+    formats.check_copy(source, target)
     if source.is_cpu == target.is_cpu:
         if source.dtype != target.dtype:
             strictness.check_dtypes("aclnnCast", (source, target))
@@ -71,17 +73,23 @@ def _copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Te
         return target
     if not non_blocking:
         strictness.blocking_copy(to_host=target.is_cpu)
-    host_target, host_source = (to_host(t) if is_on_device(t) else t for t in (target, source))
+    host_source = to_host(source) if is_on_device(source) else source
+    host_target = formats.landing_place(target) if is_on_device(target) else target
     stream = current_stream()
+    if injection.armed:
+        copy = functools.partial(unfinished.transfer, host_target, host_source, target.is_cpu)
+    else:
+        copy = functools.partial(host_target.copy_, host_source)
     if stream.capture is not None:
         # Unlike a kernel's host argument, a captured transfer reads the host's buffer at each replay.
-        stream.capture.add(functools.partial(host_target.copy_, host_source))
+        stream.capture.add(copy)
         if not target.is_cpu and block_of(target).host.data_ptr() in stream.capture.own_memory:
             host_target.copy_(host_source)
     else:
         if injection.armed and non_blocking:
+            streams.queue.enter(stream)
             injection.on_launch("aten::copy_", stream)
-        host_target.copy_(host_source)
+        copy()
     return target
 
 
@@ -98,12 +106,14 @@ def _to_copy(
     result = _native.empty_like(
         tensor, dtype=dtype, device=device, memory_format=memory_format or torch.preserve_format
     )
+    if injection.armed and result.is_cpu:
+        spoil(result)  # The copy may never land.
     return result.copy_(tensor, non_blocking)
 
 
 def _item(tensor: Tensor) -> Any:
     current_stream().synchronize()
-    return to_host(tensor).item()
+    return unfinished.as_seen(to_host(tensor), current_stream()).item()
 
 
 def _view(name: str) -> Callable[..., Any]:

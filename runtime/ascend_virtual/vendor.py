@@ -12,12 +12,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ascend_runtime.devices import FRACTAL_NZ, ND
+from ascend_runtime.devices import ND
 from ascend_runtime.engine_hooks import Replacement
 from ascend_runtime.imports import when_imported
 from ascend_runtime.operators import PORTABLE
 from ascend_runtime.triton_twins import TWINS
-from ascend_virtual import storage_ops, strictness
+from ascend_virtual import formats, storage_ops, strictness
 from ascend_virtual.chip import CHIP
 from ascend_virtual.faults import vendor_schemas
 from ascend_virtual.kernels import DeviceKernel
@@ -27,26 +27,10 @@ from ascend_virtual.modules import unavailable
 _libraries: list[torch.library.Library] = []  # A registration lasts only as long as its library.
 
 
-def _with_format(tensor: Tensor, acl_format: int) -> Tensor:
-    """The format is a label here: values stay in their logical order."""
-    block_of(tensor).format = acl_format
-    return tensor
-
-
-def _format_cast(tensor: Tensor, acl_format: int, **dtypes: int | None) -> Tensor:
-    if any(value is not None for value in dtypes.values()):
-        raise NotImplementedError(f"The virtual NPU's npu_format_cast does not take {sorted(dtypes)}.")
-    if acl_format == block_of(tensor).format:
-        return tensor
-    if acl_format == FRACTAL_NZ and tensor.dim() < 2:
-        raise RuntimeError("npu_format_cast: FRACTAL_NZ needs at least 2 dims.")
-    return _with_format(tensor.clone(memory_format=torch.contiguous_format), acl_format)
-
-
 def _empty_with_format(
     size: list[int], *, dtype: Any = None, acl_format: int = ND, **placement: Any
 ) -> Tensor:
-    return _with_format(storage_ops.empty(size, dtype=dtype), acl_format)
+    return formats.with_format(storage_ops.empty(size, dtype=dtype), acl_format)
 
 
 def _workspace(query: Tensor, *args: Any, **kwargs: Any) -> Tensor:
@@ -59,7 +43,7 @@ def _matmul_add(x: Tensor, weight: Tensor, total: Tensor) -> None:
 
 
 _STORAGE: dict[str, Callable[..., Any]] = {
-    "npu::npu_format_cast": _format_cast,
+    "npu::npu_format_cast": formats.format_cast,
     "npu::get_npu_format": lambda tensor: block_of(tensor).format,
     "npu::_npu_fused_infer_attention_score_get_max_workspace": _workspace,
     "atb::_npu_paged_attention_get_workspace": _workspace,

@@ -86,3 +86,16 @@ def test_an_unknown_call_is_named():
         torch.npu.set_option({})
     with pytest.raises(NotImplementedError, match="npu::npu_dynamic_mx_quant"):
         torch_npu.npu_dynamic_mx_quant(torch.ones(1, 32, device="npu"))
+
+
+def test_310p_leaves_the_second_result_of_add_and_norm_undefined():
+    x = torch.ones(2, 16, device="npu")
+    y, rstd, total = torch_npu.npu_add_rms_norm(x, x, x[0], 0)
+    assert (y[0, 0].item(), total[0, 0].item()) == (1, 2)
+    assert rstd[0].item() != pytest.approx(0.5)
+
+
+def test_the_composite_exponential_has_the_right_distribution():
+    draws = torch.empty(20000, device="npu").exponential_(2, generator=torch.Generator("npu").manual_seed(1))
+    assert (draws.mean().item(), draws.std().item()) == pytest.approx((0.5, 0.5), abs=0.02)
+    assert draws.min().item() > 0
