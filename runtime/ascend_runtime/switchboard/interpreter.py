@@ -1,21 +1,50 @@
-"""The `host` tier of any Triton kernel: Triton's own interpreter, on copies of the arguments."""
+"""The `host` tier of a Triton kernel: Triton's own interpreter, on copies of the arguments."""
 
 import contextlib
-from collections.abc import Iterator
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ascend_runtime import triton_source
+
 _ABSENT = object()
+# Where the releases of triton-ascend keep their additions to the language.
+_LIBRARIES = (
+    "triton.language",
+    "triton.language.extra.cann.extension",
+    "triton.language.extra.cann.libdevice",
+    "triton.language.extra.ascend.libdevice",
+    "triton.language.extra.libdevice",
+)
+
+
+def function_of(kernel: Any) -> Callable[..., Any]:
+    """The Python function inside a kernel, and inside the heuristics and autotuners that wrap it."""
+    while hasattr(kernel, "fn"):
+        kernel = kernel.fn
+    return kernel
+
+
+def obstacle(kernel: Any) -> str | None:
+    """Why the kernel has no `host` tier, if it has none."""
+    try:
+        sources = [inspect.getsource(function) for function in _reached(function_of(kernel))]
+        return next(filter(None, map(triton_source.obstacle, sources)), None)
+    except (OSError, SyntaxError):
+        return "its source cannot be read"
 
 
 def interpret(kernel: Any, grid: Any, *args: Any, **kwargs: Any) -> None:
-    from triton.runtime.interpreter import InterpretedFunction
+    from ascend_runtime import triton_mends
 
     # Heuristics and autotuners wrap the kernel, and supply some of its arguments.
-    while not callable(getattr(kernel.fn, "__get__", None)):
-        if hasattr(kernel, "configs"):
+    while hasattr(kernel.fn, "fn"):
+        if getattr(kernel, "configs", None):
             kwargs = {**kernel.configs[0].kwargs, **kwargs}
         for name, heuristic in getattr(kernel, "values", {}).items():
             kwargs[name] = heuristic({**dict(zip(kernel.arg_names, args, strict=False)), **kwargs})
@@ -23,9 +52,22 @@ def interpret(kernel: Any, grid: Any, *args: Any, **kwargs: Any) -> None:
     memory = _HostMemory()
     host_args = [memory.down(value) for value in args]
     host_kwargs = {name: memory.down(value) for name, value in kwargs.items()}
-    with _interpreting():
-        InterpretedFunction(kernel.fn).run(*host_args, grid=grid, warmup=False, **host_kwargs)
+    with _interpreting(kernel.fn):
+        triton_mends.bind(kernel.fn, grid, host_args, host_kwargs)()
     memory.write_back()
+
+
+@functools.cache
+def _reached(kernel: Callable[..., Any]) -> list[Callable[..., Any]]:
+    """The kernel's function, and those outside Triton itself that it calls."""
+    found = [kernel]
+    for function in found:
+        for name in function.__code__.co_names:
+            called = function_of(value := function.__globals__.get(name))
+            is_kernel = called is not value and inspect.isfunction(called)
+            if is_kernel and called not in found and not called.__module__.startswith("triton."):
+                found.append(called)
+    return found
 
 
 class _HostMemory:
@@ -52,36 +94,51 @@ class _HostMemory:
 
 
 @contextlib.contextmanager
-def _interpreting() -> Iterator[None]:
+def _interpreting(kernel: Callable[..., Any]) -> Iterator[None]:
     """Interpret the functions that the kernel calls too, and leave Triton able to compile afterwards.
 
     The interpreter rewrites `triton.language` in place, and does not undo all of it.
     """
     import triton.language as tl
-    from triton.runtime import interpreter
     from triton.runtime.jit import JITFunction
 
-    rewritten = [tl, tl.core, tl.math, tl.tensor, tl.dtype, JITFunction]
-    rewritten += [tl.core.tensor_descriptor_base] if hasattr(tl.core, "tensor_descriptor_base") else []
-    before = [dict(vars(owner)) for owner in rewritten]
-    patch_tensor = interpreter._patch_lang_tensor
+    from ascend_runtime import triton_mends
 
-    def patch_tensor_for_any_numpy(tensor: Any, *rest: Any) -> None:
-        patch_tensor(tensor, *rest)
-        # Triton calls int() on an array of one element, which NumPy 2.4 refuses.
-        tensor.__index__ = lambda self: int(self.handle.data.item())
+    before: dict[Any, dict[str, Any]] = {}
 
-    def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return interpreter.InterpretedFunction(function.fn)(*args, **kwargs)
+    def remember(owner: Any) -> None:
+        if owner not in before:
+            before[owner] = dict(vars(owner))
 
-    interpreter._patch_lang_tensor, JITFunction.__call__ = patch_tensor_for_any_numpy, call
+    def put(owner: Any, name: str, value: Any) -> None:
+        remember(owner)
+        setattr(owner, name, value)
+
+    for owner in (tl, tl.core, tl.math, tl.tensor, tl.dtype):
+        remember(owner)
+    if hasattr(tl.core, "tensor_descriptor_base"):
+        remember(tl.core.tensor_descriptor_base)
+    # vllm-ascend binds the additions by name as it is imported, so its modules hold copies of them.
+    holders = (*_LIBRARIES, *(function.__module__ for function in _reached(kernel)))
+    additions = [
+        (module, name, ours)
+        for module in filter(None, map(sys.modules.get, holders))
+        for name, ours in triton_mends.EXTENSIONS.items()
+        if getattr(vars(module).get(name), "__module__", "").startswith("triton")
+    ]
     try:
+        triton_mends.mend(put)
+        triton_mends.interpret_language(put)
+        put(JITFunction, "__call__", lambda jit, /, *a, **k: triton_mends.rewritten(jit.fn)(*a, **k))
+        for addition in additions:
+            put(*addition)
         yield
     finally:
-        interpreter._patch_lang_tensor = patch_tensor
-        for owner, attributes in zip(rewritten, before, strict=True):
+        for owner, attributes in before.items():
             for name, value in list(vars(owner).items()):
-                if (old := attributes.get(name, _ABSENT)) is _ABSENT:
-                    delattr(owner, name)
-                elif old is not value:
+                old = attributes.get(name, _ABSENT)
+                if old is not _ABSENT and old is not value:
                     setattr(owner, name, old)
+                # The interpreter adds names to a kernel's module, which its cached form of the kernel needs.
+                elif old is _ABSENT and getattr(owner, "__module__", owner.__name__).startswith("triton"):
+                    delattr(owner, name)

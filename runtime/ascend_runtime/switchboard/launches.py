@@ -7,7 +7,7 @@ from typing import Any
 
 from ascend_runtime.imports import when_imported
 from ascend_runtime.plan import Tier
-from ascend_runtime.switchboard.interpreter import interpret
+from ascend_runtime.switchboard.interpreter import function_of, interpret, obstacle
 from ascend_runtime.switchboard.wiring import Run, Wiring
 from ascend_runtime.triton_twins import TWINS
 
@@ -43,12 +43,15 @@ class Launches:
             self.has_triton = True
 
     def _launcher(self, kernel: Any, launcher_for: Callable[..., Any]) -> Run | None:
-        function = kernel
-        while hasattr(function, "fn"):
-            function = function.fn
-        name = f"triton::{function.__name__}"
-        tiers = (Tier.TORCH, Tier.HOST) if name in TWINS else (Tier.HOST,)
-        if self._plan.tier_of(name) is Tier.HOST:
+        name = f"triton::{function_of(kernel).__name__}"
+        hosted = self._plan.tier_of(name) is Tier.HOST
+        if not (hosted or self._is_watched(name)):
+            return None
+        reason = obstacle(kernel)
+        tiers = (*([Tier.TORCH] if name in TWINS else []), *([] if reason else [Tier.HOST]))
+        if hosted and reason:
+            self._wiring.session.refuse(name, reason)
+        elif hosted:
             return self._wiring.wire(name, "", functools.partial(interpret, kernel), Tier.HOST, tiers)
         return (
             self._own(name, functools.partial(launcher_for, kernel), tiers)
