@@ -5,8 +5,8 @@ import re
 GRAPH_REPLAY = "graph::replay"
 
 _COLLECTIVE = re.compile(
-    r"c10d\w*::|_c10d\w*::|.*(all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|moe_distribute"
-    r"|dispatch_ffn_combine|dispatch_gmm_combine|dispatch_prefill|combine_prefill|dispatch_layout)"
+    r"c10d\w*::|_c10d\w*::|(?!triton::).*(all_?reduce|all_?gather|reduce_?scatter|all_?to_?all|moe_distribute"
+    r"|mega_moe|dispatch_ffn_combine|dispatch_gmm_combine|dispatch_prefill|combine_prefill|dispatch_layout)"
 )
 
 # Views are recognised by their schemas; those listed here have schemas that do not say so.

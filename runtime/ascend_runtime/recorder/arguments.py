@@ -12,6 +12,8 @@ from ascend_runtime.recorder.ring import CALL_BYTES
 _PLAIN = frozenset({int, float, bool, str, type(None)})
 _NAMED = (torch.dtype, torch.device, torch.layout, torch.memory_format)
 _MOST_ITEMS = 8
+# A longer list of numbers, such as the lengths of a batch, changes at every step, and is not kept.
+_MOST_NUMBERS = 16
 
 
 def signature(value: Any) -> Any:
@@ -21,6 +23,8 @@ def signature(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         return (value.dtype, value.shape, value.stride()) if _is_dense(value) else value.dtype
     if isinstance(value, list | tuple):
+        if _is_long(value):
+            return list, len(value)
         return tuple([signature(item) for item in value])
     return type(value)
 
@@ -33,6 +37,10 @@ def encode(operator: str, overload: str, args: Sequence[Any], kwargs: Mapping[st
         if len(text := json.dumps(call, separators=(",", ":")).encode()) <= CALL_BYTES:
             return text
     return json.dumps([operator, overload, [{"repr": "..."}], {}]).encode()
+
+
+def _is_long(values: Sequence[Any]) -> bool:
+    return len(values) > _MOST_NUMBERS and type(values[0]) is int
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:
@@ -55,6 +63,8 @@ def _describe(value: Any, most: int | None) -> Any:
             described["format"] = FRACTAL_NZ
         return described
     if isinstance(value, list | tuple):
+        if _is_long(value):
+            return [{"repr": "..."}]
         cut = [{"repr": "..."}] if most and len(value) > most else []
         return [_describe(item, most) for item in value[:most]] + cut
     return {"repr": str(value) if isinstance(value, _NAMED) else type(value).__name__}

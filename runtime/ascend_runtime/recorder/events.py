@@ -26,6 +26,8 @@ class EventPool:
         # This lock guards every use of an event. Even a query from another thread can invalidate a capture.
         self._lock = threading.Lock()
         self._paused = False
+        # After a failed launch torch-npu drops the records of events, so their answers mean nothing.
+        self._failed = False
         self._index: int | None = None
         self._events: list[Any] = []
         self._free: list[int] = []
@@ -40,7 +42,7 @@ class EventPool:
     def follow(self, sequence: int, stream: int, call: bytes) -> None:
         """Put an event behind the call that was just launched on the current stream."""
         with self._lock:
-            if self._paused or not self._serves_current_device():
+            if self._paused or self._failed or not self._serves_current_device():
                 return
             if not self._free:
                 self._collect()
@@ -58,7 +60,10 @@ class EventPool:
             try:
                 self._events[slot].record(self._streams[stream])
             except RuntimeError:
-                return  # The device has failed. The slot stays as evidence.
+                # torch-npu reports a failed launch only once, so the engine must get this exception.
+                self._failed = True
+                self._memory[start] = ring.RAISED  # The slot stays as evidence.
+                raise
             self._pending[stream].append(slot)
 
     def _serves_current_device(self) -> bool:
@@ -72,7 +77,7 @@ class EventPool:
 
     def poll(self) -> None:
         with self._lock:
-            if not self._paused:
+            if not self._paused and not self._failed:
                 self._collect()
 
     def _watch(self) -> None:

@@ -15,6 +15,8 @@ from ascend_runtime.reports import Report, read_recording, read_reports
 
 # Without device evidence, this many of the last distinct operators are offered.
 _RECENT = 8
+# A composite operator makes fewer inner calls than this.
+_INNER_CALLS = 16
 
 
 class State(str, Enum):
@@ -34,14 +36,17 @@ class RankState:
     operators: tuple[str, ...] = ()
     # The call that the state is about.
     entry: Entry | None = None
-    # The device's own events single out one operator.
+    # The device's own events single out one call.
     certain: bool = False
     tail: tuple[Entry, ...] = ()
+    # The call that made `entry`'s call, as a composite operator or a fallback does.
+    enclosing: Entry | None = None
 
     def __str__(self) -> str:
         who = f"pid {self.report.pid}" if self.report.rank is None else f"rank {self.report.rank}"
         where = f" in {self.entry.call} on stream {self.entry.stream}" if self.entry else ""
-        return f"{who}: {self.state.value}{where}"
+        inside = f", inside {self.enclosing.call}" if self.enclosing else ""
+        return f"{who}: {self.state.value}{where}{inside}"
 
 
 def rank_states(folder: Path) -> list[RankState]:
@@ -91,7 +96,11 @@ def _state(report: Report, recording: Recording) -> RankState:
     open_calls = [entry for entry in reversed(entries) if not entry.returned and not entry.raised]
     recent = [entry for entry in reversed(entries) if not entry.captured]
     certain = False
-    if recording.unfinished:
+    if failed := next((entry for entry in recording.unfinished if entry.raised), None):
+        # The failure of some launch reached this call's event. The queue runs a few calls behind the host.
+        before = [entry for entry in recent if entry.sequence < failed.sequence][:_RECENT]
+        state, found = State.RAISED, [failed, *before]
+    elif recording.unfinished:
         # A call that holds others ends after them, so the order that counts is that of the events.
         first = min(recording.unfinished, key=lambda entry: entry.time)
         shared = [
@@ -99,6 +108,7 @@ def _state(report: Report, recording: Recording) -> RankState:
             for entry in recent
             if first.covers_after < entry.sequence < first.sequence and entry.stream == first.stream
         ]
+        shared = [entry for entry in shared if not _encloses(entry, first, recording)]
         state, found = State.STALLED, [first, *shared]
         if recording.polled_at > max(entry.time for entry in recording.unfinished):
             certain = not shared
@@ -114,12 +124,33 @@ def _state(report: Report, recording: Recording) -> RankState:
         state, found = State.UNKNOWN, recent or [entries[-1]]
     if state is State.STALLED and is_collective(found[0].call.operator):
         state, found = State.WAITING, found[:1]
+    earlier = (*reversed(recording.unfinished), *recent) if state is not State.UNKNOWN else ()
+    outer = next((entry for entry in earlier if _encloses(entry, found[0], recording)), None)
+    certain = certain and len(_operators(found[0].call, report)) == 1
+    entry = None if state is State.UNKNOWN else found[0]
+    if outer and state is not State.WAITING and _is_composite(outer.call.operator, report):
+        # The fallback of either avoids the kernel, and that of the outer one changes fewer calls.
+        found = [outer, *found]
     calls = list({entry.call.operator: entry.call for entry in found}.values())
     if not recording.polled_at:
         calls = calls[:_RECENT]
     names = tuple(dict.fromkeys(name for call in calls for name in _operators(call, report)))
-    entry = None if state is State.UNKNOWN else found[0]
-    return RankState(report, state, names, entry, certain and len(names) == 1, entries)
+    return RankState(report, state, names, entry, certain, entries, outer)
+
+
+def _encloses(outer: Entry, inner: Entry, recording: Recording) -> bool:
+    """Whether `outer` began before `inner`, and had not ended when that did."""
+    if not 0 < inner.sequence - outer.sequence <= _INNER_CALLS or outer.stream != inner.stream:
+        return False
+    events = {entry.sequence: entry.time for entry in recording.unfinished}
+    if outer.sequence in events and inner.sequence in events:
+        return events[outer.sequence] > events[inner.sequence]
+    return not outer.returned
+
+
+def _is_composite(operator: str, report: Report) -> bool:
+    """Whether a call that makes others is the vendor's own, and not a fallback of ours or a collective."""
+    return operator not in report.switched and not is_collective(operator)
 
 
 def _operators(call: Call, report: Report) -> tuple[str, ...]:

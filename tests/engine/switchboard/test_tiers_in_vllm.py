@@ -63,7 +63,7 @@ def test_the_recorder_names_exponential_though_the_host_blocks_later(tiny_model)
                 and states[0].tail[-1].call.operator != "aten::exponential_"
             )
         )
-        assert suspects(rank_states(folder)) == ["aten::exponential_"]
+        assert suspects(rank_states(folder)) == ["aten::exponential_", "aten::uniform_"]
         stack = collect_stacks(folder, timeout=30)[before.pid]
         assert "model_runner" in stack
         assert not re.search(r"in (random_sample|forward_native)", stack)

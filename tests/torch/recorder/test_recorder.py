@@ -8,12 +8,13 @@ import pytest
 from ascend_runtime import reports
 from ascend_runtime.plan import Plan, RecordLevel
 from ascend_runtime.recorder import ring
-from ascend_runtime.recorder.ring import Call, Entry
+from ascend_runtime.recorder.arguments import encode, signature
 from ascend_runtime.recorder.suspects import State, rank_states, suspects
 from ascend_runtime.stacks import collect_stacks
 from testkit.planned_scripts import eventually, running
 
 ON_DEVICE = Plan(record=RecordLevel.DEVICE)
+COMPOSITE = ["aten::exponential_", "aten::uniform_"]
 
 SAMPLER = """
     import torch
@@ -57,8 +58,9 @@ def test_it_names_the_stalled_operator_after_sigkill_though_the_host_ran_a_whole
         assert re.search(r'"<string>", line 11 ', stack)
         eventually(lambda: rank_states(tmp_path)[0].certain)
     [state] = rank_states(tmp_path)
-    assert (state.state, suspects([state])) == (State.STALLED, ["aten::exponential_"])
-    assert state.entry.call.args == ({"dtype": "float32", "shape": [2, 8], "stride": [16, 2]},)
+    assert (state.state, suspects([state])) == (State.STALLED, COMPOSITE)
+    assert re.search(r"stalled in aten::uniform_\(.*inside aten::exponential_\(", str(state))
+    assert state.enclosing.call.args == ({"dtype": "float32", "shape": [2, 8], "stride": [16, 2]},)
     assert state.entry.stream != state.tail[-1].stream
     assert {entry.call.operator for entry in state.tail} == {"aten::div_", "aten::nonzero"}
     assert str(state.report.last_calls["aten::div_"]) == "aten::div_(float32[2, 8], float32[2, 8])"
@@ -74,7 +76,7 @@ def test_a_rank_that_shares_no_disk_reports_through_its_output(tmp_path):
             )
             if (states := rank_states(tmp_path)) and states[0].certain:
                 break
-    assert suspects(rank_states(tmp_path)) == ["aten::exponential_"]
+    assert suspects(rank_states(tmp_path)) == COMPOSITE
     assert reports.plan_problems(ON_DEVICE, reports.read_reports(tmp_path), ranks=1) == []
 
 
@@ -105,7 +107,45 @@ def test_a_stalled_replay_stands_for_the_operators_in_its_graph(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("meet", ["torch.distributed.all_reduce(x)", "graph.replay()"])
+def test_a_stall_after_a_task_update_is_blamed_on_the_graph(tmp_path):
+    script = """
+        import torch
+        x, graph, updated = torch.ones(4, device="npu"), torch.npu.NPUGraph(), torch.npu.ExternalEvent()
+        with torch.npu.graph(graph):
+            updated.wait()
+            x.tanh()
+        graph.replay()
+        updated.record(torch.npu.Stream())
+        x.cos().tolist()
+    """
+    with running(script, ON_DEVICE, tmp_path, faults=["hang=tanh"]):
+        eventually(lambda: any("aten::cos" in report.calls for report in reports.read_reports(tmp_path)))
+        eventually(lambda: suspects(rank_states(tmp_path)) == ["aten::tanh"])
+
+
+def test_the_only_report_of_a_failed_launch_survives_the_recorder(tmp_path):
+    script = """
+        import torch
+        x = torch.ones(4, device="npu")
+        try:
+            x.tanh().cos().tolist()
+        except RuntimeError as error:
+            print(repr(error))
+        x.sin()
+        print("ended", flush=True)
+    """
+    with running(script, ON_DEVICE, tmp_path, faults=["crash=tanh"]) as child:
+        assert "507015" in child.stdout.read()
+    [state] = rank_states(tmp_path)
+    # On hardware an earlier launch may have failed, and its event says nothing of that.
+    assert (state.state, state.operators[0], state.certain) == (State.RAISED, "aten::tanh", False)
+    assert "aten::sin" not in state.operators
+
+
+ASYNCHRONOUS = "work = torch.distributed.all_reduce(x, async_op=True); work.wait(); x.sin()"
+
+
+@pytest.mark.parametrize("meet", ["torch.distributed.all_reduce(x)", "graph.replay()", ASYNCHRONOUS])
 def test_the_rank_that_stalled_is_told_from_the_one_that_waits_for_it(tmp_path, meet):
     script = f"""
         import os, torch
@@ -131,5 +171,8 @@ def test_the_rank_that_stalled_is_told_from_the_one_that_waits_for_it(tmp_path, 
         eventually(lambda: suspects(rank_states(tmp_path)) == ["aten::tanh"])
 
 
-def entry(sequence, operator, **facts):
-    return Entry(sequence, float(sequence), 0, Call(operator), **facts)
+def test_a_long_list_of_lengths_is_neither_walked_nor_kept():
+    first, second = list(range(256)), list(range(1, 257))
+    assert signature(first) == signature(second) != signature(first[1:])
+    assert encode("npu::attend", "", [first], {}) == encode("npu::attend", "", [second], {})
+    assert b"[3,4]" in encode("npu::attend", "", [[3, 4]], {})

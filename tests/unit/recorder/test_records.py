@@ -1,6 +1,9 @@
 import socket
+from dataclasses import replace
 
 from ascend_runtime import reports
+from ascend_runtime.operator_kinds import is_collective
+from ascend_runtime.plan import Tier
 from ascend_runtime.recorder import ring
 from ascend_runtime.recorder.ring import Call, Entry, Recording
 from ascend_runtime.recorder.suspects import State, judge, suspects
@@ -58,3 +61,18 @@ def test_a_half_written_slot_is_skipped(tmp_path):
             ring.SLOT.pack_into(memory, ring.RING_START + number * ring.SLOT_BYTES, 1, number, 0, 0, 0, text)
     recording = ring.parse((tmp_path / "ring").read_bytes()[:-5])
     assert [entry.call.operator for entry in recording.entries] == ["aten::mm"]
+
+
+def test_a_composite_is_named_before_its_stalled_inner_call_unless_it_is_our_fallback():
+    outer, inner = entry(1, "aten::exponential_"), entry(2, "aten::uniform_")
+    report, recording = rank(0, outer, inner, unfinished=(replace(outer, time=3.0, covers_after=2), inner))
+    [state] = judge([(report, recording)])
+    assert (state.operators, state.certain) == (("aten::exponential_", "aten::uniform_"), True)
+    [state] = judge([(replace(report, switched={"aten::exponential_": Tier.TORCH}), recording)])
+    assert (state.operators, state.enclosing.call) == (("aten::uniform_",), outer.call)
+
+
+def test_fused_communication_is_a_collective_and_no_triton_kernel_is():
+    assert is_collective("npu::npu_mega_moe")
+    assert is_collective("_C_ascend::combine_prefill")
+    assert not is_collective("triton::_combine_prefill_indices_kernel")
