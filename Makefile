@@ -40,11 +40,13 @@ pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
 		--extra virtual pyproject.toml requirements/dev.in | grep -vE '^(nvidia-|cuda-|triton=)' > requirements/dev.txt
 
-# The same for each virtual engine, from the requirements.in and overrides.txt in its folder.
-engine-pins: $(BIN)/uv
+# The same for each virtual engine and its oldest Python, from the other files in its folder.
+engine-pins: .venv/installed
 	for release in ascend_cli/launch/pins/*/; do \
-		$(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-header --no-annotate \
-			--overrides $${release}overrides.txt --excludes ascend_cli/launch/pins/excludes.txt \
+		oldest=$$($(BIN)/python -c "from ascend_cli.knowledge.releases import known_release; \
+			print(known_release('$$(basename $$release)').virtual_pythons[0])"); \
+		$(BIN)/uv pip compile --quiet --universal --python-version $$oldest --no-header --no-annotate \
+			--overrides $${release}overrides.txt --excludes $${release}excludes.txt \
 			--output-file $${release}requirements.txt $(ARGS) $${release}requirements.in || exit; \
 		sed -i -E '/^(nvidia-|cuda-)/d' $${release}requirements.txt; \
 	done

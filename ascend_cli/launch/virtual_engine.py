@@ -44,13 +44,21 @@ class VirtualEngine:
 
     @property
     def excludes(self) -> Path:
-        return PINS / "excludes.txt"
+        return PINS / self.release / "excludes.txt"
+
+    @property
+    def npugraph_ex(self) -> Path:
+        """It pins the wheel of torch-npu that holds this compiler. An older release has no such file."""
+        return PINS / self.release / "npugraph_ex.txt"
+
+    @property
+    def pythons(self) -> tuple[str, ...]:
+        return known_release(self.release).virtual_pythons
 
     @property
     def python_minor(self) -> int:
         """The minor version of our own Python if the release supports it, else the newest that it does."""
-        pythons = known_release(self.release).virtual_pythons
-        minors = [int(python.partition(".")[2]) for python in pythons]
+        minors = [int(python.partition(".")[2]) for python in self.pythons]
         return sys.version_info.minor if sys.version_info.minor in minors else minors[-1]
 
     @property
@@ -58,13 +66,17 @@ class VirtualEngine:
         """The folder is named after all that decides its contents, so new pins get a new one."""
         backend = self.environ.get("UV_TORCH_BACKEND", "")
         digest = hashlib.sha256(f"{platform.machine()} {backend}".encode())
-        for listing in (self.requirements, self.overrides, self.excludes):
-            digest.update(listing.read_bytes())
+        for listing in (self.requirements, self.overrides, self.excludes, self.npugraph_ex):
+            digest.update(listing.read_bytes() if listing.exists() else b"")
         return cache_folder() / "engines" / f"{self.release}-py3.{self.python_minor}-{digest.hexdigest()[:8]}"
 
     @property
     def python(self) -> Path:
         return self.folder / "bin" / "python"
+
+    @property
+    def site_packages(self) -> Path:
+        return self.folder / "lib" / f"python3.{self.python_minor}" / "site-packages"
 
     @property
     def seal(self) -> Path:
@@ -134,8 +146,6 @@ def _alone(path: Path, on_progress: Callable[[str], None]) -> Iterator[None]:
 
 def _install(engine: VirtualEngine, uv: str, on_progress: Callable[[str], None]) -> None:
     shutil.rmtree(engine.folder, ignore_errors=True)
-    base = sys.executable if engine.python_minor == sys.version_info.minor else f"3.{engine.python_minor}"
-    create = [uv, "venv", "--no-project", "--python", base, str(engine.folder)]
     install = [
         *(uv, "pip", "install", "--python", str(engine.python), "--compile-bytecode"),
         *("--only-binary", "vllm", "--only-binary", "vllm-ascend"),
@@ -144,12 +154,42 @@ def _install(engine: VirtualEngine, uv: str, on_progress: Callable[[str], None])
         *("--overrides", engine.overrides.as_uri(), "--excludes", engine.excludes.as_uri()),
     ]
     try:
-        for argv in (create, install):
-            _run(argv, engine, on_progress)
+        _create(engine, uv, on_progress)
+        _run(install, engine, on_progress)
+        if engine.npugraph_ex.exists():
+            _unpack_npugraph_ex(engine, uv, on_progress)
         engine.seal.touch()
     finally:
         if not engine.seal.exists():
             shutil.rmtree(engine.folder, ignore_errors=True)
+
+
+def _create(engine: VirtualEngine, uv: str, on_progress: Callable[[str], None]) -> None:
+    ours, wanted = f"3.{sys.version_info.minor}", f"3.{engine.python_minor}"
+    base = sys.executable if ours == wanted else wanted
+    try:
+        _run([uv, "venv", "--no-project", "--python", base, str(engine.folder)], engine, on_progress)
+    except AscendError as error:
+        if ours == wanted:
+            raise
+        age = "old" if sys.version_info.minor < engine.python_minor else "new"
+        raise UsageError(
+            f"Python {ours} is too {age} for the virtual engine {engine.release}, which needs "
+            f"{' or '.join(engine.pythons)}, and uv could not get Python {wanted}.",
+            f"Install Python {wanted}, or choose another release with --engine.",
+        ) from error
+
+
+def _unpack_npugraph_ex(engine: VirtualEngine, uv: str, on_progress: Callable[[str], None]) -> None:
+    """The rest of torch-npu needs CANN, and would take the place of the virtual NPU."""
+    wheel = engine.folder / "torch-npu"
+    unpack = [
+        *(uv, "pip", "install", "--python", str(engine.python), "--target", str(wheel)),
+        *("--no-deps", "--only-binary", ":all:", "--requirements", str(engine.npugraph_ex)),
+    ]
+    _run(unpack, engine, on_progress)
+    (wheel / "torch_npu/dynamo/npugraph_ex").rename(engine.site_packages / "npugraph_ex")
+    shutil.rmtree(wheel)
 
 
 def _run(argv: list[str], engine: VirtualEngine, on_progress: Callable[[str], None]) -> None:

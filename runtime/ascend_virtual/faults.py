@@ -10,11 +10,13 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
+from ascend_runtime.catalogue import CATALOGUE
+from ascend_virtual.schemas import vendor_schemas
+
 KINDS = ("hang", "timeout", "crash", "nan", "wrong", "slow", "race")
-NAMESPACES = ("aten", "npu", "atb", "_C_ascend", "triton", "c10d")
+NAMESPACES = ("aten", "npu", "atb", "_C_ascend", "fla_npu", "triton", "c10d")
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,6 @@ def is_named(name: str, operator: str) -> bool:
     return name in (operator, operator.partition("::")[2])
 
 
-def vendor_schemas() -> list[str]:
-    lines = Path(__file__).with_name("schemas.txt").read_text().splitlines()
-    return [line for line in lines if line and not line.startswith("#")]
-
-
 def check_name(word: str, known: Iterable[str], what: str) -> str:
     known = list(known)
     if word not in known:
@@ -56,6 +53,7 @@ def _operator(text: str) -> str:
     if "::" in text:
         namespace = check_name(text.partition("::")[0], NAMESPACES, "namespace")
         vendor = [re.split(r"[.(]", line)[0] for line in vendor_schemas() if line.startswith(namespace)]
+        vendor += [name for name in CATALOGUE if namespace == "fla_npu" and name.startswith(namespace)]
         if vendor:
             check_name(text, vendor, "operator")
     return text

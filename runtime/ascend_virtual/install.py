@@ -7,19 +7,21 @@ import os
 import sys
 import warnings
 from functools import partial
-from types import ModuleType
-from typing import Any
+from types import ModuleType, SimpleNamespace
+from typing import Any, NoReturn
 
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from ascend_runtime import devices
-from ascend_virtual import aten, collectives, generators, graphs, injection, memory, npu, vendor
+from ascend_virtual import aten, collectives, generators, graphs, injection, memory, npu, schemas, vendor
 from ascend_virtual.chip import CHIP
 from ascend_virtual.modules import Contents, missing, provide, unavailable
 
 _VERSION = "2.10.0.post4+virtual"
 _NO_TORCHAIR = 'it needs CANN. Set "enable_npugraph_ex": false in ascend_compilation_config.'
+# torch-npu gives the types that torch lacks as ACL's numbers plus 256.
+_ACL_DTYPES = {"hifloat8": 290, "float8_e8m0fnu": 293, "float4_e2m1fn_x2": 296}
 
 _libraries = {name: torch.library.Library(name, "IMPL") for name in ("aten", "c10d")}
 
@@ -38,6 +40,17 @@ def _custom_operators() -> dict[str, Any]:
     return {}
 
 
+def _no_cuda_allocator() -> NoReturn:
+    """The real module fails for want of CUDA's driver, with an error that vLLM does not catch."""
+    raise ModuleNotFoundError("The virtual NPU has no vllm.cumem_allocator.", name="vllm.cumem_allocator")
+
+
+# No build for 310P has this package.
+_FLA: dict[str, Contents] = {
+    "fla_npu": dict,
+    "fla_npu.ops": dict,
+    "fla_npu.ops.ascendc": vendor.fla_functions,
+}
 _MODULES: dict[str, Contents] = {
     "torch_npu._C": lambda: {
         "_weak_ref_tensor": torch.Tensor.detach,
@@ -45,6 +58,8 @@ _MODULES: dict[str, Contents] = {
     },
     "torch_npu._C._distributed_c10d": lambda: {"ProcessGroupHCCL": collectives.ProcessGroupHCCL},
     "torch_npu._inductor": dict,
+    "torch_npu.dynamo": dict,
+    "torch_npu.dynamo._deterministic_guard": lambda: {"install_npu_deterministic_level_guard": lambda: False},
     "torch_npu.op_plugin": dict,
     "torch_npu.op_plugin.atb": dict,
     "torch_npu.op_plugin.atb._atb_ops": lambda: {"_register_atb_extensions": partial(vendor.register, "atb")},
@@ -63,6 +78,7 @@ _MODULES: dict[str, Contents] = {
     # vllm-ascend takes its family from this build product, and its published wheels all say A2.
     "vllm_ascend._build_info": lambda: {"__device_type__": CHIP.family},
     "vllm_ascend.vllm_ascend_C": _custom_operators,
+    "vllm.cumem_allocator": _no_cuda_allocator,
 }
 
 
@@ -75,6 +91,10 @@ def _route_accelerator_calls() -> None:
     torch.accelerator.reset_peak_memory_stats = _forward("reset_peak_memory_stats")
     torch.accelerator.set_device_index = _forward("set_device")
     torch.accelerator.current_device_index = _forward("current_device")
+    torch.accelerator.get_memory_info = _forward("mem_get_info")
+    vars(torch.accelerator).update(empty_host_cache=_forward("empty_cache"))
+    if schemas.installed_release() == "0.35.0rc1":  # Its V2 runner makes streams and events by these names.
+        vars(torch).update(Stream=npu.Stream, Event=npu.Event)
 
 
 def _forward(name: str) -> Any:
@@ -90,7 +110,8 @@ def _share_cores() -> None:
 
 def install(torch_npu: ModuleType) -> None:
     _setup_privateuseone_for_python_backend("npu", npu)
-    provide(_MODULES)
+    provide(_MODULES if CHIP.family == "_310P" else _MODULES | _FLA)
+    sys.modules["triton"] = None  # type: ignore[assignment]
     memory.ignore_pinning()
     _share_cores()
     torch.Generator = generators.Generator  # type: ignore[misc]
@@ -101,13 +122,14 @@ def install(torch_npu: ModuleType) -> None:
     faults = json.loads(os.environ.get("ASCEND_VIRTUAL_FAULTS", "[]"))
     injection.arm(faults, kernels + vendor.operator_names() + vendor.register_triton_kernels())
     vars(torch_npu).update(
-        vendor.register("npu") | vendor.register("atb"),
+        vendor.register("npu") | vendor.register("atb") | _ACL_DTYPES,
+        atb=SimpleNamespace(**vendor.register("atb")),
         __path__=[],
         __version__=_VERSION,
         __getattr__=partial(missing, "torch_npu"),
         npu=npu,
         Format=Format,
     )
-    sys.modules["torch_npu.npu"] = npu
+    sys.modules.update({"torch_npu.npu": npu, "torch_npu.npu.utils": npu.utils})
     for name in ("torch_npu._C._distributed_c10d", "torch_npu.profiler", "torchair.fx_summary"):
         importlib.import_module(name)

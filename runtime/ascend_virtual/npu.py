@@ -1,9 +1,10 @@
 """`torch.npu`: the device's management calls, under torch-npu's names."""
 
 import contextlib
+import enum
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
 import torch
@@ -58,7 +59,17 @@ config = formats.config
 memory = SimpleNamespace(
     NPUPluggableAllocator=unavailable("NPUPluggableAllocator", "sleep mode needs CANN's allocator.")
 )
+matmul = SimpleNamespace(allow_hf32=False, cube_math_type=None)
 default_generators = (default_generator,) * CHIP.count
+# npugraph_ex asks for CANN's version to choose its passes, and gets them all.
+utils = ModuleType("torch_npu.npu.utils")
+vars(utils).update(
+    get_cann_version=lambda module="CANN": "virtual", _is_gte_cann_version=lambda version, module="CANN": True
+)
+
+
+class CubeMathType(enum.IntEnum):
+    KEEP_DTYPE = 0
 
 
 @dataclass(frozen=True)
@@ -85,6 +96,10 @@ def is_initialized() -> bool:
 
 def _is_in_bad_fork() -> bool:
     return False
+
+
+def _get_deterministic_level() -> int:
+    return 0
 
 
 def is_bf16_supported() -> bool:

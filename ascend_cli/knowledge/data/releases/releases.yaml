@@ -13,6 +13,7 @@ releases:
   features: [current_flags, default_graphs, quiet_endpoints, expandable_segments, full_and_piecewise, log_path,
     breakable_graphs, soc_9363, super_kernels, accepts_launch_blocking, unscaled_yarn, v2_runner_only]
   config_schema: 0.35.0rc1.json
+  virtual_pythons: ["3.11", "3.12"]
 - version: "0.30.0rc2"
   made_for: {vllm: "0.30.0", cann: "9.2.0", torch: "2.10.0", torch_npu: "2.10.0.post4", triton_ascend: "3.2.2", python: ">=3.10,<3.13"}
   # The Dockerfiles of this release and the one below differ from their README or their release notes.
