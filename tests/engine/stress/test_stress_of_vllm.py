@@ -155,3 +155,25 @@ def test_serve_calls_one_hung_data_parallel_engine_while_the_other_serves(tiny_m
                 ask(0)
         assert server.process.poll() == 1
         assert "Data-parallel engine 1" in server.stderr
+
+
+@pytest.mark.slow
+def test_a_hang_after_a_task_update_is_blamed_on_its_graph(tiny_model):
+    launch = (tiny_model, "--virtual", "910b3", "--graph-mode", "full_decode_only")
+    done = ascend(
+        "stress", *launch, "--fault", "hang=npu::npu_swiglu,graph=1,after=60", "--json", timeout=850
+    )
+    assert (done.status, done.json["verdict"]) == (1, "hang")
+    assert "npu::npu_swiglu" in done.json["suspects"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("run", range(20))
+def test_a_crash_is_reported_as_that_crash_with_the_recorder_on(tiny_model, run):
+    """Each run fails at another call, and half of the runs use graphs."""
+    launch = (tiny_model, "--virtual", "310p3", "--graph-mode", ("none", "full_decode_only")[run % 2])
+    fault = f"crash=npu::npu_swiglu,after={40 + 7 * run}"
+    done = ascend("stress", *launch, "--fault", fault, "--record", "device", "--json", timeout=850)
+    assert (done.status, done.json["verdict"]) == (1, "crash")
+    assert "507015" in json.dumps(done.json["failure"]) + json.dumps(done.json["findings"])
+    assert "npu::npu_swiglu" in done.json["suspects"]
