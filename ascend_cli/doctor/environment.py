@@ -12,6 +12,8 @@ from ascend_cli.hardware import npu_smi
 from ascend_cli.hardware.families import Family, family_of
 from ascend_cli.hardware.host import huawei_version
 from ascend_cli.hardware.inventory import Inventory
+from ascend_cli.knowledge.releases import Release, identify, vllm_version
+from ascend_cli.knowledge.versions import parse_version
 from ascend_cli.logs.lines import unwrap
 
 _HUAWEI = ("driver", "firmware", "cann", "nnal")
@@ -49,14 +51,27 @@ class Environment:
     """The environment variables, or None where they are not known."""
     built_for: Family | None = None
     architecture: str | None = None
+    installed: Release | None = None
+    """The release as a launch finds it, which can also read the source. A pasted report has none."""
+
+    @property
+    def release(self) -> Release | None:
+        """The release that this vllm-ascend is taken for, if anything shows it."""
+        if self.installed or (version := parse_version(self.versions.get("vllm-ascend", ""))) is None:
+            return self.installed
+        claimed = (self.variables or {}).get("VLLM_VERSION")
+        return identify(Version(version.public), vllm_version(self.versions.get("vllm"), claimed))
 
     @property
     def family(self) -> Family | None:
         return self.inventory.family
 
     def version(self, name: str) -> Version | None:
-        """Return a version without its local part, such as `+empty`. An absent or unreadable one is None."""
-        text = self.versions.get(name, "")
+        """Return a version without its local part, such as `+empty`. An absent or unreadable one is None.
+
+        The version of vllm-ascend is that of its `release`, since a development build's own would mislead.
+        """
+        text = str(self.release or "") if name == "vllm-ascend" else self.versions.get(name, "")
         try:
             return huawei_version(text) if name in _HUAWEI else Version(Version(text).public)
         except InvalidVersion:

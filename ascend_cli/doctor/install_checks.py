@@ -14,7 +14,7 @@ from ascend_cli.doctor.environment import Environment
 from ascend_cli.hardware.host import Host, huawei_version
 from ascend_cli.knowledge.faults import faults_for
 from ascend_cli.knowledge.load import Knowledge
-from ascend_cli.knowledge.releases import Release, installed_release
+from ascend_cli.knowledge.releases import Release, is_informative
 from ascend_cli.knowledge.schema import Rule
 from ascend_cli.knowledge.versions import within
 from ascend_cli.launch import shared_checks
@@ -36,30 +36,21 @@ def worded(detections: Iterable[Detection], knowledge: Knowledge, evidence: str 
 
 
 def release_of(environment: Environment) -> Release | None:
-    """For a development build, the release that it follows: 0.11.1.dev6 is six commits after 0.11.0."""
-    if (version := environment.version("vllm-ascend")) is None:
-        return None
-    if version.dev is not None:
-        tag = version.base_version
-        if version.pre:
-            tag += f"{version.pre[0]}{version.pre[1] - 1}"
-        elif version.post is None:
-            tag = f"{version.major}.{version.minor}.{max(version.micro - 1, 0)}"
-        if (earlier := installed_release(tag)).is_known:
-            return earlier
-    return installed_release(str(version))
+    return environment.release
 
 
 def is_matching_pair(environment: Environment) -> bool:
-    release, vllm = release_of(environment), environment.version("vllm")
+    release, vllm = environment.release, environment.version("vllm")
     return bool(release and release.vllm and vllm and same_number(vllm, Version(release.vllm)))
 
 
 def matrix(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
-    if (release := release_of(environment)) is None:
+    if (release := environment.release) is None:
         yield knowledge.skipped("release-matrix", "no_version", name="vllm-ascend")
         return
     yield from _vllm(environment, release, knowledge)
+    if release.build:
+        yield from _development_build(environment, release, knowledge)
     if unknown := list(shared_checks.unknown_release(release)):
         yield from worded(unknown, knowledge, _listed(environment, "vllm-ascend"))
         return
@@ -70,14 +61,14 @@ def matrix(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
         if text is not None:
             yield from _paired(environment, release, name, text, knowledge)
     python = environment.version("python")
-    if python and release.python and not within(python, release.python):
+    if python and release.python and not release.build and not within(python, release.python):
         values = {"release": release, "found": python, "wanted": release.python}
         yield knowledge.finding("python-version", _listed(environment, "python"), None, **values)
 
 
 def _vllm(environment: Environment, release: Release, knowledge: Knowledge) -> Iterator[Finding]:
-    vllm, plugin = environment.version("vllm"), environment.version("vllm-ascend")
-    if vllm is None or plugin is None:
+    vllm, plugin = environment.version("vllm"), Version(Version(release.build or release.version).public)
+    if vllm is None or not is_informative(vllm):
         yield knowledge.skipped("release-matrix", "no_version", name="vllm")
         return
     evidence = _listed(environment, "vllm", "vllm-ascend")
@@ -91,6 +82,15 @@ def _vllm(environment: Environment, release: Release, knowledge: Knowledge) -> I
             yield knowledge.finding("stale-vllm-version", f"VLLM_VERSION={claimed}\n{evidence}", found=vllm)
 
 
+def _development_build(environment: Environment, release: Release, knowledge: Knowledge) -> Iterator[Finding]:
+    yield knowledge.finding("development-build", _listed(environment, "vllm-ascend"), release=release)
+    # Its torch may be newer than the release's, but torch-npu is built for one torch exactly.
+    torch, adapter = environment.version("torch"), environment.version("torch-npu")
+    if torch and adapter and torch.release[:2] != adapter.release[:2]:
+        evidence = _listed(environment, "torch", "torch-npu")
+        yield knowledge.finding("torch-pair-differs", evidence, torch=torch, torch_npu=adapter)
+
+
 def _paired(
     environment: Environment, release: Release, name: str, text: str, knowledge: Knowledge
 ) -> Iterator[Finding]:
@@ -101,6 +101,11 @@ def _paired(
     # Builds of triton-ascend with a date are fixes of their release.
     if found == wanted or (name == "triton-ascend" and found.base_version == text):
         return
+    if name == "cann" and release.other_cann and found == huawei_version(release.other_cann):
+        return
+    # A development build moves to newer packages before any release does.
+    if release.build and found > wanted:
+        return
     # A newer CANN often works, and an older one lacks operators. torch-npu is built for one torch exactly.
     if name == "cann":
         grave = found.release[:2] < wanted.release[:2]
@@ -109,7 +114,7 @@ def _paired(
     yield knowledge.finding(
         "cann-version" if name == "cann" else "package-version",
         _listed(environment, name, "vllm-ascend"),
-        Severity.ERROR if grave else Severity.WARNING,
+        Severity.ERROR if grave and not release.build else Severity.WARNING,
         name=name,
         found=environment.versions[name],
         wanted=text,
@@ -124,7 +129,7 @@ def build(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
     elif environment.built_for is None:
         yield knowledge.skipped("build-family", "no_build_info")
     else:
-        found = shared_checks.wrong_build(environment.built_for, environment.family, release_of(environment))
+        found = shared_checks.wrong_build(environment.built_for, environment.family, environment.release)
         evidence = (
             f"vllm-ascend: {environment.built_for}\nNPU: {environment.inventory.soc or environment.family}"
         )
@@ -157,7 +162,7 @@ def _holds(rule: Rule, environment: Environment) -> bool:
 
 
 def known_faults(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:
-    release, vllm = release_of(environment), environment.version("vllm")
+    release, vllm = environment.release, environment.version("vllm")
     if environment.family is None:
         yield knowledge.skipped("known-faults", "no_family")
     elif release is None:
@@ -182,7 +187,7 @@ def present(
 ) -> Iterator[Finding]:
     if missing := [name for name in _ENGINE if name not in environment.versions]:
         yield knowledge.finding("packages-missing", str(python), python=python, names=", ".join(missing))
-    release = release_of(environment)
+    release = environment.release
     wants_triton = (
         environment.family and environment.family.capabilities.triton and release and release.triton_ascend
     )
@@ -202,8 +207,8 @@ def drift(environment: Environment, installation: Installation, knowledge: Knowl
     certain = [difference for difference in found.differences if difference.certain]
     names = {difference.name for difference in certain}
     doubtful = [difference for difference in found.differences if difference.name not in names]
-    release = release_of(environment)
-    wanted = release.vllm if release and not is_matching_pair(environment) else None
+    release = environment.release
+    wanted = release.vllm if release and not (release.build or is_matching_pair(environment)) else None
     for difference in {d.name: d for d in certain if d.misfit}.values():
         assert difference.misfit is not None
         problem = knowledge.phrase(difference.misfit[0], arguments=difference.misfit[1])
@@ -262,7 +267,7 @@ def _listed_differences(differences: Iterable[Difference], knowledge: Knowledge)
 def variables(
     environment: Environment, plugin_folder: Path | None, knowledge: Knowledge
 ) -> Iterator[Finding]:
-    if (release := release_of(environment)) is None:
+    if (release := environment.release) is None:
         yield knowledge.skipped("variables", "no_version", name="vllm-ascend")
         return
     if environment.variables is None:
@@ -270,7 +275,9 @@ def variables(
         return
     config_schema = None
     if any(name.startswith("VLLM_ASCEND_") for name in environment.variables):
-        config_schema = (plugin_folder and read_config_schema(plugin_folder)) or stored_config_schema(release)
+        # A development build may read variables that its release does not.
+        stored = None if release.build else stored_config_schema(release)
+        config_schema = (plugin_folder and read_config_schema(plugin_folder)) or stored
         if config_schema is None:
             yield knowledge.skipped("variables", "no_vocabulary", release=release)
     problems = variable_problems(environment.variables, release, config_schema)

@@ -29,6 +29,7 @@ from ascend_cli.hardware.families import parse_soc
 from ascend_cli.hardware.host import Host, read_software
 from ascend_cli.hardware.inventory import Inventory
 from ascend_cli.knowledge.load import Knowledge
+from ascend_cli.knowledge.versions import parse_version
 from ascend_cli.launch.installation import read_installation
 from ascend_cli.launch.options import LaunchOptions
 
@@ -65,6 +66,7 @@ def examine_host(
         host.environ,
         installation.built_for,
         platform.machine(),
+        installation.release if parse_version(found.get("vllm-ascend", "")) else None,
     )
 
     def on_npu(name: str, check: Check) -> tuple[str, Check]:

@@ -22,6 +22,8 @@ from ascend_runtime.plan import Tier
 
 # The keys of an entry that list the ways in which the doctor recognises the fault.
 SYMPTOMS = ("signatures", "rules", "advice")
+# As an entry's `speculation`, this matches every method of speculative decoding.
+ANY_METHOD = "any"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class KnownFault:
     graph_modes: Mapping[GraphMode, GraphMode] = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
     flags: Mapping[str, Any] = field(default_factory=dict)
+    release_fallbacks: Mapping[str, Mapping[str, Tier]] = field(default_factory=dict)
+    """For a range of releases, the fallbacks that take the place of `fallbacks`."""
+    superseded: tuple[str, ...] = ()
+    """The operators whose fallbacks have made way for those. The fault still shows in them."""
 
     @classmethod
     def from_entry(cls, entry: Mapping[str, Any]) -> "KnownFault":
@@ -55,7 +61,8 @@ class KnownFault:
             releases=(releases,) if isinstance(releases, str) else tuple(releases),
             vllm=entry.get("vllm"),
             speculation=entry.get("speculation"),
-            fallbacks={name: Tier(tier) for name, tier in workaround.get("fallbacks", {}).items()},
+            fallbacks=_tiers(workaround.get("fallbacks", {})),
+            release_fallbacks={r: _tiers(own) for r, own in workaround.get("release_fallbacks", {}).items()},
             graph_modes={GraphMode(a): GraphMode(b) for a, b in workaround.get("graph_modes", {}).items()},
             env=workaround.get("env", {}),
             flags=workaround.get("flags", {}),
@@ -64,6 +71,18 @@ class KnownFault:
     @property
     def ids(self) -> tuple[str, ...]:
         return (self.id, *self.aliases)
+
+    @property
+    def operators(self) -> frozenset[str]:
+        """The operators that a recording may blame for it."""
+        return frozenset({*self.fallbacks, *self.superseded})
+
+    def in_release(self, release: str | None) -> "KnownFault":
+        """The fault with the workaround for this release."""
+        for versions, fallbacks in self.release_fallbacks.items():
+            if release is not None and within(release, versions):
+                return replace(self, fallbacks=fallbacks, superseded=tuple(self.fallbacks))
+        return self
 
     @property
     def has_workaround(self) -> bool:
@@ -91,7 +110,7 @@ class KnownFault:
             "": "/".join(self.families),
             "vllm-ascend": " | ".join(filter(None, self.releases)),
             "vLLM": self.vllm,
-            "method": self.speculation,
+            "method": "*" if self.speculation == ANY_METHOD else self.speculation,
         }
         return "; ".join(f"{name} {value}".strip() for name, value in parts.items() if value)
 
@@ -102,9 +121,16 @@ class KnownFault:
         return (
             (not self.families or family in self.families)
             and (not self.vllm or (vllm is not None and within(vllm, self.vllm)))
-            and self.speculation in (None, speculation)
+            and (
+                self.speculation in (None, speculation)
+                or (self.speculation == ANY_METHOD and bool(speculation))
+            )
             and (release is None or not self.releases or any(within(release, r) for r in self.releases))
         )
+
+
+def _tiers(fallbacks: Mapping[str, str]) -> dict[str, Tier]:
+    return {name: Tier(tier) for name, tier in fallbacks.items()}
 
 
 def _flag_words(name: str, value: object) -> list[str]:
@@ -165,4 +191,6 @@ def faults_for(
 ) -> list[KnownFault]:
     """The faults that a launch has, of `among` or else of `known_faults()`."""
     faults = known_faults() if among is None else among
-    return [fault for fault in faults if fault.applies(family, release, vllm, speculation)]
+    return [
+        fault.in_release(release) for fault in faults if fault.applies(family, release, vllm, speculation)
+    ]

@@ -1,16 +1,13 @@
 """The `--additional-config` keys and `VLLM_ASCEND_*` environment variables that a release reads.
 
-They come from the installed source. To plan without it, a release's entry names a file that is made so:
-
-    python -m ascend_cli.launch.config_schema VERSION PATH/TO/vllm_ascend \\
-        > ascend_cli/knowledge/data/releases/VERSION.json
+They come from the installed source. To plan without it, a release's entry names a file, which
+`scripts/read_release.py` writes.
 """
 
 import ast
 import functools
 import json
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,6 +68,11 @@ def stored_config_schema(release: Release) -> ConfigSchema | None:
     return ConfigSchema(frozenset(stored["keys"]), frozenset(stored["variables"]), stored["strict"])
 
 
+def stored_text(schema: ConfigSchema, version: str) -> str:
+    table = {"strict": schema.strict, "keys": sorted(schema.keys), "variables": sorted(schema.variables)}
+    return json.dumps({"wheel": version, **table}, indent=1) + "\n"
+
+
 def _fields(node: ast.ClassDef | None) -> set[str]:
     return (
         {ast.unparse(line.target) for line in node.body if isinstance(line, ast.AnnAssign)} if node else set()
@@ -94,10 +96,3 @@ def _set_aside(tree: ast.Module) -> set[str]:
         for item in ast.walk(node.value)
         if isinstance(item, ast.Constant) and isinstance(item.value, str)
     }
-
-
-if __name__ == "__main__":
-    wheel, folder = sys.argv[1:]
-    found = read_config_schema(Path(folder)) or sys.exit(f"{folder} is not the folder of vllm_ascend")
-    table = {"strict": found.strict, "keys": sorted(found.keys), "variables": sorted(found.variables)}
-    print(json.dumps({"wheel": wheel, **table}, indent=1))

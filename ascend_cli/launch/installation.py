@@ -1,5 +1,6 @@
 """What an interpreter has installed, and how it is given our runtime. Nothing of it is imported."""
 
+import functools
 import hashlib
 import importlib.util
 import os
@@ -8,8 +9,10 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from packaging.version import Version
 
 from ascend_cli import __version__
 from ascend_cli.base.errors import AscendError, UsageError
@@ -17,7 +20,9 @@ from ascend_cli.base.folders import cache_folder
 from ascend_cli.base.process import SAY
 from ascend_cli.hardware.families import Family, family_of
 from ascend_cli.hardware.host import Host
-from ascend_cli.knowledge.releases import Release, installed_release
+from ascend_cli.knowledge.releases import Release, identify, installed_release, is_informative, vllm_version
+from ascend_cli.knowledge.versions import parse_version
+from ascend_cli.launch.release_source import likest_release, read_source, with_own_features
 
 _PACKAGES = (
     *("vllm", "vllm-ascend", "torch", "torch-npu", "triton", "triton-ascend"),
@@ -47,8 +52,9 @@ PLUGIN = "ascend_cli"
 
 _STAGED_METADATA = f"Metadata-Version: 2.1\nName: ascend-npu-cli\nVersion: {__version__}\n"
 _ENTRY_POINTS = f"[vllm.general_plugins]\n{PLUGIN} = ascend_runtime.plugin:register\n"
-# A search plans many launches, so each interpreter is asked once for each PYTHONPATH.
-_probed: dict[tuple[Path, str | None], "Installation"] = {}
+# A search plans many launches, so each interpreter is asked once for each value of these variables.
+_PROBED_WITH = ("PYTHONPATH", "VLLM_VERSION")
+_probed: dict[tuple[Path, tuple[str | None, ...]], "Installation"] = {}
 
 
 @dataclass(frozen=True)
@@ -60,18 +66,28 @@ class Installation:
     versions: Mapping[str, str]
     # The folders of `vllm`, `vllm_ascend`, `torch_npu` and `ascend_runtime`.
     folders: Mapping[str, Path]
+    # VLLM_VERSION, by which an image names a vLLM that was built without its tags.
+    claimed_vllm: str | None = None
 
-    @property
+    @functools.cached_property
     def release(self) -> Release | None:
-        version = self.versions.get("vllm-ascend")
-        return installed_release(version) if version else None
+        if not (version := self.versions.get("vllm-ascend")):
+            return None
+        vllm = vllm_version(self.versions.get("vllm"), self.claimed_vllm)
+        release = installed_release(version, vllm)
+        if release.build is None:
+            return release
+        build, folder = Version(release.build), self.folders.get("vllm_ascend")
+        if folder and identify(build, vllm) is None and (like := likest_release(folder)):
+            release = replace(like, build=release.build)
+        own = parse_version(self.versions.get("vllm", ""))
+        if release.is_known and own and not is_informative(own):
+            # A vLLM whose version says nothing cannot be the wrong one.
+            release = replace(release, vllm=own.public)
+        return with_own_features(release, self.folders)
 
     def source(self, module: str, path: str) -> str:
-        """A file of an installed package; empty where there is none."""
-        try:
-            return (self.folders[module] / path).read_text(errors="replace")
-        except (KeyError, OSError):
-            return ""
+        return read_source(self.folders, module, path)
 
     @property
     def built_for(self) -> Family | None:
@@ -89,7 +105,7 @@ class Installation:
 def read_installation(python: str | Path | None, machine: Host) -> Installation:
     """What `python` has installed. By default that is our interpreter, or that of the `vllm` on PATH."""
     if python is not None:
-        key = _interpreter(str(python), machine), machine.environ.get("PYTHONPATH")
+        key = _interpreter(str(python), machine), tuple(map(machine.environ.get, _PROBED_WITH))
         if key not in _probed:
             _probed[key] = _probe(key[0], machine)
         return _probed[key]
@@ -155,7 +171,9 @@ def _probe(python: Path, machine: Host) -> Installation:
         )
     version, scripts, versions, origins = answer.results[0]
     folders = {name: Path(origin).parent for name, origin in origins.items()}
-    return Installation(python, version, Path(scripts), versions, folders)
+    return Installation(
+        python, version, Path(scripts), versions, folders, machine.environ.get("VLLM_VERSION")
+    )
 
 
 def _stage(packages: list[Path], folder: Path) -> None:

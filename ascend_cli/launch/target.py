@@ -1,13 +1,15 @@
 """Where a launch will run: which chips, which release, which interpreter."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ascend_cli.base.errors import UsageError
+from ascend_cli.base.findings import Finding, error, overrule, refuse_errors
 from ascend_cli.hardware.families import Family, Soc, parse_soc, typical_soc
 from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Inventory
-from ascend_cli.knowledge.releases import DEFAULT_RELEASE, Release, known_release
+from ascend_cli.knowledge.releases import DEFAULT_RELEASE, Release, known_release, planned_release
 from ascend_cli.knowledge.versions import parse_version
 from ascend_cli.launch import operators
 from ascend_cli.launch.config_schema import ConfigSchema, read_config_schema, stored_config_schema
@@ -17,6 +19,9 @@ from ascend_cli.launch.options import Changes, LaunchOptions, changed
 from ascend_cli.launch.virtual_engine import VirtualEngine, virtual_engine
 from ascend_cli.launch.vllm_flags import vllm_flags
 from ascend_runtime.graph_rules import GraphMode
+
+_WITHOUT_NPU = "`ascend doctor` checks this host. To run without an NPU, add --virtual 310p3."
+_ELSEWHERE = "To plan for another machine, use --dry-run with --soc."
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Target:
     # The inventory before ASCEND_RT_VISIBLE_DEVICES hid any chip. A run's later launches reuse it.
     all_chips: Inventory | None = None
     notes: tuple[str, ...] = ()
+    # The refusals of the chips that --ignore-check has turned into warnings.
+    problems: tuple[Finding, ...] = ()
 
     @property
     def chip_name(self) -> str:
@@ -98,9 +105,14 @@ def find_target(
     smi again.
     """
     if options.virtual is not None:
-        return replace(_virtual(options, machine), dry_run=dry_run)
-    visible = changed(machine.environ, changes or {}).get(VISIBLE_DEVICES)
-    return replace(_real(options, machine, visible, dry_run, recipe_family, all_chips), dry_run=dry_run)
+        target = _virtual(options, machine)
+    else:
+        visible = changed(machine.environ, changes or {}).get(VISIBLE_DEVICES)
+        target = _real(options, machine, visible, dry_run, recipe_family, all_chips)
+    notes = target.notes
+    if build := target.release.build:
+        notes += (f"vllm-ascend {build} is a development build, and is planned as {target.release}.",)
+    return replace(target, dry_run=dry_run, notes=notes)
 
 
 def _supported(soc: Soc) -> Soc:
@@ -137,10 +149,11 @@ def _real(
         )
     soc = _supported(parse_soc(options.soc)) if options.soc is not None else None
     if dry_run and soc and options.engine and not options.python:
-        return Target(soc, known_release(options.engine))
+        return Target(soc, planned_release(options.engine))
     installation = read_installation(options.python, machine)
     inventory = None
     notes = []
+    problems: tuple[Finding, ...] = ()
     if not (dry_run and soc):
         all_chips = all_chips or _find_all_chips(installation.python, machine)
         inventory = all_chips.restricted(visible)
@@ -148,21 +161,30 @@ def _real(
             soc, inventory = _supported(typical_soc(recipe_family)), None
             notes.append(f"No NPU here, so this plan is for the recipe's {soc}. --soc chooses another.")
         else:
-            soc = _supported(_detected(inventory, soc, dry_run))
+            problems = overrule(_against(inventory, soc) if soc else (), options.ignored_checks)
+            refuse_errors(problems)
+            soc = soc or _supported(_detected(inventory, dry_run))
+            inventory = inventory if inventory.chips else None
     assert soc is not None
     other_release = (
-        options.engine and known_release(options.engine) != installation.release if dry_run else False
+        options.engine and not _is_named(installation.release, options.engine) if dry_run else False
     )
     if dry_run and not options.python and (other_release or not installation.release):
         if not options.engine:
             notes.append(
                 f"No vllm-ascend here, so this plan is for {DEFAULT_RELEASE}. --engine chooses another."
             )
-        release = known_release(options.engine or DEFAULT_RELEASE)
-        return Target(soc, release, inventory=inventory, notes=tuple(notes))
+        release = planned_release(options.engine or DEFAULT_RELEASE)
+        return Target(soc, release, inventory=inventory, notes=tuple(notes), problems=problems)
     release = _installed(installation, options.engine)
     return Target(
-        soc, release, installation=installation, inventory=inventory, all_chips=all_chips, notes=tuple(notes)
+        soc,
+        release,
+        installation=installation,
+        inventory=inventory,
+        all_chips=all_chips,
+        notes=tuple(notes),
+        problems=problems,
     )
 
 
@@ -172,24 +194,36 @@ def _find_all_chips(python: Path, machine: Host) -> Inventory:
     return detect(python, replace(machine, environ=changed(machine.environ, {VISIBLE_DEVICES: None})))
 
 
-def _detected(inventory: Inventory, named: Soc | None, dry_run: bool) -> Soc:
+def _against(inventory: Inventory, named: Soc) -> Iterator[Finding]:
+    """What the detected chips say against the chip that --soc names."""
     if not inventory.chips:
-        planning = " To plan for another machine, use --dry-run with --soc." if dry_run or named else ""
-        raise UsageError(
-            " ".join(["No Ascend NPU is available.", *inventory.missing]),
-            f"`ascend doctor` checks this host. To run without an NPU, add --virtual 310p3.{planning}",
-        )
-    if named and inventory.family not in (None, named.family):
-        raise UsageError(
+        yield error("no-npu", _no_npu(inventory), f"{_WITHOUT_NPU} {_ELSEWHERE}")
+    elif inventory.family not in (None, named.family):
+        yield error(
+            "soc-mismatch",
             f"--soc names {named}, but the chips here are {inventory.family}.",
             "Leave out --soc, or add --dry-run to plan for another machine.",
         )
-    if soc := named or inventory.planning_soc:
+
+
+def _no_npu(inventory: Inventory) -> str:
+    return " ".join(["No Ascend NPU is available.", *inventory.missing])
+
+
+def _detected(inventory: Inventory, dry_run: bool) -> Soc:
+    if not inventory.chips:
+        other_way = _ELSEWHERE if dry_run else "If there is one, add --soc and --ignore-check no-npu."
+        raise UsageError(_no_npu(inventory), f"{_WITHOUT_NPU} {other_way}")
+    if soc := inventory.planning_soc:
         return soc
     raise UsageError(
         f"The chips here ({inventory.chips[0].name or 'no name found'}) are of no family that ascend knows.",
         "`ascend soc` shows what was found. If they are a 310P, A2, A3 or A5, name them with --soc.",
     )
+
+
+def _is_named(release: Release | None, typed: str) -> bool:
+    return release is not None and typed.removeprefix("v") in (release.version, release.build)
 
 
 def _installed(installation: Installation, wanted: str | None) -> Release:
@@ -199,7 +233,7 @@ def _installed(installation: Installation, wanted: str | None) -> Release:
             f"{installation.python} has no {'vLLM' if release else 'vllm-ascend'}.",
             "Run ascend in a vllm-ascend container, or give --python the interpreter that has the engine.",
         )
-    if wanted and wanted.removeprefix("v") != release.version:
+    if wanted and not _is_named(release, wanted):
         raise UsageError(
             f"--engine asks for vllm-ascend {wanted}, but {installation.python} has {release}.",
             "Leave out --engine: it chooses a release only for the virtual NPU and for planning elsewhere.",

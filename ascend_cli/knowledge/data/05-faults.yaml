@@ -4,9 +4,9 @@ version: 1
 faults:
 - id: 310p-sampling-hang
   families: [310P]
-  # 0.18.0 draws the noise on the CPU. The V2 runner of 0.35.0rc1 draws it on the device again, and the
-  # releases between 0.25 and that one have not been read.
-  releases: ["<=0.18.0rc1", ">=0.26"]
+  # From 0.18.0 to 0.30 the random numbers are drawn on the CPU. The V2 runner of 0.35.0rc1 draws them on the
+  # device again, and no release shows when the main branch began to.
+  releases: ["<=0.18.0rc1", ">=0.31"]
   workaround:
     fallbacks: {"aten::exponential_": host}
   source: https://github.com/vllm-project/vllm-ascend/pull/8017

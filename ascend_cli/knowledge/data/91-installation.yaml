@@ -38,6 +38,16 @@ advice:
   source: "@versions"
   en: {title: "vllm-ascend {release} is not known to this ascend", cause: "Its matrix has releases from {known}, so the versions of CANN and torch were not compared.", fix: "See vllm-ascend's versioning policy, or upgrade ascend."}
   zh: {title: "ascend 不认识 vllm-ascend {release}", cause: "内置配套表的范围是 {known}，因此没有核对 CANN 和 torch 的版本。", fix: "请查阅 vllm-ascend 的版本策略，或升级 ascend。"}
+- id: development-build
+  severity: info
+  source: "@versions"
+  en: {title: "This vllm-ascend is a development build, and is taken for {release}", cause: "Such a build is named after an old tag, so its vLLM or its source shows its age. Packages that are newer than the release's are accepted."}
+  zh: {title: "该 vllm-ascend 是开发版本，按 {release} 处理", cause: "开发版本以旧标签命名，因此依据其 vLLM 或源码判断版本。比该版本配套更新的软件包不视为问题。"}
+- id: torch-pair-differs
+  source: "@versions #5710"
+  explains: [torch-npu-lacks-operator, torch-npu-import-failed, torch-pin-conflict]
+  en: {title: "torch-npu {torch_npu} was not built for torch {torch}", cause: "The two share their first two numbers. Installing vLLM last replaces torch.", fix: "Install the torch and torch-npu that this build's requirements.txt names."}
+  zh: {title: "torch-npu {torch_npu} 与 torch {torch} 不配套", cause: "两者版本号的前两位必须相同。最后安装 vLLM 会替换掉 torch。", fix: "请安装该构建的 requirements.txt 指定的 torch 和 torch-npu。"}
 - id: vllm-mismatch
   source: "@versions"
   explains: &drift [vllm-import-drift, vllm-call-drift, vllm-version-mismatch, unknown-failure]
@@ -56,11 +66,11 @@ advice:
   en:
     title: This build of vllm-ascend probably needs vLLM {wanted}, not version {found}
     cause: "{plugin} is not a release. It is named after the next one, but is {commits} commits after {release}."
-    fix: Install vLLM {wanted}. For a build from the main branch, install the vLLM that its README names.
+    fix: Bring the older of the two up to the newer. A build of vllm-ascend names its vLLM in its README.
   zh:
     title: 该 vllm-ascend 构建很可能需要 vLLM {wanted}，而不是 {found}
     cause: "{plugin} 不是正式版本。它以下一个版本命名，实际是 {release} 之后的第 {commits} 个提交。"
-    fix: 请安装 vLLM {wanted}。若构建自 main 分支，请安装其 README 指定的 vLLM。
+    fix: 请将两者中较旧的一个升级到与较新者配套。vllm-ascend 的 README 写明了该构建配套的 vLLM。
 - id: stale-vllm-version
   source: "#10020 @faq"
   explains: *drift

@@ -37,7 +37,7 @@ def problems(result):
         (report(variables="SOC_VERSION=910b"), []),
         (report(vllm="0.22.1"), [("error", "vllm-mismatch")]),
         (report(vllm="0.23.1.dev5"), [("warning", "vllm-mismatch")]),
-        (report(vllm="0.25.0", vllm_ascend="0.23.1.dev400"), [("warning", "vllm-mismatch-dev-build")]),
+        (report(vllm="0.25.0", vllm_ascend="0.23.1.dev400"), []),
         (report(torch="2.11.0"), [("error", "package-version")]),
         (report(variables="VLLM_VERSION=0.18.0"), [("error", "stale-vllm-version")]),
         (report("A3", "SOC_VERSION=ascend910b1"), [("error", "built-for-another-family")]),

@@ -74,7 +74,7 @@ def test_the_planner_and_the_doctor_read_the_same_faults(knowledge):
 
 def test_the_faults_apply_to_the_versions_that_they_always_did():
     ranges = {
-        "310p-sampling-hang": ("<0.18.0.dev0", ">=0.18.0.dev0,<=0.18.0rc1", ">=0.26.dev0"),
+        "310p-sampling-hang": ("<0.18.0.dev0", ">=0.18.0.dev0,<=0.18.0rc1", ">=0.31.dev0"),
         "310p-no-triton": (">=0.19.dev0,<0.23.dev0",),
         "310p-rejection-sampler-noise": (">=0.18.0,<0.23.dev0",),
         "rejection-sample-signature": ("<0.20.2.dev0",),
@@ -82,7 +82,7 @@ def test_the_faults_apply_to_the_versions_that_they_always_did():
         "310p-ngram-graphs": (">=0.20.dev0",),
     }
     suffixes = ("", "rc1", "rc1+local", "rc2.dev5", ".dev0", ".dev3", ".post1")
-    for version in (f"0.{a}.{b}{c}" for a in range(16, 28) for b in range(3) for c in suffixes):
+    for version in (f"0.{a}.{b}{c}" for a in range(16, 37) for b in range(3) for c in suffixes):
         expected = {
             name
             for name, either in ranges.items()

@@ -24,7 +24,10 @@ RANGES = {
     Feature.SOC_9363: ">=0.28",
     Feature.V2_RUNNER_ONLY: ">=0.35",
     Feature.ACCEPTS_LAUNCH_BLOCKING: ">=0.29",
-    Feature.EXPANDABLE_SEGMENTS: ">=0.18",
+    Feature.EXPANDABLE_SEGMENTS: ">=0.14",
+    Feature.FIXED_KV_CACHE: ">=0.19.1",
+    Feature.NO_NPUGRAPH_EX_ON_310P: ">=0.23",
+    Feature.PIECEWISE_NPUGRAPH_EX: ">=0.35",
     Feature.OWN_SLOT_MAPPING: ">=0.26,<0.35",
     Feature.BREAKABLE_GRAPHS: ">=0.27.1",
     Feature.SUPER_KERNELS: ">=0.28",
@@ -34,7 +37,7 @@ VERSIONS = [
     f"0.{minor}.{micro}{suffix}"
     for minor in range(7, 38)
     for micro in (0, 1, 2)
-    for suffix in ("", "rc1", "rc2.dev5+gabc", ".dev3", ".post1")
+    for suffix in ("", "rc1", "rc2.dev5+gabc", ".post1")
 ]
 
 
@@ -66,9 +69,38 @@ def test_every_version_has_the_features_that_the_ranges_gave_it():
         assert installed_release(version).features & RANGES.keys() == expected, version
 
 
+@pytest.mark.parametrize(
+    ("version", "vllm", "taken_for", "needs"),
+    [
+        ("0.19.1rc2.dev1637+gabc", "0.29.0+empty", "0.29.0rc1", "0.29.0"),
+        ("0.19.1rc2.dev7", "0.29.0", "0.29.0rc1", "0.29.0"),
+        ("0.19.1rc2.dev7", "0.20.1", "0.19.1rc1", "0.19.1"),
+        ("0.19.1rc2.dev90", "0.19.1", "0.19.1rc1", "0.19.1"),
+        ("0.19.1rc2.dev1200", "0.27.0", "0.27.1rc1", "0.27.0"),
+        ("0.19.1rc2.dev1700", "0.29.1rc1.dev44+gabc", "0.29.0rc1", "0.29.1rc1.dev44"),
+        ("0.19.1rc2.dev2500", "0.33.0", "0.33.0", None),
+        ("0.19.1rc2.dev2500", "0.1.dev1", "0.35.0rc1", None),
+        ("0.1.dev1+gabc", "0.26.0", "0.26.0rc1", "0.26.0"),
+        ("0.1.dev1+gabc", None, "0.35.0rc1", None),
+        ("0.11.1.dev6", "0.13.0", "0.11.0", "0.11.0"),
+        ("0.23.0.post2.dev3", "0.23.0", "0.23.0.post1", "0.23.0"),
+        ("0.23.1.dev400", "0.20.2", "0.23.0", "0.23.0"),
+        ("0.23.1.dev400", None, "0.23.0", "0.23.0"),
+    ],
+)
+def test_a_development_build_is_taken_for_the_release_of_its_vllm(version, vllm, taken_for, needs):
+    release = installed_release(version, vllm)
+    assert (release.version, release.vllm, release.build) == (taken_for, needs, version)
+
+
+def test_a_tagged_release_is_itself_beside_any_vllm():
+    assert installed_release("0.19.1rc1", "0.29.0") in RELEASES
+    assert installed_release("0.19.1rc1", "0.29.0").version == "0.19.1rc1"
+
+
 def test_a_build_has_the_config_keys_of_its_number_only():
     assert stored_config_schema(installed_release("0.23.0.post1"))
-    assert stored_config_schema(installed_release("0.23.1.dev4")) is None
+    assert stored_config_schema(installed_release("0.23.1")) is None
 
 
 def test_each_release_names_the_config_schema_of_its_own_number():

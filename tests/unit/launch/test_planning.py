@@ -209,10 +209,10 @@ def test_bad_options(draft, options, message):
 
 def test_a_build_from_a_branch_counts_as_its_release():
     assert installed_release("0.23.0+g12ab").cann == "9.1.0"
-    unknown = installed_release("0.21.0rc2.dev7+g12ab")
-    assert not unknown.is_known
-    assert unknown.has(Feature.FULL_AND_PIECEWISE)
-    assert not unknown.has(Feature.STREAM_BUDGET)
+    build = installed_release("0.21.0rc2.dev7+g12ab")
+    assert build.version == "0.21.0rc1"
+    assert build.has(Feature.FULL_AND_PIECEWISE)
+    assert not build.has(Feature.STREAM_BUDGET)
 
 
 def test_the_block_size_is_set_where_vllm_ascend_would_not(draft):
