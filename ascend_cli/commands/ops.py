@@ -6,7 +6,9 @@ from ascend_cli.base import output
 from ascend_cli.commands.options import Json, Only, Out
 from ascend_cli.launch.options import LaunchOptions
 
-_OPTIONS = Only(("soc", "virtual", "engine", "python", "tier", "fallbacks", "workarounds", "faults"))
+_OPTIONS = Only(
+    ("soc", "virtual", "engine", "python", "tier", "fallbacks", "workarounds", "faults", "ignored_checks")
+)
 
 
 def ops(

@@ -87,7 +87,10 @@ def select_operators(options: LaunchOptions, wanted: Sequence[str], for_check: b
             "`ascend ops --check` takes the npu::, atb:: and _C_ascend:: operators, and aten::exponential_.",
         )
     return Selection(
-        target, rows, resolution.warnings, _environment(target, options, machine.environ) if for_check else {}
+        target,
+        rows,
+        resolution.warnings,
+        check_environment(target, options, machine.environ) if for_check else {},
     )
 
 
@@ -145,10 +148,11 @@ def _run_child(
     done = process.run(argv, _LOADING_SECONDS, env, on_line=take)
     if done.timed_out and not crashed:
         last_words = f"no answer within {format_duration(done.timeout)}"
+    where = "in a graph: " if running and running.in_graph else ""
     if running and done.returncode is None:
-        finish(replace(running, result=Result.HANG, detail=last_words))
+        finish(replace(running, result=Result.HANG, detail=where + last_words))
     elif running:
-        detail = f"its process ended with {done.returncode}: {last_words}"
+        detail = f"{where}its process ended with {done.returncode}: {last_words}"
         finish(replace(running, result=Result.CRASH, detail=detail))
     return last_words
 
@@ -163,7 +167,7 @@ def _named(typed: str, rows: Sequence[OperatorRow]) -> list[str]:
     raise UsageError(f"{typed} matches no operator of this chip.", "`ascend ops` lists them.")
 
 
-def _environment(target: Target, options: LaunchOptions, inherited: Mapping[str, str]) -> dict[str, str]:
+def check_environment(target: Target, options: LaunchOptions, inherited: Mapping[str, str]) -> dict[str, str]:
     path = python_path(target.virtual, None if target.virtual_engine else inherited.get("PYTHONPATH"))
     virtual: dict[str, str | None] = {}
     if target.virtual:

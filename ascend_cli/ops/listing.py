@@ -125,6 +125,8 @@ def as_text(target: Target, rows: Sequence[OperatorRow], checked: bool) -> Group
     lines.append(
         f"{len(ran)} operators: {', '.join(f'{count} {result}' for result, count in counts.items())}."
     )
+    if replayed := sum(step.in_graph for row in ran for step in row.checks):
+        lines.append(f"{replayed} of their tiers were also captured in a graph and replayed.")
     if unchecked := sum(not row.checks and not is_pattern(row.name) for row in rows):
         lines.append(f"Not checked: {unchecked} that only a running engine can call.")
     if advice := _advice(rows):

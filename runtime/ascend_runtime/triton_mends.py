@@ -195,7 +195,7 @@ def mend(put: Put = setattr) -> None:
 
 
 def interpret_language(put: Put = setattr) -> None:
-    """Make `triton.language` compute. Triton changes `tl`, its `core`, `math`, `tensor` and `dtype` for this."""
+    """Make `triton.language` compute. This changes `tl`, its `core`, `math`, `tensor` and `dtype`."""
     interpreter._patch_lang(SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
     put(tl, "arange", _arange)
     put(tl.core, "arange", _arange)

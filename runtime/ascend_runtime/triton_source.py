@@ -1,4 +1,4 @@
-"""What a Triton kernel's source says about running it in the interpreter. It needs neither torch nor Triton."""
+"""What a Triton kernel's source says about running it in the interpreter. This needs no Triton."""
 
 import ast
 import textwrap

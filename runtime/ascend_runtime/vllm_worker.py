@@ -40,7 +40,9 @@ def _follow(board: Board, worker: Any) -> None:
     if session.plan.split:
         with session.optional("cut the graph at the switched operators"):
             cuts = worker.vllm_config.compilation_config.splitting_ops
-            cuts.extend(sorted(session.plan.split - set(cuts)))
+            # Breakable graphs have no such list. There the operator breaks the graph as it is called.
+            if cuts is not None:
+                cuts.extend(sorted(session.plan.split - set(cuts)))
     for method, stage in _STAGES.items():
         with session.optional(f"follow the worker's {method}"):
             setattr(worker, method, _staged(board, worker, getattr(worker, method), stage))

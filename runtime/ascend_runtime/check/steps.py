@@ -34,6 +34,8 @@ class Step:
     # The largest differences from the fp32 reference and the vendor's kernel, as shares of the tolerance.
     error: float | None = None
     error_to_vendor: float | None = None
+    # Whether the tier was also captured in a graph and replayed.
+    in_graph: bool = False
 
     def to_line(self) -> str:
         return _MARK + json.dumps(asdict(self))

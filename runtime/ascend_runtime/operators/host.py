@@ -1,4 +1,7 @@
-"""The `host` tier of the operators that take a paged cache. Only the blocks that a call touches move."""
+"""The `host` tier of the operators that take a paged cache. Only the blocks that a call touches move.
+
+The cache must be in ND format: `switchboard.formats` casts one that is not.
+"""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence

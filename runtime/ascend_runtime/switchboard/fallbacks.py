@@ -11,7 +11,8 @@ from ascend_runtime.operators import PORTABLE
 from ascend_runtime.operators.host import HOST
 from ascend_runtime.overloads import overload_named
 from ascend_runtime.plan import Tier
-from ascend_runtime.switchboard.host import through_host
+from ascend_runtime.switchboard.formats import on_nd
+from ascend_runtime.switchboard.host import through_host, written_arguments
 from ascend_runtime.wrapped_numbers import TakingNumbers
 
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
@@ -29,6 +30,15 @@ def tiers_of(full_name: str) -> tuple[Tier, ...]:
 
 def fallback(full_name: str, tier: Tier, device_type: str) -> Callable[..., Any]:
     """Return the tier's function, which takes the operator's arguments. Call this before any override."""
+    function = _function(full_name, tier, device_type)
+    if device_type != "npu":
+        return function
+    schema = overload_named(full_name)._schema
+    entry = CATALOGUE.get(schema.name)
+    return on_nd(function, written_arguments(schema, entry.also_writes if entry else ()))
+
+
+def _function(full_name: str, tier: Tier, device_type: str) -> Callable[..., Any]:
     operator = overload_named(full_name)
     schema = operator._schema
     if tier is Tier.TORCH:

@@ -10,14 +10,15 @@ from ascend_runtime.plan import RecordLevel, Tier
 from ascend_runtime.recorder.collectives import record_collectives
 from ascend_runtime.recorder.writer import Recorder
 from ascend_runtime.session import Session
-from ascend_runtime.switchboard.splits import with_stable_outputs
+from ascend_runtime.switchboard.formats import nz_tensors
+from ascend_runtime.switchboard.splits import with_break, with_stable_outputs
 
 # A `Run` takes one argument before the operator's own: a kernel's key set, or a Triton launch's grid.
 Run = Callable[..., Any]
 
 
 class FallbackInGraph(RuntimeError):
-    """A fallback that waits for the host was called during capture. A replay would use stale values."""
+    """A fallback that no graph can hold was called during capture."""
 
 
 class Wiring:
@@ -53,18 +54,19 @@ class Wiring:
             run = self._never_captured(name, run, lambda: True, own)
         elif tier is Tier.TORCH and CATALOGUE[name].uncapturable_on:
             run = self._never_captured(name, run, lambda: not CATALOGUE[name].capture_safe(self._family()))
+        if tier is Tier.TORCH and self.device.type == "npu":
+            run = self._never_captured_on_nz(name, run)
         if name in session.plan.split:
             run = with_stable_outputs(run)
         tally = session.tally(name)
         tally.tiers = tiers or tally.tiers
-        if self.recorder:
-            return self.recorder.wrap(name, overload, run, tally)
 
         def counted(*args: Any, **kwargs: Any) -> Any:
             tally.calls += 1
             return run(*args, **kwargs)
 
-        return counted
+        watched = self.recorder.wrap(name, overload, run, tally) if self.recorder else counted
+        return with_break(watched) if name in session.plan.split else watched
 
     def _family(self) -> str:
         """As far as capture goes, every device but 310P behaves as A2 does."""
@@ -90,6 +92,18 @@ class Wiring:
             return result
 
         return synchronised
+
+    def _never_captured_on_nz(self, name: str, run: Run) -> Run:
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            if self.graphs.capturing and next(nz_tensors((*args, *kwargs.values())), None) is not None:
+                raise FallbackInGraph(
+                    f"{name} was given a tensor in NZ format during graph capture, and no graph can hold its "
+                    "torch tier then. Use `--graph-mode none` (for vllm serve, `--enforce-eager`). For a "
+                    "linear layer, except on 310P, weight_nz_mode=0 in --additional-config is enough."
+                )
+            return run(*args, **kwargs)
+
+        return guarded
 
     def _never_captured(self, name: str, run: Run, unsafe: Callable[[], bool], own: Run | None = None) -> Run:
         def guarded(*args: Any, **kwargs: Any) -> Any:

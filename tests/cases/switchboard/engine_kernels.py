@@ -1,18 +1,22 @@
-"""vllm-ascend's own Triton kernels on the `host` tier. Its arguments are folders for the path."""
+"""vllm-ascend's own Triton kernels on the `host` tier. The argument is the unpacked wheel's folder."""
 
 import importlib.util
 import sys
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
-sys.path[:0] = sys.argv[1:2]
-
 import torch
 import triton
 import triton.language as tl
 
+from ascend_runtime import session
+from ascend_runtime.devices import Device
+from ascend_runtime.switchboard.board import Board
+
+# The CPU plays the device, because the virtual NPU would bring its own changes to Triton.
+Board(session.current(), Device("cpu")).apply()
 assert triton.__version__ == "3.2.0"
-KERNELS = Path(sys.argv[2], "vllm_ascend/ops/triton")
+KERNELS = Path(sys.argv[1], "vllm_ascend/ops/triton")
 
 
 def provide(name, **contents):
@@ -36,15 +40,14 @@ language = dict(vars(tl)), dict(vars(tl.core)), dict(vars(tl.tensor)), fused.ext
 torch.manual_seed(0)
 
 x, y = torch.randn(2, 3, 100).bfloat16()
-added = muls_add.muls_add_triton(x.to("npu"), y.to("npu"), 2.5).cpu()
+added = muls_add.muls_add_triton(x, y, 2.5)
 torch.testing.assert_close(added, (x.float() * 2.5 + y).bfloat16())
 
 HEAD, TOKENS = 128, 5
 qkv, weights = torch.randn(TOKENS, 5 * HEAD).bfloat16(), torch.randn(2, HEAD).bfloat16()
 angles, positions = torch.randn(9, HEAD // 2), torch.tensor([8, 0, 3, 3, 1])
 cache = torch.cat([angles.cos(), angles.sin()], 1).bfloat16()
-on_device = [tensor.to("npu") for tensor in (qkv, cache, positions, *weights)]
-q, k, v = (part.cpu() for part in fused.split_qkv_rmsnorm_rope_impl(*on_device, 3 * HEAD, HEAD, HEAD, 1e-6))
+q, k, v = fused.split_qkv_rmsnorm_rope_impl(qkv, cache, positions, *weights, 3 * HEAD, HEAD, HEAD, 1e-6)
 turn = torch.complex(*cache[positions, None].float().chunk(2, -1))
 for got, source, weight in ((q, qkv[:, : 3 * HEAD], weights[0]), (k, qkv[:, 3 * HEAD : -HEAD], weights[1])):
     normed = torch.rms_norm(source.float().view(TOKENS, -1, HEAD), [HEAD], weight.float(), 1e-6)
@@ -57,6 +60,6 @@ assert language == (dict(vars(tl)), dict(vars(tl.core)), dict(vars(tl.tensor)), 
 # This one follows addresses, so it must be left to the device's own launcher.
 launches = []
 copying.batch_memcpy_kernel.run = lambda *_, **options: launches.append(SimpleNamespace(**options))
-addresses = torch.full((1,), 8, device="npu")
+addresses = torch.full((1,), 8)
 copying.batch_memcpy_kernel[(1,)](addresses, addresses, addresses, BLOCK_SIZE=8)
 assert [launch.grid for launch in launches] == [(1,)]

@@ -1,5 +1,6 @@
 """Examples for norms, activations, rotary embeddings, int8 and top-k."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,6 +16,11 @@ def _norm(inputs: Inputs, *rows: str, bias: bool = False) -> Example:
     if bias:
         values["beta"] = inputs.normal(_HIDDEN)
     return Example({**values, "gamma": inputs.normal(_HIDDEN, std=0.5), "epsilon": 1e-5})
+
+
+def _add_norm(inputs: Inputs) -> Example:
+    # op-plugin's manual says that `rstd` is not valid on 310P.
+    return replace(_norm(inputs, "x1", "x2"), undefined=(1,) if inputs.is_310p else ())
 
 
 def _cos_sin(inputs: Inputs, rows: int) -> tuple[Tensor, Tensor]:
@@ -60,9 +66,10 @@ def _quant_matmul(inputs: Inputs) -> Example:
     }
     if inputs.is_310p:  # 310P uses static W8A8, with a float16 model's packed scales.
         scale = inputs.scales(64, near=1e-5).view(torch.int32).long()
-        return Example({**values, "scale": scale, "bias": inputs.int8(64).int() * 500}, nz=("x2",))
+        bias = inputs.int8(64).int() * 500
+        return Example({**values, "scale": scale, "bias": bias}, nz=("x2",), transposed=("x2",))
     scales = {"scale": inputs.scales(64, near=1e-3), "pertoken_scale": inputs.scales(_TOKENS, near=1e-2)}
-    return Example({**values, **scales})
+    return Example({**values, **scales}, nz=("x2",))
 
 
 def _top_k_top_p(inputs: Inputs) -> Example:
@@ -73,7 +80,7 @@ def _top_k_top_p(inputs: Inputs) -> Example:
 
 BUILDERS: dict[str, Builder] = {
     "npu::npu_rms_norm": lambda inputs: _norm(inputs, "input"),
-    "npu::npu_add_rms_norm": lambda inputs: _norm(inputs, "x1", "x2"),
+    "npu::npu_add_rms_norm": _add_norm,
     "_C_ascend::npu_add_rms_norm_bias": lambda inputs: _norm(inputs, "x1", "x2", bias=True),
     "_C_ascend::npu_gemma_rms_norm": lambda inputs: _norm(inputs, "x"),
     "npu::npu_swiglu": lambda inputs: Example({"input": inputs.normal(_TOKENS, _HIDDEN)}),

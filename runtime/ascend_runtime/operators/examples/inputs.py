@@ -28,6 +28,10 @@ class Example:
     written: tuple[str, ...] = ()
     defined: int | None = None
     """How many of the returned tensors hold defined values, if not all."""
+    undefined: tuple[int, ...] = ()
+    """The places of other returned tensors, which this chip leaves undefined."""
+    transposed: tuple[str, ...] = ()
+    """The NZ arguments that the engine stores transposed, and passes as views."""
 
     @property
     def tolerance(self) -> float:
@@ -46,6 +50,8 @@ class Example:
             dtype = torch.float32 if float32 and value.dtype in _HALVES else value.dtype
             tensor = value.to(dtype, copy=True).to("cpu" if name in self.on_host else device)
             if name in self.nz and tensor.device.type == "npu":
+                if name in self.transposed:
+                    return torch.ops.npu.npu_format_cast(tensor.mT.contiguous(), FRACTAL_NZ).mT
                 return torch.ops.npu.npu_format_cast(tensor, FRACTAL_NZ)
             return tensor
 
@@ -53,7 +59,9 @@ class Example:
 
     def results(self, arguments: dict[str, Any], returned: Any) -> list[Tensor]:
         """Return CPU copies of all the tensors that a call defines. int8 values are scaled to [-1, 1]."""
-        tensors = [*_tensors(returned)[: self.defined], *(arguments[name] for name in self.written)]
+        numbered = enumerate(_tensors(returned)[: self.defined])
+        tensors = [tensor for place, tensor in numbered if place not in self.undefined]
+        tensors += [arguments[name] for name in self.written]
         copies = [tensor.to("cpu", copy=True) for tensor in tensors]
         return [copy / 127 if copy.dtype == torch.int8 else copy for copy in copies]
 
