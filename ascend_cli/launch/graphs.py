@@ -8,8 +8,9 @@ from ascend_cli.base.findings import Finding, error, warning
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge.releases import Feature
 from ascend_cli.launch.flags import Flags, FlagValue, Parallelism, count, lookup, speculation_method
-from ascend_cli.launch.model import ModelFacts
+from ascend_cli.launch.model_facts import ModelFacts
 from ascend_cli.launch.target import Target
+from ascend_cli.launch.traits import breaks_graphs, compiles
 from ascend_runtime.graph_rules import GraphMode
 
 # Of the device's 2048 streams, vllm-ascend 0.11 to 0.20 let graphs have this many (`update_aclgraph_sizes`).
@@ -31,12 +32,12 @@ class Captures:
     problems: tuple[Finding, ...] = ()
 
 
-def default_mode(target: Target, flags: Flags) -> GraphMode:
+def default_mode(target: Target, flags: Flags, env: Mapping[str, str]) -> GraphMode:
     if not target.release.has(Feature.DEFAULT_GRAPHS):
         return GraphMode.NONE
     if flags.get("runner") == "pooling":
         return GraphMode.PIECEWISE
-    if target.soc.family is Family.P310 or not _compiles(flags):
+    if target.soc.family is Family.P310 or not (compiles(flags) or breaks_graphs(target.release, env)):
         return GraphMode.FULL_DECODE_ONLY
     if target.release.has(Feature.FULL_AND_PIECEWISE):
         return GraphMode.FULL_AND_PIECEWISE
@@ -61,7 +62,7 @@ def choose_captures(
     problems = []
     chosen = _chosen_sizes(flags)
     sizes, stated = (chosen, True) if chosen else _default_sizes(target, flags, parallel)
-    if mode.has_piecewise_graphs and not _compiles(flags):
+    if mode.has_piecewise_graphs and not (compiles(flags) or breaks_graphs(target.release, env)):
         problems.append(
             error(
                 "piecewise-without-compile",
@@ -140,12 +141,6 @@ def with_graph_flags(flags: Flags, mode: GraphMode, captures: Captures) -> dict[
         elif "max_cudagraph_capture_size" in compilation:
             compilation["max_cudagraph_capture_size"] = count(compilation, "max_cudagraph_capture_size")
     return {**rest, "compilation-config": compilation} if compilation else rest
-
-
-def _compiles(flags: Flags) -> bool:
-    return str(lookup(flags, "compilation-config.mode")).upper() not in ("0", "1", "2") and (
-        lookup(flags, "compilation-config.mode") != "NONE"
-    )
 
 
 def _chosen_sizes(flags: Flags) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from ascend_runtime.plan import Tier
 _FORM = re.compile(r"(\w+::)?\w+", re.ASCII)
 _PREFIXES = re.compile(r"^(?:torch\.ops\.(\w+)\.|torch_npu\.|(aten|npu|atb|_C_ascend)\.)")
 _VENDOR_NAMESPACES = ("npu::", "atb::", "_C_ascend::")
+_MOST_NAMED = 4
 # Models draw no random numbers; only samplers do, and they run after the graph.
 _RANDOM = frozenset({"aten::exponential_", "aten::multinomial", "aten::uniform_"})
 
@@ -88,6 +90,13 @@ def suggestion(name: str) -> str:
     by_bare_name = {other.partition("::")[2]: other for other in (*aten_operators(), *catalogued(None))}
     near = nearest(name.rpartition("::")[2][:100], by_bare_name, cutoff=0.7)
     return f"Did you mean {by_bare_name[near]}? " if near else ""
+
+
+def listed(names: Iterable[str]) -> str:
+    first, *more = names
+    if len(more) >= _MOST_NAMED:
+        return f"{', '.join([first, *more[: _MOST_NAMED - 2]])} and {len(more) - _MOST_NAMED + 2} more"
+    return ", ".join([first, *more])
 
 
 @functools.cache

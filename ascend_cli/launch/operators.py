@@ -8,12 +8,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.findings import Finding, warning
+from ascend_cli.base.findings import Finding, error, warning
 from ascend_cli.base.names import choose, fold
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge.faults import KnownFault, faults_for
-from ascend_cli.launch import operator_names
+from ascend_cli.launch import operator_names, tier_needs
 from ascend_cli.launch.flags import Flags, FlagValue, flag_name, merge_flags, normalise_flags
+from ascend_cli.launch.operator_names import listed
+from ascend_cli.launch.tier_limits import why_unusable
+from ascend_cli.launch.tier_needs import Needs
+from ascend_cli.launch.traits import LaunchTraits
 from ascend_runtime.catalogue import CATALOGUE, Place
 from ascend_runtime.graph_rules import GraphFit, GraphMode, fit_graph_mode
 from ascend_runtime.operator_kinds import is_collective, is_plumbing
@@ -23,7 +27,6 @@ from ascend_runtime.reports import Report, unused_switches
 TIERS = {tier.value: tier for tier in Tier}
 # `sync` is written like a tier. It keeps the operator's own kernel, and synchronises the device around it.
 SYNC = "sync"
-_MOST_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -78,9 +81,13 @@ class Decision:
 
 
 class PlanBuilder:
-    def __init__(self, family: Family | None) -> None:
+    def __init__(self, family: Family | None, traits: LaunchTraits | None = None) -> None:
         self.decisions: dict[str, Decision] = {}
         self.warnings: list[str] = []
+        # The operators that a glob left to the vendor's kernel, each with the reason.
+        self.left_out: dict[str, str] = {}
+        self._named: set[str] = set()
+        self._traits = traits
         self._family = family
         self._key = family.runtime_key if family else ""
 
@@ -121,6 +128,20 @@ class PlanBuilder:
             self.warnings.append(f"vllm-ascend is not known to call {name} on {self._family}.")
         place = fallback.place or operator_names.place_of(name)
         self._decide(name, Decision(tier, option, place, option, fallback.synchronised))
+        self._named.add(name)
+
+    def _why_unusable(self, name: str, tier: Tier) -> str | None:
+        return why_unusable(name, tier, self._traits) if self._traits and tier is not Tier.VENDOR else None
+
+    def refusals(self) -> Iterator[Finding]:
+        """The named fallbacks that cannot serve this launch, unless a later option has undone them."""
+        for name, made in self.decisions.items():
+            if name in self._named and (reason := self._why_unusable(name, made.tier)):
+                yield error(
+                    "tier-cannot-serve",
+                    f"The {made.tier.value} tier of {name} cannot be used here: {reason}.",
+                    f"Leave out {made.option}. {name}={SYNC} keeps its kernel, and tests it for a race.",
+                )
 
     def _set_matching(self, fallback: Fallback, option: str) -> bool:
         """Decides catalogued operators by name. Only the engine knows the others, so it is given the glob."""
@@ -146,12 +167,17 @@ class PlanBuilder:
             if fallback.tier is None or fallback.tier in operator_names.tiers_of(name, self._family)
         ]
         for name in names:
-            place = fallback.place or operator_names.place_of(name)
-            self._decide(name, Decision(_tier(name, fallback, self._family), option, place, option))
+            tier, place = _tier(name, fallback, self._family), fallback.place or operator_names.place_of(name)
+            if reason := self._why_unusable(name, tier):
+                self._decide(name, Decision(Tier.VENDOR, f"{option} leaves it out: {reason}", place))
+                self.left_out[name] = reason
+            else:
+                self._decide(name, Decision(tier, option, place, option))
         return bool(names or globs)
 
     def _decide(self, name: str, decision: Decision) -> None:
         self.decisions.pop(name, None)
+        self.left_out.pop(name, None)
         self.decisions[name] = decision
 
     def plan(self, split: frozenset[str] = frozenset(), record: RecordLevel = RecordLevel.OFF) -> Plan:
@@ -177,6 +203,13 @@ class PlanBuilder:
             if made.option and (made.tier is not Tier.VENDOR or made.synchronised):
                 asked[made.option] = (*asked.get(made.option, ()), name)
         return asked
+
+    def changed(self) -> dict[str, Decision]:
+        return {
+            name: made
+            for name, made in self.decisions.items()
+            if made.tier is not Tier.VENDOR or made.synchronised
+        }
 
     def uncapturable(self) -> dict[str, Place]:
         return {
@@ -214,6 +247,8 @@ class Resolution:
     # The environment variables and vLLM flags of their workarounds. `yield_to` takes out the user's own.
     env: Mapping[str, str] = field(default_factory=dict)
     flags: Flags = field(default_factory=dict)
+    # The engine's settings that the plan itself needs. The user has set none of them.
+    needs: Needs = field(default_factory=Needs)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -237,9 +272,9 @@ class Resolution:
             wanted = [(name, value, final_env.get(name)) for name, value in fault.env.items()]
             wanted += [(f"--{k}", v, final_flags.get(k)) for k, v in _leaves(_flags_of(fault))]
             if used := [name for name, value, final in wanted if str(value) == str(final)]:
-                notes.append(f"{fault.reason}. Setting {_listed(used)}.")
+                notes.append(f"{fault.reason}. Setting {listed(used)}.")
             if undone := [name for name, value, final in wanted if str(value) != str(final)]:
-                message = f"Your value of {_listed(undone)} undoes a workaround. {fault.reason}."
+                message = f"Your value of {listed(undone)} undoes a workaround. {fault.reason}."
                 problems.append(_problem(message, fault))
         return replace(self, env=kept_env, flags=kept_flags, problems=tuple(problems), notes=tuple(notes))
 
@@ -264,22 +299,26 @@ def resolve(
     dense: bool = False,
     speculation: str | None = None,
     vllm: str | None = None,
+    traits: LaunchTraits | None = None,
 ) -> Resolution:
-    """`dense` says that the model is dense, `speculation` is the method, and `vllm` the installed version."""
+    """`dense` says that the model is dense, `speculation` is the method, and `vllm` the installed version.
+
+    Without `traits`, the plan is for no model in particular.
+    """
     record = choose(tier_options.record, {level.value: level for level in RecordLevel}, "recording level")
     faults = faults_for(family, release, vllm, speculation)
     to_work_around = faults if tier_options.workarounds else []
-    builder = PlanBuilder(family)
+    builder = PlanBuilder(family, traits)
     env: dict[str, str] = {}
     flags: dict[str, FlagValue] = {}
     for fault in to_work_around:
         try:
             builder.work_around(fault)
             flags = merge_flags(flags, _flags_of(fault))
-        except UsageError as error:
+        except UsageError as failure:
             raise UsageError(
-                f"The workaround of the known fault {fault.id} cannot be used: {error.message}",
-                f"{error.fix} Correct the fault in its knowledge file, or add --no-workarounds.",
+                f"The workaround of the known fault {fault.id} cannot be used: {failure.message}",
+                f"{failure.fix} Correct the fault in its knowledge file, or add --no-workarounds.",
             ) from None
         env |= fault.env
     if tier_options.tier is not None:
@@ -297,11 +336,16 @@ def resolve(
             graph_mode = safe
         if applied := [name for name, made in builder.decisions.items() if made.fault is fault]:
             tier = builder.decisions[applied[0]].tier
-            notes.append(f"{fault.reason}. Using the {tier.value} tier of {_listed(applied)}.")
+            notes.append(f"{fault.reason}. Using the {tier.value} tier of {listed(applied)}.")
         elif any(builder.plan().tier_of(name) is Tier.VENDOR for name in builder.targets(fault)):
             problems.append(_problem(f"Your options undo a workaround. {fault.reason}.", fault))
-    fit = fit_graph_mode(graph_mode, builder.uncapturable(), can_split=dense and not speculation)
-    problems += map(_problem, [*_graph_warnings(graph_mode, fit), *builder.unverified()])
+    for reason in dict.fromkeys(builder.left_out.values()):
+        kept = [name for name, why in builder.left_out.items() if why == reason]
+        notes.append(f"Not switching {listed(kept)}: {reason}.")
+    fit, needs = _fit(builder, graph_mode, dense and not speculation, family, traits)
+    notes += needs.notes
+    problems += map(_problem, [*_graph_warnings(graph_mode, fit), *needs.warnings, *builder.unverified()])
+    problems += builder.refusals()
     return Resolution(
         plan=builder.plan(fit.split, record),
         graph_mode=fit.mode,
@@ -312,7 +356,28 @@ def resolve(
         faults=tuple(faults),
         env=env,
         flags=flags,
+        needs=needs,
     )
+
+
+def _fit(
+    builder: PlanBuilder, mode: GraphMode, can_split: bool, family: Family | None, traits: LaunchTraits | None
+) -> tuple[GraphFit, Needs]:
+    """The graphs that suit the decisions, and the engine's settings that these need."""
+    changed = builder.changed()
+
+    def fit_with(on_nz: Iterable[str]) -> GraphFit:
+        places = {name: changed[name].place for name in on_nz}
+        return fit_graph_mode(mode, builder.uncapturable() | places, can_split)
+
+    if family is None:
+        return fit_with(()), Needs()
+    portable = [name for name, made in changed.items() if made.tier is Tier.TORCH]
+    fit, needs = tier_needs.around_nz(portable, family, traits, fit_with)
+    if traits and fit.mode is not GraphMode.NONE:
+        compiled = [name for name, made in changed.items() if made.place is Place.MODEL]
+        needs += tier_needs.unfused(compiled, family, traits)
+    return fit, needs
 
 
 def _switchable_name(fallback: Fallback) -> str:
@@ -381,15 +446,8 @@ def _graph_warnings(requested: GraphMode, fit: GraphFit) -> list[str]:
     if fit.mode is not requested:
         warnings.append(
             f"Lowering the graph mode from {requested.value} to {fit.mode.value}: no graph can hold "
-            f"{_listed(fit.lowered_by)} as switched."
+            f"{listed(fit.lowered_by)} as switched."
         )
     if fit.split:
-        warnings.append(f"Splitting the graphs at {_listed(sorted(fit.split))}, to run between the pieces.")
+        warnings.append(f"Splitting the graphs at {listed(sorted(fit.split))}, to run between the pieces.")
     return warnings
-
-
-def _listed(names: Iterable[str]) -> str:
-    first, *more = names
-    if len(more) >= _MOST_NAMED:
-        return f"{', '.join([first, *more[: _MOST_NAMED - 2]])} and {len(more) - _MOST_NAMED + 2} more"
-    return ", ".join([first, *more])

@@ -24,12 +24,16 @@ from ascend_cli.launch.hubs import USE_MODELSCOPE
 from ascend_cli.launch.installation import PLUGIN, package_folder, python_path
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.model import find_model
+from ascend_cli.launch.model_facts import ModelFacts
 from ascend_cli.launch.network import LOOPBACK, NODE_VARIABLES, free_port, node_part
 from ascend_cli.launch.operators import Resolution, TierOptions
 from ascend_cli.launch.options import API_KEY, Changes, LaunchOptions, changed, extended
+from ascend_cli.launch.refusals import with_ignored
 from ascend_cli.launch.target import Target, find_target
+from ascend_cli.launch.traits import LaunchTraits
 from ascend_cli.launch.virtual_device import device_variables, engine_variables
 from ascend_runtime import plan, reports
+from ascend_runtime.graph_rules import GraphMode
 
 _RAY_COPIES = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
 # vLLM reads these secrets from environment variables too, which `ps` and its own log do not show.
@@ -72,8 +76,29 @@ def resolve_with(launch: Launch, fallbacks: tuple[str, ...]) -> Resolution:
     """What the launch's plan and graph mode would be with these further `--fallback` values."""
     config = launch.config
     tier_options = TierOptions(config.tier, (*config.fallbacks, *fallbacks), config.workarounds)
-    dense, speculation = launch.model.facts.is_dense, speculation_method(launch.flags)
-    return launch.target.resolve(launch.requested_mode, tier_options, dense, speculation)
+    facts, flags = launch.model.facts, launch.flags
+    return _resolve(launch.target, launch.requested_mode, tier_options, facts, flags, launch.environment)
+
+
+def traits_of(target: Target, facts: ModelFacts, flags: Flags, env: Mapping[str, str]) -> LaunchTraits:
+    if target.virtual_engine:
+        packages = tuple(target.virtual_engine.folder.glob("lib/*/site-packages/vllm_ascend"))
+    else:
+        folder = target.installation.folders.get("vllm_ascend") if target.installation else None
+        packages = (folder,) if folder else ()
+    return LaunchTraits(facts, flags, env, target.release, lambda: target.config_schema, packages)
+
+
+def _resolve(
+    target: Target,
+    mode: GraphMode,
+    tier_options: TierOptions,
+    facts: ModelFacts,
+    flags: Flags,
+    env: Mapping[str, str],
+) -> Resolution:
+    traits = traits_of(target, facts, flags, env)
+    return target.resolve(mode, tier_options, facts.is_dense, speculation_method(flags), traits)
 
 
 def _draft(
@@ -102,12 +127,13 @@ def _draft(
     node = node_part(options, nodes, config.flags, env, parallel, dry_run)
     flags = merge_flags(defaults.default_flags(target, model, config.flags), node.flags, config.flags)
 
-    requested = config.graph_mode or graphs.default_mode(target, flags)
+    requested = config.graph_mode or graphs.default_mode(target, flags, env)
     tier_options = TierOptions(config.tier, config.fallbacks, config.workarounds, options.record or record)
-    resolved = target.resolve(requested, tier_options, model.facts.is_dense, speculation_method(flags))
+    resolved = _resolve(target, requested, tier_options, model.facts, flags, env)
     chosen_flags = merge_flags(node.flags, config.flags)
     resolved = resolved.yield_to({**machine.environ, **config.env}, chosen_flags, options.without)
-    flags, env = merge_flags(flags, resolved.flags), {**env, **resolved.env}
+    flags = merge_flags(flags, resolved.flags, resolved.needs.flags)
+    env = {**env, **resolved.env, **resolved.needs.env}
     mode = resolved.graph_mode
     captures = graphs.choose_captures(
         mode, target, flags, env, model.facts, parallel, len(resolved.plan.split)
@@ -122,7 +148,7 @@ def _draft(
             target.soc, options.faults, env, parallel.reporting_ranks, model.facts.weight_bytes
         )
         ours |= engine_variables(target, env)
-    changes = {**ours, **resolved.env, **node.env, **config.env, **secrets}
+    changes = {**ours, **resolved.env, **resolved.needs.env, **node.env, **config.env, **secrets}
     if USE_MODELSCOPE in env and not target.has("modelscope"):
         # The model is a folder by now, but vLLM would not even start without the package.
         changes[USE_MODELSCOPE] = None
@@ -161,7 +187,7 @@ def _draft(
         ),
     )
     found = (*config.problems, *model.problems, *node.problems, *resolved.problems, *captures.problems)
-    return replace(launch, problems=(*check_launch(launch), *found))
+    return replace(launch, problems=with_ignored((*check_launch(launch), *found), options.ignored_checks))
 
 
 def _address(flags: Flags, host: str | None, port: int | None, default_port: int) -> tuple[str, int]:

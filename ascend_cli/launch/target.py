@@ -16,6 +16,7 @@ from ascend_cli.launch.config_schema import ConfigSchema, read_config_schema, st
 from ascend_cli.launch.installation import Installation, read_installation
 from ascend_cli.launch.operators import Resolution, TierOptions
 from ascend_cli.launch.options import Changes, LaunchOptions, changed
+from ascend_cli.launch.traits import LaunchTraits
 from ascend_cli.launch.virtual_engine import VirtualEngine, virtual_engine
 from ascend_cli.launch.vllm_flags import vllm_flags
 from ascend_runtime.graph_rules import GraphMode
@@ -70,12 +71,24 @@ class Target:
         return package in self.installation.versions if self.installation else not self.virtual
 
     def resolve(
-        self, mode: GraphMode, tier_options: TierOptions, dense: bool = False, speculation: str | None = None
+        self,
+        mode: GraphMode,
+        tier_options: TierOptions,
+        dense: bool = False,
+        speculation: str | None = None,
+        traits: LaunchTraits | None = None,
     ) -> Resolution:
         vllm = self.installation.versions.get("vllm") if self.installation else None
         family, release = self.soc.family, self.release.version
         return operators.resolve(
-            family, release, mode, tier_options, dense=dense, speculation=speculation, vllm=vllm
+            family,
+            release,
+            mode,
+            tier_options,
+            dense=dense,
+            speculation=speculation,
+            vllm=vllm,
+            traits=traits,
         )
 
     def command(self, name: str, module: str) -> list[str]:

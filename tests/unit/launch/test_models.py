@@ -95,3 +95,36 @@ def test_odd_values_in_a_config_are_not_known_rather_than_a_crash(draft, write_m
     keys = [*json.loads((write_model() / "config.json").read_text()), "rope_scaling", "quantization_config"]
     for key in keys:
         assert draft(config={key: odd}).graph_mode.name == "FULL_AND_PIECEWISE"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [("--hf-overrides", '{"num_hidden_layers": 4}'), ("--load-format", "dummy")],
+    ids=["fewer layers", "dummy"],
+)
+def test_the_files_do_not_count_where_the_engine_builds_something_else(draft, write_model, words):
+    folder = write_model()
+    with (folder / "model.safetensors").open("wb") as weights:
+        weights.truncate(80 * 10**9)
+    assert draft(model=str(folder)).model.facts.weight_bytes == 80 * 10**9
+    launch = draft(*words, model=str(folder))
+    assert launch.model.facts.weight_bytes < 17 * 10**9
+    assert "memory" not in [problem.id for problem in launch.problems]
+
+
+YARN = {"rope_scaling": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 8192}}
+
+
+@pytest.mark.parametrize(
+    ("config", "engine", "length"),
+    [
+        ({"model_max_length": 65536}, "0.23.0", 65536),
+        ({"model_max_length": 4096}, "0.23.0", 4096),
+        (YARN, "0.23.0", 32768),
+        (YARN, "0.35.0rc1", 40960),
+        (YARN | {"model_max_length": 65536}, "0.23.0", 65536),
+        ({"rope_scaling": {"rope_type": "linear", "factor": 2.0}}, "0.35.0rc1", 81920),
+    ],
+)
+def test_the_longest_context_is_the_one_that_this_vllm_accepts(draft, config, engine, length):
+    assert draft(config=config, engine=engine).model.facts.max_length == length
