@@ -1,13 +1,17 @@
 """The flags that a chip needs where the user chose none."""
 
+from typing import Any
+
 from ascend_cli.knowledge.releases import Feature
-from ascend_cli.launch.flags import Flags, FlagValue, count, merge_flags
+from ascend_cli.launch.flags import Flags, FlagValue, count
 from ascend_cli.launch.model import ModelSource
 from ascend_cli.launch.target import Target
 from ascend_cli.launch.virtual_device import vllm_cache
 
-# The kernels behind these keys of `ascend_compilation_config` need CANN or Triton.
+# These keys of `ascend_compilation_config` need npugraph_ex or Triton, which some environments lack.
 NOT_VIRTUAL = ("enable_npugraph_ex", "fuse_norm_quant", "fuse_qknorm_rope", "fuse_muls_add")
+# These need CANN's compiler. The engine leaves them off.
+_NEED_CANN = ("enable_static_kernel", "enable_super_kernel")
 
 # vllm-ascend's 310P tutorials use this context. Its mask takes 512 MB, and that of 131072 would take 32 GB.
 _DENSE_MASK_CONTEXT = 16384
@@ -39,16 +43,36 @@ def default_flags(target: Target, model: ModelSource, chosen: Flags) -> dict[str
         )
         if chosen.get("enable-chunked-prefill") is not False and chosen.get("runner") != "pooling":
             flags["max-num-batched-tokens"] = max(_VIRTUAL_BATCH, count(chosen, "max-num-seqs"))
-        compiler = dict.fromkeys(NOT_VIRTUAL, False)
-        flags["additional-config"] = {"enable_cpu_binding": False, "ascend_compilation_config": compiler}
-        if target.release.has(Feature.LOG_PATH):
-            # The default log path would leave ~/ascend on a machine that has no other use for it.
-            flags = merge_flags(
-                flags, {"additional-config": {"ascend_log_path": str(vllm_cache(target) / "log")}}
-            )
+        flags["additional-config"] = _virtual_config(target)
     elif capabilities.dense_mask:
         flags["max-model-len"] = min(facts.max_length or _UNKNOWN_MODEL_CONTEXT, _DENSE_MASK_CONTEXT)
     if target.release.has(Feature.QUIET_ENDPOINTS):
         # The watchdog polls these endpoints all the time.
         flags["disable-access-log-for-endpoints"] = "/health,/metrics"
     return flags
+
+
+def not_virtual(target: Target) -> tuple[str, ...]:
+    """The keys of `ascend_compilation_config` that must be off on this virtual NPU."""
+    return _NEED_CANN if _has_npugraph_ex(target) else (*NOT_VIRTUAL, *_NEED_CANN)
+
+
+def _has_npugraph_ex(target: Target) -> bool:
+    if target.virtual_engine:
+        return target.virtual_engine.npugraph_ex.exists()
+    engine = target.installation.folders.get("vllm_ascend") if target.installation else None
+    return engine is not None and engine.with_name("npugraph_ex").is_dir()
+
+
+def _virtual_config(target: Target) -> dict[str, Any]:
+    config: dict[str, Any] = {"enable_cpu_binding": False}
+    # Older releases keep the launch that they had here before, which starts sooner. A flag turns each key on.
+    if not (_has_npugraph_ex(target) and target.release.has(Feature.V2_RUNNER_ONLY)):
+        config["ascend_compilation_config"] = dict.fromkeys(NOT_VIRTUAL, False)
+    if target.release.has(Feature.LOG_PATH):
+        # The default log path would leave ~/ascend on a machine that has no other use for it.
+        config["ascend_log_path"] = str(vllm_cache(target) / "log")
+    if (schema := target.config_schema) and "runtime_config_path" in schema.keys:
+        # The default path would leave a folder `runtime` wherever the user stands.
+        config["runtime_config_path"] = str(vllm_cache(target) / "runtime" / "config.json")
+    return config

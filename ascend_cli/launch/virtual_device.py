@@ -16,6 +16,8 @@ from ascend_cli.launch.installation import package_folder
 from ascend_cli.launch.target import Target
 
 VIRTUAL_MEMORY = "ASCEND_VIRTUAL_MEMORY_MB"
+VIRTUAL_TRITON = "ASCEND_VIRTUAL_TRITON"
+_TRITON_CHOICES = ("on", "interpret", "off")
 _SPARE_MB = 1024
 _UNKNOWN_WEIGHTS = 2**31
 
@@ -27,6 +29,10 @@ def device_variables(
 
     The device keeps no table of chips, so it is told all about this one.
     """
+    if env.get(VIRTUAL_TRITON) not in (None, "", *_TRITON_CHOICES):
+        raise UsageError(
+            f"{VIRTUAL_TRITON} is {env[VIRTUAL_TRITON]!r}.", f"Choose from: {', '.join(_TRITON_CHOICES)}."
+        )
     if faults:
         _check_faults(faults, env)
     memory = _SPARE_MB + (weight_bytes or _UNKNOWN_WEIGHTS) * 3 // 2 // 2**20

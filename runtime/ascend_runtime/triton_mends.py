@@ -174,7 +174,7 @@ def _reduced(_operation: Any, data: Any, dtype: Any) -> Any:
     return _tensor(np.asarray(data).astype(interpreter._get_np_dtype(dtype), copy=False), dtype.scalar)
 
 
-def _arange(start: Any, end: Any) -> Any:
+def _arange(start: Any, end: Any, **_builder: Any) -> Any:
     return _tensor(np.arange(int(_plain(start)), int(_plain(end)), dtype=np.int32), tl.int32)
 
 

@@ -11,6 +11,8 @@ class VirtualChip:
     soc_version: int
     count: int
     memory: int
+    triton: str
+    """It is `on`, `interpret` (no kernel runs as its twin) or `off` (the host lacks Triton)."""
 
 
 def _setting(what: str) -> str:
@@ -25,4 +27,5 @@ CHIP = VirtualChip(
     int(_setting("SOC_VERSION")),
     int(_setting("DEVICES")),
     int(_setting("MEMORY_MB")) << 20,
+    "off" if _setting("FAMILY") == "_310P" else os.environ.get("ASCEND_VIRTUAL_TRITON") or "on",
 )

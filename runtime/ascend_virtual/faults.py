@@ -104,8 +104,8 @@ def parse_fault(text: str) -> InjectedFault:
                 raise ValueError(f"{key} is given twice.")
             settings[field] = parse(value)
         kind = check_name(kind.lower(), KINDS, "kind")
-        if kind in ("nan", "wrong") and operator.startswith(("triton::", "c10d::")):
-            raise ValueError(f"{kind} cannot be put on a Triton kernel or a collective.")
+        if kind in ("nan", "wrong") and operator.startswith("c10d::"):
+            raise ValueError(f"{kind} cannot be put on a collective.")
         return InjectedFault(kind, _operator(operator), **settings)
     except ValueError as error:
         raise ValueError(f"Bad --fault {text!r}: {error}") from None

@@ -2,6 +2,7 @@
 
 import enum
 import importlib
+import importlib.util
 import json
 import os
 import sys
@@ -14,9 +15,12 @@ import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from ascend_runtime import devices
+from ascend_runtime.imports import when_imported
 from ascend_virtual import aten, collectives, generators, graphs, injection, memory, npu, schemas, vendor
 from ascend_virtual.chip import CHIP
+from ascend_virtual.faults import parse_fault
 from ascend_virtual.modules import Contents, missing, provide, unavailable
+from ascend_virtual.triton_writes import engine_kernels
 
 _VERSION = "2.10.0.post4+virtual"
 _NO_TORCHAIR = 'it needs CANN. Set "enable_npugraph_ex": false in ascend_compilation_config.'
@@ -108,10 +112,25 @@ def _share_cores() -> None:
         torch.set_num_threads(max(1, (torch.get_num_threads() - 1) // CHIP.count))
 
 
+def _install_triton(faults: list[str]) -> list[str]:
+    """Returns the names of the Triton kernels that faults can be put on."""
+    unready = schemas.installed_release() == "0.23.0" and "ASCEND_VIRTUAL_TRITON" not in os.environ
+    if unready or CHIP.triton == "off" or importlib.util.find_spec("triton") is None:
+        sys.modules.setdefault("triton", None)  # type: ignore[arg-type]  # This makes the import fail.
+        return vendor.register_triton_kernels()
+    when_imported("triton", lambda _: importlib.import_module("ascend_virtual.triton_backend").install())
+    # As torch-npu does. Otherwise Dynamo traces into the launcher.
+    vars(importlib.import_module("torch.utils._triton")).update(has_triton=lambda **_: True)
+    if not faults:
+        return []
+    named = [name for fault in map(parse_fault, faults) for name in (fault.operator, fault.partner or "")]
+    # A program that is not the engine has kernels of its own, which cannot be listed.
+    return engine_kernels() or [name for name in named if name.startswith("triton::")]
+
+
 def install(torch_npu: ModuleType) -> None:
     _setup_privateuseone_for_python_backend("npu", npu)
     provide(_MODULES if CHIP.family == "_310P" else _MODULES | _FLA)
-    sys.modules["triton"] = None  # type: ignore[assignment]
     memory.ignore_pinning()
     _share_cores()
     torch.Generator = generators.Generator  # type: ignore[misc]
@@ -120,7 +139,7 @@ def install(torch_npu: ModuleType) -> None:
         warnings.simplefilter("ignore")  # torch warns of any kernel that replaces another
         kernels = aten.install(_libraries["aten"]) + collectives.install(_libraries["c10d"])
     faults = json.loads(os.environ.get("ASCEND_VIRTUAL_FAULTS", "[]"))
-    injection.arm(faults, kernels + vendor.operator_names() + vendor.register_triton_kernels())
+    injection.arm(faults, kernels + vendor.operator_names() + _install_triton(faults))
     vars(torch_npu).update(
         vendor.register("npu") | vendor.register("atb") | _ACL_DTYPES,
         atb=SimpleNamespace(**vendor.register("atb")),
