@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.findings import Finding, Severity, by_severity
+from ascend_cli.base.findings import Certainty, Finding, Severity, by_severity
 from ascend_cli.base.text import clean, decode
 from ascend_cli.doctor import install_checks
 from ascend_cli.doctor.environment import Environment, read_report
@@ -17,8 +17,12 @@ from ascend_cli.doctor.report import DoctorReport, run_checks
 from ascend_cli.doctor.runs import run_family, run_findings
 from ascend_cli.knowledge.load import Knowledge
 from ascend_cli.logs.explain import log_findings, without_error
+from ascend_cli.logs.inference import UNKNOWN, without_a_failure
 from ascend_cli.logs.matching import scanner_for
 from ascend_cli.logs.scan import Scan
+
+# Where a log shows nothing better, a part that the release was not made for is the best explanation.
+_UNPAIRED = ("cann-version", "package-version")
 
 
 def examine_files(sources: Sequence[str], knowledge: Knowledge) -> DoctorReport:
@@ -59,11 +63,12 @@ def examine_files(sources: Sequence[str], knowledge: Knowledge) -> DoctorReport:
     only = environments[0] if len(environments) == 1 else Environment("", {})
     families = (run_family(run.folder, run.result, run.launch) for run in runs)
     family = only.family or next(filter(None, families), None)
-    logged = log_findings(scans, knowledge, family, only.version("vllm-ascend"))
+    logged = log_findings(scans, knowledge, family, only.version("vllm-ascend"), only.version("vllm"))
     findings = by_severity(_merged(logged, [*of_folders, *result.findings], knowledge))
     if not saved and not any(finding.severity is Severity.ERROR for finding in findings):
         quiet = [without_error(scan, knowledge) for scan in scans]
-        findings = by_severity([*sorted(quiet, key=_telling)[:1], *findings])
+        told = [without_a_failure(finding, scans, knowledge) for finding in sorted(quiet, key=_telling)[:1]]
+        findings = by_severity([*told, *findings])
     return replace(result, findings=findings)
 
 
@@ -96,7 +101,10 @@ def _merged(logged: list[Finding], others: list[Finding], knowledge: Knowledge) 
     """Put the log's findings first, unless a fault of the installation is known to cause them."""
     if not logged or logged[0].severity is not Severity.ERROR:
         return [*others, *logged]
-    causes = [finding for finding in others if logged[0].id in knowledge.follows_from(finding.id)]
+    ids = {logged[0].id, *logged[0].aliases}
+    causes = [finding for finding in others if ids.intersection(knowledge.follows_from(finding.id))]
+    if UNKNOWN in ids and logged[0].certainty is Certainty.UNRESOLVED:
+        causes += [finding for finding in others if finding.id in _UNPAIRED and finding not in causes]
     return [*causes, *logged, *(finding for finding in others if finding not in causes)]
 
 

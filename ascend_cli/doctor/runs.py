@@ -52,7 +52,7 @@ def _failure_findings(
     soc, release = str(launch.get("soc")), str(launch.get("engine"))
     for fault in faults_for(family_of(soc), release, among=knowledge.faults):
         # A fault that was worked around is not what failed.
-        if suspects and suspects[0] in fault.fallbacks and suspects[0] not in _table(launch.get("fallbacks")):
+        if suspects and suspects[0] in fault.operators and suspects[0] not in _table(launch.get("fallbacks")):
             evidence = f"{folder}: {verdict} in {suspects[0]}, on {soc} with vllm-ascend {release}"
             yield knowledge.fault_finding(fault, evidence, Severity.ERROR)
     yield knowledge.finding(

@@ -17,8 +17,10 @@ from ascend_cli.knowledge.schema import (
     KNOWLEDGE_FILE,
     Advice,
     CodeGroup,
+    ExceptionKind,
     FaultEntry,
     FaultSignature,
+    FeatureEntry,
     KnowledgeFile,
     Rule,
     Signature,
@@ -38,7 +40,7 @@ _PAGES = {
     "@versions": "docs/source/community/versioning_policy.md",
 }
 _PAGES_AT = f"https://github.com/{_UPSTREAM}/blob/182b75ea84ff13ece27b57391331ef8935410aea"
-A = TypeVar("A", bound=Advice | FaultEntry)
+A = TypeVar("A", bound=Advice | FaultEntry | FeatureEntry)
 
 
 class Language(str, Enum):
@@ -70,16 +72,25 @@ class Knowledge:
     code_groups: Mapping[str, CodeGroup]
     advice: Mapping[str, Advice]
     phrases: Mapping[str, tuple[str, str]]
+    features: Mapping[str, FeatureEntry]
+    exceptions: Mapping[str, ExceptionKind]
 
     def phrase(self, name: str, /, **values: object) -> str:
-        return _fill(self.phrases[name][self.language is Language.ZH], values)
+        return _fill(self.translated(self.phrases[name]), values)
+
+    def joint(self, name: str) -> str:
+        """A phrase that stands between others, with its spaces."""
+        return self.translated(self.phrases[name])
+
+    def translated(self, texts: tuple[str, str]) -> str:
+        return texts[self.language is Language.ZH]
 
     def finding(
         self, advice: str | Advice, evidence: str = "", /, severity: Severity | None = None, **values: object
     ) -> Finding:
         if isinstance(advice, str):
             advice = self.advice[advice]
-        wording = self._wording(advice)
+        wording = self.wording(advice)
         fix = _fill(wording.fix, values)
         fault = self._fault_with(advice.id)
         if fault and fault.has_workaround and isinstance(advice, FaultSignature):
@@ -103,7 +114,7 @@ class Knowledge:
     def fault_finding(self, fault: KnownFault, evidence: str, severity: Severity) -> Finding:
         """The finding for a machine or a run that has a known fault."""
         entry = self.fault_entries[fault.id]
-        own = self._wording(entry)
+        own = self.wording(entry)
         facts = {"id": fault.id, "source": fault.source, "certainty": entry.certainty}
         advice = self.advice["known-fault"].model_copy(update=facts)
         # A title may name parts of a log line in `[[ ]]`, and there is no log line here.
@@ -137,7 +148,7 @@ class Knowledge:
     def _fault_with(self, finding_id: str) -> KnownFault | None:
         return next((fault for fault in self.faults if finding_id in fault.ids), None)
 
-    def _wording(self, entry: Advice | FaultEntry) -> Wording:
+    def wording(self, entry: Advice | FaultEntry | FeatureEntry) -> Wording:
         return (entry.zh if self.language is Language.ZH else None) or entry.en
 
 
@@ -176,6 +187,8 @@ def _merged(language: Language, files: Sequence[KnowledgeFile]) -> Knowledge:
         code_groups=_by_id(entry for file in files for entry in file.code_groups),
         advice=_by_id(entry for part in parts for entry in part.advice),
         phrases={name: texts for file in reversed(files) for name, texts in file.phrases.items()},
+        features=_by_id(entry for file in files for entry in file.features),
+        exceptions=_by_id(entry for file in files for entry in file.exceptions),
     )
 
 

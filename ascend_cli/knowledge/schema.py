@@ -25,6 +25,8 @@ _PART = re.compile(r"(\.\.\.|\{[a-z_]+(?::[^{}]+)?\})")
 _WORD = r"[\w.-]{1,120}"
 _GAP = r".{0,400}?"
 _SHORTEST_NEEDLE = 4
+CONDITION = re.compile(r"(?P<setting>[A-Za-z][\w.-]*)(?:>(?P<above>[0-9]+)|~(?P<expression>.+))?")
+"""A setting is a flag, a dotted key inside one, a variable, `model`, `graph-mode`, or a key of the step."""
 # JSON and HTML escape these, and the first search runs on the file's own bytes.
 _ESCAPED = re.compile(r"""["'<>&\\]""")
 # A number is an error code only where it is introduced as one: it may also be a pid or a count of tokens.
@@ -118,9 +120,24 @@ def _flags(flags: dict[str, JsonValue]) -> dict[str, JsonValue]:
     return flags
 
 
+def _condition(text: str) -> str:
+    if not (found := CONDITION.fullmatch(text)):
+        raise ValueError(f"{text!r} is not of the form SETTING, SETTING>NUMBER or SETTING~REGEX")
+    try:
+        re.compile(found["expression"] or "")
+    except re.error as error:
+        raise ValueError(f"{text!r} is not valid: {error.msg}") from None
+    return text
+
+
 Id = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_.-]*$")]
 Patterns = Annotated[tuple[Annotated[str, AfterValidator(_usable)], ...], BeforeValidator(_listed)]
 VersionRange = Annotated[str, AfterValidator(_range)]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+VariableValue = Annotated[str, Field(pattern=r"^[^\x00]*$"), BeforeValidator(_variable_value)]
+Conditions = Annotated[tuple[Annotated[str, AfterValidator(_condition)], ...], BeforeValidator(_listed)]
+Texts = tuple[str, str]
+"""One text, in English and in Chinese."""
 
 
 class Strict(BaseModel):
@@ -133,6 +150,26 @@ class Wording(Strict):
     title: str
     cause: str = ""
     fix: str = ""
+
+
+class Workaround(Strict):
+    fallbacks: dict[Annotated[str, AfterValidator(_operator)], Tier] = {}
+    """The tier for each operator, or for each glob over the catalogue."""
+    release_fallbacks: dict[VersionRange, dict[Annotated[str, AfterValidator(_operator)], Tier]] = {}
+    """For a range of vllm-ascend, the fallbacks that take the place of those."""
+    graph_modes: dict[GraphMode, GraphMode] = {}
+    """The safe mode for each faulty one."""
+    env: dict[VariableName, VariableValue] = {}
+    flags: Annotated[dict[str, JsonValue], AfterValidator(_flags)] = {}
+    """Flags of `vllm serve`, written as in a recipe."""
+
+
+class Change(Strict):
+    """A change to a user's launch. It has the form of a workaround, and null removes a setting."""
+
+    graph_modes: dict[GraphMode, GraphMode] = {}
+    env: dict[VariableName, VariableValue | None] = {}
+    flags: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]*$")], JsonValue] = {}
 
 
 class Advice(Strict):
@@ -180,6 +217,12 @@ class Signature(Advice):
     """Whether the text means nothing on a line that was logged as a warning or below."""
     survivable: bool = False
     """Whether the finding is only a warning if the server came up afterwards."""
+    symptom: bool = False
+    """Whether the text names only a symptom, so that the feature at fault is sought in the stack."""
+    suspects: tuple[Id, ...] = ()
+    """The features that most often lead to it, likeliest first. Only those that are on are advised."""
+    change: Change | None = None
+    """The fix as a change, with which the doctor prints the user's command."""
 
     @property
     def patterns(self) -> tuple[str, ...]:
@@ -202,19 +245,6 @@ class CodeGroup(Advice):
 
 class FaultSignature(Signature):
     """A signature inside a known fault. The fix of its finding names the fault's workaround."""
-
-
-class Workaround(Strict):
-    fallbacks: dict[Annotated[str, AfterValidator(_operator)], Tier] = {}
-    """The tier for each operator, or for each glob over the catalogue."""
-    graph_modes: dict[GraphMode, GraphMode] = {}
-    """The safe mode for each faulty one."""
-    env: dict[
-        Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")],
-        Annotated[str, Field(pattern=r"^[^\x00]*$"), BeforeValidator(_variable_value)],
-    ] = {}
-    flags: Annotated[dict[str, JsonValue], AfterValidator(_flags)] = {}
-    """Flags of `vllm serve`, written as in a recipe."""
 
 
 class FaultEntry(Strict):
@@ -269,6 +299,64 @@ class FaultEntry(Strict):
         return KnownFault.from_entry(self.model_dump(mode="json"))
 
 
+class FeatureSwitch(Strict):
+    change: Change
+    cost: Texts
+    when: Conditions = ()
+    """One of these must hold. Without any, the switch is on whenever its feature is."""
+    releases: VersionRange = ""
+
+
+class FeatureEntry(Strict):
+    """A feature of the engine: the code that belongs to it, and how to do without it."""
+
+    id: Id
+    modules: tuple[str, ...] = ()
+    """Parts of the paths of its source files."""
+    wrappers: tuple[str, ...] = ()
+    """The same for files that other code runs inside. They count only as the engine's innermost frame."""
+    names: tuple[Annotated[str, Field(pattern=r"^[a-z0-9_]+$")], ...] = ()
+    """Whole words of the names of its files, functions, classes, operators and kernels, in snake case."""
+    enabled: Conditions = ()
+    """It is on if one of these holds. A feature with none cannot be turned off."""
+    default: bool = False
+    """Whether it may be on although the launch does not say so."""
+    in_step: Conditions = ()
+    """One of these holds if the step that the scheduler dumped used it."""
+    weight: Annotated[int, Field(ge=0, le=4)] = 0
+    """How often it is at fault when it is in play. From 2, being on is enough to be suspected."""
+    triggers: tuple[Id, ...] = ()
+    """The features that most often make its code fail, likeliest first."""
+    switches: tuple[FeatureSwitch, ...] = ()
+    """The gentlest comes first."""
+    en: Wording
+    """The title is its name, the cause says how it tends to fail, and the fix is a further step."""
+    zh: Wording | None = None
+
+
+class ExceptionKind(Advice):
+    """A kind of failure that no signature knows, told by the form of its traceback.
+
+    Each expression that is given must be found, and the wording may use their named groups.
+    """
+
+    error: re.Pattern[str] | None = None
+    """This is sought in `Type: message`."""
+    raised_in: re.Pattern[str] | None = None
+    """This is sought in the innermost frame, written as `package/file.py:function`."""
+    through: re.Pattern[str] | None = None
+    """This is sought in every frame."""
+    deliberate: bool | None = None
+    """Whether a `raise` or an `assert` with a message made the exception."""
+    phases: tuple[str, ...] = ()
+    blame: Literal["launch", "install", "host", "model", "request", "engine", "unknown"]
+    symptom: bool = False
+    """Whether the features that are on are suspected, where the stack names none."""
+    suspects: tuple[Id, ...] = ()
+    features: bool = True
+    """Whether the features that the stack names are of interest."""
+
+
 class KnowledgeFile(Strict):
     version: Literal[1]
     faults: tuple[FaultEntry, ...] = ()
@@ -277,9 +365,12 @@ class KnowledgeFile(Strict):
     knock_on: Patterns = ()
     """Errors that are never the root cause."""
     code_groups: tuple[CodeGroup, ...] = ()
+    features: tuple[FeatureEntry, ...] = ()
+    exceptions: tuple[ExceptionKind, ...] = ()
+    """The first that fits is taken."""
     advice: tuple[Advice, ...] = ()
     """The wording of findings that checks in code raise."""
-    phrases: dict[str, tuple[str, str]] = {}
+    phrases: dict[str, Texts] = {}
 
 
 KNOWLEDGE_FILE = FileFormat(

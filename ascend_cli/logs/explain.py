@@ -1,7 +1,8 @@
 """From scanned logs to findings: the root cause first, then errors that no signature knows.
 
 The earliest fault comes first, and a specific message replaces the general code that came with it. Timeouts
-in waiting follow, unless an unknown exception came shortly before. General codes come last.
+in waiting follow, unless an unknown exception came shortly before. General codes come last. `inference` then
+reads the root cause's traceback.
 """
 
 import re
@@ -21,6 +22,7 @@ from ascend_cli.knowledge import load as knowledge_files
 from ascend_cli.knowledge.load import Knowledge, Language, choose_language
 from ascend_cli.knowledge.schema import parse_pattern
 from ascend_cli.logs import matching
+from ascend_cli.logs.inference import UNKNOWN, Surroundings, incident_at, inferred, located, traceback_at
 from ascend_cli.logs.lines import Alarm, message, unwrap, written_at
 from ascend_cli.logs.matching import NEAR, STARTED, TORCH_NPU_CLASS, Claim, Match, torch_npu_class
 from ascend_cli.logs.scan import Hit, Scan, values_in
@@ -34,6 +36,7 @@ _STATISTICS = re.compile(
     r".*Avg prompt throughput: ([\d.]+) tokens/s, Avg generation throughput: ([\d.]+) tokens/s, "
     r"Running: (\d+) reqs, (?:Waiting|Pending): (\d+) reqs.*"
 )
+_REQUEST_HANDLER = re.compile(r"^(?:starlette|fastapi)/|^vllm/entrypoints/.*serving")
 # One CANN error, with its explanation and its trace, takes up to about this many lines.
 ONE_MESSAGE = 30
 _MOST_EVIDENCE = 8
@@ -88,13 +91,27 @@ def _alone(scan: Scan, knowledge: Knowledge) -> list[tuple[Alarm, Unexplained]]:
         last_start = starts[0 if alarm is not Alarm.LOGGED else -1] if starts else 0
         late = [hit for hit in hits if hit.line > last_start]
         if fatal:
-            late = [hit for hit in hits if abs(hit.line - fatal[0].line) <= NEAR] or late
+            # The tracebacks of many ranks may lie between the first word of a failure and its exception.
+            after = [hit for hit in late if hit.line > fatal[0].line]
+            late = [hit for hit in hits if abs(hit.line - fatal[0].line) <= NEAR] or after or late
+        if alarm is Alarm.RAISED:
+            late.sort(key=lambda hit: _doubt(scan, hit, bool(fatal)))
         found.append(
             (alarm, Unexplained(scan, (late or hits)[0], Severity.ERROR if late else Severity.WARNING))
         )
     if fatal:
         found.append((Alarm.NONE, Unexplained(scan, fatal[0], Severity.ERROR)))
     return found
+
+
+def _doubt(scan: Scan, hit: Hit, engine_died: bool) -> int:
+    """Rank an exception's line. An echo is no cause, and a request's error does not end the engine."""
+    if (whole := traceback_at(scan, hit)) is None:
+        return 0
+    root = whole.root()
+    if root.is_echo:
+        return 2
+    return int(engine_died and any(_REQUEST_HANDLER.search(frame.module) for frame in root.frames))
 
 
 def without_error(scan: Scan, knowledge: Knowledge) -> Finding:
@@ -202,11 +219,15 @@ def explain_output(text: str, knowledge: Knowledge) -> list[Finding]:
     """The errors with a known cause in what a probe printed."""
     scan = matching.scanner_for(knowledge).scan("output", [text.encode() + b"\n"])
     found = log_findings([scan], knowledge)
-    return [f for f in found if f.severity is Severity.ERROR and f.id != "unknown-failure"]
+    return [f for f in found if f.severity is Severity.ERROR and UNKNOWN not in (f.id, *f.aliases)]
 
 
 def log_findings(
-    scans: Sequence[Scan], knowledge: Knowledge, family: Family | None = None, release: Version | None = None
+    scans: Sequence[Scan],
+    knowledge: Knowledge,
+    family: Family | None = None,
+    release: Version | None = None,
+    vllm: Version | None = None,
 ) -> list[Finding]:
     """Several logs are read as parts of one failure."""
     standing = weigh(
@@ -215,9 +236,13 @@ def log_findings(
     root = standing[0] if standing and standing[0].claim is not Claim.NONE else None
     named = len(scans) > 1
     findings = [_known(match, knowledge, named, family) for match in standing]
+    around = Surroundings(family.value if family else "", str(vllm or ""), str(release or ""))
+    if root:
+        incident = incident_at(root.scan, root.hits[0], scans, around, known=True)
+        findings[0] = located(findings[0], root.signature, incident, knowledge)
     if unknown := first_unexplained(scans, root, knowledge):
         first = root is None or unknown.before_known
-        findings.insert(0 if first else len(findings), _unknown(unknown, knowledge, named))
+        findings.insert(0 if first else len(findings), _unknown(unknown, scans, around, knowledge))
     findings = by_severity(findings)
     if findings and findings[0].severity is Severity.ERROR:
         echoes = [*findings[0].knock_on, *_echoes(scans, knowledge, findings[0].evidence)]
@@ -247,16 +272,17 @@ def _known(match: Match, knowledge: Knowledge, named: bool, family: Family | Non
     return replace(finding, count=match.count, knock_on=tuple(dict.fromkeys(titles)))
 
 
-def _unknown(unknown: Unexplained, knowledge: Knowledge, named: bool) -> Finding:
+def _unknown(
+    unknown: Unexplained, scans: Sequence[Scan], around: Surroundings, knowledge: Knowledge
+) -> Finding:
     tagged = matching.nearest(unknown.scan, matching.TORCH_NPU_CLASS, unknown.hit.line)
     kind = torch_npu_class(tagged[1].text, knowledge.language) if tagged else None
     hits = [unknown.hit, tagged[1]] if tagged and kind else [unknown.hit]
-    return knowledge.finding(
-        "unknown-failure" if unknown.severity is Severity.ERROR else "unknown-error-survived",
-        _evidence([(unknown.scan, hit) for hit in hits], named, ()),
-        error=_shortened(message(unknown.hit.text), (), 160),
-        kind=kind,
-    )
+    evidence = _evidence([(unknown.scan, hit) for hit in hits], len(scans) > 1, ())
+    if unknown.severity is Severity.ERROR:
+        return inferred(incident_at(unknown.scan, unknown.hit, scans, around), evidence, kind, knowledge)
+    error = _shortened(message(unknown.hit.text), (), 160)
+    return knowledge.finding("unknown-error-survived", evidence, error=error)
 
 
 def _echoes(scans: Sequence[Scan], knowledge: Knowledge, evidence: str) -> list[str]:

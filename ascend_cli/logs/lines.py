@@ -5,6 +5,7 @@ import html
 import json
 import re
 from enum import IntEnum
+from typing import NamedTuple
 
 _WRAPPING = re.compile(
     r"(?:(?:> ?)+"  # a quotation in Markdown or mail
@@ -18,17 +19,27 @@ _ORIGIN = re.compile(
     r"(?:\s*(?:\(\w[^()]{0,80}pid=[^()]{0,60}\)|\[rank\d+\]:"
     r"|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) [\d-]{5,10} [\d:.,]{8,15}(?: \[?[\w./<>-]+:\d+\])?))*\s*"
 )
+_PROCESS = re.compile(r"\(\w[^()]{0,80}pid=[^()]{0,60}\)|\[rank\d+\]")
+_LOGGER = re.compile(r"([\w./<>-]+):\d+\]")
+_MILD_ORIGIN = re.compile(r"(?:DEBUG|INFO|WARNING) ")
+NATIVE_CRASH = re.compile(
+    r"terminate called|Segmentation fault|Segfault encountered|Fatal Python error|\(core dumped\)"
+    r"|: Assertion [`'].*' failed|LLVM ERROR: |double free or corruption|corrupted (?:size vs|double-linked)"
+    r"|(?:free|malloc|munmap_chunk)\(\): (?:invalid|corrupted|unaligned)|stack smashing detected"
+    r"|(?:^|\d )(?:Bus error|Illegal instruction)"
+)
 _LEVEL = re.compile(
     r"(?:^|[\s\[:])(DEBUG|INFO|WARNING|WARN|EVENT|ERROR|CRITICAL|FATAL)(?=[\s\]:])"
-    r"|(?:^|\[)([IWEF])\d{3,4} \d\d:"
+    r"|(?:^|\[)([IWEF])(?:\d{3,4}|\d{8}) \d\d:"
 )
 _EXCEPTION = re.compile(
     r"(?:^|(?<=[)\]:|] ))(?:[a-z_][\w]*\.){0,8}(?:[A-Z]\w{0,60}(?:Error|Exception)|Exception)(?::|$)"
-    r"|Segmentation fault|Segfault encountered|Fatal Python error|\(core dumped\)|(?:^|\d )Killed(?:$| {2})"
+    r"|(?:^|\d )Killed(?:$| {2})|\.(?:c|cc|cpp|cxx|h|hpp):\d+(?::\d+)?: (?:fatal )?error: "
+    r"|^(?:torch|triton|ray|zmq|huggingface_hub)(?:\.[a-z_]\w*){1,6}\.[A-Z]\w+: "
     r"|^(?:[\w ./+-]{1,40}: )?(?:[Ff]atal )?[Ee]rror: \S|Error response from daemon|^what\(\): "
 )
 _PYTHON_WARNING = re.compile(r"\b[A-Z]\w*Warning: ")
-_TRACEBACK = re.compile(r'Traceback \(most recent call last\)|terminate called|HTTP/1\.[01]" 50\d')
+_TRACEBACK = re.compile(r'Traceback \(most recent call last\)|HTTP/1\.[01]" 50\d')
 _FRAME = re.compile(r'File "|raise |except |frame #\d|The above exception|During handling of')
 # vLLM puts its prefix before each line of a traceback, the quoted source too.
 _QUOTED_SOURCE = re.compile(r"\.py:\d+\] {5}")
@@ -39,28 +50,20 @@ _TIME = re.compile(
 # Every line that `alarm` accepts holds one of these. The scanner reuses a result for lines that differ only
 # in digits, so any digit that `alarm` depends on must be part of a needle.
 ALARM_NEEDLES = (
-    *(
-        "Error",
-        "ERROR",
-        "error",
-        "Exception",
-        "Traceback",
-        "FATAL",
-        "CRITICAL",
-        "terminate called",
-        "what(): ",
-    ),
-    *(
-        "Segmentation fault",
-        "Segfault encountered",
-        "core dumped",
-        "Killed",
-        '.0" 50',
-        '.1" 50',
-        ":[E",
-        ":[F",
-    ),
+    *("Error", "ERROR", "error", "Exception", "Traceback", "FATAL", "CRITICAL", "_dynamo.exc."),
+    *("terminate called", "what(): ", "Segmentation fault", "Segfault encountered", "core dumped", "Killed"),
+    *(": Assertion ", "double free", "corrupted ", "(): invalid", "(): unaligned", "stack smashing"),
+    *("Illegal instruction", '.0" 50', '.1" 50', ":[E", ":[F"),
 )
+
+
+class Origin(NamedTuple):
+    """What vLLM, Ray and torchrun put in front of a line."""
+
+    process: str
+    logger: str
+    """The source file that logged the line."""
+    is_mild: bool
 
 
 class Alarm(IntEnum):
@@ -88,6 +91,15 @@ def message(line: str) -> str:
     return _without(_ORIGIN, line)
 
 
+def split_origin(line: str) -> tuple[Origin, str]:
+    text = message(line)
+    prefix = line[: len(line) - len(text)]
+    # Where two processes wrote at once, both prefixes stand before the later one's text.
+    processes, logger = _PROCESS.findall(prefix), _LOGGER.search(prefix)
+    mild = bool(_MILD_ORIGIN.search(prefix)) or text.startswith("INFO:")
+    return Origin(processes[-1] if processes else "", logger[1] if logger else "", mild), text
+
+
 def is_request(line: str) -> bool:
     """Tell whether the line logs a request. A prompt that quotes an error is no error."""
     return message(line).startswith(("Received request ", "Generated response ", "Request "))
@@ -104,7 +116,7 @@ def alarm(line: str) -> Alarm:
         return Alarm.TRACE
     if is_mild(line) or _FRAME.match(text):
         return Alarm.NONE
-    if _EXCEPTION.search(text):
+    if _EXCEPTION.search(text) or NATIVE_CRASH.search(text):
         return Alarm.RAISED
     return Alarm.LOGGED if _level(line) and text and not _QUOTED_SOURCE.search(line) else Alarm.NONE
 

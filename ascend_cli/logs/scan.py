@@ -2,7 +2,8 @@
 
 An automaton searches the log's UTF-8 bytes for every pattern's needle at once, and only lines with a needle
 are decoded. A line that differs from an earlier one in its digits alone reuses that line's result. Where a
-pattern that could match it depends on digits, only the line's time may differ.
+pattern that could match it depends on digits, only the line's time may differ. A bounded number of blocks,
+around the errors and the launch, are also read line by line.
 """
 
 import re
@@ -15,8 +16,11 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation
 from ascend_cli.base.text import clean
 from ascend_cli.knowledge.schema import Pattern, parse_pattern
 from ascend_cli.logs import lines
+from ascend_cli.logs.excerpts import Excerpts, Interest
+from ascend_cli.logs.launches import LAUNCH_NEEDLES, LaunchNotes
 from ascend_cli.logs.lines import Alarm
 from ascend_cli.logs.rows import rejoined
+from ascend_cli.logs.tracebacks import Traceback
 
 _KEPT = 16
 _MOST_SHAPES = 4096
@@ -78,6 +82,8 @@ class Scan:
     """These parts of the log look like a description of the environment."""
     head: bytes = b""
     tail: bytes = b""
+    tracebacks: list[Traceback] = field(default_factory=list)
+    notes: LaunchNotes = field(default_factory=LaunchNotes)
 
     def hits(self, patterns: Iterable[str]) -> list[tuple[str, Hit]]:
         found = [
@@ -92,12 +98,13 @@ class Scanner:
         self._errors = set(errors)
         self._harmless = set(harmless)
         self._by_needle: dict[bytes, list[Pattern]] = {
-            needle.encode(): [] for needle in (*lines.ALARM_NEEDLES, *_REPORT_NEEDLES)
+            needle.encode(): [] for needle in (*lines.ALARM_NEEDLES, *_REPORT_NEEDLES, *LAUNCH_NEEDLES)
         }
         for pattern in map(parse_pattern, sorted({*self._errors, *self._harmless, *context})):
             self._by_needle.setdefault(pattern.needle.encode(), []).append(pattern)
         self._needles = list(self._by_needle)
         self._report_needles = {self._needles.index(needle.encode()) for needle in _REPORT_NEEDLES}
+        self._launch_needles = {self._needles.index(needle.encode()) for needle in LAUNCH_NEEDLES}
         self._digit_needles = self._report_needles | {
             index
             for index, patterns in enumerate(self._by_needle.values())
@@ -111,12 +118,14 @@ class Scanner:
         shapes: dict[tuple[bytes, tuple[int, ...]], list[Sightings]] = {}
         carried = b""
         report_goes_on = False
+        excerpts = Excerpts(scan.notes)
+        errors = kinds = 0
         for original, whole in rejoined(blocks):
             # Where a line was too long for one block, a needle may lie across the cut.
             block = carried + whole
             carried = block[-_LINE_START:].rpartition(b"\n")[2]
-            has_report = False
-            counted = 0
+            has_report = has_launch = False
+            counted, first_line = 0, scan.lines + 1
             for start, raw, needles in self._lines_with_needles(block):
                 scan.lines += block.count(b"\n", counted, start)
                 counted = start
@@ -129,9 +138,13 @@ class Scanner:
                         shapes.clear()
                     targets = shapes[shape] = self._classify(raw, scan)
                     has_report = has_report or not self._report_needles.isdisjoint(needles)
+                    has_launch = has_launch or not self._launch_needles.isdisjoint(needles)
                 for sightings in targets:
                     sightings.add(scan.lines + 1, raw)
             scan.lines += _newlines(block[counted:])
+            before, (errors, kinds) = (errors, kinds), self._error_counts(scan)
+            interest = Interest.NEW if has_launch or kinds > before[1] else Interest(errors > before[0])
+            excerpts.offer(first_line, block, interest)
             # The rows of a report are often of one width by design, so they are kept as they came.
             if (has_report or report_goes_on) and len(scan.report) < _MOST_REPORT_BYTES:
                 scan.report += original
@@ -139,7 +152,15 @@ class Scanner:
             scan.head = scan.head or whole[:_EDGE_BYTES]
             scan.tail = (scan.tail + whole[-_EDGE_BYTES:])[-_EDGE_BYTES:]
         scan.lines += bool(carried)
+        scan.tracebacks = excerpts.finish()
         return scan
+
+    def _error_counts(self, scan: Scan) -> tuple[int, int]:
+        """Count the lines with errors, and those of them that are among the first of their kind."""
+        counts = [found.count for pattern, found in scan.seen.items() if pattern in self._errors]
+        raised = [found.count for alarm, found in scan.alarms.items() if alarm is not Alarm.LOGGED]
+        logged = Alarm.LOGGED in scan.alarms
+        return sum(counts) + sum(raised), logged + len(counts) + sum(min(count, 4) for count in raised)
 
     def _lines_with_needles(self, block: bytes) -> Iterator[tuple[int, bytes, tuple[int, ...]]]:
         """Yield each line's offset, bytes and needles. A progress bar's carriage returns end lines too."""

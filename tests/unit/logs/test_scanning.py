@@ -91,7 +91,9 @@ def test_across_files_the_earliest_error_is_first(examine):
 )
 def test_an_unknown_failure_is_unknown_and_shows_its_first_error(examine, text, first_error):
     result = examine(text)
-    assert (result.status, result.findings[0].id) == (1, "unknown-failure")
+    assert result.status == 1
+    assert "unknown-failure" in (result.findings[0].id, *result.findings[0].aliases)
+    assert result.findings[0].certainty != "verified"
     assert first_error in result.findings[0].evidence
 
 

@@ -1,0 +1,401 @@
+# Kinds of failure that no signature knows, told by the form of their tracebacks. The first that fits is taken.
+# `ExceptionKind` in schema.py explains the keys. The wording may also use {error}, {feature} and {pair}.
+version: 1
+advice:
+- id: feature-failure
+  certainty: inferred
+  source: &traceback the log's traceback
+  en:
+    title: "A failure in {feature}: {error}"
+    cause: "[[torch_npu classes it as {kind}.]]"
+    fix: &upgrade A newer vllm-ascend may have the fix. `ascend bisect MODEL` tries the switches for you.
+  zh:
+    title: "{feature}出错：{error}"
+    cause: "[[torch_npu 将其归类为 {kind}。]]"
+    fix: &upgrade_zh 较新的 vllm-ascend 可能已修复。`ascend bisect MODEL` 可自动逐个尝试开关。
+exceptions:
+- id: cause-not-shown
+  error: '^\S*(?:EngineDeadError|RuntimeError|Exception): .*(?:See (?:root cause|stack trace)|Engine process failed)|died unexpectedly|^EngineCore (?:failed to start|encountered a fatal)|^WorkerProc (?:hit an|failed to)'
+  blame: unknown
+  symptom: true
+  certainty: unresolved
+  source: *traceback
+  en:
+    title: "A process of the engine died, and the log lacks its own error: {error}"
+    cause: This line only echoes another process's failure. Where that one printed nothing, it was killed, most often for lack of host memory, or it crashed in native code.
+    fix: Give `ascend doctor` the whole log of every node, and ~/ascend/log. Look in `dmesg -T` for the OOM killer, and run `ascend doctor` on the host to rule out the installation.
+  zh:
+    title: "引擎的某个进程已退出，但日志中没有它自己的错误：{error}"
+    cause: 这一行只是其他进程故障的回声。若该进程没有任何输出，则多半是因主机内存不足被杀，或在原生代码中崩溃。
+    fix: 请把每个节点的完整日志和 ~/ascend/log 交给 `ascend doctor`。用 `dmesg -T` 查看是否触发 OOM killer，并在主机上运行 `ascend doctor` 排除安装问题。
+- id: flag-refused
+  error: '(?:vllm[\w ]*|\.py): error: '
+  blame: launch
+  features: false
+  source: &message the message itself
+  en:
+    title: "vLLM does not accept the command line: {error}"
+    cause: The flag or its value is misspelt, badly quoted, or of another version of vLLM.
+    fix: Compare it with `vllm serve --help=all`. Put JSON in single quotes, and leave no space after a backslash.
+  zh:
+    title: "vLLM 不接受该命令行：{error}"
+    cause: 参数或取值拼写有误、引号不对，或属于其他版本的 vLLM。
+    fix: 请对照 `vllm serve --help=all`。JSON 用单引号括起，反斜杠后不要有空格。
+- id: compiler-abort
+  error: '(?:mlir::|llvm::|LLVM ERROR|MLIRCompilationError|triton\.compiler\.errors|bishengir)'
+  blame: engine
+  symptom: true
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The Triton compiler failed or aborted on a kernel: {error}"
+    cause: A kernel is compiled when a feature first needs it, so the feature that calls it is the one to avoid.
+    fix: *upgrade
+  zh:
+    title: "Triton 编译器在编译算子时失败或中止：{error}"
+    cause: 算子在某个特性首次用到时才编译，因此应避开调用它的特性。
+    fix: *upgrade_zh
+- id: native-crash
+  error: '^(?!\w+Error:).*(?:terminate called|Segmentation fault|Segfault|Fatal Python error|core dumped|: Assertion .* failed|double free|corrupted |\(\): invalid|stack smashing|Bus error|Illegal instruction)'
+  blame: unknown
+  symptom: true
+  certainty: unresolved
+  source: *traceback
+  en:
+    title: "A process aborted or crashed in native code[[, in {feature}]]: {error}"
+    cause: At start-up, this usually means that the driver, CANN, torch-npu and the compiled operators do not fit each other, or that a device, a mount or /dev/shm is missing. Later, it is usually a library's bug.
+    fix: "Run `ascend doctor` on the host, check the container's devices against the parallel sizes, and try the release's own image. PYTHONFAULTHANDLER=1 and ~/ascend/log show where it crashed.[[ {pair}]]"
+  zh:
+    title: "进程在原生代码中中止或崩溃[[（{feature}）]]：{error}"
+    cause: 若发生在启动时，通常是驱动、CANN、torch-npu 与已编译算子不配套，或缺少设备、挂载、/dev/shm；若发生在运行中，通常是某个库的缺陷。
+    fix: "在主机上运行 `ascend doctor`，核对容器内的设备数与并行规模，并尝试该版本的官方镜像。PYTHONFAULTHANDLER=1 和 ~/ascend/log 可显示崩溃位置。[[{pair}]]"
+- id: process-killed
+  error: '(?:^|\d )Killed(?:$| {2})|^MemoryError|Cannot allocate memory|can.t allocate memory'
+  blame: host
+  features: false
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The host's memory probably ran out: {error}"
+    cause: Linux kills the largest process when the host's memory, or the container's limit, is used up.
+    fix: Confirm it with `dmesg -T | grep -i kill`. Raise the container's limit, or lower --swap-space, the offload's size or MAX_JOBS.
+  zh:
+    title: "主机内存可能已耗尽：{error}"
+    cause: 主机内存或容器限额用尽时，Linux 会杀掉最大的进程。
+    fix: 用 `dmesg -T | grep -i kill` 确认。调大容器限额，或调小 --swap-space、卸载容量或 MAX_JOBS。
+- id: source-does-not-compile
+  error: '\.(?:c|cc|cpp|cxx|h|hpp):\d+(?::\d+)?: (?:fatal )?error: '
+  blame: install
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "C++ source does not compile: {error}"
+    cause: The headers of CANN, torch-npu or Python are missing or of another version, or the compiler is too old.
+    fix: "Install the release's CANN and torch-npu and Python's headers, source set_env.sh, and build in a clean folder, or use the release's image.[[ {pair}]]"
+  zh:
+    title: "C++ 源码编译失败：{error}"
+    cause: CANN、torch-npu 或 Python 的头文件缺失或版本不符，或编译器过旧。
+    fix: "安装配套的 CANN、torch-npu 和 Python 头文件，source set_env.sh 后在干净目录中构建，或使用官方镜像。[[{pair}]]"
+- id: cann-module-missing
+  error: "No module named '(?P<module>acl|te|tbe|hccl|llm_datadist|op_compile_tool|auto_tune)[.']"
+  blame: install
+  features: false
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "CANN's Python module {module} is not on the path"
+    cause: CANN's set_env.sh adds it to PYTHONPATH. That was not sourced, or PYTHONPATH was overwritten afterwards.
+    fix: "Run `source /usr/local/Ascend/ascend-toolkit/set_env.sh`, and only append to PYTHONPATH."
+  zh:
+    title: "找不到 CANN 的 Python 模块 {module}"
+    cause: 它由 CANN 的 set_env.sh 加入 PYTHONPATH。该脚本没有 source，或 PYTHONPATH 随后被覆盖。
+    fix: "执行 `source /usr/local/Ascend/ascend-toolkit/set_env.sh`，并且只向 PYTHONPATH 追加内容。"
+- id: plugin-incomplete
+  error: "(?:No module named|cannot import name '\\w+' from) '(?P<module>vllm_ascend[\\w.]*)'"
+  blame: install
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "vllm-ascend's own {module} cannot be imported: {error}"
+    cause: The package is not built, mixes the files of two versions, or imports itself in a circle. A connector's module path in the launch may also be another release's.
+    fix: Uninstall vllm-ascend, remove its build folder, and install it again with CANN sourced, or use the release's image. Remove a kv_connector_module_path that is out of date.
+  zh:
+    title: "无法导入 vllm-ascend 自身的 {module}：{error}"
+    cause: 该包没有完成构建、混有两个版本的文件，或存在循环导入。启动参数中 connector 的模块路径也可能属于其他版本。
+    fix: 卸载 vllm-ascend，删除 build 目录，source CANN 后重新安装，或使用官方镜像。去掉过时的 kv_connector_module_path。
+- id: module-missing
+  error: "No module named '(?P<module>\\w+)'|No package metadata was found for (?P<package>[\\w-]+)"
+  blame: install
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "A Python package is not installed: [[{module}]][[{package}]]"
+    cause: The Python that runs the engine cannot import it.
+    fix: "Install it with that Python's pip, on every node, without letting pip replace torch; or use the release's image. If it exists only for CUDA, the model or option that needs it is not supported by this release.[[ {pair}]]"
+  zh:
+    title: "缺少 Python 包：[[{module}]][[{package}]]"
+    cause: 运行引擎的 Python 无法导入它。
+    fix: "在每个节点上用该 Python 的 pip 安装它，注意不要让 pip 替换 torch；或使用官方镜像。若它只有 CUDA 版本，则当前版本不支持用到它的模型或选项。[[{pair}]]"
+- id: library-not-loadable
+  error: '(?P<library>[\w.+-]+\.so[\d.]*): (?:cannot open shared|undefined symbol|version .\w+|cannot allocate memory in static)'
+  blame: install
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The library {library} cannot be loaded: {error}"
+    cause: It is not on LD_LIBRARY_PATH, or it was built against another torch, CANN or C++ library.
+    fix: "Source CANN's and NNAL's set_env.sh, and check the library with `ldd`. Reinstall or rebuild its package for the installed torch.[[ {pair}]]"
+  zh:
+    title: "无法加载动态库 {library}：{error}"
+    cause: 它不在 LD_LIBRARY_PATH 中，或是针对其他版本的 torch、CANN、C++ 库构建的。
+    fix: "source CANN 和 NNAL 的 set_env.sh，并用 `ldd` 检查该库。针对已安装的 torch 重新安装或编译它所属的包。[[{pair}]]"
+- id: package-lacks-name
+  error: "cannot import name '(?P<name>\\w+)' from (?:partially initialized module )?'(?P<package>\\w+)|module '(?P<module>\\w+)[\\w.]*' has no attribute '(?P<attribute>\\w+)'|No module named '(?P<parent>\\w+)\\."
+  blame: install
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The installed [[{package}]][[{module}]][[{parent}]] does not match the code that uses it: {error}"
+    cause: "That code was written for another version, which has this name[[ ({name})]][[ ({attribute})]]."
+    fix: &match "Install the versions that your vllm-ascend release was made for, or use its image; `pip check`, and `ascend doctor` on the host, show what differs.[[ {pair}]]"
+  zh:
+    title: "已安装的 [[{package}]][[{module}]][[{parent}]] 与使用它的代码不匹配：{error}"
+    cause: "这段代码是为含有该名称[[（{name}）]][[（{attribute}）]]的其他版本编写的。"
+    fix: &match_zh "安装与 vllm-ascend 版本配套的各个包，或使用官方镜像；`pip check` 和在主机上运行 `ascend doctor` 可显示差异。[[{pair}]]"
+- id: patch-does-not-fit
+  raised_in: '^vllm_ascend/patch/'
+  error: '(?i)^(?:Attribute|Import|Name)Error|patch'
+  phases: [import, config]
+  blame: install
+  features: false
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "A patch of vllm-ascend does not fit this vLLM: {error}"
+    cause: vllm-ascend rewrites parts of vLLM as it is imported, so the two must match exactly, down to the commit on main.
+    fix: *match
+  zh:
+    title: "vllm-ascend 的补丁与当前 vLLM 不匹配：{error}"
+    cause: vllm-ascend 在导入时会改写 vLLM 的部分代码，两者必须严格配套，main 分支须精确到 commit。
+    fix: *match_zh
+- id: cuda-only-code
+  error: "not compiled with CUDA|'_OpNamespace' '_(?:moe_)?C(?:_cache_ops)?' object|Found no NVIDIA driver|libcuda|arguments from the '(?:CUDA|npu|PrivateUse1)' backend"
+  blame: engine
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "Code for CUDA was reached on an NPU[[, in {feature}]]: {error}"
+    cause: This release has no Ascend version of that part of the model, weight format or option, or the plugin did not load.
+    fix: Check the release's support matrix, and use a release or a weight format that it lists. The log must say that the platform plugin ascend is activated.
+  zh:
+    title: "在 NPU 上执行到了 CUDA 专用代码[[（{feature}）]]：{error}"
+    cause: 当前版本没有该模型、权重格式或选项相应部分的 Ascend 实现，或插件没有加载。
+    fix: 查看该版本的支持矩阵，使用其中列出的版本或权重格式。日志中应有 Platform plugin ascend is activated。
+- id: call-does-not-fit
+  error: '^(?:TypeError: )?(?P<function>[\w.<>]+)\(\) (?:got an unexpected|missing \d+ required|takes .* positional|got multiple values|expected at most)|Can.t instantiate abstract class|Unknown keyword argument .* for operator'
+  blame: install
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "A call does not fit the function's signature: {error}"
+    cause: "The caller and [[{function}, ]]the function that it calls come from versions that do not match, such as of vLLM and vllm-ascend, transformers or torch-npu."
+    fix: *match
+  zh:
+    title: "调用与函数签名不符：{error}"
+    cause: "调用方与被调函数[[ {function} ]]来自不配套的版本，例如 vLLM 与 vllm-ascend、transformers 或 torch-npu。"
+    fix: *match_zh
+- id: model-config-lacks-field
+  error: "'(?!(?:Vllm|Model|Cache|Parallel|Scheduler|Speculative|Compilation|Ascend\\w*|Load|LoRA|Pass|KV\\w+|FusedMoE\\w*|MultiModal|Attention|Device|Eplb|EPLB)Config')(?P<config>\\w+Config)' object has no attribute '(?P<name>\\w+)'"
+  blame: model
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The model's {config} lacks {name}[[, which the code for {feature} reads]]"
+    cause: The code that was chosen expects another architecture or another layout of config.json, or transformers has another version than the model needs.
+    fix: Use the vllm-ascend release or image, the transformers and the weights that the model's tutorial names.
+  zh:
+    title: "模型的 {config} 缺少 {name}[[，而{feature}的代码需要它]]"
+    cause: 所选代码面向另一种架构或另一种 config.json 结构，或 transformers 版本不符合模型要求。
+    fix: 使用模型教程指定的 vllm-ascend 版本或镜像、transformers 和权重。
+- id: object-lacks-attribute
+  error: "(?:'(?!NoneType|Tensor|Parameter|list|tuple|dict|int|str)\\w+' object|type object '\\w+') has no attribute '\\w+'"
+  blame: unknown
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "An object lacks what the engine expects[[, in {feature}]]: {error}"
+    cause: Either vLLM, vllm-ascend and transformers are of versions that do not match, or this release has not adapted that code to this model or feature.
+    fix: "Install matching versions (`ascend doctor` on the host compares them). If they match, use a newer release.[[ {pair}]]"
+  zh:
+    title: "对象缺少引擎所需的属性[[（{feature}）]]：{error}"
+    cause: 可能是 vLLM、vllm-ascend 和 transformers 版本不配套，也可能是当前版本尚未为该模型或特性适配这段代码。
+    fix: "安装配套的版本（在主机上运行 `ascend doctor` 可核对）。若已配套，请使用更新的版本。[[{pair}]]"
+- id: weights-unreadable
+  error: 'SafetensorError|deserializing header|UnpicklingError|PytorchStreamReader|Cannot find any model weights|No such file.*\.(?:safetensors|bin)|not a valid JSON file'
+  blame: model
+  features: false
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "A file of the model is missing or damaged: {error}"
+    cause: The download was cut short, or left Git LFS pointers in place of the weights.
+    fix: Compare the files' sizes and checksums with the repository's, on every node, and download those that differ again.
+  zh:
+    title: "模型文件缺失或损坏：{error}"
+    cause: 下载不完整，或留下的是 Git LFS 指针而不是权重。
+    fix: 在每个节点上对照仓库核对文件大小和校验值，重新下载不一致的文件。
+- id: model-not-found
+  error: 'HFValidationError|Repo id must|Invalid repository ID|RepositoryNotFound|LocalEntryNotFound|huggingface\.co|Can.t load the configuration|does not appear to have a file named'
+  blame: launch
+  features: false
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The model cannot be found or downloaded: {error}"
+    cause: A name that is no folder with a config.json is taken for a repository of the hub.
+    fix: Check the path and its mount inside the container. To download, set VLLM_USE_MODELSCOPE=true or HF_ENDPOINT.
+  zh:
+    title: "找不到或无法下载模型：{error}"
+    cause: 如果该名称不是含 config.json 的目录，就会被当作模型仓库名。
+    fix: 检查路径及其在容器内的挂载。如需下载，请设置 VLLM_USE_MODELSCOPE=true 或 HF_ENDPOINT。
+- id: weight-names-differ
+  error: "KeyError: .*\\w\\.(?:\\w+\\.)*(?:\\w*weight\\w*|bias|\\w*scale\\w*|\\w*offset)|not initialized from checkpoint|no module or parameter named"
+  blame: model
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The checkpoint's tensors are not those that the model's code expects: {error}"
+    cause: The weights are quantized in a way that this release or this launch does not read, lack a part such as the MTP layer, or belong to another variant of the model.
+    fix: &right_weights Use the weights and the release that the model's tutorial names. ModelSlim weights need `--quantization ascend` and their own quant_model_description.json, and other weights must not have that flag.
+  zh:
+    title: "权重中的张量与模型代码期望的不一致：{error}"
+    cause: 权重的量化方式不被当前版本或启动参数支持、缺少 MTP 层等部分，或属于该模型的其他变体。
+    fix: &right_weights_zh 使用模型教程指定的权重和版本。ModelSlim 权重需要 `--quantization ascend` 和配套的 quant_model_description.json，其他权重则不能加该参数。
+- id: weight-shapes-differ
+  through: ':(?:_?load_\w*weights?|\w*weight_loader\w*|_load_w(?:13|2))$'
+  error: '(?i)^AssertionError|shape|size|exceeds dimension'
+  blame: model
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "A tensor of the checkpoint does not have the expected shape: {error}"
+    cause: The weights do not fit their config.json, their quantization, or the way in which --tensor-parallel-size splits them.
+    fix: *right_weights
+  zh:
+    title: "权重张量的形状与预期不符：{error}"
+    cause: 权重与其 config.json、量化方式或 --tensor-parallel-size 的切分不匹配。
+    fix: *right_weights_zh
+- id: sizes-do-not-divide
+  error: '(?i)(?:not|must be|should be) (?:evenly )?divisible by'
+  blame: launch
+  certainty: inferred
+  source: *message
+  en:
+    title: "A size cannot be divided as the launch asks: {error}"
+    cause: The parallel sizes must divide the model's heads, experts and hidden sizes, and block sizes must divide each other.
+    fix: Choose a --tensor-parallel-size, or the other size that the message names, that divides it. Use further chips by data or pipeline parallelism.
+  zh:
+    title: "某个尺寸无法按启动参数整除：{error}"
+    cause: 并行规模必须整除模型的 head 数、专家数和隐藏维度，各 block size 之间也须整除。
+    fix: 选择能整除它的 --tensor-parallel-size（或报错中提到的其他参数）。多余的卡可用于数据并行或流水线并行。
+- id: host-resource-refused
+  error: 'No space left on device|Too many open files|Permission denied|Read-only file system|can.t start new thread|Disk quota|Resource temporarily unavailable'
+  blame: host
+  certainty: inferred
+  source: *message
+  en:
+    title: "The host refused a file, space or a thread: {error}"
+    fix: Check `df -h` (with /dev/shm and /tmp), `ulimit -a`, the container's limits, and the rights to the path in the message.
+  zh:
+    title: "主机拒绝了文件、空间或线程的申请：{error}"
+    fix: 检查 `df -h`（包括 /dev/shm 和 /tmp）、`ulimit -a`、容器限额，以及报错路径的权限。
+- id: file-missing
+  error: '^FileNotFoundError|No such file or directory'
+  blame: unknown
+  certainty: inferred
+  source: *message
+  en:
+    title: "A file or program is missing: {error}"
+    fix: Check that the path exists inside the container, on every node. Install a missing program, and delete a cache that names a missing file.
+  zh:
+    title: "缺少文件或程序：{error}"
+    fix: 确认每个节点的容器内都有该路径。缺少程序则安装它；若是缓存指向了不存在的文件，请删除该缓存。
+- id: peer-unreachable
+  error: 'Address already in use|EADDRINUSE|Connection refused|Cannot assign requested address|No route to host|Name or service not known|Dist(?:Network|Store)Error|connectFullMesh|ZMQError|Unable to find address|gloo/transport'
+  blame: host
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "A connection between processes failed[[, in {feature}]]: {error}"
+    cause: The peer has died or not started, the address or interface is wrong, or the port is taken.
+    fix: Read the peer's log first. Check the addresses, GLOO_SOCKET_IFNAME, TP_SOCKET_IFNAME, HCCL_IF_IP, /etc/hosts and proxies, and look for a process that holds the port with `ss -ltnp`.
+  zh:
+    title: "进程间连接失败[[（{feature}）]]：{error}"
+    cause: 对端已退出或尚未启动、地址或网卡不对，或端口被占用。
+    fix: 先查看对端日志。检查地址、GLOO_SOCKET_IFNAME、TP_SOCKET_IFNAME、HCCL_IF_IP、/etc/hosts 和代理，并用 `ss -ltnp` 查找占用端口的进程。
+- id: model-does-not-compile
+  error: '^torch\._(?:dynamo|inductor)\.|ConstraintViolation|GuardOnDataDependent'
+  blame: engine
+  symptom: true
+  suspects: [graphs]
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "torch.compile cannot trace the model for graph mode[[, in {feature}]]: {error}"
+    fix: Delete ~/.cache/vllm/torch_compile_cache if versions have changed. A newer vllm-ascend may have the fix.
+  zh:
+    title: "torch.compile 无法为图模式追踪模型[[（{feature}）]]：{error}"
+    fix: 若更换过版本，请删除 ~/.cache/vllm/torch_compile_cache。较新的 vllm-ascend 可能已修复。
+- id: not-supported
+  error: '(?i)^NotImplementedError|not (?:yet |currently |be )?(?:support|implement|compatible)|unsupported(?! operand)|only support|only (?:be )?(?:used|valid|available)|incompatible|n.t support'
+  blame: launch
+  certainty: inferred
+  source: *message
+  en:
+    title: "This release does not support what the launch asks[[ of {feature}]]: {error}"
+    cause: The engine refuses this model, chip or mix of features.
+    fix: Turn off or change what the message names, or use a newer vllm-ascend whose support matrix lists it.
+  zh:
+    title: "当前版本不支持启动所要求的功能[[（{feature}）]]：{error}"
+    cause: 引擎拒绝了该模型、芯片或特性组合。
+    fix: 关闭或修改报错中提到的设置，或改用支持矩阵中列有该功能的较新 vllm-ascend。
+- id: setting-refused
+  error: 'ValidationError: \d+ validation errors? for \w+Config|Value error, '
+  blame: launch
+  certainty: inferred
+  source: *message
+  en: &refused
+    title: "The engine refuses a setting[[ of {feature}]]: {error}"
+    cause: A check of the flags against each other and the model's config.json failed.
+    fix: Change the setting as the message says. `ascend serve MODEL --dry-run -- YOUR_VLLM_FLAGS` checks a launch without starting it.
+  zh: &refused_zh
+    title: "引擎拒绝了某项设置[[（{feature}）]]：{error}"
+    cause: 参数之间或参数与模型 config.json 之间的校验没有通过。
+    fix: 按报错修改该设置。`ascend serve MODEL --dry-run -- 你的vLLM参数` 可在不启动的情况下检查。
+- {id: launch-refused, deliberate: true, phases: [config], blame: launch, certainty: inferred, source: *message, en: *refused, zh: *refused_zh}
+- id: request-refused
+  through: '^vllm/(?:entrypoints/.*(?:serving|chat_utils|protocol)|renderers/|v1/engine/(?:input_)?processor)'
+  deliberate: true
+  blame: request
+  certainty: inferred
+  source: *message
+  en:
+    title: "The server refused a request: {error}"
+    fix: Change the request as the message says, or raise the limit that it names, such as --max-model-len.
+  zh:
+    title: "服务拒绝了一个请求：{error}"
+    fix: 按报错修改请求，或调大其中提到的限制，如 --max-model-len。
+- id: shapes-differ
+  error: '(?i)size of tensor|shape .* is invalid|shape mismatch|sizes of tensors must|expanded size|could not (?:be )?broadcast|shapes cannot be|match the broadcast shape|split_with_sizes|exceeds dimension size|out of bounds for'
+  blame: engine
+  symptom: true
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "Sizes do not agree[[ in {feature}]]: {error}"
+    cause: Two parts of the engine count this batch or this model differently, often since one of them pads it or has a smaller buffer.
+    fix: *upgrade
+  zh:
+    title: "[[{feature}中]]尺寸不一致：{error}"
+    cause: 引擎的两个部分对该 batch 或模型的大小理解不同，常因其中一方做了填充或缓冲区较小。
+    fix: *upgrade_zh

@@ -1,0 +1,441 @@
+# The map from the engine's code to its features, and the switches that do without each. `FeatureEntry` in
+# schema.py explains the keys. The names come from the wheels of vLLM and vllm-ascend, and a test finds each there.
+# The weights follow how often each feature is named in vllm-ascend's fixes, and are model-labelled.
+version: 1
+features:
+- id: speculation
+  modules: [spec_decode/, config/speculative.py]
+  names: [mtp, eagle, eagle3, dflash, dspark, medusa, ngram, proposer, speculator, drafter, draft, speculative, spec_decode, spec_decoding, spec_token, spec_tokens, rejection_sampler, rejection_sample, reject_sample, num_accepted_tokens]
+  enabled: [speculative-config]
+  in_step: [step.drafts]
+  weight: 4
+  triggers: [graphs, async-scheduling]
+  switches:
+  - change: {flags: {speculative-config: {enforce_eager: true}}}
+    when: ["graph-mode~full|piecewise"]
+    cost: [only the drafter leaves its graphs, 仅草稿模型退出图模式]
+  - change: {flags: {speculative-config: {num_speculative_tokens: 1}}}
+    when: [speculative-config.num_speculative_tokens>1]
+    cost: [a smaller speed-up, 加速效果变小]
+  - change: {flags: {speculative-config: null}}
+    cost: [decoding loses its speed-up, 解码失去加速]
+  en: {title: "speculative decoding (MTP, EAGLE)", cause: "Draft tokens change the sizes of a batch, which padding, graphs and kernels must all follow."}
+  zh: {title: 投机解码（MTP、EAGLE）, cause: 草稿 token 会改变 batch 的大小，填充、图和算子都必须与之一致。}
+- id: context-parallel
+  modules: [context_parallel/]
+  names: [dcp, pcp, cp, context_parallel, context_parallelism]
+  enabled: [decode-context-parallel-size>1, prefill-context-parallel-size>1, additional-config.enable_dsa_cp]
+  weight: 4
+  triggers: [graphs, speculation]
+  switches:
+  - change: {flags: {decode-context-parallel-size: null, prefill-context-parallel-size: null, additional-config: {enable_dsa_cp: null}}}
+    cost: [long contexts take more time and memory on each chip, 长上下文更慢，且每卡占用更多显存]
+  en: {title: context parallelism, cause: "It splits a sequence among ranks, and supports only some models and some mixes with graphs and speculation."}
+  zh: {title: 上下文并行, cause: 它把序列切分到多个 rank，只支持部分模型，与图模式和投机解码的组合也有限。}
+- id: kv-pool
+  modules: [kv_pool/, kv_offload/]
+  names: [ascend_store, kv_pool, kvpool, mooncake_store, mooncake_backend, memcache, lmcache, ucm, yuanrong, cpu_offload, offloading, pool_worker, pool_scheduler]
+  enabled: ["kv-transfer-config~store|offload|ucm|lmcache|multi", kv-offloading-size]
+  weight: 4
+  switches:
+  - change: {flags: {kv-transfer-config: null, kv-offloading-size: null}}
+    cost: ["prefixes are cached on the chip only, and any other connector goes too", 前缀只缓存在卡上，其他 connector 也会一并去掉]
+  en:
+    title: the KV pool or offload
+    cause: It copies KV blocks to and from a store outside the engine.
+    fix: Check that the store's master is reachable and has room, that its config file and library are the same on all nodes, and that PYTHONHASHSEED is set alike.
+  zh:
+    title: KV 池化或卸载
+    cause: 它在引擎与外部存储之间搬运 KV block。
+    fix: 确认存储的 master 可达且容量充足，各节点的配置文件和库一致，PYTHONHASHSEED 相同。
+- id: kv-transfer
+  modules: [kv_p2p/]
+  wrappers: [kv_transfer/, config/kv_transfer.py]
+  names: [mooncake, llmdatadist, kv_transfer, kv_connector, transfer_engine, adxl, hixl, kv_producer, kv_consumer, remote_block_ids, recompute_scheduler]
+  enabled: ["kv-transfer-config~mooncake(?!\\w*store)|llmdatadist|nixl|multi|producer|consumer"]
+  in_step: [step.transfer]
+  weight: 3
+  triggers: [speculation, prefix-caching]
+  switches:
+  - change: {flags: {additional-config: {recompute_scheduler_enable: null}}}
+    when: [additional-config.recompute_scheduler_enable]
+    cost: [the decode node recomputes preempted requests itself, decode 节点自行重算被抢占的请求]
+  - change: {flags: {kv-transfer-config: null}}
+    cost: [one instance does both prefill and decode, 由单个实例同时承担 prefill 和 decode]
+  en:
+    title: KV transfer between prefill and decode
+    cause: Both sides must agree on the layout of the KV blocks, and reach each other over the NPUs' own network.
+    fix: Give prefill and decode the same release, block size, prefix caching and speculation, and the true tp_size and dp_size in kv_connector_extra_config. Check kv_port, and the links and TLS setting with hccn_tool. Read the other side's log too.
+  zh:
+    title: prefill 与 decode 之间的 KV 传输（PD 分离）
+    cause: 两侧的 KV block 布局必须一致，且能通过 NPU 网络互通。
+    fix: 让 prefill 和 decode 使用相同的版本、block size、前缀缓存和投机解码设置，kv_connector_extra_config 中的 tp_size 和 dp_size 须与实际一致。检查 kv_port，并用 hccn_tool 检查链路和 TLS 设置。同时查看对端日志。
+- id: eplb
+  modules: [eplb/]
+  names: [eplb, expert_map_path, expert_load_balancer, log2phy, redundant_experts]
+  enabled: [additional-config.dynamic_eplb, additional-config.expert_map_path, additional-config.eplb_config, enable-eplb, DYNAMIC_EPLB]
+  weight: 4
+  switches:
+  - change:
+      flags: {enable-eplb: null, additional-config: {dynamic_eplb: null, expert_map_path: null, eplb_config: null}}
+      env: {DYNAMIC_EPLB: null}
+    cost: [the experts' load may be uneven, 专家负载可能不均]
+  en: {title: expert load balancing (EPLB), cause: "It moves experts between ranks, and supports only some models and weight formats."}
+  zh: {title: 专家负载均衡（EPLB）, cause: 它在 rank 之间迁移专家，只支持部分模型和权重格式。}
+- id: lora
+  modules: [lora/]
+  names: [lora, loras, punica, bgmv, sgmv]
+  enabled: [enable-lora]
+  in_step: [step.lora]
+  weight: 4
+  triggers: [graphs]
+  switches:
+  - change: {flags: {enable-lora: null, lora-modules: null}}
+    cost: [the adapter must be merged into the weights, 需要把适配器合并进权重]
+  en: {title: LoRA, cause: "Its layers and kernels support only some models, ranks and weight formats."}
+  zh: {title: LoRA, cause: 它的层和算子只支持部分模型、秩和权重格式。}
+- id: flashcomm
+  names: [flashcomm, flashcomm1, flashcomm2, flash_comm, sequence_parallel, sequence_parallelism, maybe_all_gather_and_maybe_unpad, maybe_pad_and_reduce, maybe_chunk_residual, matmul_and_reduce, mm_reduce_scatter, enable_sp, shared_expert_dp]
+  enabled: [VLLM_ASCEND_ENABLE_FLASHCOMM1, VLLM_ASCEND_FLASHCOMM2_PARALLEL_SIZE, additional-config.enable_flashcomm1, additional-config.enable_flashcomm2_parallel_size, additional-config.enable_shared_expert_dp, compilation-config.pass_config.enable_sp]
+  weight: 3
+  triggers: [speculation, graphs]
+  switches:
+  - change:
+      flags: {additional-config: {enable_flashcomm1: null, enable_flashcomm2_parallel_size: null, enable_shared_expert_dp: null}, compilation-config: {pass_config: {enable_sp: null}}}
+      env: {VLLM_ASCEND_ENABLE_FLASHCOMM1: null, VLLM_ASCEND_FLASHCOMM2_PARALLEL_SIZE: null}
+    when: [VLLM_ASCEND_FLASHCOMM2_PARALLEL_SIZE, additional-config.enable_flashcomm2_parallel_size, additional-config.enable_shared_expert_dp, compilation-config.pass_config.enable_sp]
+    cost: &slower_prefill [a slower prefill, prefill 变慢]
+  - change: {flags: {additional-config: {enable_flashcomm1: null}}, env: {VLLM_ASCEND_ENABLE_FLASHCOMM1: null}}
+    cost: *slower_prefill
+  en: {title: FlashComm (sequence parallelism), cause: "It pads the tokens and splits them among the ranks, which every layer must follow."}
+  zh: {title: FlashComm（序列并行）, cause: 它会填充 token 并切分到各 rank，每一层都必须与之一致。}
+- id: torchair
+  modules: [torchair/]
+  names: [torchair]
+  enabled: [additional-config.torchair_graph_config.enabled]
+  weight: 3
+  switches:
+  - change: {flags: {additional-config: {torchair_graph_config: null}}}
+    cost: &slower_decode [slower decoding, 解码变慢]
+  en: {title: the TorchAir graph mode, cause: "It supports few models, and later releases dropped it.", fix: Delete a stale .torchair_cache.}
+  zh: {title: TorchAir 图模式, cause: 它支持的模型很少，后续版本已将其移除。, fix: 删除过期的 .torchair_cache。}
+- id: xlite
+  modules: [xlite/xlite.py]
+  wrappers: [xlite/]
+  enabled: [additional-config.xlite_graph_config.enabled]
+  weight: 3
+  switches:
+  - {change: {flags: {additional-config: {xlite_graph_config: null}}}, cost: *slower_decode}
+  en: {title: the Xlite graph mode, cause: It supports few models and block sizes.}
+  zh: {title: Xlite 图模式, cause: 它支持的模型和 block size 很少。}
+- id: fusion-passes
+  modules: [compilation/passes/, npugraph_ex/]
+  names: [npugraph_ex, fusion_pass, graph_fusion_pass_manager, qkv_rmsnorm_rope, static_kernel]
+  enabled: ["graph-mode~full|piecewise"]
+  default: true
+  weight: 1
+  triggers: [graphs]
+  switches:
+  - change: {flags: {additional-config: {ascend_compilation_config: {enable_npugraph_ex: false, fuse_qknorm_rope: false, fuse_norm_quant: false}}}}
+    cost: &a_little_slower [a little slower, 性能略降]
+  en: {title: the compiler's fusion passes (npugraph_ex), cause: They rewrite the compiled model with fused kernels.}
+  zh: {title: 编译期融合（npugraph_ex）, cause: 它们用融合算子改写编译后的模型。}
+- id: graphs
+  modules: [torch_npu/npu/graphs.py]
+  wrappers: [compilation/, acl_graph.py, aclgraph_utils.py, config/compilation.py]
+  names: [capture_model, graph_params, attn_params, full_graph, graph_capture, graph_task_update, cudagraph_capture_sizes, cudagraph_dispatcher, capture_sizes, capture_begin, capture_end, npu_graph, replay]
+  enabled: ["graph-mode~full|piecewise"]
+  default: true
+  weight: 3
+  triggers: [speculation]
+  switches:
+  - change: {graph_modes: {full: piecewise, full_decode_only: piecewise, full_and_piecewise: piecewise}}
+    cost: [attention leaves the graphs and decoding is somewhat slower, attention 退出图，解码略慢]
+  - change: {graph_modes: {full: none, full_decode_only: none, full_and_piecewise: none, piecewise: none}}
+    cost: [eager mode decodes much slower, eager 模式解码明显变慢]
+  en: {title: graph mode (ACL graphs), cause: "A graph fixes shapes and addresses at capture, and each model's attention must support that."}
+  zh: {title: 图模式（ACL Graph）, cause: 图在捕获时固定了形状和地址，需要模型的 attention 支持。}
+- id: prefix-caching
+  modules: [core/block_pool.py, worker/mamba_utils.py, patch_mamba_utils.py]
+  names: [prefix_caching, prefix_cache, find_longest_cache_hit, cache_full_blocks, get_computed_blocks, block_hash, block_hashes, hash_block_size, mamba_cache_mode, preprocess_mamba, postprocess_mamba, batch_memcpy]
+  enabled: [enable-prefix-caching]
+  default: true
+  in_step: [step.cached]
+  weight: 2
+  triggers: [speculation]
+  switches:
+  - change: {flags: {enable-prefix-caching: false}}
+    cost: [repeated prompts are computed again, 重复的提示词需要重新计算]
+  en: {title: prefix caching, cause: It is least mature for hybrid (Mamba) models and together with speculation.}
+  zh: {title: 前缀缓存, cause: 它在混合（Mamba）模型上以及与投机解码同用时最不成熟。}
+- id: async-scheduling
+  wrappers: [sched/async_scheduler.py]
+  names: [async_scheduling, prev_sampled_token_ids, num_output_placeholders, prepare_input_ids]
+  enabled: [async-scheduling]
+  default: true
+  weight: 2
+  triggers: [speculation]
+  switches:
+  - change: {flags: {async-scheduling: false}}
+    when: [async-scheduling]
+    cost: &host_waits [the chip waits for the host between steps, 每步之间芯片需等待主机]
+  - {change: {flags: {async-scheduling: false}}, releases: ">=0.14", cost: *host_waits}
+  en: {title: asynchronous scheduling, cause: It prepares a step before the last one's tokens are known.}
+  zh: {title: 异步调度, cause: 它在上一步的 token 尚未确定时就准备下一步。}
+- id: pipeline-parallel
+  names: [pipeline_parallel, pipeline_parallelism, pp_group, pp_missing_layer, recv_tensor_dict, send_tensor_dict, irecv_tensor_dict, isend_tensor_dict, supports_pp]
+  enabled: [pipeline-parallel-size>1]
+  weight: 3
+  triggers: [speculation, async-scheduling]
+  switches:
+  - change: {flags: {pipeline-parallel-size: null}}
+    cost: [the model must fit by tensor or data parallelism, 需改用张量并行或数据并行容纳模型]
+  en: {title: pipeline parallelism, cause: "Each stage has only some layers, which many models and features do not expect."}
+  zh: {title: 流水线并行, cause: 每个 stage 只有部分层，许多模型和特性没有考虑这一点。}
+- id: fused-mc2
+  names: [fused_mc2, dispatch_ffn_combine, dispatch_gmm_combine_decode, mega_moe]
+  enabled: [VLLM_ASCEND_ENABLE_FUSED_MC2, additional-config.enable_fused_mc2]
+  weight: 3
+  switches:
+  - change: {flags: {additional-config: {enable_fused_mc2: null}}, env: {VLLM_ASCEND_ENABLE_FUSED_MC2: null}}
+    cost: *a_little_slower
+  en: {title: the fused MoE communication (fused MC2), cause: Its kernel supports only some weight formats and sizes.}
+  zh: {title: MoE 通算融合（fused MC2）, cause: 该算子只支持部分权重格式和规模。}
+- id: expert-parallel
+  names: [mc2, moe_distribute, token_dispatcher, token_dispatch, token_combine, all2all, alltoall, all_to_all, expert_parallel, ep_size]
+  enabled: [enable-expert-parallel]
+  weight: 2
+  triggers: [fused-mc2, aiv, graphs]
+  switches:
+  - change: {flags: {enable-expert-parallel: null}}
+    cost: ["experts are split by tensor parallelism, which is slower at scale", 专家改用张量并行切分，规模大时更慢]
+  en:
+    title: MoE communication (expert parallelism)
+    cause: Its dispatch and combine kernels limit the tokens of a step and the experts of a rank, and need every rank to take part.
+    fix: Raise HCCL_BUFFSIZE or lower --max-num-seqs, and let the number of ranks divide the experts.
+  zh:
+    title: MoE 通信（专家并行）
+    cause: dispatch 和 combine 算子限制每步的 token 数和每个 rank 的专家数，且要求所有 rank 参与。
+    fix: 调大 HCCL_BUFFSIZE 或调小 --max-num-seqs，并让专家数能被 rank 数整除。
+- id: data-parallel
+  modules: [engine/coordinator.py, worker/dp_utils.py]
+  names: [data_parallel, across_dp, dp_group, dp_rank, dp_size, dp_metadata, execute_dummy_batch, has_unfinished_dp, dp_coordinator]
+  enabled: [data-parallel-size>1]
+  weight: 2
+  triggers: [speculation, graphs]
+  switches:
+  - change: {flags: {data-parallel-size: null, data-parallel-size-local: null, data-parallel-start-rank: null, data-parallel-rank: null, data-parallel-address: null, data-parallel-rpc-port: null}}
+    when: [data-parallel-size>1]
+    cost: [one replica must hold the whole model, 单个副本需容纳整个模型]
+  en:
+    title: data parallelism
+    cause: All replicas step together, so one that dies, lags or is set up otherwise stops the others.
+    fix: Read the other ranks' and nodes' logs for an earlier error. Give all nodes the same flags, address and port, and set GLOO_SOCKET_IFNAME, HCCL_SOCKET_IFNAME and HCCL_IF_IP.
+  zh:
+    title: 数据并行
+    cause: 所有副本同步推进，任一副本退出、落后或配置不同都会拖住其他副本。
+    fix: 在其他 rank 和节点的日志中查找更早的错误。各节点使用相同的参数、地址和端口，并设置 GLOO_SOCKET_IFNAME、HCCL_SOCKET_IFNAME 和 HCCL_IF_IP。
+- id: multistream
+  names: [multistream, multistream_overlap_shared_expert, weight_prefetch]
+  enabled: [additional-config.multistream_overlap_shared_expert, additional-config.multistream_overlap_gate, additional-config.weight_prefetch_config]
+  weight: 2
+  switches:
+  - change: {flags: {additional-config: {multistream_overlap_shared_expert: null, multistream_overlap_gate: null, weight_prefetch_config: null}}}
+    cost: *a_little_slower
+  en: {title: overlap on several streams, cause: Work on a second stream may race with the first.}
+  zh: {title: 多流并行, cause: 第二条流上的任务可能与主流产生竞争。}
+- id: aiv
+  enabled: [HCCL_OP_EXPANSION_MODE~AIV]
+  weight: 2
+  switches:
+  - {change: {env: {HCCL_OP_EXPANSION_MODE: null}}, when: [HCCL_OP_EXPANSION_MODE], cost: [slower collectives, 集合通信变慢]}
+  en: {title: collectives on the vector cores (AIV)}
+  zh: {title: AIV 模式的集合通信}
+- id: ascend-schedulers
+  wrappers: [patch_balance_schedule.py, core/scheduler_dynamic_batch.py, core/scheduler_profiling_chunk.py]
+  names: [ascend_scheduler, balance_scheduling, balance_gather, profiling_chunk]
+  enabled: [additional-config.ascend_scheduler_config.enabled, additional-config.enable_balance_scheduling, additional-config.profiling_chunk_config, additional-config.scheduler_config, VLLM_ASCEND_BALANCE_SCHEDULING]
+  weight: 2
+  switches:
+  - change:
+      flags: {additional-config: {ascend_scheduler_config: null, enable_balance_scheduling: null, profiling_chunk_config: null, scheduler_config: null}}
+      env: {VLLM_ASCEND_BALANCE_SCHEDULING: null}
+    cost: [vLLM's own scheduler is used, 改用 vLLM 自带的调度器]
+  en: {title: vllm-ascend's own schedulers, cause: "They copy vLLM's scheduler, and lag behind its changes."}
+  zh: {title: vllm-ascend 自带的调度器, cause: 它们复制自 vLLM 的调度器，可能跟不上其变化。}
+- id: mlapo
+  names: [mlapo, mla_preprocess_only_decode, mla_prolog]
+  weight: 2
+  switches:
+  - {change: {flags: {additional-config: {enable_mlapo: false}}}, releases: ">=0.23", cost: *slower_decode}
+  - {change: {env: {VLLM_ASCEND_ENABLE_MLAPO: 0}}, releases: "<0.23", cost: *slower_decode}
+  en: {title: the fused MLA preprocessing (MLAPO), cause: Its kernel supports only some weight formats and at most 1024 tokens., fix: "Turn it off with VLLM_ASCEND_ENABLE_MLAPO=0, or enable_mlapo in newer releases."}
+  zh: {title: MLA 前处理融合（MLAPO）, cause: 该算子只支持部分权重格式，且最多 1024 个 token。, fix: 用 VLLM_ASCEND_ENABLE_MLAPO=0（新版本为 enable_mlapo）关闭它。}
+- id: nz-weights
+  names: [nz, npu_format_cast, trans_data]
+  weight: 1
+  switches:
+  - {change: {flags: {additional-config: {weight_nz_mode: 0}}}, releases: ">=0.23", cost: *a_little_slower}
+  - {change: {env: {VLLM_ASCEND_ENABLE_NZ: 0}}, releases: "<0.23", cost: *a_little_slower}
+  en: {title: the NZ layout of weights, cause: "Not every operator takes it, and weights in it cannot be updated in place.", fix: "Turn it off with VLLM_ASCEND_ENABLE_NZ=0, or weight_nz_mode in newer releases."}
+  zh: {title: 权重的 NZ 格式, cause: 并非所有算子都支持它，该格式的权重也不能原地更新。, fix: 用 VLLM_ASCEND_ENABLE_NZ=0（新版本为 weight_nz_mode）关闭它。}
+- id: sleep-mode
+  modules: [device_allocator/, weight_transfer/]
+  names: [camem, sleep_mode, wake_up, update_weights]
+  enabled: [enable-sleep-mode]
+  weight: 1
+  triggers: [nz-weights]
+  switches:
+  - change: {flags: {enable-sleep-mode: null}}
+    cost: [memory is not given back between rollouts, 两次 rollout 之间不再释放显存]
+  en: {title: sleep mode and weight updates, cause: "Its allocator does not work with expandable_segments, and needs the memory to be free again when it wakes."}
+  zh: {title: 休眠模式与权重更新, cause: 它的分配器与 expandable_segments 不兼容，唤醒时也需要显存已被释放。}
+- id: cpu-binding
+  names: [cpu_binding, bind_cpus]
+  weight: 1
+  switches:
+  - {change: {flags: {additional-config: {enable_cpu_binding: false}}}, cost: *a_little_slower}
+  en: {title: CPU binding, cause: It parses npu-smi and needs rights that a container may lack.}
+  zh: {title: CPU 绑核, cause: 它依赖 npu-smi 的输出，且需要容器可能没有的权限。}
+- id: v2-runner
+  names: [v2_model_runner]
+  wrappers: [worker/v2/, v1/worker/gpu/]
+  enabled: [VLLM_USE_V2_MODEL_RUNNER]
+  weight: 2
+  switches:
+  - {change: {env: {VLLM_USE_V2_MODEL_RUNNER: 0}}, when: [VLLM_USE_V2_MODEL_RUNNER], releases: "<0.35", cost: [the older runner is used, 改用旧的 model runner]}
+  en: {title: the V2 model runner}
+  zh: {title: V2 model runner}
+- id: ray
+  wrappers: [executor/ray_]
+  names: [ray_channel, placement_group, compiled_dag, initialize_ray_cluster]
+  enabled: [distributed-executor-backend~ray, data-parallel-backend~ray]
+  weight: 1
+  switches:
+  - change: {flags: {distributed-executor-backend: mp}}
+    cost: [several nodes then need --nnodes or data parallelism, 多节点需改用 --nnodes 或数据并行]
+  en: {title: the Ray executor, fix: "Check that `ray status` shows every NPU, and export the variables before `ray start` on each node."}
+  zh: {title: Ray 执行器, fix: 确认 `ray status` 能看到所有 NPU，并在每个节点 `ray start` 之前导出环境变量。}
+- id: structured-output
+  modules: [structured_output/, xgrammar/]
+  names: [grammar, xgrammar, bitmask, structured_output, structured_outputs, guided_decoding, llguidance]
+  in_step: [step.grammar]
+  weight: 3
+  triggers: [speculation, async-scheduling]
+  switches:
+  - change: {flags: {structured-outputs-config: {backend: guidance}}}
+    cost: [another grammar library is used, 改用另一个语法库]
+  en: {title: structured output, cause: "Requests with response_format, or with a required tool_choice, reach it.", fix: "Send the request without them, and keep the xgrammar that vLLM pins."}
+  zh: {title: 结构化输出, cause: 带 response_format 或强制 tool_choice 的请求会用到它。, fix: 去掉这些字段再请求，并使用 vLLM 指定版本的 xgrammar。}
+- id: penalties
+  names: [penalties, penalty, bincount, bin_counts]
+  in_step: [step.penalties]
+  weight: 3
+  triggers: [speculation, async-scheduling]
+  switches:
+  - change: {flags: {generation-config: vllm}}
+    cost: [the model's own sampling defaults are ignored, 不再使用模型自带的采样默认值]
+  en: {title: sampling penalties, cause: "A request's repetition, presence or frequency penalty reaches it, as does one in the model's generation_config.json.", fix: Send requests without penalties.}
+  zh: {title: 采样惩罚项, cause: 请求或模型 generation_config.json 中的 repetition、presence、frequency penalty 会用到它。, fix: 请求中不要带惩罚项。}
+- id: parsers
+  modules: [tool_parsers/, vllm/reasoning/, vllm/parser/]
+  names: [tool_parser, tool_call, tool_calls, tool_choice, reasoning_parser, chat_template]
+  weight: 2
+  en: {title: "tool calls, reasoning and the chat template", cause: Each parser and template fits one family of models., fix: "Use the --tool-call-parser, --reasoning-parser and chat template that the model's tutorial names, or try the request without tools and streaming."}
+  zh: {title: 工具调用、推理解析与对话模板, cause: 每种解析器和模板只适用于一类模型。, fix: 使用模型教程指定的 --tool-call-parser、--reasoning-parser 和对话模板，或去掉 tools 和流式输出再请求。}
+- id: multimodal
+  modules: [vllm/multimodal/]
+  names: [multimodal, mm_encoder, mm_embeddings, mm_hash, encoder_cache, vision, visual, vit, pixel_values, image_input, video_input, grid_thw, deepstack, mrope, audio]
+  in_step: [step.images]
+  weight: 2
+  switches:
+  - change: {flags: {limit-mm-per-prompt: {image: 0, video: 0}}}
+    cost: [only text is served, 只能处理文本]
+  en: {title: "multimodal input (images, video, audio)", cause: "A request with an image, video or audio reaches it, as does the profile run.", fix: "Try a request with text only, and then smaller or fewer images."}
+  zh: {title: 多模态输入（图像、视频、音频）, cause: 带图像、视频或音频的请求以及 profile run 会用到它。, fix: 先试纯文本请求，再试更小或更少的图像。}
+- id: pooling
+  names: [pooler, pooling]
+  weight: 1
+  triggers: [graphs, prefix-caching, chunked-prefill]
+  en: {title: embedding and reranking (pooling), fix: Check --runner and --hf-overrides against the model's tutorial.}
+  zh: {title: 向量与重排（pooling）, fix: 对照模型教程检查 --runner 和 --hf-overrides。}
+- id: hybrid
+  modules: [/fla/, /mamba/, /kda/]
+  names: [mamba, gdn, kda, gated_delta, causal_conv1d, linear_attn, conv_state, ssm_state]
+  weight: 1
+  triggers: [speculation, prefix-caching, graphs]
+  en: {title: "a hybrid model's linear attention (GDN, Mamba)", cause: "Its state is kept for each request, and most of its faults need speculation, prefix caching or graphs."}
+  zh: {title: 混合模型的线性注意力（GDN、Mamba）, cause: 它为每个请求保存状态，多数故障与投机解码、前缀缓存或图模式有关。}
+- id: fp8
+  names: [fp8, mxfp8, mxfp4, float8, e4m3fn]
+  weight: 2
+  en: {title: FP8 or MXFP weights, cause: "Only an A5 (Ascend 950) has kernels for them, and only for some models.", fix: "On other chips use W8A8 or bfloat16 weights, or a newer release that converts them."}
+  zh: {title: FP8 或 MXFP 权重, cause: 只有 A5（Ascend 950）有相应算子，且只支持部分模型。, fix: 其他芯片请使用 W8A8 或 bfloat16 权重，或能自动转换的新版本。}
+- id: quantization
+  wrappers: [quantization/]
+  names: [quantization, quant_config, quant_description, quant_type, modelslim, compressed_tensors, w8a8, w4a8, w4a16, w8a16, w4a4, awq, gptq, quant_matmul, dynamic_quant, weight_scale, weight_offset, deq_scale]
+  weight: 1
+  en:
+    title: quantized weights
+    cause: The checkpoint's format and layer names must be ones that this release supports on this chip.
+    fix: Use the weights that the model's tutorial names for your release. Give `--quantization ascend` only for ModelSlim weights (with quant_model_description.json), and try unquantized weights to be sure.
+  zh:
+    title: 量化权重
+    cause: 权重的格式和层名必须是当前版本在该芯片上支持的。
+    fix: 使用模型教程为该版本指定的权重。只有 ModelSlim 权重（带 quant_model_description.json）才加 `--quantization ascend`；可用非量化权重对照。
+- id: moe
+  wrappers: [fused_moe/]
+  names: [moe, grouped_matmul, select_experts]
+  triggers: [fused-mc2, expert-parallel, flashcomm, graphs]
+  en: {title: the MoE layers, cause: "Their routing and grouped products limit the number of experts, the sizes and the dtypes."}
+  zh: {title: MoE 层, cause: 其路由和分组矩阵乘对专家数、尺寸和数据类型有限制。}
+- id: sampling
+  wrappers: [sample/]
+  names: [top_k_top_p, logprobs, gumbel, random_sample, logits_processors]
+  triggers: [speculation, async-scheduling]
+  en: {title: sampling, fix: "Try the request with temperature 0, and without top_k, top_p and logprobs."}
+  zh: {title: 采样, fix: 把 temperature 设为 0，并去掉 top_k、top_p 和 logprobs 再请求。}
+- id: chunked-prefill
+  names: [chunked_prefill, chunked_context, compute_prefill_context]
+  enabled: [enable-chunked-prefill]
+  default: true
+  weight: 1
+  switches:
+  - change: {flags: {enable-chunked-prefill: false}}
+    cost: [--max-num-batched-tokens must hold a whole prompt, --max-num-batched-tokens 须容纳完整的提示词]
+  en: {title: chunked prefill}
+  zh: {title: 分块 prefill}
+- id: attention
+  wrappers: [attention/]
+  names: [fused_infer_attention, paged_attention, flash_attention, reshape_and_cache, lightning_indexer, mla, sfa, dsa, attn_metadata, rotary, rope]
+  triggers: [speculation, context-parallel, flashcomm, graphs]
+  en: {title: attention, cause: "Its kernels limit head sizes, heads on a rank, block sizes and batch sizes, and trust the lengths that they are given."}
+  zh: {title: attention, cause: 其算子对 head 维度、每卡 head 数、block size 和 batch 大小有限制，并依赖传入的序列长度。}
+- id: kv-cache
+  wrappers: [v1/core/, block_table.py]
+  names: [kv_cache_tensors, kv_cache_spec, kv_cache_groups, page_size, block_table]
+  triggers: [speculation, kv-transfer, prefix-caching, async-scheduling]
+  en: {title: the scheduler and the layout of the KV cache, fix: Leave --block-size and --kv-cache-dtype at their defaults.}
+  zh: {title: 调度器与 KV cache 布局, fix: 让 --block-size 和 --kv-cache-dtype 保持默认值。}
+- id: triton
+  modules: [triton/compiler/, triton/backends/, triton/runtime/]
+  names: [triton, bishengir, mlir]
+  triggers: [speculation, prefix-caching]
+  en: {title: a Triton kernel, cause: "triton-ascend compiles each kernel at its first use, with CANN's compiler.", fix: "Install the triton-ascend and CANN of your release, without plain triton, and delete ~/.triton/cache."}
+  zh: {title: Triton 算子, cause: triton-ascend 在首次使用时调用 CANN 的编译器编译算子。, fix: 安装与版本配套的 triton-ascend 和 CANN，不要安装原版 triton，并删除 ~/.triton/cache。}
+- id: collectives
+  wrappers: [npu_communicator.py, base_device_communicator.py, distributed/parallel_state.py]
+  names: [hccl, gloo, init_process_group, tcp_store]
+  triggers: [aiv, data-parallel]
+  en: {title: communication between ranks, cause: A collective also fails when another rank has died or is late., fix: "Look for an earlier error in the other ranks' logs. Check HCCL_IF_IP, HCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME, and the links with hccn_tool."}
+  zh: {title: rank 之间的通信, cause: 其他 rank 退出或迟到时，集合通信也会失败。, fix: 在其他 rank 的日志中查找更早的错误。检查 HCCL_IF_IP、HCCL_SOCKET_IFNAME 和 GLOO_SOCKET_IFNAME，并用 hccn_tool 检查链路。}
+- id: tokenizer
+  modules: [tokenizers/, tokenization_]
+  names: [tokenizer, detokenizer]
+  en: {title: the tokenizer, fix: "Check that the model's folder has its tokenizer files whole, and that transformers has the version which the model and vLLM need."}
+  zh: {title: 分词器, fix: 确认模型目录中的分词器文件完整，且 transformers 版本满足模型和 vLLM 的要求。}
+- id: loading
+  wrappers: [model_loader/]
+  names: [load_weights, weight_loader, safetensors, netloader, rfork]
+  en: {title: loading the weights, cause: "The checkpoint's names and shapes must fit the model's code, its config.json and the parallel sizes.", fix: "Check that the download is whole, and that your release supports this model and format."}
+  zh: {title: 权重加载, cause: 权重的名称和形状必须与模型代码、config.json 及并行规模一致。, fix: 确认权重下载完整，且当前版本支持该模型和格式。}

@@ -1,0 +1,260 @@
+"""What a log says of its launch: the arguments, the engine's config, versions, and the step that failed.
+
+The scanner only notes the lines. They are parsed when a failure needs them.
+"""
+
+import ast
+import contextlib
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ascend_cli.base.errors import UsageError
+from ascend_cli.launch.flags import FlagValue, flag_name, lookup, merge_flags, parse_flags
+from ascend_cli.logs.lines import message
+from ascend_runtime.graph_rules import GraphMode
+
+_MARKS = {
+    "arguments": "non-default args: ",
+    "config": " with config: ",
+    "step": "Dumping scheduler output",
+    "started": "Application startup complete",
+}
+LAUNCH_NEEDLES = (_MARKS["arguments"], _MARKS["config"], "vllm serve ")
+_KEPT = 4
+_MOST_VARIABLES = 200
+_MOST_COMMAND_LINES = 120
+_COMMAND = re.compile(
+    r"""(?:^|[\s/`'"：:])(?P<before>(?:[A-Z][A-Z0-9_]+=[\w,.:/-]* +)*)(?:\S*/)?"""
+    r"(?:vllm serve|python[\d.]* -m vllm\.entrypoints\.openai\.api_server)(?P<rest>(?: .*)?)$"
+)
+_VARIABLE = re.compile(r"""(?:^(?:[$+] )?(?:export )?|-e )([A-Z][A-Z0-9_]+)=["']?([^\s"']{0,200})""")
+_SERVED = re.compile(r'"POST /\S+ HTTP/1\.[01]" 200|generation throughput: (?!0\.0 )')
+_CHIP = re.compile(r"(?i:\bAscend ?)(310P\d?|910B\d[\w-]{0,2}|910_9\d{3}|950\w{0,8})|/_(310p)/")
+_ENUM = re.compile(r"<\w+\.(\w+): [^<>]*>")
+_OBJECT = re.compile(r"<[\w.]+ [^<>]*>")
+_CONFIG_VALUE = re.compile(
+    r"\b((?:tensor|pipeline|data|decode_context)_parallel_size|quantization|enforce_eager|dtype"
+    r"|enable_prefix_caching|enable_chunked_prefill|kv_cache_dtype)=([\w.-]+)"
+)
+_GRAPH_MODE = re.compile(r"""cudagraph_mode["']?[:=] ?(?:<CUDAGraphMode\.|["'])?(\[\d, ?\d\]|\w+)""")
+_NUMBERED_MODES = {"0": "none", "1": "piecewise", "2": "full", "[2,0]": "full_decode_only"}
+# Some releases log a config with all of its defaults, most of which the command line does not take.
+_TYPED_KEYS = {
+    "compilation-config": ("cudagraph_mode", "cudagraph_capture_sizes", "max_cudagraph_capture_size"),
+}
+_STEP = {
+    "drafts": r"scheduled_spec_decode_tokens=\{[^}]",
+    "images": r"scheduled_encoder_inputs=\{[^}]",
+    "grammar": r"structured_output_request_ids=[\[{][^\]}]|structured_output\w*=(?:[tT]rue|Struct)",
+    "lora": r"lora_request=LoRA",
+    "penalties": r"(?:presence|frequency)_penalty=(?!0\.0\b)|repetition_penalty=(?!1\.0\b)",
+    "cached": r"NewRequestData\(.*?num_computed_tokens=[1-9]",
+    "transfer": r"kv_connector_metadata=[A-Z]\w+\(",
+    "preempted": r"preempted_req_ids=[\[{][^\]}]|resumed_req_ids=[\[{][^\]}]",
+}
+
+
+@dataclass
+class LaunchNotes:
+    """The first few and the last few lines of each kind, with their numbers."""
+
+    lines: dict[str, list[tuple[int, str]]] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    chip: str = ""
+    _command_lines: int = 0
+
+    def read(self, number: int, line: str) -> None:
+        if self._command_lines and self._goes_on(line):
+            return
+        if kind := next((kind for kind, mark in _MARKS.items() if mark in line), None):
+            self._note(kind, number, line)
+        elif ("vllm serve" in line or "api_server" in line) and (found := _COMMAND.search(line)):
+            self._note("command", number, f"{found['before']}vllm serve{found['rest']}")
+            self._command_lines = 1
+        elif _SERVED.search(line):
+            self._note("served", number, "")
+        elif "=" in line and len(self.variables) < _MOST_VARIABLES:
+            self.variables.update(_VARIABLE.findall(line))
+        if not self.chip and ("310" in line or "scend9" in line) and (found := _CHIP.search(line)):
+            self.chip = (found[1] or found[2]).upper()
+
+    def nearest(self, kind: str, line: int) -> tuple[int, str] | None:
+        """The last note before the line, since a log may hold several launches, or else the first."""
+        notes = self.lines.get(kind, [])
+        return next((note for note in reversed(notes) if note[0] <= line), notes[0] if notes else None)
+
+    def _note(self, kind: str, number: int, text: str) -> None:
+        notes = self.lines.setdefault(kind, [])
+        notes.append((number, text))
+        if len(notes) > 2 * _KEPT:
+            del notes[_KEPT]
+
+    def _goes_on(self, line: str) -> bool:
+        number, text = self.lines["command"][-1]
+        is_open = text.endswith("\\") or text.count("'") % 2 or line.startswith("--")
+        if not is_open or self._command_lines > _MOST_COMMAND_LINES or message(line) != line or "```" in line:
+            self._command_lines = 0
+            return False
+        self._command_lines += 1
+        self.lines["command"][-1] = (number, f"{text.removesuffix(chr(92))} {line[:2000]}")
+        return True
+
+
+@dataclass(frozen=True)
+class LoggedLaunch:
+    model: str = ""
+    flags: Mapping[str, FlagValue] = field(default_factory=dict)
+    complete: bool = False
+    """Whether these are all of the flags, so that one that is absent was not given."""
+    is_server: bool = False
+    resolved: Mapping[str, Any] = field(default_factory=dict)
+    """The values that the engine's config shows, defaults included, by the names of their flags."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    assigned: Sequence[str] = ()
+    """The `NAME=value` words before the command."""
+    step: Mapping[str, Any] = field(default_factory=dict)
+    vllm: str = ""
+    chip: str = ""
+
+    @property
+    def graph_mode(self) -> GraphMode | None:
+        if str(self.setting("enforce-eager")).lower() == "true":
+            return GraphMode.NONE
+        named = lookup(self.flags, "compilation-config.cudagraph_mode") or self.resolved.get("graph-mode")
+        name = str(named).lower().replace(" ", "")
+        return next((mode for mode in GraphMode if mode.value == _NUMBERED_MODES.get(name, name)), None)
+
+    def setting(self, name: str) -> Any:
+        """The value of a flag, of a dotted key in one, or of a variable. None if the log does not give it."""
+        if name == "model":
+            return self.model or None
+        if name == "graph-mode":
+            return self.graph_mode and self.graph_mode.value
+        if name.startswith("step."):
+            return self.step.get(name.removeprefix("step."))
+        if name.isupper():
+            return self.variables.get(name)
+        given = lookup(self.flags, name)
+        return lookup(self.resolved, name) if given is None else given
+
+
+def logged_launch(notes: Sequence[LaunchNotes], line: int) -> LoggedLaunch:
+    """The launch that failed at this line of the first log. The other logs add what that one lacks."""
+
+    def text(kind: str) -> str:
+        found = (one.nearest(kind, line if one is notes[0] else 2**62) for one in notes)
+        return next((note[1] for note in found if note), "")
+
+    arguments, config = text("arguments"), text("config")
+    logged, complete = _logged_flags(arguments.partition(_MARKS["arguments"])[2])
+    model = str(logged.pop("model-tag", "") or logged.get("model", ""))
+    is_server = "model_tag" in arguments or "APIServer" in arguments
+    assigned, typed_model, typed = _typed(text("command"))
+    # Of several commands, such as those for prefill and decode, any may be the one that failed.
+    commands = {command for one in notes for _, command in one.lines.get("command", ())}
+    if typed and (not complete or len(commands) == 1):
+        model, logged, complete, is_server = typed_model or model, typed, True, True
+    else:
+        assigned = []
+    model = str(logged.pop("model", "") or model or typed_model)
+    variables = {name: value for one in reversed(notes) for name, value in one.variables.items()}
+    return LoggedLaunch(
+        model or _first(r"with config: model='([^']+)'", config),
+        logged,
+        complete,
+        is_server,
+        _resolved(config),
+        variables | dict(word.split("=", 1) for word in assigned),
+        assigned,
+        _step(text("step")),
+        _first(r"engine \(v(\d[\w.+]*)\)", config),
+        next((one.chip for one in notes if one.chip), ""),
+    )
+
+
+def _first(pattern: str, text: str) -> str:
+    return found[1] if (found := re.search(pattern, text)) else ""
+
+
+def _typed(command: str) -> tuple[list[str], str, dict[str, FlagValue]]:
+    """The assignments, model and flags of a command as it was pasted."""
+    lexer = shlex.shlex(command.replace("\\ ", " ").rstrip("`\\"), posix=True, punctuation_chars="|&;<>")
+    lexer.whitespace_split = True
+    words: list[str] = []
+    try:
+        for word in lexer:
+            if word and not word.strip("|&;<>"):
+                words = words[:-1] if words[-1:] == ["2"] and word.startswith(">") else words
+                break
+            words.append(word)
+        at = words.index("serve")
+        rest = words[at + 1 :]
+        model = rest.pop(0) if rest and not rest[0].startswith("-") else ""
+        return words[: at - 1], model, parse_flags(rest)
+    except (ValueError, UsageError):
+        return [], "", {}
+
+
+def _logged_flags(text: str) -> tuple[dict[str, FlagValue], bool]:
+    """Read the dictionary that vLLM logs. Of one that was cut, the whole items are kept."""
+    text = _OBJECT.sub("None", _ENUM.sub(r"'\1'", text)).strip()
+    ends = [found.start() for found in re.finditer(r", '", text)][::-1][:_MOST_COMMAND_LINES]
+    for candidate in (text, *(f"{text[:end]}}}" for end in ends)):
+        with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            if isinstance(value := _value(ast.parse(candidate, mode="eval").body), dict):
+                flags = {flag_name(name): _as_typed(flag_name(name), item) for name, item in value.items()}
+                return merge_flags(flags), candidate is text
+    return {}, False
+
+
+def _value(node: ast.expr) -> Any:
+    """The value that a `repr` stands for, with an object as the dictionary of its fields. Nothing is run."""
+    if isinstance(node, ast.Dict):
+        pairs = [
+            (str(_value(key)), _value(item)) for key, item in zip(node.keys, node.values, strict=True) if key
+        ]
+    elif isinstance(node, ast.Call):
+        pairs = [(keyword.arg or "", _value(keyword.value)) for keyword in node.keywords]
+    elif isinstance(node, ast.List | ast.Tuple | ast.Set):
+        return list(map(_value, node.elts))
+    elif isinstance(node, ast.Name | ast.Attribute):
+        return ast.unparse(node).removeprefix("torch.")
+    else:
+        value = ast.literal_eval(node)
+        return value if isinstance(value, str | int | float) else None
+    return {key: item for key, item in pairs if item not in (None, {}, []) and not key.startswith("_")}
+
+
+def _as_typed(name: str, value: Any) -> Any:
+    if name in _TYPED_KEYS and isinstance(value, dict) and "backend" in value:
+        return {key: item for key, item in value.items() if key in _TYPED_KEYS[name]} or None
+    if name == "lora-modules" and isinstance(value, list):
+        return [f"{one.get('name')}={one.get('path')}" if isinstance(one, dict) else one for one in value]
+    return value
+
+
+def _resolved(config: str) -> dict[str, Any]:
+    values: dict[str, Any] = {flag_name(name): value for name, value in _CONFIG_VALUE.findall(config)[::-1]}
+    if "speculative_config=None" in config:
+        values["speculative-config"] = False
+    elif "speculative_config=Spec" in config:
+        values["speculative-config"] = {
+            "method": _first(r"SpeculativeConfig\(method='(\w+)'", config),
+            "num_speculative_tokens": _first(r"num_spec_tokens=(\d+)", config),
+        }
+    if mode := _GRAPH_MODE.search(config):
+        values["graph-mode"] = mode[1]
+    return values
+
+
+def _step(dump: str) -> dict[str, Any]:
+    if not dump:
+        return {}
+    step: dict[str, Any] = {name: bool(re.search(pattern, dump)) for name, pattern in _STEP.items()}
+    sizes = _first(r"\bnum_scheduled_tokens=\{([^}]*)\}", dump)
+    step["requests"] = len(re.findall(r": ?\d+", sizes))
+    step["tokens"] = _first(r"total_num_scheduled_tokens=(\d+)", dump)
+    return step

@@ -1,0 +1,137 @@
+"""Which of the engine's features a failure points to, and in which phase of the engine's life it came."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from ascend_cli.knowledge.schema import FeatureEntry
+from ascend_cli.logs.changes import holds, is_on, usable_switches
+from ascend_cli.logs.launches import LoggedLaunch
+from ascend_cli.logs.tracebacks import StackFrame, Traceback
+
+_MOST_SUSPECTS = 3
+# These are added to a feature's weight. An optional feature anywhere in the stack thus outranks common code
+# at its end, as a drafter does the attention that it calls.
+_INNERMOST = 3
+_NAMED = 3
+_IN_STEP = 1
+_SUSPECTED_WHEN_ON = 2
+_SUSPECTED_BY_DEFAULT = 3
+
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])")
+# Models' folders and requests' ids hold words such as `mtp` that say nothing of the failure.
+_PATH = re.compile(r"\S*/\S*|input_value=.*|\[(?:PID|FUNC|FILE):[^\]]*\]")
+_WAIT = re.compile(
+    r"(?i:synchronize)|\.(?:item|tolist|cpu|numpy|nonzero|wait)\(|\.to\(|copy_between_host|[rR]tMemcpy"
+    r"|current working operator|LocalScalarDense|npuSynchronizeDevice"
+)
+# The first phase whose code is in the stack is the one. Later ones enclose or repeat the earlier ones' code.
+_PHASES = {
+    "install": r"(?:^|/)(?:setup\.py|build_meta\.py|_in_process\.py)|^(?:pip|setuptools)/",
+    "compile": r"^torch/_(?:dynamo/(?!eval_frame)|inductor/)|compilation/(?:backends|compiler_interface)",
+    "capture": r":_?capture_(?:model|cudagraphs|aclgraphs)$",
+    "load": r":(?:load_model|load_weights|initialize_model|process_weights_after_loading)$|/model_loader/",
+    "profile": r":(?:profile_run|determine_available_memory|determine_num_available_blocks)$",
+    "warm_up": r":compile_or_warm_up_model$",
+    "kv_cache": r":(?:_?initialize_kv_caches?|initialize_from_config|get_kv_cache_spec|register_kv_caches)$",
+    "devices": r":(?:_?init_device|init_worker|_?init_(?:worker_)?distributed_environment)$",
+    "config": r"/arg_utils\.py|^vllm/config|/ascend_config\.py|:check_and_update_config$|:parse_args$",
+    "serving": r":(?:execute_model|sample_tokens|execute_dummy_batch|schedule|update_from_output|step\w*"
+    r"|create_(?:chat_)?completion|\w+_stream_generator|add_request)$",
+}
+
+
+@dataclass(frozen=True)
+class Suspect:
+    feature: FeatureEntry
+    clue: str = ""
+    """The frame or the name that points to it. A feature that is suspected for being on has none."""
+    is_on: bool | None = None
+
+
+def snake_case(text: str) -> str:
+    """The text's words in lower case, with an underscore around each."""
+    text = _WORD_START.sub("_", text.replace("LoRA", "Lora").replace("MoE", "Moe"))
+    return f"_{re.sub(r'[^a-z0-9]+', '_', text.lower())}_"
+
+
+def phase_of(traceback: Traceback) -> str | None:
+    places = list(map(str, traceback.frames))
+    engine = traceback.engine_frames
+    if (engine and engine[-1].function == "<module>") or re.search(r"Import|ModuleNot", traceback.exception):
+        return "import"
+    return next((name for name, code in _PHASES.items() if any(re.search(code, p) for p in places)), None)
+
+
+def is_waiting(traceback: Traceback) -> bool:
+    """Whether the stack only waited for the device, where the error of any earlier kernel surfaces."""
+    last = [*traceback.engine_frames[-1:], *traceback.frames[-1:]]
+    return bool(_WAIT.search(" ".join([traceback.message, *(f"{f.function} {f.source}" for f in last)])))
+
+
+def pointed_to(
+    features: Iterable[FeatureEntry],
+    frames: Sequence[StackFrame],
+    texts: Sequence[str],
+    launch: LoggedLaunch,
+) -> list[Suspect]:
+    """The features whose code is in these frames, or whose names are in these texts, likeliest first."""
+    frames = [frame for frame in frames if frame.function != "<module>"]
+    innermost = next((frame for frame in reversed(frames) if frame.in_engine), frames[-1] if frames else None)
+    said = snake_case(_PATH.sub(" ", "\n".join(texts)))
+    scored = []
+    for feature in features:
+        if (on := is_on(feature, launch)) is False:
+            continue
+        own = [frame for frame in frames if _belongs(frame, feature, frame is innermost)]
+        name = next((name for name in feature.names if f"_{name}_" in said), "")
+        if own or name:
+            score = feature.weight + _IN_STEP * _in_step(feature, launch) + _NAMED * bool(name)
+            score += _INNERMOST * any(frame is innermost for frame in own)
+            scored.append((score, Suspect(feature, str(own[-1]) if own else name, on)))
+    return [suspect for _, suspect in sorted(scored, key=lambda pair: -pair[0])]
+
+
+def line_up(
+    direct: Sequence[Suspect],
+    usual: Sequence[str],
+    features: Mapping[str, FeatureEntry],
+    launch: LoggedLaunch,
+    any_that_is_on: bool,
+) -> list[Suspect]:
+    """The few to name: those pointed to, their `usual` triggers, and then any risky feature that is on."""
+    triggers = [*usual, *(name for suspect in direct for name in suspect.feature.triggers)]
+    likely = [features[name] for name in triggers if name in features]
+    found = [Suspect(feature, "", is_on(feature, launch)) for feature in likely]
+    risky = sorted(features.values(), key=lambda feature: -feature.weight - 2 * _in_step(feature, launch))
+    for feature in risky if any_that_is_on else ():
+        on = is_on(feature, launch) or _in_step(feature, launch)
+        by_default = feature.default and feature.weight >= _SUSPECTED_BY_DEFAULT
+        if (on and feature.weight >= _SUSPECTED_WHEN_ON) or by_default:
+            found.append(Suspect(feature, "", on or is_on(feature, launch)))
+    # What is known to be on comes before what may be.
+    found.sort(key=lambda suspect: not (suspect.is_on or suspect.feature.default))
+    kept = {suspect.feature.id: suspect for suspect in direct[:1]}
+    for suspect in (*direct[1:], *found):
+        # A whole command may still lack the variables. That is too little to suspect what only they turn on.
+        may_be_on = suspect.is_on is None and (suspect.clue or suspect.feature.default or not launch.complete)
+        if (suspect.is_on or may_be_on) and usable_switches(suspect.feature, launch):
+            kept.setdefault(suspect.feature.id, suspect)
+    return list(kept.values())[:_MOST_SUSPECTS]
+
+
+def _in_step(feature: FeatureEntry, launch: LoggedLaunch) -> bool:
+    return any(holds(condition, launch) for condition in feature.in_step)
+
+
+def _belongs(frame: StackFrame, feature: FeatureEntry, is_innermost: bool) -> bool:
+    if is_innermost and any(part in frame.module for part in feature.wrappers):
+        return True
+    # A patch wraps code that has nothing to do with it, so its file counts only where it raised.
+    module = frame.module if is_innermost or "/patch/" not in frame.module else ""
+    if any(part in module for part in feature.modules):
+        return True
+    if not (frame.in_engine or is_innermost):
+        return False
+    names = snake_case(f"{module} {frame.function} {frame.source if is_innermost else ''}")
+    return any(f"_{name}_" in names for name in feature.names)
