@@ -3,7 +3,7 @@
 from typing import Any
 
 from ascend_cli.knowledge.releases import Feature
-from ascend_cli.launch.flags import Flags, FlagValue, count
+from ascend_cli.launch.flags import Flags, FlagValue, count, speculation_method
 from ascend_cli.launch.model import ModelSource
 from ascend_cli.launch.target import Target
 from ascend_cli.launch.virtual_device import vllm_cache
@@ -44,6 +44,9 @@ def default_flags(target: Target, model: ModelSource, chosen: Flags) -> dict[str
         if chosen.get("enable-chunked-prefill") is not False and chosen.get("runner") != "pooling":
             flags["max-num-batched-tokens"] = max(_VIRTUAL_BATCH, count(chosen, "max-num-seqs"))
         flags["additional-config"] = _virtual_config(target)
+        if target.release.has(Feature.V2_RUNNER_ONLY) and speculation_method(chosen):
+            # Its warm-up shrinks with the free memory, and fails once no request with drafts fits.
+            flags["kernel-config"] = {"enable_jit_warmup": False}
     elif capabilities.dense_mask:
         flags["max-model-len"] = min(facts.max_length or _UNKNOWN_MODEL_CONTEXT, _DENSE_MASK_CONTEXT)
     if target.release.has(Feature.QUIET_ENDPOINTS):

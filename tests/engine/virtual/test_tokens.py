@@ -1,48 +1,18 @@
 """The official engine on the virtual NPU, against `transformers` on the CPU."""
 
-import random
-import time
-import urllib.request
-from concurrent.futures import ThreadPoolExecutor
+import itertools
 
 import openai
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from testkit.server import serving
+from ascend_cli.launch.defaults import NOT_VIRTUAL
 from testkit.tiny_model import write_tiny_model
+from testkit.tokens import TOKENS, answers, check, clear_cases, counter, engine_log, launch
 
 pytestmark = pytest.mark.engine
 slow = pytest.mark.slow
 
-TOKENS = 8
-BATCH_TOKENS = 160
-LIMITS = ("--dtype", "float16", "--max-model-len", 512, "--max-num-seqs", 8)
-SIZES = ("--compilation-config", '{"cudagraph_capture_sizes":[1,2,4,16]}')
-# The tokens must be equal, so a prompt is used only if no rounding can change its best token.
-CLEAR_MARGIN = 0.05
-
-
-def clear_cases(folder):
-    """Prompts with their greedy tokens: within a capture size, between sizes, and over a batch."""
-    import torch
-    import transformers
-
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    dice, cases = random.Random(0), []
-    for length in (1, 3, 11, 40, 2 * BATCH_TOKENS + 5):
-        while True:
-            ids = [dice.randrange(1, 257) for _ in range(length)]
-            with torch.no_grad():
-                for _ in range(TOKENS):
-                    best = model(torch.tensor([ids])).logits[0, -1].topk(2)
-                    if best.values[0] - best.values[1] < CLEAR_MARGIN:
-                        break
-                    ids.append(int(best.indices[0]))
-            if len(set(ids[length:])) > 3 and len(ids) == length + TOKENS:
-                cases.append((ids[:length], ids[length:]))
-                break
-    return cases
+NEWEST = ("--engine", "0.35.0rc1")
 
 
 @pytest.fixture(scope="module")
@@ -56,34 +26,11 @@ def moe(tmp_path_factory):
     return folder, clear_cases(folder)
 
 
-def counter(server, name):
-    with urllib.request.urlopen(f"{server.url}/metrics", timeout=30) as answer:
-        families = text_string_to_metric_families(answer.read().decode())
-    return sum(sample.value for family in families for sample in family.samples if sample.name == name)
-
-
-def launch(model, soc, mode, *options, extra=()):
-    flags = (*LIMITS, "--max-num-batched-tokens", BATCH_TOKENS, *(SIZES if mode != "none" else ()), *extra)
-    return serving(model, "--virtual", soc, "--graph-mode", mode, *options, "--", *flags)
-
-
-def answers(server, cases):
-    """Each prompt alone, then all at once, when the long one is found in the prefix cache."""
-    prompts = [prompt for prompt, _ in cases]
-    alone = [server.greedy(prompt, TOKENS) for prompt in prompts]
-    with ThreadPoolExecutor(len(prompts)) as pool:
-        return alone + list(pool.map(lambda prompt: server.greedy(prompt, TOKENS), prompts))
-
-
-def check(server, cases, effective, ranks=1):
-    assert answers(server, cases) == 2 * [tokens for _, tokens in cases]
-    assert server.ready["graph_mode"]["effective"] == effective
-    assert counter(server, "vllm:prefix_cache_hits_total") >= 256
-    deadline = time.monotonic() + 10
-    while effective != "NONE" and not all(worker.graph_replays for worker in server.workers()):
-        assert time.monotonic() < deadline, "no graph was replayed"
-        time.sleep(0.2)
-    assert [worker.graphs_captured > 0 for worker in server.workers()] == [effective != "NONE"] * ranks
+@pytest.fixture(scope="module")
+def qwen3(tmp_path_factory):
+    """vLLM 0.35 runs Llama on its Transformers backend, which calls fewer of the vendor's kernels."""
+    folder = write_tiny_model(tmp_path_factory.mktemp("qwen3"), kind="qwen3")
+    return folder, clear_cases(folder)
 
 
 @pytest.mark.parametrize(
@@ -134,6 +81,62 @@ def test_other_families(dense, soc, mode):
     model, cases = dense
     with launch(model, soc, mode) as server:
         check(server, cases, mode.upper())
+
+
+@slow
+def test_a_host_without_triton(dense):
+    model, cases = dense
+    options = ("--env", "ASCEND_VIRTUAL_TRITON=off")
+    with launch(model, "910b3", "full_decode_only", *options) as server:
+        check(server, cases, "FULL_DECODE_ONLY")
+        assert "Triton not installed" in engine_log(server)
+
+
+@slow
+def test_npugraph_ex_and_fusion_on_the_default_engine(qwen3):
+    model, cases = qwen3
+    extra = [f"--additional-config.ascend_compilation_config.{key}=true" for key in NOT_VIRTUAL]
+    with launch(model, "910b3", "full_decode_only", extra=extra) as server:
+        check(server, cases, "FULL_DECODE_ONLY")
+        assert "enable_npugraph_ex is enabled" in engine_log(server)
+
+
+def test_the_newest_engine_as_it_compiles_by_default(qwen3):
+    model, cases = qwen3
+    with launch(model, "910b3", "full_decode_only", *NEWEST, "--record", "host") as server:
+        check(server, cases, "FULL_DECODE_ONLY")
+        assert "enable_npugraph_ex is enabled" in engine_log(server)
+        assert "triton::_compute_slot_mappings_kernel" in server.workers()[0].calls
+
+
+@slow
+@pytest.mark.parametrize(
+    ("soc", "mode"),
+    [
+        *itertools.product(("310p3", "910b3", "910_9392", "950pr"), ("none", "full_and_piecewise")),
+        ("310p3", "full_decode_only"),
+    ],
+)
+def test_the_newest_engine(qwen3, soc, mode):
+    model, cases = qwen3
+    with launch(model, soc, mode, *NEWEST) as server:
+        check(server, cases, mode.upper())
+
+
+@slow
+def test_the_newest_engine_with_breakable_graphs(qwen3):
+    model, cases = qwen3
+    options = (*NEWEST, "--env", "VLLM_USE_BREAKABLE_CUDAGRAPH=1")
+    with launch(model, "910b3", "full_and_piecewise", *options) as server:
+        check(server, cases, "FULL_AND_PIECEWISE")
+        assert "Dynamo bytecode transform" not in engine_log(server)
+
+
+@slow
+def test_the_newest_engine_on_two_cards(qwen3):
+    model, cases = qwen3
+    with launch(model, "910b3", "full_decode_only", *NEWEST, extra=("--tensor-parallel-size", 2)) as server:
+        check(server, cases, "FULL_DECODE_ONLY", ranks=2)
 
 
 def test_experts_on_two_cards(moe):
