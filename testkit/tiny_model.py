@@ -29,6 +29,36 @@ KINDS = {
     # From vLLM 0.35 Llama runs on the Transformers backend, which calls fewer of the vendor's operators.
     "qwen3": ("qwen3", {}),
     "qwen3_moe": ("qwen3_moe", {"num_experts": 4, **_EXPERTS}),
+    "deepseek_v3": (
+        "deepseek_v3",
+        {
+            "num_key_value_heads": 4,
+            "q_lora_rank": 64,
+            "kv_lora_rank": 128,
+            "qk_nope_head_dim": 64,
+            "v_head_dim": 64,
+            "first_k_dense_replace": 1,
+            "n_routed_experts": 8,
+            "n_group": 2,
+            "topk_group": 1,
+            "routed_scaling_factor": 1.5,
+            # `transformers` takes these two for granted, and vLLM reads them.
+            "scoring_func": "sigmoid",
+            "topk_method": "noaux_tc",
+            **_EXPERTS,
+        },
+    ),
+    "qwen3_next": (
+        "qwen3_next",
+        {
+            "layer_types": ["linear_attention", "full_attention"],
+            "linear_num_key_heads": 1,
+            "linear_num_value_heads": 2,
+            "num_experts": 4,
+            "shared_expert_intermediate_size": 64,
+            **_EXPERTS,
+        },
+    ),
 }
 
 
@@ -70,7 +100,12 @@ def random_model(kind: str, **changes):
     config = transformers.AutoConfig.for_model(model_type, **SHAPE | settings | changes)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        return transformers.AutoModelForCausalLM.from_config(config).half()
+        model = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+    for name, weight in model.named_parameters():
+        if name.endswith("A_log"):
+            # The usual initial decay forgets within a token, which would hide a wrong state.
+            weight.copy_(torch.linspace(-5, -3, len(weight)))
+    return model.half()
 
 
 def write_tiny_model(folder: Path, moe: bool = False, kind: str = "llama") -> Path:

@@ -34,8 +34,6 @@ _BEYOND_INT8: dict[str, tuple[str, ...]] = {
 def why_unusable(name: str, tier: Tier, traits: LaunchTraits) -> str | None:
     """Why this tier of the operator would fail in this launch, if it is known to."""
     model = traits.model
-    if name in _ATTENTION and model.mla:
-        return "the fallback has no form for latent attention (MLA)"
     cache = str(traits.flags.get("kv-cache-dtype", ""))
     if name in _ATTENTION and (model.quantized_cache or "8" in cache):
         return "the fallback cannot read a quantised KV cache"

@@ -44,6 +44,8 @@ def meets_nz(operator: str, family: str, layout: WeightLayout) -> bool:
         return layout.quantised and (is_310p or layout.nz_mode > 0)
     if operator == "npu::npu_grouped_matmul":
         return layout.experts and (is_310p or layout.quantised or layout.nz_mode == 2 or layout.fused_mc2)
+    if operator == "npu::npu_mla_prolog_v3":
+        return True
     if operator in _INT8_EXPERTS:
         # The engine casts these whatever `weight_nz_mode` says.
         return layout.experts and layout.quantised

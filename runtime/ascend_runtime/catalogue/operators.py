@@ -74,6 +74,84 @@ OPERATORS = (
         ALL_FAMILIES,
         also_writes=("out",),
     ),
+    # The engine runs all of an MLA or GDN layer's core between piecewise graphs.
+    Operator("npu::npu_interleave_rope", "MLA's rotary embedding", NOT_310P, Place.ATTENTION),
+    Operator(
+        "npu::npu_kv_rmsnorm_rope_cache",
+        "MLA's norm, rotation and cache write",
+        NOT_310P,
+        Place.ATTENTION,
+        also_writes=("k_cache", "ckv_cache"),
+    ),
+    Operator("npu::npu_mla_prolog_v3", "MLA's projections and cache write", NOT_310P, Place.ATTENTION),
+    Operator("npu::npu_transpose_batchmatmul", "MLA's product for each head", NOT_310P, Place.ATTENTION),
+    Operator("npu::npu_attention_update", "merging partial attention", NOT_310P, Place.PREFILL),
+    Operator(
+        "atb::npu_paged_cache_load", "cache read, in older releases", A2_A3, Place.PREFILL, ALL_FAMILIES
+    ),
+    Operator(
+        "fla_npu::causal_conv1d_fn",
+        "GDN's convolution in prefill",
+        NOT_310P,
+        Place.PREFILL,
+        also_writes=("conv_states",),
+    ),
+    # Without `out` it writes `x`, but the engine always gives one.
+    Operator(
+        "fla_npu::causal_conv1d_update",
+        "GDN's convolution in decode",
+        NOT_310P,
+        Place.ATTENTION,
+        also_writes=("conv_state", "out"),
+    ),
+    Operator(
+        "fla_npu::recurrent_gated_delta_rule",
+        "GDN's recurrent rule",
+        NOT_310P,
+        Place.ATTENTION,
+        also_writes=("state",),
+    ),
+    Operator(
+        "fla_npu::chunk_gated_delta_rule_fwd", "GDN's chunked rule", NOT_310P, Place.PREFILL, ALL_FAMILIES
+    ),
+    Operator(
+        "_C_ascend::npu_causal_conv1d_310",
+        "GDN's convolution",
+        ONLY_310P,
+        Place.ATTENTION,
+        also_writes=("conv_states",),
+    ),
+    Operator(
+        "_C_ascend::npu_causal_conv1d_custom",
+        "GDN's convolution, in older releases",
+        NOT_310P,
+        Place.ATTENTION,
+        also_writes=("output", "conv_state"),
+    ),
+    Operator("_C_ascend::npu_fused_gdn_gating", "GDN's gates, in older releases", A2_A3, Place.ATTENTION),
+    Operator(
+        "_C_ascend::npu_recurrent_gated_delta_rule",
+        "GDN's recurrent rule, in older releases",
+        NOT_310P,
+        Place.ATTENTION,
+    ),
+    Operator(
+        "_C_ascend::npu_recurrent_gated_delta_rule_310",
+        "GDN's recurrent rule",
+        ONLY_310P,
+        Place.ATTENTION,
+        also_writes=("state",),
+    ),
+    *(
+        Operator(f"_C_ascend::{name}", f"GDN's chunked rule: {stage}", families, Place.PREFILL, ALL_FAMILIES)
+        for name, stage, families in (
+            ("chunk_gated_delta_rule_compute_wy", "changes", ONLY_310P),
+            ("chunk_gated_delta_rule_fwd_h_vllm", "states", ALL_FAMILIES),
+            ("chunk_fwd_o_vllm", "outputs", ALL_FAMILIES),
+            ("chunk_gated_delta_rule_fwd_h", "states, in older releases", ALL_FAMILIES),
+            ("chunk_fwd_o", "outputs, in older releases", ALL_FAMILIES),
+        )
+    ),
     Operator("npu::npu_top_k_top_p", "top-k and top-p", ONLY_310P | A2_A3, Place.OUTSIDE),
     Operator("_C_ascend::npu_apply_top_k_top_p", "top-k and top-p, in older releases", A2_A3, Place.OUTSIDE),
     Operator("npu::npu_dynamic_quant", "int8 quantisation, a scale for each token"),

@@ -81,6 +81,8 @@ class Attention:
     mask: Mask
     sinks: Tensor | None = None
     """A score for each head that takes its share of the softmax, and has no value."""
+    log_sums: Tensor | None = None
+    """It receives the log-sum-exp of each row's scores, `[tokens, heads]`, unless the row has no keys."""
 
     def __post_init__(self) -> None:
         if sum(self.query_counts) > len(self.query) or min(self.query_counts, default=0) < 0:
@@ -98,9 +100,18 @@ class Attention:
         self._clear_from(token)
 
     def over_paged(
-        self, keys: PagedCache, values: PagedCache, kv_heads: int, block_table: Tensor, key_counts: Tensor
+        self,
+        keys: PagedCache,
+        values: PagedCache,
+        kv_heads: int,
+        block_table: Tensor,
+        key_counts: Tensor,
+        key_tails: PagedCache | None = None,
     ) -> None:
-        """While a graph is captured, the key counts stay on the device and the whole table is read."""
+        """While a graph is captured, the key counts stay on the device and the whole table is read.
+
+        MLA keeps the end of each key in `key_tails`, and its values are its `keys`, which are read once.
+        """
         device, sequences = self.query.device, len(self.query_counts)
         if min(len(key_counts), len(block_table)) < sequences:
             raise ValueError(
@@ -118,7 +129,11 @@ class Attention:
             run = Run(size, token, self.query_counts[rows.start], width, counts, device)
             if run.query_count and width:
                 wanted = block_table[rows], width, kv_heads, torch.float32
-                self._attend(run, keys.read(*wanted), values.read(*wanted))
+                key = keys.read(*wanted)
+                value = key if values is keys else values.read(*wanted)
+                if key_tails is not None:
+                    key = torch.cat((key, key_tails.read(*wanted)), -1)
+                self._attend(run, key, value)
             else:
                 self.out[run.tokens].zero_()
             token = run.tokens.stop
@@ -150,6 +165,10 @@ class Attention:
                 scores.add_(bias.reshape(-1, 1, 1, *bias.shape[-2:]))
             if past_end is not None:
                 scores.masked_fill_(past_end.view(size, 1, 1, 1, width), HIDDEN)
+            if self.log_sums is not None:
+                sums = self.log_sums[run.tokens].view(grouped[:-1]).permute(0, 2, 3, 1)
+                found = scores.logsumexp(-1)
+                sums[..., rows].copy_(found.masked_fill(found < HIDDEN / 2, -torch.inf))
             weights = self._softmax(scores).reshape(size, kv_heads, -1, width)
             part_out.copy_(torch.matmul(weights, values).view(part_out.shape))
 

@@ -14,7 +14,13 @@ from ascend_runtime.operators.arguments import (
     require_unset,
 )
 from ascend_runtime.operators.capture import readable
-from ascend_runtime.operators.quantisation import FLOATS, dequantise, int8_product, quantise_rows
+from ascend_runtime.operators.quantisation import (
+    FLOATS,
+    dequantise,
+    float_product,
+    int8_product,
+    quantise_rows,
+)
 
 _MOST_GATHERED = 1 << 27
 """The most elements of the weights that are copied at a time inside a graph."""
@@ -39,8 +45,7 @@ class _Groups:
         if not x.is_floating_point():
             return int8_product(self._operator, x, weight)
         require_one_of(self._operator, "the weight's dtype", weight.dtype, (x.dtype,))
-        # Most CPUs have no fast half-precision product.
-        return torch.matmul(x.float(), weight.float()) if x.is_cpu else torch.matmul(x, weight).float()
+        return float_product(x, weight)
 
     def product(self, x: Tensor, weight: Tensor) -> Tensor:
         """Multiply `[rows, in]` by `[experts, in, out]`, in int32 for int8 operands and else in float32."""

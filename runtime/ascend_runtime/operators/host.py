@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ascend_runtime.operators import PORTABLE
+from ascend_runtime.operators.fused_attention import paged_cache, same_tensor
 from ascend_runtime.operators.kv_cache import PagedCache
 
 Arguments = dict[str, Any]
@@ -60,7 +61,8 @@ def _run(name: str, arguments: Arguments, ready: Arguments, written: Sequence[st
     for key in written:
         target, source = arguments[key], host[key]
         if not isinstance(target, Tensor):  # Fused attention has a pair of outputs.
-            target[0].copy_(source[0])
+            for part, found in zip(target, source, strict=True):
+                part.copy_(found)
             return tuple(target)
         target.copy_(source)
     return result and tuple(tensor.to(arguments["query"].device) for tensor in result)
@@ -112,8 +114,13 @@ def _fused_attention(name: str, lengths_name: str) -> Callable[..., Any]:
         arguments, ready = _bound(name, args, kwargs), {}
         arguments.pop("workspace", None)
         if arguments.get("block_table") is not None and arguments.get(lengths_name) is not None:
-            size = arguments["key"].shape[1]
-            ready = _fetched(arguments, ("key", "value"), "block_table", arguments[lengths_name], size)
+            size = paged_cache(arguments["key"]).block_size
+            # MLA's values are its keys, which need to travel only once.
+            shared = same_tensor(arguments["key"], arguments["value"])
+            names = ("key", "key_rope") if shared else ("key", "key_rope", "value")
+            caches = [cache for cache in names if arguments.get(cache) is not None]
+            ready = _fetched(arguments, caches, "block_table", arguments[lengths_name], size)
+            ready.setdefault("value", ready["key"])
         return _run(name, arguments, ready, ("out",) if "out" in arguments else ())
 
     return attend

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ascend_runtime.operators.arguments import require_one_of, require_unset
+from ascend_runtime.operators.pages import put, take
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class PagedCache:
         """Return a copy of the first `length` slots of each sequence: `[sequences, heads, length, head]`."""
         table, slots = block_table[:, : -(-length // self.block_size)], min(length, self.block_size)
         # Whole blocks are the quickest to gather. Unused entries of a table may be -1.
-        blocks = self._by_slot(self.storage.index_select(0, table.flatten().clamp(min=0)))[:, :slots]
+        blocks = self._by_slot(take(self.storage, table.flatten()))[:, :slots]
         if not self.nz or blocks.shape[2] % heads:
             blocks = blocks.flatten(2).unsqueeze(3)
         by_head = blocks.view(*table.shape, slots, heads, -1, blocks.shape[3]).permute(0, 3, 1, 2, 4, 5)
@@ -41,28 +42,7 @@ class PagedCache:
 
     def write(self, rows: Tensor, slots: Tensor) -> None:
         """Store one row in each slot. Rows whose slot is negative are padding."""
-        if len(rows) != len(slots):
-            raise ValueError(f"Got {len(rows)} rows for {len(slots)} cache slots.")
-        if len(rows) == 0:
-            return
-        storage = self._by_slot(self.storage)
-        rows = rows.reshape(len(rows), *storage.shape[2:])
-        slots = slots.to(storage.device, torch.int64)
-        if not slots.is_cpu:
-            rows, slots = self._without_padding(rows, slots)
-        elif min(slots.tolist()) < 0:
-            rows, slots = rows[slots >= 0], slots[slots >= 0]
-        storage.index_put_((slots // self.block_size, slots % self.block_size), rows)
-
-    def _without_padding(self, rows: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
-        """A graph's shapes are fixed, so padding cannot be dropped: it repeats a real row's write.
-
-        Where every row is padding, slot 0 is given what it already holds.
-        """
-        source = torch.where(slots >= 0, torch.arange(len(slots), device=slots.device), slots.argmax())
-        rows, slots = rows.index_select(0, source), slots.index_select(0, source)
-        real = (slots >= 0).view(-1, *[1] * (rows.dim() - 1))
-        return torch.where(real, rows, self._by_slot(self.storage[:1])[0, 0]), slots.clamp(min=0)
+        put(self._by_slot(self.storage), slots, rows, in_blocks=True)
 
 
 def reshape_and_cache(
@@ -114,3 +94,19 @@ def gather_pa_kv_cache(
                 tokens = cache.read(block_tables[row : row + 1], offset + length, 1, out.dtype)[0, 0, offset:]
                 out[start : start + length] = tokens.reshape(length, *out.shape[1:])
                 start += length
+
+
+def paged_cache_load(
+    key_cache: Tensor,
+    value_cache: Tensor,
+    block_table: Tensor,
+    context_lens: Tensor,
+    *,
+    seq_starts: Tensor | None = None,
+    cumsum: bool = False,
+    key: Tensor,
+    value: Tensor,
+) -> tuple[Tensor, Tensor]:
+    places = key_cache, value_cache, block_table, context_lens
+    gather_pa_kv_cache(*places, key, value, seq_offset=seq_starts, is_seq_lens_cumsum=cumsum)
+    return key, value

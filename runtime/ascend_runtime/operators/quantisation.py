@@ -27,6 +27,11 @@ def quantise_rows(x: Tensor) -> tuple[Tensor, Tensor]:
     return _to_int8(x / scale.masked_fill(scale == 0, 1)), scale.squeeze(-1)
 
 
+def float_product(x: Tensor, weight: Tensor) -> Tensor:
+    """Return the product in float32. Most CPUs have no fast half-precision product."""
+    return torch.matmul(x.float(), weight.float()) if x.is_cpu else torch.matmul(x, weight).float()
+
+
 def int8_product(operator: str, x: Tensor, weight: Tensor) -> Tensor:
     """Return the exact int32 product. Devices have no integer matmul, so float32 pieces are summed."""
     require_one_of(operator, "the operands' dtypes", (x.dtype, weight.dtype), ((torch.int8, torch.int8),))

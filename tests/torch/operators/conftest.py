@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from ascend_runtime.operators import attention, experts
+from ascend_runtime.operators import attention, delta_rule, experts
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -24,5 +24,5 @@ def _seeded():
 def either_path(request, monkeypatch):
     """Operators take another path when they may not read lengths or routing."""
     if request.param == "capturing":
-        for module in (attention, experts):
+        for module in (attention, delta_rule, experts):
             monkeypatch.setattr(module, "readable", lambda tensor: False)

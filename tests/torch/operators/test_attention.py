@@ -229,7 +229,7 @@ def test_fused_attention_with_sinks(paged):
     [
         {"input_layout": "BNSD"},
         {"sparse_mode": 2},
-        {"softmax_lse_flag": True},
+        {"antiquant_mode": 1},
         {"atten_mask": torch.ones(5, 5)},
     ],
     ids=lambda option: next(iter(option)),

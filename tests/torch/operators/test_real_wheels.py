@@ -1,9 +1,7 @@
 """Signatures, output shapes and dtypes against the vendor's own wheels."""
 
-import functools
 import inspect
 import json
-import mmap
 import os
 import re
 import shutil
@@ -16,25 +14,18 @@ import torch
 from ascend_runtime.operators import PORTABLE
 from ascend_runtime.operators.examples import example
 from testkit.paths import ROOT
-from testkit.wheels import TORCH_NPU, VENDOR_LIBRARIES, wheel_site
+from testkit.wheels import TORCH_NPU, VENDOR_LIBRARIES, registered_schemas, wheel_site
 from tests.torch.operators.calls import CALLS, families_of
 
 NO_META_KERNEL = {"npu::npu_gather_pa_kv_cache", *(name for name in PORTABLE if name.endswith(".out"))}
+# No wheel of fla_npu is published, and none of vllm-ascend's build for 310P.
+IN_A_WHEEL = [name for name in PORTABLE if not re.search(r"^fla_npu::|_310$|_compute_wy$", name)]
 OTHER_VALUES = {"Tensor": torch.ones(1), "int": 7777, "float": 0.5, "bool": True, "str": "other"}
-
-
-@functools.cache
-def registered(requirement, pattern):
-    """The schemas that a library registers lie in it as plain strings."""
-    (path,) = wheel_site(requirement).glob(pattern)
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        found = re.findall(rb"\0([\w.]+)(\(Tensor[ -~]*?\) *-> [ -~]*)(?=\0)", data)
-    return {name.decode(): (name + rest).decode() for name, rest in found}
 
 
 def schema_of(name):
     namespace, _, bare = name.partition("::")
-    texts = (registered(*library).get(bare) for library in VENDOR_LIBRARIES[namespace])
+    texts = (registered_schemas(*library).get(bare) for library in VENDOR_LIBRARIES[namespace])
     return torch._C.parse_schema(next(text for text in texts if text))
 
 
@@ -47,7 +38,7 @@ def signature_of(name):
     return {**signature_of(behind), **parameters}
 
 
-@pytest.mark.parametrize("name", PORTABLE)
+@pytest.mark.parametrize("name", IN_A_WHEEL)
 def test_names_order_and_defaults_are_the_schemas(name):
     arguments, parameters = schema_of(name).arguments, signature_of(name)
     positional = [key for key, value in parameters.items() if value.kind is value.POSITIONAL_OR_KEYWORD]
@@ -59,7 +50,7 @@ def test_names_order_and_defaults_are_the_schemas(name):
             assert (list(default) if isinstance(default, tuple) else default) == expected, argument.name
 
 
-@pytest.mark.parametrize("name", PORTABLE)
+@pytest.mark.parametrize("name", IN_A_WHEEL)
 def test_an_argument_is_implemented_or_refused(name):
     call, arguments = example(name, families_of(name)[0]), schema_of(name).arguments
     defaults = {
@@ -72,6 +63,8 @@ def test_an_argument_is_implemented_or_refused(name):
     for argument in arguments:
         if argument.name not in signature_of(name):
             value = next(value for kind, value in OTHER_VALUES.items() if kind in str(argument.type))
+            if value is argument.default_value:
+                value = not value
             with pytest.raises(NotImplementedError, match=argument.name):
                 PORTABLE[name](**{**call.arguments("cpu"), argument.name: value})
 
@@ -124,4 +117,7 @@ def test_output_shapes_and_dtypes_are_the_meta_kernels(shapes, name, family):
         # The Meta kernel has no counts without expert_tokens_num_flag, yet 310P's engine reads them.
         assert found["theirs"][2][0] == []
         found["theirs"][2][0] = [example(name, family).values["expert_num"]]
+    if name == "npu::npu_mla_prolog_v3":
+        # From CANN 8.5 on, unused results are empty. The Meta kernel finds no version in the stubs.
+        found["theirs"][2:] = [[[0], dtype] for _, dtype in found["theirs"][2:]]
     assert found["ours"] == found["theirs"]

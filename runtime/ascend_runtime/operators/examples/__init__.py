@@ -1,11 +1,15 @@
 """Seeded inputs for every portable operator, shaped as the engine shapes them on each family."""
 
-from ascend_runtime.operators.examples import attention, dense, experts, fused
+from ascend_runtime.operators.examples import attention, delta, dense, experts, fused, latent
 from ascend_runtime.operators.examples.inputs import Example, Inputs
 
 __all__ = ["Example", "example"]
 
-_BUILDERS = {**dense.BUILDERS, **attention.BUILDERS, **experts.BUILDERS, **fused.BUILDERS}
+_BUILDERS = {
+    name: builder
+    for module in (dense, fused, attention, latent, delta, experts)
+    for name, builder in module.BUILDERS.items()
+}
 
 
 def example(name: str, family: str, seed: int = 0) -> Example:
