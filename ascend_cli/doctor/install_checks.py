@@ -214,8 +214,10 @@ def drift(environment: Environment, installation: Installation, knowledge: Knowl
         problem = knowledge.phrase(difference.misfit[0], arguments=difference.misfit[1])
         name = difference.name.rpartition(".")[2]
         evidence = _listed_differences([difference], knowledge)
+        # A pair that its makers tested serves, so the call is in a feature that they did not run.
+        severity = Severity.WARNING if is_matching_pair(environment) else None
         yield knowledge.finding(
-            "api-drift-signature", evidence, function=name, problem=problem, wanted=wanted
+            "api-drift-signature", evidence, severity, function=name, problem=problem, wanted=wanted
         )
     if imports := [difference for difference in certain if not difference.misfit]:
         lacking = list(dict.fromkeys(difference.name for difference in imports))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from ascend_cli.doctor.drift.guards import Reach
+from ascend_cli.doctor.drift.guards import Reach, Reached
 from ascend_cli.doctor.drift.signatures import misfits
 from ascend_cli.doctor.drift.sources import ENGINE, PLUGIN, Difference, Module, Sources, plugin_modules
 
@@ -22,7 +22,18 @@ def missing_imports(sources: Sources, plugin: Mapping[Module, Reach]) -> Iterato
             for name in _missing(sources, module, reached.statement):
                 if name not in supplied:
                     certain = loaded is Reach.ALWAYS and reached.reach >= Reach.CALLED
+                    certain = certain and not _has_guarded_callers(sources, module, reached)
                     yield Difference(name, certain, (sources.place(module, reached.statement.lineno),))
+
+
+def _has_guarded_callers(sources: Sources, module: Module, reached: Reached) -> bool:
+    """Whether the statement is in a function that the plugin calls only where it expects a failure."""
+    if not reached.scope:
+        return False
+    name = reached.scope[0].name
+    calls = sources.calls_with(PLUGIN, f"{name}(")
+    callers = {other.reach for at, other, call in calls if at.dotted(call.func) == f"{module.name}.{name}"}
+    return callers == {Reach.GUARDED}
 
 
 def _missing(sources: Sources, module: Module, statement: ast.stmt) -> list[str]:

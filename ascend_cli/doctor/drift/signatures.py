@@ -270,7 +270,17 @@ def _method_calls(
         elif receiver.startswith("super(") or sources.find(module.dotted(call.func)):
             continue
         elif _named_after(receiver, lineage) or (call.keywords and only_kind()):
-            yield _Site(module, call, only_kind())
+            yield _Site(module, call, only_kind() and not _asks_first(reached, receiver))
+
+
+def _asks_first(reached: Reached, receiver: str) -> bool:
+    """Whether the call depends on what its receiver says of itself, as in `if offloader.supports_towers:`."""
+    branches = (node for scope in reached.scope[-1:] for node in ast.walk(scope) if isinstance(node, ast.If))
+    return any(
+        f"{receiver}." in ast.unparse(branch.test)
+        and any(node is reached.statement for line in branch.body for node in ast.walk(line))
+        for branch in branches
+    )
 
 
 def _named_after(receiver: str, lineage: list[Definition]) -> bool:

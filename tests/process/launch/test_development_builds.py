@@ -66,3 +66,19 @@ def test_a_build_has_the_features_that_its_own_source_shows(host):
     answer = ascend("serve", host.root / "model", "--dry-run", *old_runner, env=host.env)
     assert answer.status == 2
     assert "v2-runner-only" in answer.stderr
+
+
+@pytest.mark.parametrize(
+    ("plugin", "severity"), [(NIGHTLY, "warning"), ("0.29.0rc1", "warning"), ("0.28.0rc1", "error")]
+)
+def test_a_call_that_does_not_fit_is_an_error_only_beside_another_vllm(host, plugin, severity):
+    host.write("site-packages/vllm/draw.py", "def draw(seed=0): pass\ndef step(): draw(seed=1)")
+    host.write(
+        "site-packages/vllm_ascend/__init__.py", "import vllm.draw\ndef ours(): pass\nvllm.draw.draw = ours"
+    )
+    host.install("vllm-ascend", plugin)
+    host.install("vllm", "0.29.0")
+    findings = ascend("doctor", "--json", "--soc", "910b3", "--python", host.python, env=host.env).json[
+        "findings"
+    ]
+    assert [f["severity"] for f in findings if f["id"] == "api-drift-signature"] == [severity]

@@ -13,10 +13,13 @@ ENGINE = {
         class Worker:
             def execute(self, batch, dry=False): pass
             def _inner(self, a, b): pass
+            def offload(self, prefix=""): pass
             def run(self):
                 self._inner(1, 2)
         def drive(worker):
             worker.execute(1, dry=True)
+            if worker.can_offload:
+                worker.offload(prefix="tower")
     """,
 }
 OLD_DRAW = "import vllm.sample as s\ndef draw(logits): pass\n"
@@ -95,3 +98,14 @@ def test_guards_and_fitting_code_raise_no_alarm(tmp_path, plugin):
 def test_a_module_counts_as_far_as_it_is_loaded(tmp_path, condition, certain):
     found = differences(tmp_path, f"if {condition}:\n    from . import part", part="import vllm.gone")
     assert [is_certain for _, is_certain, _ in found] == certain
+
+
+def test_a_call_that_asks_its_receiver_first_is_not_certain(tmp_path):
+    plugin = SUBCLASS + "    def offload(self): pass"
+    assert differences(tmp_path, plugin) == [("vllm.worker.Worker.offload", False, "prefix")]
+
+
+@pytest.mark.parametrize(("second_call", "certain"), [("", False), ("patch()", True)])
+def test_an_import_is_not_certain_if_every_caller_expects_it_to_fail(tmp_path, second_call, certain):
+    plugin = f"def patch():\n    import vllm.gone\nwith suppress(ImportError):\n    patch()\n{second_call}"
+    assert differences(tmp_path, plugin) == [("vllm.gone", certain, None)]
