@@ -9,6 +9,8 @@ faults:
   releases: ["<=0.18.0rc1", ">=0.31"]
   workaround:
     fallbacks: {"aten::exponential_": host}
+    # That runner draws a number for each entry of the vocabulary, which is slow on the host.
+    release_fallbacks: {">=0.31": {"sampler::random_sample": torch}}
   source: https://github.com/vllm-project/vllm-ascend/pull/8017
   en: {title: "On 310P exponential_ can stall its stream, so that requests with a temperature hang"}
   zh: {title: 在 310P 上 exponential_ 可能使所在的 stream 卡住，导致带 temperature 的请求挂起}

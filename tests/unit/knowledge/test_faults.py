@@ -12,7 +12,7 @@ from ascend_cli.bisect.switches import setting_changes, setting_switches
 from ascend_cli.doctor.files import examine_files
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge import load as knowledge_base
-from ascend_cli.knowledge.faults import bundled_faults, faults_for
+from ascend_cli.knowledge.faults import KnownFault, bundled_faults, faults_for
 from ascend_cli.knowledge.load import Language
 from ascend_cli.launch.operators import TierOptions, resolve
 from ascend_cli.launch.options import LaunchOptions
@@ -233,3 +233,27 @@ def test_a_users_workaround_reaches_the_launch_and_is_a_switch_without_it(add, c
     [switch] = [switch for switch in setting_switches(bare, "") if switch.name == "our-swiglu"]
     assert "HCCL_BUFFSIZE" not in bare.env
     assert setting_changes(switch) == (FLAGS, {"HCCL_BUFFSIZE": "512"})
+
+
+@pytest.mark.parametrize(
+    ("release", "expected"),
+    [
+        ("0.18.0rc1", {"aten::exponential_": "host"}),
+        ("0.26.0rc1", {}),
+        ("0.30.0rc2", {}),
+        ("0.35.0rc1", {"sampler::random_sample": "torch"}),
+    ],
+)
+def test_the_sampling_hang_has_the_cure_of_its_release(release, expected):
+    assert planned(Family.P310, release).plan.fallbacks == expected
+    found = [fault for fault in faults_for(Family.P310, release) if fault.id == "310p-sampling-hang"]
+    assert ["aten::exponential_" in fault.operators for fault in found] == [True] * len(expected)
+
+
+def test_a_fault_may_need_any_method_of_speculation():
+    fault = KnownFault("drafts", "Drafts go wrong", "a test", speculation="any")
+    assert [fault.applies(None, None, None, method) for method in ("eagle", "ngram", None)] == [
+        True,
+        True,
+        False,
+    ]
