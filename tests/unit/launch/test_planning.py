@@ -192,7 +192,7 @@ def test_only_a_virtual_launch_can_import_the_virtual_npu(draft, monkeypatch):
         ({"virtual": "310p3", "faults": ("hnag=aten::mm",)}, "Bad --fault"),
         ({"virtual": "310p3", "faults": ("hang=aten::exponentail_",)}, "Unknown operator"),
         ({"virtual": "310p3", "faults": ("hang=aten::mm,with=aten::nonesuch",)}, "Unknown operator"),
-        ({"virtual": "310p3", "engine": "0.35.0rc1"}, "Unknown virtual engine"),
+        ({"virtual": "310p3", "engine": "0.19.1rc1"}, "Unknown virtual engine"),
         ({"virtual": "310p3", "soc": "910b3"}, "different chips"),
         ({"soc": "910a"}, "does not run on"),
         ({"engine": "0.99"}, "Unknown vllm-ascend release"),
