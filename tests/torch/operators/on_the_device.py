@@ -1,7 +1,9 @@
 """Run by test_on_the_device.py on the virtual NPU: prints what went wrong with each example."""
 
 import json
+import re
 import sys
+from dataclasses import replace
 
 import torch
 from torch.testing import assert_close
@@ -9,10 +11,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from ascend_runtime.catalogue import CATALOGUE, Place
-from ascend_runtime.operators import PORTABLE
-from ascend_runtime.operators.examples import example
+from ascend_runtime.operators import PORTABLE, examples
 from ascend_runtime.operators.host import HOST
 from tests.torch.operators.calls import CALLS, results_of
+
+GDN_LENGTHS = ("actual_seq_lengths", "query_start_loc", "query_start_loc_opt")
+
+
+def example(name, family, seed=0):
+    """The switchboard casts NZ tensors to ND before a fallback sees them."""
+    return replace(examples.example(name, family, seed), nz=())
 
 
 def assert_like_the_cpu(name, call, results):
@@ -39,7 +47,7 @@ def replayed_on(function, arguments, others):
 def graph(name, family):
     """Captured on one set of inputs, replayed on another. Lengths and groups differ too."""
     arguments, other = example(name, family).arguments("npu"), example(name, family, seed=1)
-    for key in {"context_lens", "group_list", "group_index"} & set(arguments):
+    for key in {"context_lens", "group_list", "group_index", *GDN_LENGTHS} & set(arguments):
         arguments[key].fill_(17 if key == "context_lens" else 0)
     returned = replayed_on(PORTABLE[name], arguments, other.arguments("npu"))
     assert_like_the_cpu(name, other, other.results(arguments, returned))
@@ -71,7 +79,8 @@ def host(name, family):
     moved = []
     for copies in (1, 10):
         call = example(name, family)
-        for key in ("key_cache", "value_cache") if "key_cache" in call.values else ("key", "value"):
+        caches = [key for key in call.values if re.search(r"_cache$|states?$", key)]
+        for key in caches or {"key", "value", "key_rope"} & set(call.values):
             call.values[key] = torch.cat([call.values[key]] * copies)
         arguments = call.arguments("npu")
         with Traffic() as traffic:

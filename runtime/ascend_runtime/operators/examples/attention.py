@@ -109,6 +109,28 @@ def _fused(inputs: Inputs, v2: bool, out: bool) -> Example:
     return Example(values, defined=1)
 
 
+def _latent(inputs: Inputs) -> Example:
+    """MLA's decode, as a full graph holds it."""
+    tokens, heads, rank, rope = len(_CONTEXTS), 16, 512, 64
+    latents = inputs.normal(_BLOCKS, 1, _BLOCK, rank)
+    values = {
+        "query": inputs.normal(tokens, heads, 1, rank),
+        "key": latents,
+        "value": latents,
+        "query_rope": inputs.normal(tokens, heads, 1, rope),
+        "key_rope": inputs.normal(_BLOCKS, 1, _BLOCK, rope),
+        "block_table": _block_table(inputs),
+        "block_size": _BLOCK,
+        "actual_seq_kvlen": _CONTEXTS,
+        "num_query_heads": heads,
+        "num_key_value_heads": 1,
+        "softmax_scale": (_HEAD + rope) ** -0.5,
+        "input_layout": "BNSD_NBSD",
+        "out": [inputs.zeros(heads, tokens, 1, rank), inputs.zeros(tokens)],
+    }
+    return Example(values, defined=1)
+
+
 BUILDERS: dict[str, Builder] = {
     "atb::_npu_reshape_and_cache": partial(_write, slots="slot_indices"),
     "npu::npu_scatter_pa_kv_cache": partial(_write, slots="slot_mapping", cache_mode="Norm"),
@@ -123,5 +145,5 @@ BUILDERS: dict[str, Builder] = {
     "npu::npu_fused_infer_attention_score": partial(_fused, v2=False, out=False),
     "npu::npu_fused_infer_attention_score.out": partial(_fused, v2=False, out=True),
     "npu::npu_fused_infer_attention_score_v2": partial(_fused, v2=True, out=False),
-    "npu::npu_fused_infer_attention_score_v2.out": partial(_fused, v2=True, out=True),
+    "npu::npu_fused_infer_attention_score_v2.out": _latent,
 }
