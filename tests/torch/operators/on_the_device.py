@@ -79,7 +79,7 @@ def host(name, family):
     moved = []
     for copies in (1, 10):
         call = example(name, family)
-        caches = [key for key in call.values if re.search(r"_cache$|states?$", key)]
+        caches = [key for key in call.values if re.search(r"_cache$|^(conv_)?states?$", key)]
         for key in caches or {"key", "value", "key_rope"} & set(call.values):
             call.values[key] = torch.cat([call.values[key]] * copies)
         arguments = call.arguments("npu")
