@@ -6,7 +6,7 @@ import time
 import pytest
 
 from testkit.server import serving
-from tests.engine.virtual.test_tokens import BATCH_TOKENS, TOKENS, answers, counter
+from testkit.tokens import BATCH_TOKENS, TOKENS, answers, counter
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
