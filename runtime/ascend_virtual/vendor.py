@@ -4,6 +4,7 @@ The `npu::`, `atb::` and `_C_ascend::` operators have the real wheels' schemas, 
 Triton cannot compile for this device, so each Triton kernel runs as its plain-PyTorch twin.
 """
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable
@@ -14,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ascend_runtime.devices import ND
-from ascend_runtime.engine_hooks import Replacement
+from ascend_runtime.engine_hooks import Misfit, Replacement
 from ascend_runtime.imports import when_imported
 from ascend_runtime.operators import PORTABLE
 from ascend_runtime.triton_twins import TWINS
@@ -155,4 +156,5 @@ def register_triton_kernels() -> list[str]:
 
 
 def _attach_twin(name: str, twin: Replacement, module: ModuleType) -> None:
-    twin.attach(DeviceKernel(name, twin.function))
+    with contextlib.suppress(Misfit):
+        twin.attach(wrap=functools.partial(DeviceKernel, name))

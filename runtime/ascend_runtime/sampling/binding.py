@@ -34,16 +34,12 @@ def _declared(module: ModuleType) -> tuple[list[str], dict[str, object]]:
     raise NotImplementedError(f"{module.__name__} defines no {_NAME}, so the portable one cannot stand in.")
 
 
-def _refuse_ascend_variants() -> None:
-    """Refuse the options in vllm-ascend's configuration that would change the result of sampling."""
+def refuse_ascend_options(sampler: str, *options: str) -> None:
+    """Refuse these options of vllm-ascend's configuration, which would change the result of sampling."""
     config = getattr(sys.modules.get("vllm_ascend.ascend_config"), "_ASCEND_CONFIG", None)
-    sampler = getattr(config, "rejection_sampler_config", None)
-    for owner, option in (
-        (config, "enable_reduce_sample"),
-        (sampler, "enable_block_verify"),
-        (sampler, "enable_entropy_verify"),
-    ):
-        require_one_of(_NAME, option, bool(getattr(owner, option, False)), (False,))
+    for owner in (config, getattr(config, "rejection_sampler_config", None)):
+        for option in options:
+            require_one_of(sampler, option, bool(getattr(owner, option, False)), (False,))
 
 
 def rejection_sample(*args: Any, **kwargs: Any) -> Tensor:
@@ -51,7 +47,7 @@ def rejection_sample(*args: Any, **kwargs: Any) -> Tensor:
     if len(args) > len(names):
         raise TypeError(f"{_NAME}() takes {len(names)} positional arguments but {len(args)} were given")
     given = {**dict(zip(names, args, strict=False)), **kwargs}
-    _refuse_ascend_variants()
+    refuse_ascend_options(_NAME, "enable_reduce_sample", "enable_block_verify", "enable_entropy_verify")
     drafts = Drafts(*map(given.pop, ("draft_token_ids", "num_draft_tokens", "max_spec_len", "draft_probs")))
     bonus_tokens, metadata = given.pop("bonus_token_ids"), given.pop("sampling_metadata")
     # Older releases pass probabilities.

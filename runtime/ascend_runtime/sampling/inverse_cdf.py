@@ -22,12 +22,16 @@ def _invert(weights: Tensor, uniform: Tensor) -> Tensor:
 
 
 def pick(weights: Tensor, numbers: Tensor) -> Tensor:
-    """Pick a column for each row, in proportion to its weight, by the row's float64 host number.
+    """Pick a column for each row, in proportion to its weight, by the row's float64 host number."""
+    return pick_by(weights, *torch.stack(noise.split(numbers)).to(weights.device))
+
+
+def pick_by(weights: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """Pick a column for each row, in proportion to its weight, by two float32 numbers on the device.
 
     It picks a stretch of the vocabulary, then a token within it. One float32 running sum over the whole
     vocabulary would be slower, and would round the rarest tokens away.
     """
-    first, second = torch.stack(noise.split(numbers)).to(weights.device)
     vocabulary = weights.shape[1]
     if vocabulary <= _STRETCH:
         return _invert(weights.float(), first)

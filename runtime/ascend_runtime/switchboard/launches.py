@@ -5,11 +5,12 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from ascend_runtime.engine_hooks import Kernel
 from ascend_runtime.imports import when_imported
 from ascend_runtime.plan import Tier
 from ascend_runtime.switchboard.interpreter import function_of, interpret, obstacle
 from ascend_runtime.switchboard.wiring import Run, Wiring
-from ascend_runtime.triton_twins import TWINS
+from ascend_runtime.triton_twins import TWINS, twin_of
 
 
 class Launches:
@@ -47,8 +48,11 @@ class Launches:
         hosted = self._plan.tier_of(name) is Tier.HOST
         if not (hosted or self._is_watched(name)):
             return None
+        has_twin = twin_of(kernel) is not None
+        if has_twin and self._wiring.session.switched.get(name) is Tier.TORCH:
+            return None  # `Replacements` has wired it.
         reason = obstacle(kernel)
-        tiers = (*([Tier.TORCH] if name in TWINS else []), *([] if reason else [Tier.HOST]))
+        tiers = (*([Tier.TORCH] if has_twin else []), *([] if reason else [Tier.HOST]))
         if hosted and reason:
             self._wiring.session.refuse(name, reason)
         elif hosted:
@@ -61,9 +65,8 @@ class Launches:
 
     def _follow_other(self, name: str, attribute: str, module: ModuleType) -> None:
         """Follow the launches of a known kernel that something other than Triton provides."""
-        kernel: Any = vars(module).get(attribute)
-        if hasattr(kernel, "__getitem__") and not hasattr(kernel, "fn"):
-            TWINS[name].attach(self._own(name, kernel.__getitem__, (Tier.TORCH,)))
+        if isinstance(kernel := vars(module).get(attribute), Kernel):
+            kernel.function = self._own(name, Kernel(kernel.function).__getitem__, (Tier.TORCH,))
 
     def _own(self, name: str, launcher_for: Callable[[Any], Any], tiers: tuple[Tier, ...]) -> Run:
         def launch(grid: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,22 +1,19 @@
 """The `torch` tier of what the dispatcher never sees: the engine's samplers and Triton kernels."""
 
 import functools
-import sys
-from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
+from ascend_runtime.engine_hooks import Function, Misfit
 from ascend_runtime.imports import when_imported
 from ascend_runtime.plan import Tier
 from ascend_runtime.sampling import REPLACEMENTS
 from ascend_runtime.switchboard.wiring import Wiring
-from ascend_runtime.triton_twins import TWINS
+from ascend_runtime.triton_twins import TWINS, pointers
 
 
 class Replacements:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
-        self._wired: dict[str, Callable[..., Any]] = {}
         self._planned = {
             name: replacement
             for name, replacement in {**TWINS, **REPLACEMENTS}.items()
@@ -25,24 +22,28 @@ class Replacements:
         for name, replacement in self._planned.items():
             for module in replacement.modules:
                 when_imported(module, functools.partial(self._attach, name))
+            for site in replacement.table_makers:
+                when_imported(site[0], functools.partial(pointers.watch, site))
 
     def sweep(self) -> None:
         """Attach each replacement again, because vllm-ascend's own patches may have overwritten it."""
         for name in self._planned:
             self._attach(name)
 
-    def _attach(self, name: str, _module: ModuleType | None = None) -> None:
-        session, replacement = self._wiring.session, self._planned[name]
-        if not any(hasattr(sys.modules.get(module), attribute) for module, attribute in replacement.sites):
-            return
+    def _attach(self, name: str, just_imported: ModuleType | None = None) -> None:
+        session = self._wiring.session
         with session.optional(f"attach {name}"):
-            if name not in self._wired:
-                self._wired[name] = self._wire(name, replacement.function)
-            replacement.attach(self._wired[name])
-            session.refused.pop(name, None)
+            try:
+                if self._planned[name].attach(wrap=functools.partial(self._wire, name)):
+                    session.refused.pop(name, None)
+            except Misfit as misfit:
+                # A module that was imported earlier may have fitted, but the engine may not use that one.
+                session.switched.pop(name, None)
+                if just_imported is None:  # Otherwise a site that fits may be about to follow.
+                    session.refuse(name, str(misfit))
 
-    def _wire(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _wire(self, name: str, function: Function) -> Function:
         if name in TWINS:
             return self._wiring.wire(name, "", function, Tier.TORCH, (Tier.TORCH,))
         run = self._wiring.wire(name, "", lambda _, /, *a, **k: function(*a, **k), Tier.TORCH, (Tier.TORCH,))
-        return functools.wraps(function)(lambda *args, **kwargs: run(None, *args, **kwargs))
+        return functools.partial(run, None)

@@ -5,7 +5,10 @@ The engine derives the fourth table, `chunk_indices`, from the offsets in plain 
 
 from torch import Tensor
 
+from ascend_runtime.engine_hooks import by_name
 
+
+@by_name()
 def chunk_counts(
     grid: object,
     cu_seqlens_ptr: Tensor,
@@ -18,6 +21,7 @@ def chunk_counts(
     chunk_counts_ptr[:num_seqs].copy_((lengths + chunk_size - 1) // chunk_size)
 
 
+@by_name()
 def chunk_offsets(
     grid: object,
     chunk_counts_ptr: Tensor,
@@ -31,6 +35,7 @@ def chunk_offsets(
     out_offsets_ptr[1 : num_seqs + 1].copy_((chunk_counts_ptr[:num_seqs] + ADD_ONE).cumsum(0))
 
 
+@by_name()
 def final_chunk_indices(
     grid: object,
     update_chunk_offsets_ptr: Tensor,

@@ -1,7 +1,6 @@
 """Each twin against the real kernel, which runs in Triton's interpreter."""
 
 import functools
-import random
 import sys
 from itertools import accumulate
 from types import ModuleType
@@ -10,13 +9,16 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from ascend_runtime.engine_hooks import Kernel
+from ascend_runtime.engine_hooks import Kernel, jit_function
 from ascend_runtime.switchboard.interpreter import interpret
-from ascend_runtime.triton_twins import TWINS
+from ascend_runtime.triton_twins import TWINS, twin_of
+from testkit.wheels import wheel_site
 from tests.torch.operators.calls import int32
-from tests.torch.operators.triton_source import load_functions
+from tests.torch.operators.launches import LAUNCHES, Maker
+from tests.torch.operators.triton_source import load_functions, load_kernel
 
-VLLM, VLLM_ASCEND = "vllm==0.20.2", "vllm-ascend==0.19.1rc1"
+VLLM_ASCEND = "vllm-ascend==0.19.1rc1"
+RELEASES = {"0.35.0rc1": "0.35.0", "0.23.0": "0.23.0"}
 
 
 def compare(name, folder, requirement, launches):
@@ -30,22 +32,41 @@ def compare(name, folder, requirement, launches):
         assert_close(ours, theirs)
 
 
-def slot_launch(seed, ranks):
-    draw = random.Random(seed)
-    counts = [draw.choice([0, 1, 1, 5, 40]) for _ in range(draw.randint(0, 5))]
-    positions = [start + step for count in counts for start in [draw.randrange(60)] for step in range(count)]
-    # Tokens that pad the batch belong to no request, and their positions are stale.
-    positions += [10**6] * draw.choice([0, 3])
-    table, slots = torch.randint(1000, (6, 13), dtype=torch.int32), torch.full((220,), 77, dtype=torch.int32)
-    starts = int32([0, *accumulate(counts)])
-    args = len(positions), 215, starts, torch.tensor(positions, dtype=torch.int64), table, 13, 8, slots
-    parallel = {"TOTAL_CP_WORLD_SIZE": ranks, "TOTAL_CP_RANK": seed % ranks, "CP_KV_CACHE_INTERLEAVE_SIZE": 2}
-    return (len(counts) + 1,), args, {**parallel, "PAD_ID": -1, "BLOCK_SIZE": 32}
+@functools.cache
+def sites_of(release):
+    return wheel_site(f"vllm-ascend=={release}"), wheel_site(f"vllm=={RELEASES[release]}")
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-def test_slot_mapping(tmp_path, ranks):
-    compare("_compute_slot_mapping_kernel", tmp_path, VLLM, (slot_launch(seed, ranks) for seed in range(12)))
+def check(kernel, twin, launch, seed):
+    """All memory must end the same, whichever of the two was launched. Returns whether any of it changed."""
+    names, results = jit_function(kernel).arg_names, []
+    for run in (None, functools.partial(interpret, kernel), twin):
+        maker = Maker(seed)
+        grid, given = launch(maker)
+        keys = {name: name if name in given else name.lower() for name in names}
+        if run:
+            run(grid, **{name: given[key] for name, key in keys.items() if key in given}, num_warps=1)
+        results.append(maker.made)
+    for theirs, ours in zip(*results[1:], strict=True):
+        # The interpreter truncates where it casts to int8, and a twin rounds.
+        tolerance = maker.tolerance if ours.is_floating_point() else 0
+        assert_close(
+            ours, theirs, atol=1 if ours.dtype == torch.int8 and ours.max() > 1 else tolerance, rtol=tolerance
+        )
+    return not all(map(torch.equal, *results[:2]))
+
+
+@pytest.mark.parametrize(("name", "module"), LAUNCHES, ids=lambda value: value.rpartition(".")[2])
+@pytest.mark.parametrize("release", list(RELEASES))
+def test_a_twin_does_what_the_kernel_does(tmp_path, release, name, module):
+    kernel = load_kernel(sites_of(release), module, name, tmp_path)
+    if kernel is None or (twin := twin_of(kernel)) is None:
+        pytest.skip("the twin has nothing to fit in this release")
+    if name == "_ranks_kernel" and release != "0.35.0rc1":
+        pytest.skip("this release counts ranks from 0, unlike vLLM")
+    launch = LAUNCHES[name, module]
+    changed = [check(kernel, twin, launch, seed) for seed in launch.seeds]
+    assert any(changed)
 
 
 @pytest.mark.parametrize("lengths", [[130, 64], [0, 1, 63, 64, 65, 0, 4000], [7]], ids=str)
@@ -82,13 +103,15 @@ def test_rope_as_each_release_launches_it(tmp_path, requirement):
 
 
 def test_attach_rebinds_the_kernel_and_its_copies_and_no_namesake(monkeypatch):
-    twin, original, namesake = TWINS["triton::_compute_slot_mapping_kernel"], object(), object()
+    twin, original, namesake = TWINS["triton::_compute_slot_mapping_kernel"], lambda: 0, lambda: 1
     assert twin.attach() == []
     kernels = {"vllm.v1.worker.block_table": original, "vllm_ascend.copy": original, "vllm.other": namesake}
     for name, kernel in kernels.items():
         monkeypatch.setitem(sys.modules, name, ModuleType(name))
         sys.modules[name]._compute_slot_mapping_kernel = kernel
-    for function in (None, lambda grid, number: (grid, number)):
-        assert twin.attach(function) == ["vllm.v1.worker.block_table", "vllm_ascend.copy"]
+    assert twin.attach(lambda grid, number: (grid, number)) == [
+        "vllm.v1.worker.block_table",
+        "vllm_ascend.copy",
+    ]
     assert sys.modules["vllm_ascend.copy"]._compute_slot_mapping_kernel[(3,)](5) == ((3,), 5)
     assert sys.modules["vllm.other"]._compute_slot_mapping_kernel is namesake
