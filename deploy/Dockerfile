@@ -16,6 +16,12 @@ RUN python3 -m pip install --no-cache-dir '/opt/ascend-npu-cli[stacks]'
 ENV XDG_STATE_HOME=/var/lib
 EXPOSE 8000
 
-# CANN and NNAL are found through variables that these scripts set. `exec` lets SIGTERM reach ascend.
-ENTRYPOINT ["/bin/bash", "-c", "words=(\"$@\"); set --; for script in /usr/local/Ascend/{ascend-toolkit,cann,nnal/atb}/set_env.sh; do [ -f $script ] && source $script; done; exec ascend \"${words[@]}\"", "ascend"]
-CMD ["doctor"]
+# The base image preloads jemalloc only in an interactive shell.
+ENV LD_PRELOAD=libjemalloc.so.2
+
+# With these, `docker run IMAGE serve ...` is short for `docker run IMAGE ascend serve ...`.
+RUN mkdir /opt/ascend-commands && cd /opt/ascend-commands && for name in accuracy bisect doctor ops probe recipes serve soc stress; do printf '#!/bin/sh\nexec ascend %s "$@"\n' $name > $name && chmod +x $name; done
+ENV PATH=$PATH:/opt/ascend-commands
+
+# The base image's entry point stays. It sets up CANN, Triton's compiler and NNAL, and then runs the command.
+CMD ["ascend", "doctor"]

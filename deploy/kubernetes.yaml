@@ -25,7 +25,8 @@ spec:
           image: ascend-serve
           imagePullPolicy: IfNotPresent
           # No --restart: after a hang, ascend saves the evidence and exits 1, and the kubelet restarts it.
-          args: [serve, --recipe, qwen3-32b-w8a8, --host, 0.0.0.0, --verbose, --, --shutdown-timeout, "30"]
+          # A `command` would replace the entry point, which sets up CANN.
+          args: [ascend, serve, --recipe, qwen3-32b-w8a8, --host, 0.0.0.0, --verbose, --, --shutdown-timeout, "30"]
           env:
             - name: VLLM_API_KEY
               valueFrom: &key
@@ -37,7 +38,8 @@ spec:
             - {name: http, containerPort: 8000}
           resources:
             limits:
-              # For a 310P: huawei.com/Ascend310P.
+              # For a 310P: huawei.com/Ascend310P. The plugin of Huawei Cloud's CCE names them
+              # huawei.com/ascend-1980 and huawei.com/ascend-310.
               huawei.com/Ascend910: 4
           startupProbe:
             httpGet: {path: /health, port: http}

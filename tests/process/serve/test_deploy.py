@@ -16,12 +16,26 @@ DEPLOYMENT = next(yaml.safe_load_all((ROOT / "deploy/kubernetes.yaml").read_text
 [CONTAINER] = DEPLOYMENT["spec"]["template"]["spec"]["containers"]
 
 
-def test_the_entrypoint_plans_the_pods_arguments_for_the_chips_that_it_asks_for():
+def test_the_image_keeps_its_bases_entry_point_and_takes_each_command_bare(tmp_path):
     dockerfile = (ROOT / "deploy/Dockerfile").read_text()
-    entrypoint = json.loads(re.search(r"^ENTRYPOINT (.*)", dockerfile, re.MULTILINE)[1])
-    command, *rest = CONTAINER["args"]
+    assert "\nENTRYPOINT" not in dockerfile
+    assert "command" not in CONTAINER
+    folder = tmp_path / "commands"
+    making = re.search(r"^RUN (mkdir .*)", dockerfile, re.MULTILINE)[1].replace(
+        "/opt/ascend-commands", str(folder)
+    )
+    subprocess.run(["sh", "-c", making], check=True)
+    assert {path.name for path in folder.iterdir()} == {
+        path.stem for path in (ROOT / "ascend_cli/commands").glob("[a-z]*.py")
+    } - {"options"}
+    env = {**os.environ, "PATH": f"{Path(ASCEND).parent}:{folder}"}
+    assert "qwen3-8b" in subprocess.check_output(["recipes", "--json"], env=env, text=True)
+
+
+def test_the_pods_arguments_are_planned_for_the_chips_that_it_asks_for():
+    program, command, *rest = CONTAINER["args"]
     env = {**os.environ, "PATH": str(Path(ASCEND).parent), "VLLM_API_KEY": "hush-hush"}
-    plan = json.loads(subprocess.check_output([*entrypoint, command, "--dry-run", "--json", *rest], env=env))
+    plan = json.loads(subprocess.check_output([program, command, "--dry-run", "--json", *rest], env=env))
     flags = dict(zip(plan["argv"], plan["argv"][1:], strict=False))
     assert int(flags["--tensor-parallel-size"]) == CONTAINER["resources"]["limits"]["huawei.com/Ascend910"]
     assert int(flags["--port"]) == CONTAINER["ports"][0]["containerPort"]
