@@ -14,6 +14,7 @@ from ascend_cli.base.text import tail
 from ascend_cli.bisect import subject
 from ascend_cli.bisect.job import BisectJob
 from ascend_cli.bisect.switches import (
+    NPU_DEFAULTS,
     FailingLaunch,
     fallback_values,
     stall_scale,
@@ -74,7 +75,8 @@ class CommandSubject:
             FailingLaunch(GraphMode.NONE, self._resolve), spec, bool(failure), outcome.reports, history
         )
         if not subject.offered(history):
-            offers += variable_switches(env, job.options.env)
+            on_npu = self.virtual or self._machine.device_numbers()
+            offers += variable_switches(env, job.options.env, NPU_DEFAULTS if on_npu else {})
         confirmed = not failure and spec.purpose is Purpose.CONFIRM
         result = TrialResult(
             offers=subject.by_cost(offers),
@@ -140,6 +142,6 @@ def _signature(outcome: Outcome, command: Command) -> tuple[str | None, str]:
     raised = list(_EXCEPTION.finditer(tail(command.log_path, 100_000)))
     summary = f"{failure.summary} {raised[-1][0][:300] if raised else tail(command.log_path, 300, 1)}".strip()
     cause = root_cause(outcome.evidence.findings)
-    if cause and cause.id != "unknown-failure":
+    if cause and "unknown-failure" not in (cause.id, *cause.aliases):
         return subject.crash_signature(cause.id, cause), summary
     return f"exit {command.process.status}" + (f" ({raised[-1][1]})" if raised else ""), summary

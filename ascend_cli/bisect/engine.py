@@ -12,6 +12,7 @@ from ascend_cli.base import shell
 from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.base.output import Progress
 from ascend_cli.bisect import outputs, subject
+from ascend_cli.bisect.config_keys import active_keys
 from ascend_cli.bisect.job import AccuracyTest, BisectJob
 from ascend_cli.bisect.repro_load import ReproLoad, loads, plain_load, with_failed_load
 from ascend_cli.bisect.search import first_failure, with_hindsight
@@ -36,6 +37,7 @@ from ascend_cli.bisect.switches import (
     setting_switches,
     stall_scale,
     still_on,
+    with_implied_settings,
     with_settings,
 )
 from ascend_cli.bisect.trials import (
@@ -165,8 +167,9 @@ class EngineSubject:
 
     def run(self, spec: TrialSpec, history: Sequence[Trial], folder: Path, progress: Progress) -> TrialResult:
         job = self._job
+        applied = with_implied_settings(spec.switches, subject.offered(history).values())
         options = replace(
-            self._options(spec.switches), record=(job.options.record or "device") if spec.recorded else "off"
+            self._options(applied), record=(job.options.record or "device") if spec.recorded else "off"
         )
         try:
             launch = replan(self._launch, options)
@@ -251,10 +254,12 @@ class EngineSubject:
         base_mode = GraphMode(
             next((m for t in history if (m := t.result.details.mode)), mode or self._launch.graph_mode)
         )
-        base = FailingLaunch(base_mode, partial(resolve_with, self._launch))
+        base = FailingLaunch(
+            base_mode, partial(resolve_with, self._launch), active_keys(self._launch, base_mode)
+        )
         offers = new_operators(base, spec, bool(failure), reports, history)
         if not subject.offered(history):
-            offers += [*graph_switches(base_mode), *setting_switches(engine.launch, log)]
+            offers += [*graph_switches(base), *setting_switches(engine.launch, log, base_mode)]
         details = trial.details
         if failure or not spec.switches:
             details = subject.with_recordings(details, outcome)

@@ -3,16 +3,16 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.secrets import is_secret
+from ascend_cli.bisect.config_keys import ActiveKey, active_keys
 from ascend_cli.bisect.trials import Switch, SwitchKind
-from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
-from ascend_cli.knowledge.releases import MOVED_VARIABLES
-from ascend_cli.launch.flags import normalise_flags
+from ascend_cli.knowledge.releases import MOVED_VARIABLES, Feature
+from ascend_cli.launch.flags import merge_flags, normalise_flags
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.network import NODE_VARIABLES
 from ascend_cli.launch.operators import SYNC, Resolution, fallback_option
@@ -38,19 +38,25 @@ BROAD_COST = 70
 _LADDER = (GraphMode.FULL, GraphMode.FULL_DECODE_ONLY, GraphMode.PIECEWISE, GraphMode.NONE)
 _READS_WEIGHTS = re.compile(r"(?:::|_)(?:(?:add|b|badd|add?b)?mm|matmul|linear|embedding|conv\w*)(?:_|$)")
 
+_TASK_QUEUE, _ALLOCATOR, _V2_RUNNER = (
+    "TASK_QUEUE_ENABLE",
+    "PYTORCH_NPU_ALLOC_CONF",
+    "VLLM_USE_V2_MODEL_RUNNER",
+)
 # These environment variables of CANN, torch_npu and vLLM map to the value of their plainest path. None unsets
 # one.
 VARIABLES: Mapping[str, str | None] = {
     "HCCL_OP_EXPANSION_MODE": None,
-    "TASK_QUEUE_ENABLE": "0",
-    "PYTORCH_NPU_ALLOC_CONF": "expandable_segments:False",
+    _TASK_QUEUE: "0",
+    _ALLOCATOR: "expandable_segments:False",
     "VLLM_BATCH_INVARIANT": "0",
-    "VLLM_USE_V2_MODEL_RUNNER": "0",
+    _V2_RUNNER: "0",
 }
+NPU_DEFAULTS: Mapping[str, str] = {_TASK_QUEUE: "1"}
+"""What torch_npu takes these variables for while they are unset."""
 # An environment variable that gives a place or a timeout is no switch.
 _PLACE = re.compile(r"PATH$|HOME$|_DIR$|_ROOT$|_PORT|TIMEOUT|CACHE|^HF_|MODELSCOPE|(?i:proxy)|^ASCEND_|^LD_")
 
-_COMPILER = "ascend_compilation_config"
 SHELL_VARIABLES = (*VARIABLES, *MOVED_VARIABLES)
 
 
@@ -61,6 +67,18 @@ class FailingLaunch:
     graph_mode: GraphMode
     resolve: Callable[[tuple[str, ...]], Resolution]
     """Gives the launch's operator plan with these further `--fallback` values."""
+    keys: Sequence[ActiveKey] = ()
+    """The keys of `--additional-config` that are in effect."""
+
+    def implied_by(self, mode: GraphMode, needed: Collection[str] = ()) -> tuple[str, ...]:
+        """The switches that come with this graph mode, and the `needed` keys. The mode's own is the last.
+
+        A lower mode leaves compilers and passes out, and must not get the credit for what they did.
+        """
+        lower = lower_modes(self.graph_mode)
+        modes = lower[: lower.index(mode) + 1] if mode in lower else ()
+        ended = (key.name for key in self.keys if key.name in needed or mode not in key.modes)
+        return (*ended, *map(graph_name, modes))
 
 
 def lower_modes(mode: GraphMode) -> tuple[GraphMode, ...]:
@@ -68,17 +86,16 @@ def lower_modes(mode: GraphMode) -> tuple[GraphMode, ...]:
     return _LADDER[place + 1 :]
 
 
-def graph_switches(mode: GraphMode) -> list[Switch]:
-    lower = lower_modes(mode)
+def graph_switches(base: FailingLaunch) -> list[Switch]:
     return [
         Switch(
-            graph_name(one),
+            graph_name(mode),
             SwitchKind.GRAPH,
-            GRAPH_COSTS[one],
-            tuple(map(graph_name, lower[:at])),
-            value=one.value,
+            GRAPH_COSTS[mode],
+            base.implied_by(mode)[:-1],
+            value=mode.value,
         )
-        for at, one in enumerate(lower)
+        for mode in lower_modes(base.graph_mode)
     ]
 
 
@@ -145,68 +162,6 @@ def stall_scale(switches: Sequence[Switch], weight_bytes: int = 0) -> float:
     return scale
 
 
-def _always(_: Launch) -> bool:
-    return True
-
-
-def _compiled(launch: Launch) -> bool:
-    return launch.graph_mode is not GraphMode.NONE
-
-
-def _samples(launch: Launch) -> bool:
-    return not launch.pooling
-
-
-def _has_experts(launch: Launch) -> bool:
-    return bool(launch.model.facts.experts) or not launch.model.facts.layers
-
-
-def _has_latent_attention(launch: Launch) -> bool:
-    return launch.model.facts.mla or not launch.model.facts.layers
-
-
-@dataclass(frozen=True)
-class ConfigKey:
-    """A key of `--additional-config`, as vllm-ascend's `ascend_config.py` reads it in 0.18, 0.23 and 0.35."""
-
-    path: str
-    default: bool | int = False
-    off: bool | int | list[Any] = False
-    matters: Callable[[Launch], bool] = _always
-
-
-KEYS = (
-    ConfigKey(f"{_COMPILER}.enable_npugraph_ex", True, matters=_compiled),
-    ConfigKey(f"{_COMPILER}.fuse_norm_quant", True, matters=_compiled),
-    ConfigKey(f"{_COMPILER}.fuse_qknorm_rope", True, matters=_compiled),
-    ConfigKey(f"{_COMPILER}.fuse_muls_add", True, matters=_compiled),
-    ConfigKey(f"{_COMPILER}.fuse_allreduce_rms", matters=_compiled),
-    ConfigKey(f"{_COMPILER}.enable_static_kernel", matters=_compiled),
-    ConfigKey(f"{_COMPILER}.enable_super_kernel", matters=_compiled),
-    ConfigKey("ascend_fusion_config.fusion_ops_gmmswigluquant", True, matters=_has_experts),
-    # 310P keeps its weights in NZ whatever this says.
-    ConfigKey("weight_nz_mode", 1, 0, lambda launch: launch.soc.family is not Family.P310),
-    ConfigKey("enable_mlapo", True, matters=_has_latent_attention),
-    ConfigKey("enable_fused_mc2", 0, 0),
-    ConfigKey("enable_flashcomm1"),
-    ConfigKey("enable_matmul_allreduce"),
-    ConfigKey(
-        "enable_transpose_kv_cache_by_block",
-        True,
-        matters=lambda launch: launch.transfers_kv,
-    ),
-    ConfigKey("multistream_overlap_shared_expert"),
-    ConfigKey("multistream_overlap_gate"),
-    ConfigKey("multistream_dsv4_dsa_overlap", True, matters=_has_latent_attention),
-    ConfigKey("enable_async_exponential", matters=_samples),
-    ConfigKey("enable_shared_expert_dp"),
-    ConfigKey("enable_dsa_cp"),
-    ConfigKey("enable_kv_nz"),
-    ConfigKey("pa_shape_list", off=[]),
-    ConfigKey("enable_cpu_binding", True),
-)
-
-
 @dataclass(frozen=True)
 class EngineFeature:
     """A feature that vLLM turns on by the model and the platform, so only its log tells whether it is on."""
@@ -233,8 +188,11 @@ FEATURES = (
 )
 
 
-def setting_switches(launch: Launch, log: str) -> list[Switch]:
-    """The launch's settings that can be switched off. `log` is the start of the engine's output."""
+def setting_switches(launch: Launch, log: str, mode: GraphMode | None = None) -> list[Switch]:
+    """The launch's settings that can be switched off.
+
+    `log` is the start of the engine's output, and `mode` the graph mode that it chose.
+    """
     features = (
         _setting_switch(feature.name, FEATURE_COST, {feature.flag: feature.off})
         for feature in FEATURES
@@ -247,16 +205,27 @@ def setting_switches(launch: Launch, log: str) -> list[Switch]:
         for f in faults
         if f.flags or f.env
     )
+    variables = variable_switches(launch.environment, launch.config.env, _engine_defaults(launch))
+    fixed = (_V2_RUNNER,) if launch.release.has(Feature.V2_RUNNER_ONLY) else ()
     return [
         *known,
-        *variable_switches(launch.environment, launch.config.env),
-        *_key_switches(launch),
+        *(switch for switch in variables if switch.name not in fixed),
+        *_key_switches(active_keys(launch, mode or launch.graph_mode)),
         *features,
     ]
 
 
-def variable_switches(environment: Mapping[str, str], chosen: Iterable[str]) -> list[Switch]:
-    """The switches for the known environment variables, and for any that the launch itself sets."""
+def variable_switches(
+    environment: Mapping[str, str], chosen: Iterable[str], defaults: Mapping[str, str]
+) -> list[Switch]:
+    """The switches for the known environment variables, and for any that the launch itself sets.
+
+    `defaults` are the values that hold while a variable is unset.
+    """
+    effective = {**defaults, **{name: value for name, value in environment.items() if value}}
+    if effective.get("ASCEND_LAUNCH_BLOCKING") == "1":
+        # torch_npu then has no queue, whatever its variable says.
+        effective.pop(_TASK_QUEUE, None)
     own = (
         name
         for name in chosen
@@ -266,7 +235,7 @@ def variable_switches(environment: Mapping[str, str], chosen: Iterable[str]) -> 
     return [
         _setting_switch(name, TUNING_COST, env={name: off})
         for name, off in (dict.fromkeys(own) | dict(VARIABLES)).items()
-        if environment.get(name, "") not in ("", off)
+        if effective.get(name, off) != off
     ]
 
 
@@ -282,6 +251,16 @@ def with_settings(options: LaunchOptions, switches: Iterable[Switch]) -> LaunchO
     return options
 
 
+def with_implied_settings(switches: Sequence[Switch], offers: Iterable[Switch]) -> list[Switch]:
+    """Adds the settings that these switches' operators imply.
+
+    The planner changes them only while a graph needs that, and the search counts on them in every trial.
+    """
+    implied = {name for switch in switches if operator_of(switch) for name in switch.implies}
+    settings = (offer for offer in offers if offer.kind is SwitchKind.SETTING and offer.name in implied)
+    return list(dict.fromkeys([*switches, *settings]))
+
+
 def still_on(switches: Iterable[Switch], launch: Launch, log: str) -> dict[str, str]:
     names = {switch.name for switch in switches}
     return {
@@ -295,45 +274,35 @@ def _operator_switch(
     base: FailingLaunch, name: str, kind: SwitchKind, value: str, control: str = ""
 ) -> Switch | None:
     try:
-        mode = base.resolve((value,)).graph_mode
+        resolved = base.resolve((value,))
     except UsageError:
         return None
-    lower = lower_modes(base.graph_mode)
-    implied = lower[: lower.index(mode) + 1] if mode in lower else ()
-    cost = GRAPH_COSTS[mode] + 1 if implied else OPERATOR_COST
+    # The failing launch has errors of its own only where the user has overruled them.
+    if any(found.is_error and found not in base.resolve(()).problems for found in resolved.problems):
+        return None
+    mode = resolved.graph_mode
+    cost = GRAPH_COSTS[mode] + 1 if mode in lower_modes(base.graph_mode) else OPERATOR_COST
     slow = f"={Tier.HOST.value}" in value and bool(_READS_WEIGHTS.search(name))
     broad = name.startswith("sampler::")
     cost = BROAD_COST if broad else HEAVY_COST if slow else cost
-    return Switch(name, kind, cost, tuple(map(graph_name, implied)), control, broad, value, slow)
+    return Switch(name, kind, cost, base.implied_by(mode, resolved.needs.keys), control, broad, value, slow)
 
 
-def _key_switches(launch: Launch) -> Iterator[Switch]:
-    """The switches for keys of `--additional-config`.
+def _key_switches(keys: Sequence[ActiveKey]) -> Iterator[Switch]:
+    """A key takes along those that need it, since the engine may refuse to start with them still on."""
+    for key in keys:
+        along = [other for other in keys if key.path in other.needs]
+        flags = merge_flags(*(one.flags for one in (key, *along)))
+        switch = _setting_switch(key.name, TUNING_COST, flags, key.env)
+        yield replace(switch, implies=tuple(other.name for other in along))
 
-    Several keys began as environment variables. Where a release reads both, the key wins.
-    """
-    known, environment = launch.target.config_schema, launch.environment
-    for key in KEYS if known else ():
-        assert known is not None
-        variable = next(
-            (v for v, path in MOVED_VARIABLES.items() if path == key.path and v in known.variables), ""
-        )
-        value = launch.additional_config(key.path) if key.path in known.keys else None
-        if value is None:
-            value = environment[variable].strip() != "0" if environment.get(variable) else key.default
-        if not (value and key.matters(launch)):
-            continue
-        if key.path in known.keys:
-            nested: Any = key.off
-            for part in reversed(key.path.split(".")):
-                nested = {part: nested}
-            # Some code of such a release still reads the environment variable.
-            env = {variable: "0"} if environment.get(variable) else {}
-            yield _setting_switch(
-                key.path.rpartition(".")[2], TUNING_COST, {"additional-config": nested}, env
-            )
-        elif variable:
-            yield _setting_switch(variable, TUNING_COST, env={variable: "0"})
+
+def _engine_defaults(launch: Launch) -> dict[str, str]:
+    """vllm-ascend sets the allocator's variable in `platform.py`, unless the server can sleep."""
+    expandable = launch.release.has(Feature.EXPANDABLE_SEGMENTS) and not launch.is_enabled(
+        "enable-sleep-mode"
+    )
+    return {**NPU_DEFAULTS, **({_ALLOCATOR: "expandable_segments:True"} if expandable else {})}
 
 
 def _setting_switch(
