@@ -9,7 +9,7 @@ from ascend_cli.base import process
 from ascend_cli.base.findings import Finding, Severity
 from ascend_cli.base.process import SAY
 from ascend_cli.doctor.environment import Environment
-from ascend_cli.doctor.install_checks import release_of, worded
+from ascend_cli.doctor.install_checks import worded
 from ascend_cli.hardware.detect import find_npu_smi
 from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.host import ROOT, Host, Software
@@ -118,7 +118,7 @@ def docker_line(host: Host, environment: Environment) -> str:
     numbers = host.device_numbers() or range(max(len(host.pci_families()), 1))
     cards = sorted({number // can.chips_per_card for number in numbers})
     chips = [card * can.chips_per_card + chip for card in cards for chip in range(can.chips_per_card)]
-    tag = f"v{release_of(environment) or DEFAULT_RELEASE}{can.image_suffix or ''}"
+    tag = f"v{environment.release or DEFAULT_RELEASE}{can.image_suffix or ''}"
     return " ".join(
         [
             "docker run --rm -it --shm-size=1g",
@@ -146,6 +146,8 @@ def chip_support(environment: Environment, knowledge: Knowledge) -> Iterator[Fin
     if wrong := found.visible_devices_error:
         severity = Severity.WARNING if found.chips else Severity.ERROR
         yield knowledge.finding("visible-devices-wrong", wrong, severity, count=len(found.chips))
+    yield from worded(shared_checks.device_order(found.visible_devices), knowledge)
+    yield from worded(shared_checks.host_device_ids(found), knowledge)
 
 
 def chip_health(environment: Environment, knowledge: Knowledge) -> Iterator[Finding]:

@@ -56,6 +56,10 @@ class Inventory:
     notes: tuple[str, ...] = ()
     visible_devices_error: str | None = None
     """The sentence in `missing` that says what is wrong with ASCEND_RT_VISIBLE_DEVICES, if anything is."""
+    visible_devices: str | None = None
+    """The value of that variable by which `chips` were chosen."""
+    by_physical_id: bool = False
+    """Whether its numbers fit only as the Phy-IDs that npu-smi shows."""
 
     @property
     def supported(self) -> bool | None:
@@ -81,7 +85,7 @@ class Inventory:
         # The runtime numbers the chips that it was given from 0. On A3, people also count by Phy-ID.
         by_number = {str(number): chip for number, chip in enumerate(self.chips)}
         by_physical = {str(chip.physical_id): chip for chip in self.chips if chip.physical_id is not None}
-        if not by_number.keys() >= set(wanted) and by_physical.keys() >= set(wanted):
+        if by_physical_id := not by_number.keys() >= set(wanted) and by_physical.keys() >= set(wanted):
             by_number = by_physical
         seen: list[Chip] = []
         error = None
@@ -95,7 +99,15 @@ class Inventory:
             seen.append(by_number[word])
         hidden = tuple(chip for chip in self.chips if chip not in seen)
         missing = (*self.missing, error) if error else self.missing
-        return replace(self, chips=tuple(seen), hidden=hidden, missing=missing, visible_devices_error=error)
+        return replace(
+            self,
+            chips=tuple(seen),
+            hidden=hidden,
+            missing=missing,
+            visible_devices_error=error,
+            visible_devices=visible_devices,
+            by_physical_id=by_physical_id,
+        )
 
 
 def memory_in_use(chips: Iterable[Chip]) -> dict[str, int]:

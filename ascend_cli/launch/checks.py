@@ -19,7 +19,7 @@ from ascend_cli.knowledge.versions import parse_version
 from ascend_cli.launch import shared_checks
 from ascend_cli.launch.config_schema import ConfigSchema
 from ascend_cli.launch.defaults import NOT_VIRTUAL
-from ascend_cli.launch.flags import count, lookup, speculation_method
+from ascend_cli.launch.flags import completions, count, lookup, speculation_method
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.network import is_loopback, try_port
 from ascend_cli.launch.options import is_on
@@ -29,8 +29,12 @@ from ascend_runtime.graph_rules import GraphMode
 _DTYPES = ("auto", "half", "float16", "bfloat16", "float", "float32")
 _MOST_310P_HEAD_SIZE = 256
 _MB = 2**20
+# A flag this like a known one is a slip of the fingers. One that is only somewhat like it may be meant.
+_SLIP, _LIKENESS = 0.9, 0.75
+_MOST_COMPLETIONS = 6
 _OFFLOADING = ("cpu-offload-gb", "offload-group-size", "additional-config.expert_offload_config")
 _VLLM_UTILISATION = 0.92
+_CACHE_BYTES = "kv-cache-memory-bytes"
 _DENSE_MODEL = "Try a dense model or a Qwen3-MoE, or plan this launch for hardware with --soc and --dry-run."
 # vLLM itself reads these keys of --additional-config.
 _VLLM_KEYS = ("gdn_prefill_backend", "kda_prefill_backend")
@@ -62,7 +66,11 @@ def release(launch: Launch) -> Iterator[Finding]:
         )
     else:
         for found in shared_checks.unknown_release(chosen):
-            yield warning(found.id, f"vllm-ascend {chosen} is not in the release matrix of this ascend.")
+            yield warning(
+                found.id,
+                f"vllm-ascend {found.values['release']} is not in the release matrix of this ascend, "
+                "so it is planned like the last release before it.",
+            )
     if launch.soc.name == "Ascend910_9363" and not chosen.has(Feature.SOC_9363):
         message = f"vllm-ascend {chosen} does not know {launch.soc}, and stops at its SoC version."
         yield error("soc-too-new", message, "Use a later release.")
@@ -99,6 +107,16 @@ def chips(launch: Launch) -> Iterator[Finding]:
     for chip in inventory.chips[:needed]:
         for found in shared_checks.unhealthy_chips([chip]):
             yield warning(found.id, f"{chip.label} reports {chip.health}.", "`ascend doctor` says more.")
+
+
+def device_numbers(launch: Launch) -> Iterator[Finding]:
+    inventory = launch.target.inventory
+    for found in shared_checks.device_order(launch.environment.get(VISIBLE_DEVICES)):
+        message = f"{found.evidence} is not in rising order, and CANN may then show no device."
+        yield warning(found.id, message, f"Set it to {found.values['rising']}.")
+    for found in shared_checks.host_device_ids(inventory) if inventory else ():
+        message = f"{found.evidence} holds the host's ids, but in a container CANN counts its devices from 0."
+        yield warning(found.id, message, f"Set it to {found.values['own']}.")
 
 
 def address(launch: Launch) -> Iterator[Finding]:
@@ -208,8 +226,21 @@ def memory_fit(launch: Launch) -> Iterator[Finding]:
     if total is None:
         return
     weights, mask, cache = _weights(launch), _mask(launch), _cache(launch)
+    if fixed := _fixed_cache(launch):
+        if weights + fixed > total:
+            yield error(
+                "memory",
+                f"Each chip needs {_size(weights)} for weights, and {_size(fixed)} for the KV cache. "
+                f"It has {_size(total)}.",
+                f"Lower --{_CACHE_BYTES}, or raise --tensor-parallel-size.",
+            )
+        elif cache > fixed:
+            message = (
+                f"One request's KV cache needs {_size(cache)}, and --{_CACHE_BYTES} gives {_size(fixed)}."
+            )
+            yield error("memory", message, "Raise that, or lower --max-model-len.")
     # The mask is made at the first request, outside the share that the engine measured.
-    if weights + cache > total * share or weights + cache + mask > total:
+    elif weights + cache > total * share or weights + cache + mask > total:
         parts = {"weights": weights, "the attention mask": mask, "one request's KV cache": cache}
         needs = ", ".join(f"{_size(size)} for {name}" for name, size in parts.items() if size)
         if weights > total * share:
@@ -295,6 +326,29 @@ def config_keys(launch: Launch) -> Iterator[Finding]:
                 )
 
 
+def flag_names(launch: Launch) -> Iterator[Finding]:
+    """A flag that vLLM does not list is passed on, because a plugin or a fork may add it."""
+    chosen = launch.config.flags
+    if not chosen or not (known := launch.target.vllm_flags):
+        return
+    for name, value in chosen.items():
+        typed = f"no-{name}" if value is False else name
+        meant = completions(typed, known)
+        if len(meant) == 1:
+            continue
+        message = f"The vLLM of vllm-ascend {launch.release} has no flag --{typed}"
+        if meant:
+            listed = ", ".join(f"--{flag}" for flag in meant[:_MOST_COMPLETIONS])
+            more = ", ..." if len(meant) > _MOST_COMPLETIONS else ""
+            yield error("misspelt-flag", f"{message}.", f"Did you mean one of {listed}{more}?")
+        elif near := nearest(typed, known, _SLIP):
+            yield error("misspelt-flag", f"{message}.", f"Did you mean --{near}?")
+        else:
+            near = nearest(typed, known, _LIKENESS)
+            fix = f"Did you mean --{near}?" if near else "Unless a plugin adds it, leave it out."
+            yield warning("unknown-flag", f"{message}. It is passed on as it is.", fix)
+
+
 def variables(launch: Launch) -> Iterator[Finding]:
     env = launch.environment
     # Reading the installed source is slow, and most launches can do without it.
@@ -329,6 +383,7 @@ _CHECKS = (
     build,
     release,
     chips,
+    device_numbers,
     address,
     recipe_fit,
     dtype,
@@ -339,13 +394,14 @@ _CHECKS = (
     virtual_limits,
     graph_variables,
     graph_mode,
+    flag_names,
     config_keys,
     variables,
 )
 
 
 def check_launch(launch: Launch) -> list[Finding]:
-    return [problem for check in _CHECKS for problem in check(launch)]
+    return [*launch.target.problems, *(problem for check in _CHECKS for problem in check(launch))]
 
 
 def _v2_runner_on_310p(launch: Launch) -> Iterator[Finding]:
@@ -374,6 +430,16 @@ def _utilisation(launch: Launch) -> float:
     raise UsageError(
         f"--gpu-memory-utilization is a share above 0 and up to 1, not {given}.", "For example: 0.9"
     )
+
+
+def _fixed_cache(launch: Launch) -> int:
+    """The bytes of KV cache that the worker takes whatever --gpu-memory-utilization says, or else 0.
+
+    The worker of 310P has a `determine_available_memory` of its own, which does not read the flag.
+    """
+    reads_flag = launch.release.has(Feature.FIXED_KV_CACHE) and launch.soc.family is not Family.P310
+    given = str(launch.flags.get(_CACHE_BYTES))
+    return count(launch.flags, _CACHE_BYTES) if reads_flag and given not in ("None", "0", "") else 0
 
 
 def _total(launch: Launch) -> int | None:

@@ -5,7 +5,7 @@ Names have no leading dashes. True is `--name`, False is `--no-name`, a list is 
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +46,7 @@ _ABBREVIABLE = {
     "tensor-parallel-size": "tensor",
     "pipeline-parallel-size": "pipeline",
     "gpu-memory-utilization": "gpu-mem",
+    "kv-cache-memory-bytes": "kv-cache-m",
     "max-model-len": "max-model",
     "max-num-seqs": "max-num-seq",
     "enforce-eager": "enforce",
@@ -69,6 +70,11 @@ def flag_name(typed: str) -> str:
         if name.startswith(shortest) and full.startswith(name):
             return full
     return _SHORT.get(name, name)
+
+
+def completions(name: str, known: Collection[str]) -> list[str]:
+    """The flags that argparse could take `name` for. It accepts the name if there is exactly one."""
+    return [name] if name in known else sorted(flag for flag in known if flag.startswith(name))
 
 
 def parse_flags(words: Sequence[str]) -> dict[str, FlagValue]:

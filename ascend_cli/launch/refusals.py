@@ -38,7 +38,6 @@ REFUSALS = (
     "tier-cannot-serve",
     "too-few-chips",
     "unknown-config-key",
-    "unsupported-chip",
     "v2-runner-only",
 )
 

@@ -4,6 +4,7 @@ A check gives a `Detection`, which has no wording. The launch says it in one lin
 gives its cause and evidence too, in the user's language, from the knowledge entry with the same id.
 """
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,11 +12,9 @@ from packaging.version import Version
 
 from ascend_cli.base.findings import Severity
 from ascend_cli.hardware.families import Family
-from ascend_cli.hardware.inventory import Chip, Inventory
-from ascend_cli.knowledge.releases import RELEASES, Release
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Chip, Inventory
+from ascend_cli.knowledge.releases import NEAR_TAG_COMMITS, RELEASES, Release
 
-# A build that is further from its tag than this probably follows the main branch, and so a newer vLLM.
-_NEAR_TAG_COMMITS = 30
 # On an idle chip the driver holds up to this much memory, or this share of it if that is more.
 _IDLE_MB = 4096
 _IDLE_SHARE = 0.1
@@ -41,7 +40,10 @@ def wrong_build(built_for: Family | None, family: Family, release: Release | Non
 
 def unknown_release(release: Release) -> Iterator[Detection]:
     if not release.is_known:
-        yield Detection("release-not-known", {"release": release, "known": f"{RELEASES[-1]} - {RELEASES[0]}"})
+        yield Detection(
+            "release-not-known",
+            {"release": release.build or release, "known": f"{RELEASES[-1]} - {RELEASES[0]}"},
+        )
 
 
 def same_number(one: Version, other: Version) -> bool:
@@ -50,6 +52,7 @@ def same_number(one: Version, other: Version) -> bool:
 
 def vllm_mismatch(release: Release, plugin: Version, vllm: Version) -> Iterator[Detection]:
     """`plugin` is the installed version of vllm-ascend, and `release` the release that it is taken for."""
+    plugin = Version(release.build) if release.build else plugin
     values = {
         "release": release,
         "found": vllm.public,
@@ -62,7 +65,7 @@ def vllm_mismatch(release: Release, plugin: Version, vllm: Version) -> Iterator[
         if vllm.release[:2] != plugin.release[:2] and vllm.dev is None and plugin.dev is None:
             yield Detection("vllm-mismatch", values, severity=Severity.WARNING)
     elif not same_number(vllm, Version(release.vllm)):
-        sure = vllm.dev is None and (plugin.dev or 0) <= _NEAR_TAG_COMMITS
+        sure = vllm.dev is None and (plugin.dev or 0) <= NEAR_TAG_COMMITS
         name = "vllm-mismatch" if plugin.dev is None else "vllm-mismatch-dev-build"
         yield Detection(name, values, severity=None if sure else Severity.WARNING)
 
@@ -76,6 +79,27 @@ def unhealthy_chips(chips: Sequence[Chip]) -> Iterator[Detection]:
             {"count": len(unwell), "health": health, "npu": unwell[0].npu, "chip": unwell[0].chip},
             "\n".join(f"{chip.label}: {chip.health}" for chip in unwell),
             Severity.ERROR if grave else Severity.WARNING,
+        )
+
+
+def device_order(visible_devices: str | None) -> Iterator[Detection]:
+    words = [word.strip() for word in (visible_devices or "").split(",")]
+    if all(re.fullmatch("[0-9]{1,9}", word) for word in words):
+        numbers = list(map(int, words))
+        if numbers != sorted(numbers):
+            rising = ",".join(map(str, sorted(set(numbers))))
+            yield Detection(
+                "visible-devices-order", {"rising": rising}, f"{VISIBLE_DEVICES}={visible_devices}"
+            )
+
+
+def host_device_ids(inventory: Inventory) -> Iterator[Detection]:
+    """Phy-IDs differ from the runtime's numbers where only some of the host's chips are here."""
+    if inventory.by_physical_id:
+        every = sorted((*inventory.chips, *inventory.hidden), key=lambda chip: (chip.npu, chip.chip))
+        own = ",".join(map(str, sorted(map(every.index, inventory.chips))))
+        yield Detection(
+            "visible-devices-of-host", {"own": own}, f"{VISIBLE_DEVICES}={inventory.visible_devices}"
         )
 
 

@@ -48,6 +48,16 @@ advice:
   source: CANN's reference of environment variables
   en: {title: "ASCEND_RT_VISIBLE_DEVICES names a device that is not here; visible chips: {count}", cause: "Devices count from 0 among those that this container has, whatever ids npu-smi shows.", fix: "Correct the variable, or unset it."}
   zh: {title: "ASCEND_RT_VISIBLE_DEVICES 指定了不存在的设备；可见芯片数：{count}", cause: "设备在容器拥有的芯片中从 0 开始编号，与 npu-smi 显示的 ID 无关。", fix: "请修正或取消该变量。"}
+- id: visible-devices-order
+  severity: warning
+  source: https://github.com/agentscope-ai/Trinity-RFT/pull/618
+  en: {title: "ASCEND_RT_VISIBLE_DEVICES is not in rising order", cause: "CANN is reported to show no device then.", fix: "Set it to {rising}."}
+  zh: {title: "ASCEND_RT_VISIBLE_DEVICES 未按升序排列", cause: "据报告，此时 CANN 不会显示任何设备。", fix: "请将其设为 {rising}。"}
+- id: visible-devices-of-host
+  severity: warning
+  source: https://github.com/vllm-project/vllm-ascend/pull/16256
+  en: {title: "ASCEND_RT_VISIBLE_DEVICES holds the host's ids", cause: "In a container CANN counts its devices from 0, whatever ids npu-smi shows.", fix: "Set it to {own}."}
+  zh: {title: "ASCEND_RT_VISIBLE_DEVICES 使用了宿主机的设备 ID", cause: "在容器中，CANN 从 0 开始为设备编号，与 npu-smi 显示的 ID 无关。", fix: "请将其设为 {own}。"}
 - id: chip-health
   source: npu-smi
   explains: [device-memory-fault, device-open-failed]
