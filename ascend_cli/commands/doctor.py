@@ -5,8 +5,9 @@ import typer
 
 from ascend_cli.base import output
 from ascend_cli.base.errors import UsageError
-from ascend_cli.commands.options import Json
-from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.base.options import Option
+from ascend_cli.commands.options import Json, Out
+from ascend_cli.launch.options import IgnoredChecks, LaunchOptions
 
 
 def doctor(
@@ -41,9 +42,36 @@ def doctor(
             "--knowledge", metavar="FILE", help="Your own faults, signatures and rules, in YAML. Repeatable."
         ),
     ] = None,
+    self_test: Annotated[
+        bool, typer.Option("--self-test", help="Test what ascend assumes of the device. It needs no model.")
+    ] = False,
+    only: Annotated[
+        tuple[str, ...], Option("--assumption", "ID", "With --self-test: only this one. Repeatable.")
+    ] = (),
+    virtual: Annotated[
+        str | None, Option("--virtual", "SOC", "With --self-test: run it on the virtual NPU.")
+    ] = None,
+    ignored_checks: IgnoredChecks = (),
+    out: Out = None,
     as_json: Json = False,
 ) -> None:
     """Name the cause of a failure and its fix, on this host or from a log."""
+    options = LaunchOptions(
+        python=python, recipe=recipe, soc=soc, virtual=virtual, ignored_checks=ignored_checks
+    )
+    if self_test:
+        if files or recipe or knowledge_files or lang:
+            raise UsageError(
+                "--self-test takes no files, --recipe, --knowledge or --lang.", "Leave them out."
+            )
+        raise typer.Exit(_self_test(options, only, out, as_json))
+    if only or virtual is not None or out:
+        raise UsageError(
+            "--assumption, --virtual and --out are for --self-test.", "Add it, or leave them out."
+        )
+    if ignored_checks and not recipe:
+        raise UsageError("--ignore-check is for the checks of --recipe or --self-test.", "Leave it out.")
+
     from ascend_cli.doctor import report
     from ascend_cli.knowledge.load import choose_language, load
 
@@ -61,7 +89,6 @@ def doctor(
         from ascend_cli.doctor.live import examine_host
         from ascend_cli.hardware.host import Host
 
-        options = LaunchOptions(python=python, recipe=recipe, soc=soc)
         with output.err.status("") as status:
             result = examine_host(
                 Host.current(), options, knowledge, lambda check: status.update(knowledge.check_name(check))
@@ -71,3 +98,29 @@ def doctor(
     else:
         output.out.print(report.as_text(result, knowledge), soft_wrap=True)
     raise typer.Exit(result.status)
+
+
+def _self_test(options: LaunchOptions, only: tuple[str, ...], out: Path | None, as_json: bool) -> int:
+    from ascend_cli.base.folders import RESULT, new_run_folder
+    from ascend_cli.launch.refusals import with_ignored
+    from ascend_cli.ops import self_test_report as report
+    from ascend_cli.ops.self_test import run_self_test, select_assumptions
+    from ascend_cli.report.terminal import print_document
+
+    with_ignored((), options.ignored_checks)
+    target, assumptions = select_assumptions(options, only)
+    for problem in target.problems:
+        output.warn(problem.title, problem.fix)
+    folder = new_run_folder("self-test", out)
+    with output.err.status("Starting") as spinner:
+        progress = spinner.update if output.err.is_terminal else output.note
+        result = report.scrubbed(run_self_test(target, assumptions, folder / "self-test.log", progress))
+    report.write_report(result, folder)
+    if as_json:
+        output.print_json(report.as_json(result))
+    else:
+        print_document(output.out, report.as_document(result))
+    output.note(
+        f"The report to send us: {folder / RESULT}. It names no host, user or key; the log beside it may."
+    )
+    return result.status
