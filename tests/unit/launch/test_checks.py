@@ -60,7 +60,7 @@ MISSPELT = "--additional-config.ascend_compilation_config.enable_npu_graph_ex=fa
         ("-sc.method ngram", {**NEW, **P310}, "310p-v2-runner", "speculative-config"),
         ("", {"recipe": "qwen3-8b", **P310}, "recipe-family", "ascend recipes --soc 310P"),
         (
-            "--additional-config.ascend_compilation_config.fuse_norm_quant=true",
+            "--additional-config.ascend_compilation_config.enable_static_kernel=true",
             {"virtual": "910b3"},
             "not-virtual",
             "=false",
@@ -127,6 +127,9 @@ def test_what_is_ignored_or_risky_gets_a_warning(draft, words, options, found, a
     [
         ("-tp 16", {}),
         ("--dtype half", P310),
+        ("--additional-config.ascend_compilation_config.fuse_norm_quant=true", {"virtual": "910b3"}),
+        ("", {**NEW, "virtual": "910b3", "config": {"kv_lora_rank": 512}}),
+        ("", {**NEW, "virtual": "910b3", "config": {"linear_conv_kernel_dim": 4}}),
         ("--gpu-memory-utilization 0.1 --kv-cache-memory-bytes 8G", {}),
         ("--gpu-memory-utilization 0.1 --kv-cache-memory 8589934592", {}),
         ("--trust-remote --enable_prefix_caching --no-async-sched --attention-config.backend=X -O3", {}),
