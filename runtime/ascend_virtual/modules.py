@@ -41,4 +41,5 @@ class _StandInFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 def provide(modules: Mapping[str, Contents]) -> None:
     """Serve these modules, ahead of any file of the same name, when they are imported."""
-    sys.meta_path.insert(0, _StandInFinder(modules))
+    # The finders that only watch imports stay ahead of this one.
+    sys.meta_path.insert(sys.meta_path.index(importlib.machinery.PathFinder), _StandInFinder(modules))

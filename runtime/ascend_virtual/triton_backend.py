@@ -85,9 +85,7 @@ def _run(kernel: Any, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: 
     if warmup:
         return
     if (launch := vars(kernel).get("_virtual_launch")) is None:
-        direct = (
-            None if CHIP.triton == "interpret" else getattr(triton_twins, "twin_of", lambda _: None)(kernel)
-        )
+        direct = None if CHIP.triton == "interpret" else triton_twins.twin_of(kernel)
         launch = kernel._virtual_launch = _device_kernel(kernel.fn, direct)
     if callable(grid):  # A graph keeps the grid of its capture.
         defaults = {parameter.name: parameter.default for parameter in kernel.params if parameter.has_default}
