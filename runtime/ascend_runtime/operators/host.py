@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from ascend_runtime.operators import PORTABLE
 from ascend_runtime.operators.fused_attention import paged_cache, same_tensor
@@ -82,6 +83,36 @@ def _writer(name: str, slots_name: str, layout: Callable[[Arguments], PagedCache
     return write
 
 
+def _stateful(
+    name: str, caches: Sequence[str], slots_name: str, *outputs: str, in_blocks: bool = False
+) -> Callable[..., Any]:
+    """For an operator that updates some slots of its caches, and the first of `outputs` that it is given."""
+
+    def update(*args: Any, **kwargs: Any) -> Any:
+        arguments = _bound(name, args, kwargs)
+        cache, slots = arguments[caches[0]], arguments.get(slots_name)
+        size, ready = cache.shape[1] if in_blocks else 1, {}
+        used = torch.arange(len(cache), device="cpu") if slots is None else slots.cpu() // size
+        # Block 0 keeps its number, because some operators take it for padding.
+        blocks = _Blocks(torch.cat((used[used >= 0], used.new_zeros(1))))
+        if slots is not None:
+            ready[slots_name] = torch.where(used >= 0, blocks.renumber(used) * size + slots.cpu() % size, -1)
+        ready |= {key: blocks.fetch(arguments[key]) for key in caches}
+        host = {key: ready[key] if key in ready else _to_host(value) for key, value in arguments.items()}
+        result = PORTABLE[name](**host)
+        for key in caches:
+            blocks.store(host[key], arguments[key])
+        given = [key for key in outputs if arguments.get(key) is not None][:1]
+        for key in given:
+            arguments[key].copy_(host[key])
+        originals = {id(host[key]): arguments[key] for key in (*caches, *given)}
+        return tree_map_only(
+            Tensor, lambda x: originals[id(x)] if id(x) in originals else x.to(cache.device), result
+        )
+
+    return update
+
+
 def _fetched(
     arguments: Arguments, caches: Sequence[str], table_name: str, lengths: Any, size: int
 ) -> Arguments:
@@ -139,6 +170,20 @@ def _gather(*args: Any, **kwargs: Any) -> None:
     _run(name, arguments, ready, ("key", "value"))
 
 
+def _load(
+    *args: Any,
+    key: Tensor,
+    value: Tensor,
+    seq_starts: Tensor | None = None,
+    cumsum: bool = False,
+    **kwargs: Any,
+) -> tuple[Tensor, Tensor]:
+    places = _bound("atb::npu_paged_cache_load.out", args, kwargs)
+    tensors = (places[name] for name in ("key_cache", "value_cache", "block_table", "context_lens"))
+    _gather(*tensors, key, value, seq_offset=seq_starts, is_seq_lens_cumsum=cumsum)
+    return key, value
+
+
 HOST: dict[str, Callable[..., Any]] = {
     "atb::_npu_reshape_and_cache": _writer(
         "atb::_npu_reshape_and_cache",
@@ -151,6 +196,26 @@ HOST: dict[str, Callable[..., Any]] = {
         lambda call: PagedCache(call["key_cache"], nz=call.get("cache_mode", "PA_NZ") == "PA_NZ"),
     ),
     "npu::npu_gather_pa_kv_cache": _gather,
+    "atb::npu_paged_cache_load.out": _load,
+    **{
+        name: _stateful(name, caches, slots, in_blocks=True)
+        for name, caches, slots in (
+            ("npu::npu_kv_rmsnorm_rope_cache", ("k_cache", "ckv_cache"), "index"),
+            ("npu::npu_mla_prolog_v3", ("kv_cache", "kr_cache"), "cache_index"),
+        )
+    },
+    **{
+        name: _stateful(name, (states,), slots, *outputs)
+        for name, states, slots, *outputs in (
+            ("fla_npu::causal_conv1d_fn", "conv_states", "cache_indices"),
+            ("fla_npu::causal_conv1d_update", "conv_state", "conv_state_indices", "out", "x"),
+            ("fla_npu::recurrent_gated_delta_rule", "state", "ssm_state_indices"),
+            ("_C_ascend::npu_causal_conv1d_310", "conv_states", "cache_indices"),
+            ("_C_ascend::npu_causal_conv1d_custom", "conv_state", "cache_indices_opt", "output"),
+            ("_C_ascend::npu_recurrent_gated_delta_rule", "state", "ssm_state_indices"),
+            ("_C_ascend::npu_recurrent_gated_delta_rule_310", "state", "ssm_state_indices"),
+        )
+    },
     **{name: _atb_attention(name) for name in PORTABLE if "_npu_paged_attention" in name},
     **{
         name: _fused_attention(name, "actual_seq_kvlen" if "_v2" in name else "actual_seq_lengths_kv")
