@@ -35,10 +35,6 @@ def worded(detections: Iterable[Detection], knowledge: Knowledge, evidence: str 
         yield knowledge.finding(found.id, found.evidence or evidence, found.severity, **found.values)
 
 
-def release_of(environment: Environment) -> Release | None:
-    return environment.release
-
-
 def is_matching_pair(environment: Environment) -> bool:
     release, vllm = environment.release, environment.version("vllm")
     return bool(release and release.vllm and vllm and same_number(vllm, Version(release.vllm)))
