@@ -14,8 +14,10 @@ from ascend_runtime.operator_kinds import is_collective, is_plumbing
 from ascend_runtime.plan import Tier
 
 _FORM = re.compile(r"(\w+::)?\w+", re.ASCII)
-_PREFIXES = re.compile(r"^(?:torch\.ops\.(\w+)\.|torch_npu\.|(aten|npu|atb|_C_ascend)\.)")
-_VENDOR_NAMESPACES = ("npu::", "atb::", "_C_ascend::")
+_PREFIXES = re.compile(
+    r"^(?:torch\.ops\.(\w+)\.|torch_npu\.|(aten|npu|atb|_C_ascend|fla_npu)\.(?:ops\.ascendc\.)?)"
+)
+_VENDOR_NAMESPACES = ("npu::", "atb::", "_C_ascend::", "fla_npu::")
 _MOST_NAMED = 4
 # Models draw no random numbers; only samplers do, and they run after the graph.
 _RANDOM = frozenset({"aten::exponential_", "aten::multinomial", "aten::uniform_"})

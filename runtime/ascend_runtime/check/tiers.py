@@ -21,6 +21,7 @@ from ascend_runtime.operators import PORTABLE
 from ascend_runtime.operators.examples import Example, example
 from ascend_runtime.overloads import overload_named
 from ascend_runtime.plan import Tier
+from ascend_runtime.switchboard import functions
 from ascend_runtime.switchboard.fallbacks import fallback
 
 _NOISE = "aten::exponential_"
@@ -52,6 +53,8 @@ def load(namespace: str) -> str:
     try:
         if namespace == "atb":
             importlib.import_module("torch_npu.op_plugin.atb._atb_ops")._register_atb_extensions()
+        elif namespace == "fla_npu":
+            importlib.import_module(functions.MODULE)
         elif namespace == "_C_ascend":
             importlib.import_module("vllm_ascend.platform").NPUPlatform.import_kernels()
             importlib.import_module("vllm_ascend.utils").enable_custom_op()
@@ -110,9 +113,19 @@ def _judged(step: Step, share: float, expected: str) -> Step:
     return replace(step, result=Result.WRONG, error=share, detail=detail)
 
 
+def _vendors(name: str) -> Callable[..., Any]:
+    """Raises AttributeError if the installed release lacks the operator."""
+    if name.startswith(functions.NAMESPACE):
+        return getattr(sys.modules.get(functions.MODULE), name.removeprefix(functions.NAMESPACE))
+    return overload_named(name)
+
+
 def _function(step: Step, device: Device) -> Callable[..., Any]:
     name = step.operator
-    return overload_named(name) if step.tier is Tier.VENDOR else fallback(name, step.tier, device.type)
+    if step.tier is Tier.VENDOR:
+        return _vendors(name)
+    make = functions.function_fallback if name.startswith(functions.NAMESPACE) else fallback
+    return make(name, step.tier, device.type)
 
 
 def _reference(name: str, case: Example) -> list[Tensor]:
@@ -125,7 +138,7 @@ def check_directly(step: Step, family: str, device: Device, vendor: dict[str, li
     name = step.operator
     problem = load(name.partition("::")[0])
     try:
-        overload_named(name)
+        _vendors(name)
     except AttributeError:
         return replace(
             step, result=Result.SKIPPED, detail=problem or "the installed release does not have it"

@@ -11,6 +11,7 @@ from ascend_runtime.imports import when_imported
 from ascend_runtime.plan import Tier, is_pattern
 from ascend_runtime.session import Session
 from ascend_runtime.switchboard.dispatcher import Dispatcher
+from ascend_runtime.switchboard.functions import Functions
 from ascend_runtime.switchboard.launches import Launches
 from ascend_runtime.switchboard.replacements import Replacements
 from ascend_runtime.switchboard.wiring import Wiring
@@ -60,6 +61,7 @@ class Board:
             return
         self._dispatcher, self._launches = Dispatcher(wiring), Launches(wiring)
         self._replacements = Replacements(wiring)
+        Functions(wiring)
         # ATB and vllm-ascend register their operators on first use.
         when_imported("vllm_ascend.vllm_ascend_C", lambda _: self.apply())
         load_library: Any = torch.ops.load_library

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ascend_runtime.sampling.noise import host_generator
+from ascend_runtime.switchboard.formats import Written
 
 
 def written_arguments(
@@ -38,7 +39,11 @@ def through_host(
     also_writes: Collection[str] = (),
 ) -> Callable[..., Any]:
     """`compute` takes CPU tensors; the function returned takes the device's."""
-    written = written_arguments(schema, also_writes)
+    return on_host(compute, written_arguments(schema, also_writes), device_type)
+
+
+def on_host(compute: Callable[..., Any], written: Written, device_type: str) -> Callable[..., Any]:
+    """The same for a function that has no schema. `written` gives the tensors that a call changes."""
 
     def round_trip(*args: Any, **kwargs: Any) -> Any:
         trip = _Trip(device_type)
