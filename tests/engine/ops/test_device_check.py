@@ -35,8 +35,12 @@ def test_the_check_finds_each_broken_kernel_and_carries_on():
 
 @pytest.mark.engine
 @pytest.mark.slow
-@pytest.mark.parametrize("soc", ["310p3", "910b3", "950pr"])
+@pytest.mark.parametrize("soc", ["310p3", "910b3", "910_9392", "950pr"])
 def test_a_healthy_device_passes(soc):
     result = ascend("ops", "--virtual", soc, "--check", "--json", timeout=850)
     assert result.status == 0, result.stdout
     assert {row["result"] for row in result.json["operators"] if row["checks"]} == {"pass"}
+    replayed = [
+        check["tier"] for check in by_name(result)["npu::npu_quant_matmul"]["checks"] if check["in_graph"]
+    ]
+    assert replayed == (["vendor"] if soc == "310p3" else ["vendor", "torch"])

@@ -7,6 +7,8 @@ from pathlib import Path
 import openai
 import pytest
 
+from ascend_cli.hardware.families import parse_soc
+from ascend_cli.launch.operator_names import catalogued
 from ascend_runtime import reports
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Tier
@@ -14,6 +16,7 @@ from ascend_runtime.recorder.suspects import rank_states, suspects
 from ascend_runtime.stacks import collect_stacks
 from testkit.planned_scripts import eventually
 from testkit.server import serving
+from testkit.tiny_model import write_tiny_model
 
 pytestmark = pytest.mark.engine
 slow = pytest.mark.slow
@@ -93,22 +96,48 @@ def modes(quick):
     )
 
 
-@modes(quick="full_and_piecewise")
-def test_the_torch_tier_gives_the_same_tokens_with_every_kernel_that_it_replaces_broken(tiny_model, mode):
-    from ascend_cli.hardware.families import Family
-    from ascend_cli.launch.operator_names import catalogued
-
-    kernels = [name for name in catalogued(Family.P310) if name.startswith(("npu::", "atb::"))]
+@pytest.mark.parametrize(
+    ("soc", "mode"),
+    [
+        ("310p3", "full_and_piecewise"),
+        pytest.param("310p3", "none", marks=slow),
+        pytest.param("310p3", "full_decode_only", marks=slow),
+        pytest.param("910b3", "full_and_piecewise", marks=slow),
+    ],
+)
+def test_the_torch_tier_gives_the_same_tokens_with_every_kernel_that_it_replaces_broken(
+    tiny_model, soc, mode
+):
+    kernels = [name for name in catalogued(parse_soc(soc).family) if name.startswith(("npu::", "atb::"))]
     faults = [f"--fault=crash={name}" for name in kernels]
-    options = ("--virtual", "310p3", "--tier", "torch", "--graph-mode", mode, *faults)
+    options = ("--virtual", soc, "--tier", "torch", "--graph-mode", mode, *faults)
+    attention = "atb::_npu_paged_attention" if soc == "310p3" else "npu::npu_fused_infer_attention_score"
     with serving(tiny_model, *options, *(SIZES if mode != "none" else ())) as server:
         assert greedy(server) == on_cpu(tiny_model)
         assert sample(server, seed=1) == sample(server, seed=1)
         report = after_steps(server, 32)
-        assert report.graph_mode is GraphMode(mode)
+        # 310P's cache is in NZ format, and the fused attention reads its lengths on the host.
+        assert report.graph_mode is (GraphMode.NONE if mode == "none" else GraphMode.PIECEWISE)
         assert (report.graph_replays > 0) == (mode != "none")
-        for name in ("npu::npu_swiglu", "atb::_npu_paged_attention", "sampler::random_sample"):
+        for name in ("npu::npu_swiglu", attention, "sampler::random_sample"):
             assert report.hits[name] > 0, name
+
+
+@slow
+def test_breakable_graphs_are_split_with_the_engines_own_break(tmp_path):
+    model = write_tiny_model(tmp_path, kind="qwen3")
+    switched = ("--fallback=npu_swiglu=host", "--fallback=npu_*rms_norm=host", "--fault=crash=npu_swiglu")
+    engine = ("--virtual", "310p3", "--engine", "0.35.0rc1", "--env", "VLLM_USE_BREAKABLE_CUDAGRAPH=1")
+    with serving(model, *engine, *switched, *SIZES, "--compilation-config", '{"mode": 0}') as server:
+        before = server.workers()
+        assert greedy(server) == on_cpu(model)
+        report = after_steps(server, before[0].steps + 16)
+        assert (report.graph_mode, report.graph_replays > before[0].graph_replays) == (
+            GraphMode.PIECEWISE,
+            True,
+        )
+        assert reports.calls_between(before, [report])["npu::npu_swiglu"] >= 16
+        assert not report.captured & {"npu::npu_swiglu", "npu::npu_rms_norm"}
 
 
 @modes(quick="full_decode_only")
