@@ -1,6 +1,6 @@
 """The engine's settings that a plan needs: weights that a graph can hold, and operators left unfused."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -73,6 +73,7 @@ def _layout(traits: LaunchTraits) -> WeightLayout:
         traits.may_have_experts,
         _whole(traits.setting(_NZ_MODE), 1),
         bool(_whole(traits.setting("enable_fused_mc2"), 0)),
+        traits.model.mla or not traits.model.layers,
     )
 
 
@@ -91,6 +92,10 @@ class FusionPass:
     default: bool = True
     # 310P has neither the fused norms nor Triton.
     families: tuple[Family, ...] = (Family.A2, Family.A3, Family.A5)
+
+    @property
+    def path(self) -> str:
+        return f"{_COMPILER}.{self.key}"
 
 
 def _has_bfloat16_heads_of_128(traits: LaunchTraits) -> bool:
@@ -123,21 +128,30 @@ PASSES = (
 )
 
 
+def passes_on(family: Family, traits: LaunchTraits) -> Iterator[FusionPass]:
+    """The passes that the launch's compiler would run, if it has graphs, and that may match its model."""
+    for fusion in PASSES if traits.is_compiled else ():
+        chosen = traits.setting(fusion.path)
+        if (
+            family in fusion.families
+            and (fusion.default if chosen is None else chosen)
+            and fusion.applies(traits)
+        ):
+            yield fusion
+
+
 def unfused(operators: Collection[str], family: Family, traits: LaunchTraits) -> Needs:
     """Turns off each pass that would replace calls of these operators by a kernel of the vendor's."""
     needs = Needs()
-    for fusion in (each for each in PASSES if traits.is_compiled and family in each.families):
-        path = f"{_COMPILER}.{fusion.key}"
-        chosen, removed = traits.setting(path), [name for name in fusion.removes if name in operators]
-        is_on = fusion.default if chosen is None else chosen
-        if not (removed and is_on and fusion.applies(traits) and traits.has_key(path)):
+    for fusion in passes_on(family, traits):
+        removed = [name for name in fusion.removes if name in operators]
+        if not (removed and traits.has_key(fusion.path)):
             continue
-        if chosen:
+        if traits.setting(fusion.path):
             message = f"Your {fusion.key} fuses calls of {listed(removed)} away, so those are not switched."
             needs += Needs(warnings=(message,))
         else:
             note = f"Turning {fusion.key} off: it would fuse calls of {listed(removed)} away."
-            needs += Needs(
-                (fusion.key,), {"additional-config": {_COMPILER: {fusion.key: False}}}, notes=(note,)
-            )
+            flags = {"additional-config": {_COMPILER: {fusion.key: False}}}
+            needs += Needs((fusion.key,), flags, notes=(note,))
     return needs

@@ -10,6 +10,7 @@ from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.hardware.host import Host
 from ascend_cli.launch import operator_names
 from ascend_cli.launch.installation import python_path
+from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.operators import TierOptions
 from ascend_cli.launch.options import LaunchOptions, changed
 from ascend_cli.launch.target import Target, find_target
@@ -78,20 +79,36 @@ def select_operators(options: LaunchOptions, wanted: Sequence[str], for_check: b
     rows = list_operators(
         family, resolution, [operator_names.full_name(name) for name in wanted if not is_pattern(name)]
     )
+    env = check_environment(target, options, machine.environ) if for_check else {}
+    return Selection(target, _chosen(rows, wanted, for_check), resolution.warnings, env)
+
+
+def select_of_model(
+    launch: Launch, rows: Sequence[OperatorRow], wanted: Sequence[str], for_check: bool
+) -> Selection:
+    env = check_environment(launch.target, launch.options, launch.machine.environ) if for_check else {}
+    warnings = tuple(problem.title for problem in launch.resolution.problems if not problem.is_error)
+    # A model also runs kernels that the catalogue lacks, so each name is looked for among its own.
+    names = [row.name for row in rows]
+    for typed in wanted:
+        if not operator_names.matching(typed, names):
+            raise UsageError(
+                f"{typed} matches none of the operators that this model runs.", "Leave it out to see them."
+            )
+    rows = [row for row in rows if not wanted or any(operator_names.matching(t, [row.name]) for t in wanted)]
+    return Selection(launch.target, _chosen(rows, (), for_check), warnings, env)
+
+
+def _chosen(rows: Sequence[OperatorRow], wanted: Sequence[str], for_check: bool) -> Sequence[OperatorRow]:
     if wanted:
         names = {name for typed in wanted for name in _named(typed, rows)}
         rows = [row for row in rows if row.name in names]
     if for_check and not steps_for(rows):
         raise UsageError(
             "None of these operators can be checked without a running engine.",
-            "`ascend ops --check` takes the npu::, atb:: and _C_ascend:: operators, and aten::exponential_.",
+            "`ascend ops --check` takes the vendor's operators that have a fallback, and aten::exponential_.",
         )
-    return Selection(
-        target,
-        rows,
-        resolution.warnings,
-        check_environment(target, options, machine.environ) if for_check else {},
-    )
+    return rows
 
 
 def check_operators(

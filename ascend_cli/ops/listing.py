@@ -144,7 +144,7 @@ def _row_json(row: OperatorRow, checked: bool) -> dict[str, Any]:
     return shown
 
 
-def _table(*headings: str) -> Table:
+def new_table(*headings: str) -> Table:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in headings:
         table.add_column(heading, overflow="fold")
@@ -152,7 +152,7 @@ def _table(*headings: str) -> Table:
 
 
 def _tiers_table(rows: Sequence[OperatorRow], notes: Mapping[str, int]) -> Table:
-    table = _table("Operator", "Tier", "Also", "Why")
+    table = new_table("Operator", "Tier", "Also", "Why")
     for row in rows:
         why = [f"[{notes[row.reason]}]"] if row.reason in notes else []
         table.add_row(
@@ -172,7 +172,7 @@ def _tiers_table(rows: Sequence[OperatorRow], notes: Mapping[str, int]) -> Table
 
 
 def _results_table(rows: Sequence[OperatorRow]) -> Table:
-    table = _table("Operator", *(tier.value for tier in Tier))
+    table = new_table("Operator", *(tier.value for tier in Tier))
     for row in rows:
         results = {step.tier: step.result for step in row.checks}
         table.add_row(Text(row.name), *(_result(results.get(tier)) for tier in Tier))

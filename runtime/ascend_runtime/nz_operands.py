@@ -36,6 +36,7 @@ class WeightLayout:
     # vllm-ascend's `weight_nz_mode`: 0 casts no weight, 1 the quantised ones, and 2 all. 310P casts all.
     nz_mode: int = 1
     fused_mc2: bool = False
+    latent_attention: bool = True
 
 
 def meets_nz(operator: str, family: str, layout: WeightLayout) -> bool:
@@ -45,7 +46,7 @@ def meets_nz(operator: str, family: str, layout: WeightLayout) -> bool:
     if operator == "npu::npu_grouped_matmul":
         return layout.experts and (is_310p or layout.quantised or layout.nz_mode == 2 or layout.fused_mc2)
     if operator == "npu::npu_mla_prolog_v3":
-        return True
+        return layout.latent_attention
     if operator in _INT8_EXPERTS:
         # The engine casts these whatever `weight_nz_mode` says.
         return layout.experts and layout.quantised
