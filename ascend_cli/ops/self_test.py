@@ -121,7 +121,10 @@ def observe_in_child(
     options = LaunchOptions(faults=assumption.virtual_faults)
     argv = [*command, assumption.id, target.soc.family.runtime_key, "virtual" if target.virtual else "real"]
     with tempfile.TemporaryDirectory(prefix="ascend-self-test-") as folder:
-        ours = {plan.VARIABLE: assumption.plan and assumption.plan.to_json(), reports.VARIABLE: folder}
+        ours = {
+            plan.VARIABLE: assumption.plan.to_json() if assumption.plan else None,
+            reports.VARIABLE: folder,
+        }
         env = changed(
             check_environment(target, options, machine.environ), {**_USUAL, **assumption.variables, **ours}
         )

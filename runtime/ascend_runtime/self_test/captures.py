@@ -18,7 +18,9 @@ def tiers_captured(rig: Rig) -> str:
     """Only our own fallbacks run. The vendor's libraries are loaded for their operators' schemas."""
     ours = [name for name, entry in CATALOGUE.items() if name in PORTABLE and rig.family in entry.families]
     steps = [step for name in ours if tiers.is_captured(step := Step(name, Tier.TORCH), rig.family)]
-    right, wrong, unloaded = 0, [], []
+    right = 0
+    wrong: list[str] = []
+    unloaded: list[str] = []
     for step in steps:
         problem = tiers.load(step.operator.partition("::")[0])
         try:

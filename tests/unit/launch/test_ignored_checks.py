@@ -4,6 +4,9 @@ from dataclasses import replace
 import pytest
 
 from ascend_cli.base.errors import UsageError
+from ascend_cli.bisect.job import plan_job
+from ascend_cli.bisect.journal import new_journal, reopened_journal
+from ascend_cli.bisect.options import BisectOptions
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch, replan
 from ascend_cli.launch.refusals import REFUSALS
@@ -65,3 +68,11 @@ def test_every_refusal_in_the_source_can_be_named():
     }
     # This one is decided in `shared_checks`, and named there.
     assert ids | {"built-for-another-family"} == set(REFUSALS)
+
+
+def test_a_resumed_bisect_overrules_it_too(twice_wrong, tmp_path):
+    job = plan_job(BisectOptions(replace(twice_wrong, ignored_checks=("memory",))))
+    with new_journal(tmp_path, job):
+        pass
+    with reopened_journal(tmp_path) as journal:
+        assert journal.job.options.ignored_checks == ("memory",)
