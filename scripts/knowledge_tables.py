@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ascend_cli.hardware.families import Family
@@ -66,7 +67,11 @@ def _workaround(fault: KnownFault) -> str:
     if not fault.has_workaround:
         return "none"
     replaced = ", ".join(f"`{mode.value}`" for mode in fault.graph_modes)
-    return f"`{fault.options}` in place of {replaced}" if replaced else f"`{fault.options}`"
+    usual = f"`{fault.options}` in place of {replaced}" if replaced else f"`{fault.options}`"
+    return usual + "".join(
+        f"; in {releases}, `{replace(fault, fallbacks=own).options}`"
+        for releases, own in fault.release_fallbacks.items()
+    )
 
 
 def _families(keys: frozenset[str]) -> str:
