@@ -61,7 +61,7 @@ def around_nz(
         needs = Needs((name,), flags, env, (note,))
     if blamed := [name for name in on_nz if name in fit.lowered_by]:
         note = (
-            f"The engine gives {listed(blamed)} tensors in NZ format, which no graph of the torch tier reads."
+            f"The engine gives {listed(blamed)} tensors in NZ format, on which no torch tier can be captured."
         )
         needs += Needs(notes=(note,))
     return fit, needs
@@ -99,8 +99,8 @@ class FusionPass:
 
 
 def _has_bfloat16_heads_of_128(traits: LaunchTraits) -> bool:
-    dtype = traits.flags.get("dtype", "auto")
-    dtype = traits.model.dtype if dtype == "auto" else dtype
+    chosen = str(traits.flags.get("dtype", "auto"))
+    dtype = traits.model.dtype if chosen == "auto" else chosen
     return dtype not in ("float16", "half") and traits.model.head_size in (None, 128)
 
 

@@ -113,7 +113,7 @@ def _judged(step: Step, share: float, expected: str) -> Step:
     return replace(step, result=Result.WRONG, error=share, detail=detail)
 
 
-def _vendors(name: str) -> Callable[..., Any]:
+def _vendors(name: str) -> Any:
     """Raises AttributeError if the installed release lacks the operator."""
     if name.startswith(functions.NAMESPACE):
         return getattr(sys.modules.get(functions.MODULE), name.removeprefix(functions.NAMESPACE))
@@ -122,10 +122,8 @@ def _vendors(name: str) -> Callable[..., Any]:
 
 def _function(step: Step, device: Device) -> Callable[..., Any]:
     name = step.operator
-    if step.tier is Tier.VENDOR:
-        return _vendors(name)
     make = functions.function_fallback if name.startswith(functions.NAMESPACE) else fallback
-    return make(name, step.tier, device.type)
+    return _vendors(name) if step.tier is Tier.VENDOR else make(name, step.tier, device.type)
 
 
 def _reference(name: str, case: Example) -> list[Tensor]:

@@ -23,7 +23,7 @@ _LIBRARIES = (
 )
 
 
-def function_of(kernel: Any) -> Callable[..., Any]:
+def function_of(kernel: Any) -> Any:
     """The Python function inside a kernel, and inside the heuristics and autotuners that wrap it."""
     while hasattr(kernel, "fn"):
         kernel = kernel.fn

@@ -14,6 +14,7 @@ from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Tier
 from ascend_runtime.recorder.suspects import rank_states, suspects
 from ascend_runtime.stacks import collect_stacks
+from testkit.model_zoo import write_model
 from testkit.planned_scripts import eventually
 from testkit.server import serving
 from testkit.tiny_model import write_tiny_model
@@ -121,6 +122,22 @@ def test_the_torch_tier_gives_the_same_tokens_with_every_kernel_that_it_replaces
         assert (report.graph_replays > 0) == (mode != "none")
         for name in ("npu::npu_swiglu", attention, "sampler::random_sample"):
             assert report.hits[name] > 0, name
+        assert "was not switched" not in server.stderr
+
+
+@slow
+def test_the_int8_torch_tiers_are_captured_once_the_plan_keeps_the_weights_out_of_nz(tmp_path):
+    model = write_model("w8a8", tmp_path)
+    cases = model.clear_cases([3, 21], 8)
+    names = ("npu::npu_quant_matmul", "npu::npu_quantize", "_C_ascend::npu_add_rms_norm_bias")
+    # The fused norm would serve the last two, if its pass stayed on.
+    broken = (*names, "npu::npu_add_rms_norm_quant", "npu::npu_add_rms_norm_dynamic_quant")
+    options = [*(f"--fallback={name}" for name in names), *(f"--fault=crash={name}" for name in broken)]
+    engine = ("--virtual", "910b3", "--engine", "0.35.0rc1", "--graph-mode", "full_decode_only")
+    with serving(model.folder, *engine, *options, *SIZES, *model.flags) as server:
+        assert [server.greedy(prompt) for prompt, _ in cases] == [tokens for _, tokens in cases]
+        report = server.workers()[0]
+        assert (report.graph_mode, report.captured) == (GraphMode.FULL_DECODE_ONLY, set(names))
 
 
 @slow
