@@ -26,7 +26,10 @@ _WORD = r"[\w.-]{1,120}"
 _GAP = r".{0,400}?"
 _SHORTEST_NEEDLE = 4
 CONDITION = re.compile(r"(?P<setting>[A-Za-z][\w.-]*)(?:>(?P<above>[0-9]+)|~(?P<expression>.+))?")
-"""A setting is a flag, a dotted key inside one, a variable, `model`, `graph-mode`, or a key of the step."""
+"""A setting is a flag, a dotted key inside one, a variable, `model` or `graph-mode`.
+
+It may also be `step.NAME`, of the scheduler's dump, or `writers`: the processes and files that wrote the log.
+"""
 # JSON and HTML escape these, and the first search runs on the file's own bytes.
 _ESCAPED = re.compile(r"""["'<>&\\]""")
 # A number is an error code only where it is introduced as one: it may also be a pid or a count of tokens.
@@ -321,8 +324,10 @@ class FeatureEntry(Strict):
     """It is on if one of these holds. A feature with none cannot be turned off."""
     default: bool = False
     """Whether it may be on although the launch does not say so."""
-    in_step: Conditions = ()
-    """One of these holds if the step that the scheduler dumped used it."""
+    usual: bool = False
+    """Whether so many launches turn it on that it is suspected where the launch is not known."""
+    signs: Conditions = ()
+    """Each of these shows that it was in use, where the launch does not say."""
     weight: Annotated[int, Field(ge=0, le=4)] = 0
     """How often it is at fault when it is in play. From 2, being on is enough to be suspected."""
     triggers: tuple[Id, ...] = ()

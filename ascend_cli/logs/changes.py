@@ -44,8 +44,12 @@ def is_on(feature: FeatureEntry, launch: LoggedLaunch) -> bool | None:
         return True
     if feature.default:
         stated = (launch.setting(re.split(r"[>~]", condition)[0]) for condition in feature.enabled)
-        return False if any(value is not None for value in stated) else None
-    return False if verdicts and None not in verdicts else None
+        return False if any(value is not None for value in stated) else shows_signs(feature, launch) or None
+    return False if verdicts and None not in verdicts else shows_signs(feature, launch) or None
+
+
+def shows_signs(feature: FeatureEntry, launch: LoggedLaunch) -> bool:
+    return any(holds(condition, launch) for condition in feature.signs)
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from ascend_cli.knowledge.load import Knowledge, Language, choose_language
 from ascend_cli.knowledge.schema import parse_pattern
 from ascend_cli.logs import matching
 from ascend_cli.logs.inference import UNKNOWN, Surroundings, incident_at, inferred, located, traceback_at
-from ascend_cli.logs.lines import Alarm, message, unwrap, written_at
+from ascend_cli.logs.lines import Alarm, is_mild, is_request, message, unwrap, written_at
 from ascend_cli.logs.matching import NEAR, STARTED, TORCH_NPU_CLASS, Claim, Match, torch_npu_class
 from ascend_cli.logs.scan import Hit, Scan, values_in
 
@@ -36,6 +36,11 @@ _STATISTICS = re.compile(
     r".*Avg prompt throughput: ([\d.]+) tokens/s, Avg generation throughput: ([\d.]+) tokens/s, "
     r"Running: (\d+) reqs, (?:Waiting|Pending): (\d+) reqs.*"
 )
+_COMPLAINT = re.compile(
+    r"^(?:assert |raise [A-Z]|Error |Failed to )|\b[Ee]rror[=:] ?[A-Za-z]"
+    r"|[a-z\])] failed\b|\w(?:Error|Exception)[:(]"
+)
+_LAST_WORDS = 4
 _REQUEST_HANDLER = re.compile(r"^(?:starlette|fastapi)/|^vllm/entrypoints/.*serving")
 # One CANN error, with its explanation and its trace, takes up to about this many lines.
 ONE_MESSAGE = 30
@@ -101,7 +106,24 @@ def _alone(scan: Scan, knowledge: Knowledge) -> list[tuple[Alarm, Unexplained]]:
         )
     if fatal:
         found.append((Alarm.NONE, Unexplained(scan, fatal[0], Severity.ERROR)))
+    elif not found and not _ran(scan) and (fragment := _fragment(scan)):
+        found.append((Alarm.NONE, Unexplained(scan, fragment, Severity.ERROR)))
     return found
+
+
+def _fragment(scan: Scan) -> Hit | None:
+    """Find the failure in a paste that has lost its level and its exception: frames, or its last words."""
+    if cut := next((t for t in scan.tracebacks if t.engine_frames and not t.is_dump), None):
+        return Hit(cut.line, str(cut.frames[-1]).encode())
+    rows = scan.tail.removesuffix(b"\n").split(b"\n")
+    hits = [Hit(scan.lines - back, row) for back, row in enumerate(reversed(rows)) if row.strip()]
+    known = {hit.line for _, hit in scan.hits(scan.seen)}
+    last = (hit for hit in hits[:_LAST_WORDS] if hit.line not in known and not is_request(hit.text))
+    return next((hit for hit in last if _COMPLAINT.search(message(hit.text)) and not is_mild(hit.text)), None)
+
+
+def _ran(scan: Scan) -> bool:
+    return bool(scan.hits(STARTED) or _SERVING.search(scan.head + scan.tail))
 
 
 def _doubt(scan: Scan, hit: Hit, engine_died: bool) -> int:
@@ -126,7 +148,7 @@ def without_error(scan: Scan, knowledge: Knowledge) -> Finding:
         and any(map(int, statistics[-1].group(3, 4)))
     ):
         return knowledge.finding("no-progress", statistics[-1][0])
-    if scan.hits(STARTED) or _SERVING.search(scan.head + scan.tail):
+    if _ran(scan):
         return knowledge.finding("no-error-found", name=scan.name, lines=scan.lines)
     return knowledge.finding(
         "nothing-recognised", "".join(last_lines[-1:])[:300], name=scan.name, lines=scan.lines

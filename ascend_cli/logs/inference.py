@@ -3,18 +3,20 @@
 This words the failures that no signature knows, and adds the place and the feature to those that one does.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ascend_cli.base.findings import Certainty, Finding
 from ascend_cli.base.secrets import redact
 from ascend_cli.knowledge.load import Knowledge
-from ascend_cli.knowledge.releases import RELEASES
+from ascend_cli.knowledge.releases import DEFAULT_RELEASE, RELEASES
 from ascend_cli.knowledge.schema import ExceptionKind, Role, Signature
+from ascend_cli.knowledge.versions import within
 from ascend_cli.logs.changes import Edit, changed_command, edit_for, usable_switches
 from ascend_cli.logs.launches import LoggedLaunch, logged_launch
 from ascend_cli.logs.lines import split_origin, written_at
-from ascend_cli.logs.matching import NEAR, OPERATOR, nearest
+from ascend_cli.logs.matching import KERNEL, NEAR, OPERATOR, nearest
 from ascend_cli.logs.scan import Hit, Scan, values_in
 from ascend_cli.logs.suspects import Suspect, is_waiting, line_up, phase_of, pointed_to
 from ascend_cli.logs.tracebacks import StackFrame, Traceback
@@ -24,6 +26,7 @@ UNKNOWN = "unknown-failure"
 _LONGEST_ERROR = 200
 _QUOTED_FRAMES = 3
 _MOST_SWITCHES = 3
+_KERNEL_HASH = re.compile(r"_[0-9a-f]{16,}.*|(?:_\d+)+$")
 _BEFORE_THE_MODEL_RUNS = ("install", "import", "config", "load", "devices")
 
 
@@ -43,7 +46,6 @@ class Incident:
     traceback: Traceback
     launch: LoggedLaunch
     phase: str | None
-    release: str
 
 
 def traceback_at(scan: Scan, hit: Hit) -> Traceback | None:
@@ -69,10 +71,11 @@ def incident_at(
     if known and whole:
         own = next((link for link in whole.chain() if link.start <= hit.line <= link.end), whole)
         traceback = traceback if own.is_echo or own.line == traceback.line else own
-    if not traceback.frames or traceback.is_echo:
+    if not traceback.engine_frames or traceback.is_echo:
         traceback = _with_nearby_stack(traceback, scan, known)
     launch = logged_launch([scan.notes, *(other.notes for other in scans if other is not scan)], hit.line)
     launch = replace(launch, vllm=launch.vllm or setting.vllm, chip=launch.chip or setting.chip)
+    launch = replace(launch, release=setting.release or launch.release)
     started = scan.notes.nearest("started", hit.line)
     phase = phase_of(traceback)
     if (started and started[0] < hit.line and phase in (None, "import")) or (launch.step and not phase):
@@ -81,7 +84,7 @@ def incident_at(
         "failed to start" in pattern or "initializ" in pattern for pattern in scan.seen
     ):
         phase = "starting"
-    return Incident(scan, hit, traceback, launch, phase, setting.release)
+    return Incident(scan, hit, traceback, launch, phase)
 
 
 def _with_nearby_stack(traceback: Traceback, scan: Scan, known: bool) -> Traceback:
@@ -97,9 +100,9 @@ def _with_nearby_stack(traceback: Traceback, scan: Scan, known: bool) -> Traceba
     if not fitting:
         return traceback
     stack = min(fitting, key=lambda stack: abs(stack.line - traceback.line))
-    if traceback.is_echo or not traceback.exception:
-        return stack if stack.exception else replace(traceback, frames=stack.frames)
-    return replace(traceback, frames=stack.frames)
+    if (traceback.is_echo or not traceback.exception) and (stack.exception or not traceback.message):
+        return stack
+    return replace(traceback, frames=[*stack.frames, *traceback.frames])
 
 
 def inferred(incident: Incident, evidence: str, torch_npu_class: str | None, knowledge: Knowledge) -> Finding:
@@ -123,7 +126,8 @@ def inferred(incident: Incident, evidence: str, torch_npu_class: str | None, kno
     }
     advice = kind or knowledge.advice["feature-failure" if direct else UNKNOWN]
     finding = knowledge.finding(advice, evidence, None, **values)
-    blame = kind.blame if kind else "engine" if traceback.engine_frames and not traceback.is_echo else None
+    in_engine = direct or (traceback.engine_frames and not traceback.is_echo)
+    blame = kind.blame if kind else "engine" if in_engine else None
     finding = _extended(finding, incident, suspects, knowledge, blame, blame == "engine" or kind is None)
     return replace(finding, aliases=() if finding.id == UNKNOWN else (UNKNOWN,))
 
@@ -136,7 +140,9 @@ def located(finding: Finding, signature: Signature, incident: Incident, knowledg
     open_question = symptom or signature.certainty in (Certainty.INFERRED, Certainty.UNRESOLVED)
     waited = signature.asynchronous and is_waiting(incident.traceback)
     direct = _direct(incident, knowledge, waited) if open_question and incident.phase != "import" else []
-    guess = runs and (on_device or (symptom and incident.phase not in (None, "starting")))
+    guess = runs and (
+        on_device or (symptom and (incident.phase or incident.launch.model) not in ("", "starting"))
+    )
     suspects = line_up(direct, signature.suspects, knowledge.features, incident.launch, guess)
     if not symptom:
         suspects = [s for s in suspects if s.clue or s.feature.id in signature.suspects]
@@ -144,9 +150,11 @@ def located(finding: Finding, signature: Signature, incident: Incident, knowledg
     if symptom and suspects and finding.certainty in (Certainty.VERIFIED, Certainty.STATED):
         cause = f"{finding.cause} {knowledge.phrase('inferred')}"
         finding = replace(finding, certainty=Certainty.INFERRED, cause=cause)
-    if symptom and direct:
-        name = knowledge.wording(direct[0].feature).title
-        finding = replace(finding, title=knowledge.phrase("in_feature", title=finding.title, feature=name))
+    if symptom:
+        name = knowledge.wording(direct[0].feature).title if direct else None
+        kernel = next((kernel for kernel in _kernels(incident)[:1] if kernel not in finding.title), None)
+        title = knowledge.phrase("in_feature", title=finding.title, kernel=kernel, feature=name)
+        finding = replace(finding, title=title)
     return _extended(finding, incident, suspects, knowledge, None, symptom and bool(direct), waited, edit)
 
 
@@ -160,7 +168,7 @@ def without_a_failure(finding: Finding, scans: Sequence[Scan], knowledge: Knowle
     if stack is None and not launch.model:
         return finding
     suspects = line_up(direct, (), knowledge.features, launch, True)
-    incident = Incident(scan, Hit(0, b""), stack or Traceback(0), launch, stack and phase_of(stack), "")
+    incident = Incident(scan, Hit(0, b""), stack or Traceback(0), launch, stack and phase_of(stack))
     lead = knowledge.phrase("if_misbehaving") if suspects else ""
     return _extended(replace(finding, fix=f"{finding.fix} {lead}".strip()), incident, suspects, knowledge)
 
@@ -168,12 +176,14 @@ def without_a_failure(finding: Finding, scans: Sequence[Scan], knowledge: Knowle
 def _kind_of(incident: Incident, knowledge: Knowledge) -> tuple[ExceptionKind | None, dict[str, object]]:
     traceback = incident.traceback
     places = list(map(str, traceback.frames))
+    # An `assert` with no message says what it means in its source.
+    said = [traceback.error, *(frame.source for frame in traceback.frames[-1:] if not traceback.message)]
     for kind in knowledge.exceptions.values():
         if kind.deliberate not in (None, traceback.is_deliberate):
             continue
         if kind.phases and incident.phase not in kind.phases:
             continue
-        tests = ((kind.error, [traceback.error]), (kind.raised_in, places[-1:]), (kind.through, places[::-1]))
+        tests = ((kind.error, said), (kind.raised_in, places[-1:]), (kind.through, places[::-1]))
         found = [next(filter(None, map(test.search, texts)), None) for test, texts in tests if test]
         if all(found):
             return kind, {k: v for match in found if match for k, v in match.groupdict().items() if v}
@@ -181,18 +191,27 @@ def _kind_of(incident: Incident, knowledge: Knowledge) -> tuple[ExceptionKind | 
 
 
 def _direct(incident: Incident, knowledge: Knowledge, waited: bool = False) -> list[Suspect]:
-    traceback = incident.traceback
-    texts = [] if waited or traceback.is_echo else [traceback.error]
-    # The kernel that faulted is the one sure witness of an asynchronous error.
-    for pattern in OPERATOR[1:] if waited else OPERATOR:
-        if operator := nearest(incident.scan, (pattern,), incident.hit.line):
-            texts.append(values_in(*operator).get("operator", ""))
-    frames = [] if waited or traceback.is_echo else traceback.frames
-    if not traceback.frames and traceback.logger and not waited:
-        frames = [StackFrame(traceback.logger, "")]
-    if incident.launch.model:
-        texts = [text.replace(incident.launch.model, "") for text in texts]
-    return pointed_to(knowledge.features.values(), frames, texts, incident.launch)
+    traceback, launch = incident.traceback, incident.launch
+    has_own = not (waited or traceback.is_echo)
+    texts = [traceback.error.replace(launch.model, "") if has_own else "", *_kernels(incident)]
+    stacks = [traceback.frames] if has_own else []
+    if has_own:
+        # A paste of interleaved ranks leaves each with a different part of the same stack.
+        near = (t for t in incident.scan.tracebacks if abs(t.line - traceback.line) <= NEAR)
+        stacks += [t.frames for t in near if t.process != traceback.process and not t.exception]
+        stacks += [[StackFrame(traceback.logger, "")]] if traceback.logger and not traceback.frames else []
+    found = (pointed_to(knowledge.features.values(), frames, texts, launch) for frames in stacks or [[]])
+    return next(filter(None, found), [])
+
+
+def _kernels(incident: Incident) -> list[str]:
+    """The kernel that the device reports as faulty, or else the operator that could not be launched."""
+    for patterns in (KERNEL, OPERATOR[:1]):
+        found = filter(None, (nearest(incident.scan, (one,), incident.hit.line) for one in patterns))
+        names = [name for pair in found for name in values_in(*pair).values() if name != "none"]
+        if names:
+            return [_KERNEL_HASH.sub("", name) for name in sorted(names, key=len, reverse=True)]
+    return []
 
 
 def _headline(traceback: Traceback) -> str:
@@ -201,16 +220,15 @@ def _headline(traceback: Traceback) -> str:
     if rest and (first.endswith(":") or "validation error" in first):
         first = f"{first.partition(': ')[0].rpartition('.')[2]}: {' '.join(rest[:2])}".partition(" [type=")[0]
     if not traceback.message and traceback.frames:
-        first = f"{first} ({redact(traceback.frames[-1].source or traceback.frames[-1].function)})".strip()
+        last = (traceback.engine_frames or traceback.frames)[-1]
+        first = f"{first} ({redact(last.source or str(last))})".strip()
     first = " ".join(first.split())
     return first if len(first) <= _LONGEST_ERROR else f"{first[:_LONGEST_ERROR]} ..."
 
 
 def _matching_pair(incident: Incident, knowledge: Knowledge) -> str | None:
-    vllm = incident.launch.vllm.partition("+")[0]
-    fitting = (
-        r for r in RELEASES if r.version == incident.release or (not incident.release and r.vllm == vllm)
-    )
+    vllm, version = incident.launch.vllm.partition("+")[0], incident.launch.release
+    fitting = (r for r in RELEASES if r.version == version or (not version and r.vllm == vllm))
     if (release := next(fitting, None)) is None:
         return None
     return knowledge.phrase(
@@ -243,6 +261,8 @@ def _extended(
     )
     cause = " ".join(filter(None, [finding.cause.removesuffix(grade).strip(), *sentences, grade]))
     steps, surest = _steps(suspects, launch, knowledge)
+    if incident.hit.line and (blame == "engine" or finding.id == UNKNOWN or (suspects and blame is None)):
+        steps.append(_newer_release(launch, knowledge))
     command = changed_command(launch, edit or surest) if edit or surest else None
     fix = [*steps, finding.fix] if steps_first else [finding.fix, *steps]
     if command:
@@ -251,6 +271,12 @@ def _extended(
     stack = [redact(f"  in {frame}") for frame in reversed(frames)]
     evidence = "\n".join(filter(None, [finding.evidence, *stack]))
     return replace(finding, cause=cause, fix="\n".join(filter(None, fix)), evidence=evidence)
+
+
+def _newer_release(launch: LoggedLaunch, knowledge: Knowledge) -> str:
+    version = launch.release or launch.vllm
+    older = version if within(version, f">=0.7,<{DEFAULT_RELEASE}") else None
+    return knowledge.phrase("newer_release", version=older, release=DEFAULT_RELEASE)
 
 
 def _when(incident: Incident, knowledge: Knowledge) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 
 from ascend_cli.base.errors import UsageError
 from ascend_cli.launch.flags import FlagValue, flag_name, lookup, merge_flags, parse_flags
-from ascend_cli.logs.lines import message
+from ascend_cli.logs.lines import message, split_origin
 from ascend_runtime.graph_rules import GraphMode
 
 _MARKS = {
@@ -32,7 +32,17 @@ _COMMAND = re.compile(
 )
 _VARIABLE = re.compile(r"""(?:^(?:[$+] )?(?:export )?|-e )([A-Z][A-Z0-9_]+)=["']?([^\s"']{0,200})""")
 _SERVED = re.compile(r'"POST /\S+ HTTP/1\.[01]" 200|generation throughput: (?!0\.0 )')
-_CHIP = re.compile(r"(?i:\bAscend ?)(310P\d?|910B\d[\w-]{0,2}|910_9\d{3}|950\w{0,8})|/_(310p)/")
+_CHIP = re.compile(r"(?i:\bAscend ?)(310P\d?|910B\d[\w-]{0,2}|910_9\d{3}|950\w{0,8})|[/.]_(310p)[/.]")
+_RELEASE = re.compile(r"(?i)vllm[-_ ]ascend(?: version)?(?:==|[: ]+)v?(0\.\d+\.\d+(?:rc\d+)?)(?![.\w]*dev)")
+# A paste may hold flags without their command, or a script's arguments to `LLM`.
+_LOOSE_FLAG = re.compile(r"""(?:^|\s)--([a-z][\w.-]+)(?:[ =]+(['"]?\{.*?\}+|[^\s\\-]\S*))?""")
+_KEYWORD = re.compile(r"""(?:^|LLM\(|, )([a-z_]+) ?= ?(\{.*\}?|[\w"'/.-]+)""")
+_OF_THE_ENGINE = re.compile(
+    r"(?:parallel[-_]size|(?:speculative|compilation|additional|transfer)[-_]config|enforce[-_]eager"
+    r"|enable[-_](?:expert|lora|prefix)|async[-_]scheduling)"
+)
+_ELIDED = re.compile(r"\.\.\.|…|\\$")
+_PLACEHOLDER = re.compile(r"<(\w+)>")
 _ENUM = re.compile(r"<\w+\.(\w+): [^<>]*>")
 _OBJECT = re.compile(r"<[\w.]+ [^<>]*>")
 _CONFIG_VALUE = re.compile(
@@ -63,10 +73,21 @@ class LaunchNotes:
 
     lines: dict[str, list[tuple[int, str]]] = field(default_factory=dict)
     variables: dict[str, str] = field(default_factory=dict)
+    mentioned: dict[str, Any] = field(default_factory=dict)
+    """These flags stand outside any command that could be read."""
+    writers: set[str] = field(default_factory=set)
     chip: str = ""
+    release: str = ""
     _command_lines: int = 0
 
     def read(self, number: int, line: str) -> None:
+        origin, text = split_origin(line)
+        if len(self.writers) < _MOST_VARIABLES:
+            self.writers.update((origin.process.partition(" pid=")[0], origin.logger))
+        if text == line and _OF_THE_ENGINE.search(line) and len(self.mentioned) < _MOST_VARIABLES:
+            self.mentioned |= _loose_flags(line)
+        if not self.release and "scend" in line and (found := _RELEASE.search(line)):
+            self.release = found[1]
         if self._command_lines and self._goes_on(line):
             return
         if kind := next((kind for kind, mark in _MARKS.items() if mark in line), None):
@@ -117,20 +138,23 @@ class LoggedLaunch:
     """The `NAME=value` words before the command."""
     step: Mapping[str, Any] = field(default_factory=dict)
     vllm: str = ""
+    release: str = ""
     chip: str = ""
+    writers: str = ""
+    """The names of the processes and source files that wrote the log."""
 
     @property
     def graph_mode(self) -> GraphMode | None:
         if str(self.setting("enforce-eager")).lower() == "true":
             return GraphMode.NONE
         named = lookup(self.flags, "compilation-config.cudagraph_mode") or self.resolved.get("graph-mode")
-        name = str(named).lower().replace(" ", "")
+        name = str(named or "").lower().replace(" ", "")
         return next((mode for mode in GraphMode if mode.value == _NUMBERED_MODES.get(name, name)), None)
 
     def setting(self, name: str) -> Any:
         """The value of a flag, of a dotted key in one, or of a variable. None if the log does not give it."""
-        if name == "model":
-            return self.model or None
+        if name in ("model", "writers"):
+            return getattr(self, name) or None
         if name == "graph-mode":
             return self.graph_mode and self.graph_mode.value
         if name.startswith("step."):
@@ -159,6 +183,8 @@ def logged_launch(notes: Sequence[LaunchNotes], line: int) -> LoggedLaunch:
         model, logged, complete, is_server = typed_model or model, typed, True, True
     else:
         assigned = []
+    if not complete:
+        logged = merge_flags(*(one.mentioned for one in reversed(notes)), logged)
     model = str(logged.pop("model", "") or model or typed_model)
     variables = {name: value for one in reversed(notes) for name, value in one.variables.items()}
     return LoggedLaunch(
@@ -171,7 +197,9 @@ def logged_launch(notes: Sequence[LaunchNotes], line: int) -> LoggedLaunch:
         assigned,
         _step(text("step")),
         _first(r"engine \(v(\d[\w.+]*)\)", config),
+        next((one.release for one in notes if one.release), ""),
         next((one.chip for one in notes if one.chip), ""),
+        " ".join(sorted({writer for one in notes for writer in one.writers})),
     )
 
 
@@ -181,7 +209,10 @@ def _first(pattern: str, text: str) -> str:
 
 def _typed(command: str) -> tuple[list[str], str, dict[str, FlagValue]]:
     """The assignments, model and flags of a command as it was pasted."""
-    lexer = shlex.shlex(command.replace("\\ ", " ").rstrip("`\\"), posix=True, punctuation_chars="|&;<>")
+    if _ELIDED.search(command):
+        return [], _first(r"vllm serve +([^\s-]\S*)", command), {}
+    command = _PLACEHOLDER.sub(r"\1", command).replace("\\ ", " ").rstrip("`")
+    lexer = shlex.shlex(command, posix=True, punctuation_chars="|&;<>")
     lexer.whitespace_split = True
     words: list[str] = []
     try:
@@ -196,6 +227,18 @@ def _typed(command: str) -> tuple[list[str], str, dict[str, FlagValue]]:
         return words[: at - 1], model, parse_flags(rest)
     except (ValueError, UsageError):
         return [], "", {}
+
+
+def _loose_flags(line: str) -> dict[str, Any]:
+    """Read flags one by one, from a line that a shell would not take."""
+    flags: dict[str, Any] = {}
+    for name, value in _LOOSE_FLAG.findall(line) or _KEYWORD.findall(line):
+        words = [f"--{name}", *filter(None, [value.strip("'\",")])]
+        try:
+            flags = merge_flags(flags, parse_flags(words))
+        except UsageError:
+            flags[flag_name(name)] = value or True
+    return flags
 
 
 def _logged_flags(text: str) -> tuple[dict[str, FlagValue], bool]:

@@ -22,6 +22,7 @@ _ORIGIN = re.compile(
 _PROCESS = re.compile(r"\(\w[^()]{0,80}pid=[^()]{0,60}\)|\[rank\d+\]")
 _LOGGER = re.compile(r"([\w./<>-]+):\d+\]")
 _MILD_ORIGIN = re.compile(r"(?:DEBUG|INFO|WARNING) ")
+_MILD_TEXT = re.compile(r"INFO:|WARNING:|\[?[IWV]\d{3,4} \d\d:")
 NATIVE_CRASH = re.compile(
     r"terminate called|Segmentation fault|Segfault encountered|Fatal Python error|\(core dumped\)"
     r"|: Assertion [`'].*' failed|LLVM ERROR: |double free or corruption|corrupted (?:size vs|double-linked)"
@@ -96,7 +97,7 @@ def split_origin(line: str) -> tuple[Origin, str]:
     prefix = line[: len(line) - len(text)]
     # Where two processes wrote at once, both prefixes stand before the later one's text.
     processes, logger = _PROCESS.findall(prefix), _LOGGER.search(prefix)
-    mild = bool(_MILD_ORIGIN.search(prefix)) or text.startswith("INFO:")
+    mild = bool(_MILD_ORIGIN.search(prefix)) or bool(_MILD_TEXT.match(text))
     return Origin(processes[-1] if processes else "", logger[1] if logger else "", mild), text
 
 

@@ -24,6 +24,7 @@ NEAR = 200
 STARTED = ("Application startup complete", "Uvicorn running on")
 MODEL = ("with config: model='{model:[^']+}'", "'model_tag': '{model:[^']+}'")
 OPERATOR = ("current working operator name is {operator}", "fault kernel_name={operator:[A-Za-z0-9]+}")
+KERNEL = ("fault kernel_name={kernel:[A-Za-z0-9_]+}", "kernel info ext={kernel:[A-Za-z0-9_]+}")
 TORCH_NPU_CLASS = (" ERR0{number:[0-9]+} ",)
 
 
@@ -116,7 +117,13 @@ def scanner_for(knowledge: Knowledge) -> Scanner:
             *TORCH_NPU_CLASS,
         ],
         harmless=[pattern for signature in harmless for pattern in signature.match],
-        context=[*(p for s in (*others, *harmless) for p in s.patterns), *STARTED, *MODEL, *OPERATOR],
+        context=[
+            *(p for s in (*others, *harmless) for p in s.patterns),
+            *STARTED,
+            *MODEL,
+            *OPERATOR,
+            *KERNEL,
+        ],
     )
 
 

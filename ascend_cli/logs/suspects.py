@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ascend_cli.knowledge.schema import FeatureEntry
-from ascend_cli.logs.changes import holds, is_on, usable_switches
+from ascend_cli.logs.changes import is_on, shows_signs, usable_switches
 from ascend_cli.logs.launches import LoggedLaunch
 from ascend_cli.logs.tracebacks import StackFrame, Traceback
 
@@ -14,7 +14,7 @@ _MOST_SUSPECTS = 3
 # at its end, as a drafter does the attention that it calls.
 _INNERMOST = 3
 _NAMED = 3
-_IN_STEP = 1
+_IN_USE = 1
 _SUSPECTED_WHEN_ON = 2
 _SUSPECTED_BY_DEFAULT = 3
 
@@ -86,7 +86,7 @@ def pointed_to(
         own = [frame for frame in frames if _belongs(frame, feature, frame is innermost)]
         name = next((name for name in feature.names if f"_{name}_" in said), "")
         if own or name:
-            score = feature.weight + _IN_STEP * _in_step(feature, launch) + _NAMED * bool(name)
+            score = feature.weight + _IN_USE * shows_signs(feature, launch) + _NAMED * bool(name)
             score += _INNERMOST * any(frame is innermost for frame in own)
             scored.append((score, Suspect(feature, str(own[-1]) if own else name, on)))
     return [suspect for _, suspect in sorted(scored, key=lambda pair: -pair[0])]
@@ -103,25 +103,23 @@ def line_up(
     triggers = [*usual, *(name for suspect in direct for name in suspect.feature.triggers)]
     likely = [features[name] for name in triggers if name in features]
     found = [Suspect(feature, "", is_on(feature, launch)) for feature in likely]
-    risky = sorted(features.values(), key=lambda feature: -feature.weight - 2 * _in_step(feature, launch))
+    risky = sorted(features.values(), key=lambda feature: -feature.weight - shows_signs(feature, launch))
     for feature in risky if any_that_is_on else ():
-        on = is_on(feature, launch) or _in_step(feature, launch)
-        by_default = feature.default and feature.weight >= _SUSPECTED_BY_DEFAULT
+        on = is_on(feature, launch)
+        by_default = (feature.default or feature.usual) and feature.weight >= _SUSPECTED_BY_DEFAULT
         if (on and feature.weight >= _SUSPECTED_WHEN_ON) or by_default:
-            found.append(Suspect(feature, "", on or is_on(feature, launch)))
+            found.append(Suspect(feature, "", on))
     # What is known to be on comes before what may be.
-    found.sort(key=lambda suspect: not (suspect.is_on or suspect.feature.default))
+    found.sort(key=lambda s: not (s.is_on or (s.feature.default and (launch.complete or launch.resolved))))
     kept = {suspect.feature.id: suspect for suspect in direct[:1]}
     for suspect in (*direct[1:], *found):
-        # A whole command may still lack the variables. That is too little to suspect what only they turn on.
-        may_be_on = suspect.is_on is None and (suspect.clue or suspect.feature.default or not launch.complete)
+        # A rare feature is not suspected merely because the log does not rule it out.
+        is_usual = suspect.feature.usual or suspect.feature.id in usual
+        common = suspect.feature.default or (is_usual and not launch.complete)
+        may_be_on = suspect.is_on is None and (suspect.clue or common)
         if (suspect.is_on or may_be_on) and usable_switches(suspect.feature, launch):
             kept.setdefault(suspect.feature.id, suspect)
     return list(kept.values())[:_MOST_SUSPECTS]
-
-
-def _in_step(feature: FeatureEntry, launch: LoggedLaunch) -> bool:
-    return any(holds(condition, launch) for condition in feature.in_step)
 
 
 def _belongs(frame: StackFrame, feature: FeatureEntry, is_innermost: bool) -> bool:

@@ -30,6 +30,7 @@ _ANY_TYPE = re.compile(
     r"((?:[a-z_]\w*\.){1,8}[A-Z]\w*[a-z]\w*|StopIteration|[A-Z]\w+(?=: [A-Za-z]+ ))(?:: (.*)|$)"
 )
 _STATEMENT = re.compile(r"(?:^|\s)(?:raise|except|assert|class|import) ")
+_CUT = re.compile(r"^raise ([A-Z]\w+)|^assert ")
 _CHAINED = re.compile(r"The above exception was the direct|During handling of the above exception")
 _MARKS = re.compile(r'[\s~^"]*|\.\.\.<\d+ lines>\.\.\.|\[Previous line repeated.*')
 _OTHER_TEXT = re.compile(r"```|#|\$ |export |</?\w+>|.*(?:vllm serve|(?:^| )--[a-z]+-)")
@@ -204,7 +205,8 @@ class TracebackReader:
         elif found := _FRAME.search(text):
             if now is None or (now.is_raised and not now.takes_frames):
                 now = begin()
-            _add_frame(now, StackFrame(module_of(found[1]), found[2] or "", text[found.end() :].strip()))
+            source = text[found.end() :].strip() if found[2] else ""
+            _add_frame(now, StackFrame(module_of(found[1]), found[2] or "", source))
         elif now and now.traceback.is_dump and (found := _SPY_FRAME.search(text)):
             _add_frame(now, StackFrame(module_of(found[2]), found[1]))
         elif now and _CHAINED.search(text):
@@ -247,6 +249,11 @@ class TracebackReader:
             if traceback.earlier is None:
                 return
             traceback = traceback.earlier
+        # A paste often ends just before the exception, which the last line of source still names.
+        if not (traceback.exception or traceback.is_dump) and (
+            cut := _CUT.search(traceback.frames[-1].source)
+        ):
+            traceback.exception = cut[1] or "AssertionError"
         kind = (traceback.exception, str(traceback.frames[-1]) if traceback.frames else "")
         if len(self._first) < _KEPT and self._alike[kind] < _KEPT_ALIKE:
             self._alike[kind] += 1

@@ -8,11 +8,11 @@ advice:
   en:
     title: "A failure in {feature}: {error}"
     cause: "[[torch_npu classes it as {kind}.]]"
-    fix: &upgrade A newer vllm-ascend may have the fix. `ascend bisect MODEL` tries the switches for you.
+    fix: &bisect "`ascend bisect MODEL` tries the switches for you."
   zh:
     title: "{feature}出错：{error}"
     cause: "[[torch_npu 将其归类为 {kind}。]]"
-    fix: &upgrade_zh 较新的 vllm-ascend 可能已修复。`ascend bisect MODEL` 可自动逐个尝试开关。
+    fix: &bisect_zh "`ascend bisect MODEL` 可自动逐个尝试开关。"
 exceptions:
 - id: cause-not-shown
   error: '^\S*(?:EngineDeadError|RuntimeError|Exception): .*(?:See (?:root cause|stack trace)|Engine process failed)|died unexpectedly|^EngineCore (?:failed to start|encountered a fatal)|^WorkerProc (?:hit an|failed to)'
@@ -50,11 +50,11 @@ exceptions:
   en:
     title: "The Triton compiler failed or aborted on a kernel: {error}"
     cause: A kernel is compiled when a feature first needs it, so the feature that calls it is the one to avoid.
-    fix: *upgrade
+    fix: *bisect
   zh:
     title: "Triton 编译器在编译算子时失败或中止：{error}"
     cause: 算子在某个特性首次用到时才编译，因此应避开调用它的特性。
-    fix: *upgrade_zh
+    fix: *bisect_zh
 - id: native-crash
   error: '^(?!\w+Error:).*(?:terminate called|Segmentation fault|Segfault|Fatal Python error|core dumped|: Assertion .* failed|double free|corrupted |\(\): invalid|stack smashing|Bus error|Illegal instruction)'
   blame: unknown
@@ -342,10 +342,10 @@ exceptions:
   source: *traceback
   en:
     title: "torch.compile cannot trace the model for graph mode[[, in {feature}]]: {error}"
-    fix: Delete ~/.cache/vllm/torch_compile_cache if versions have changed. A newer vllm-ascend may have the fix.
+    fix: Delete ~/.cache/vllm/torch_compile_cache if versions have changed.
   zh:
     title: "torch.compile 无法为图模式追踪模型[[（{feature}）]]：{error}"
-    fix: 若更换过版本，请删除 ~/.cache/vllm/torch_compile_cache。较新的 vllm-ascend 可能已修复。
+    fix: 若更换过版本，请删除 ~/.cache/vllm/torch_compile_cache。
 - id: not-supported
   error: '(?i)^NotImplementedError|not (?:yet |currently |be )?(?:support|implement|compatible)|unsupported(?! operand)|only support|only (?:be )?(?:used|valid|available)|incompatible|n.t support'
   blame: launch
@@ -385,6 +385,50 @@ exceptions:
   zh:
     title: "服务拒绝了一个请求：{error}"
     fix: 按报错修改请求，或调大其中提到的限制，如 --max-model-len。
+- id: layer-not-registered
+  error: "^KeyError: '[\\w.]*layers\\.\\d+[\\w.]*'"
+  blame: engine
+  symptom: true
+  suspects: [pipeline-parallel, speculation, graphs]
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The engine has no entry for one of the model's layers[[, in {feature}]]: {error}"
+    cause: Its tables of KV caches, attention metadata or weights go by layer. A draft layer, a layer of another pipeline stage, or one that shares its cache was left out.
+    fix: *bisect
+  zh:
+    title: "引擎中缺少模型某一层的记录[[（{feature}）]]：{error}"
+    cause: KV cache、attention 元数据和权重都按层登记，而草稿层、其他流水线 stage 的层或共享 cache 的层被遗漏了。
+    fix: *bisect_zh
+- id: request-state-lost
+  error: '^KeyError: .(?:chatcmpl|cmpl|embd)-|assert .*\b(?:req_id|request_id|request\.status|num_computed_tokens|num_new_tokens|num_scheduled_tokens)\b'
+  blame: engine
+  symptom: true
+  suspects: [kv-transfer, kv-pool, speculation, async-scheduling]
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The scheduler and another part disagree about a request[[, in {feature}]]: {error}"
+    cause: The request was aborted, preempted or finished while a KV transfer, a draft or the next step still counted on it.
+    fix: *bisect
+  zh:
+    title: "调度器与其他部分对某个请求的状态不一致[[（{feature}）]]：{error}"
+    cause: 请求已被取消、抢占或结束，而 KV 传输、草稿或下一步仍在使用它。
+    fix: *bisect_zh
+- id: driver-error
+  error: '\[ERROR\] (?:DRV|TDT|KERNEL)\('
+  blame: host
+  features: false
+  certainty: inferred
+  source: *message
+  en:
+    title: "The NPU's driver logs an error: {error}"
+    cause: The driver and firmware may not match CANN, or the device is still in a bad state from an earlier fault.
+    fix: "Check the chip's health with `npu-smi info`, and install the driver and firmware (HDK) that go with your CANN. Give `ascend doctor` the engine's log too."
+  zh:
+    title: "NPU 驱动报错：{error}"
+    cause: 驱动和固件可能与 CANN 不配套，或设备仍处于此前故障留下的异常状态。
+    fix: "用 `npu-smi info` 检查芯片健康状态，并安装与 CANN 配套的驱动和固件（HDK）。同时把引擎日志交给 `ascend doctor`。"
 - id: shapes-differ
   error: '(?i)size of tensor|shape .* is invalid|shape mismatch|sizes of tensors must|expanded size|could not (?:be )?broadcast|shapes cannot be|match the broadcast shape|split_with_sizes|exceeds dimension size|out of bounds for'
   blame: engine
@@ -394,8 +438,8 @@ exceptions:
   en:
     title: "Sizes do not agree[[ in {feature}]]: {error}"
     cause: Two parts of the engine count this batch or this model differently, often since one of them pads it or has a smaller buffer.
-    fix: *upgrade
+    fix: *bisect
   zh:
     title: "[[{feature}中]]尺寸不一致：{error}"
     cause: 引擎的两个部分对该 batch 或模型的大小理解不同，常因其中一方做了填充或缓冲区较小。
-    fix: *upgrade_zh
+    fix: *bisect_zh

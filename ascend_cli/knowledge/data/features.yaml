@@ -5,9 +5,10 @@ version: 1
 features:
 - id: speculation
   modules: [spec_decode/, config/speculative.py]
-  names: [mtp, eagle, eagle3, dflash, dspark, medusa, ngram, proposer, speculator, drafter, draft, speculative, spec_decode, spec_decoding, spec_token, spec_tokens, rejection_sampler, rejection_sample, reject_sample, num_accepted_tokens]
+  names: [mtp, eagle, eagle3, dflash, dspark, medusa, ngram, proposer, speculator, drafter, draft, speculative, spec_decode, spec_decoding, spec_token, spec_tokens, rejection_sampler, rejection_sample, reject_sample, rejection_greedy, rejection_random, recovered_tokens, prepare_inputs_padded, num_accepted_tokens]
   enabled: [speculative-config]
-  in_step: [step.drafts]
+  usual: true
+  signs: [step.drafts, "writers~proposer|speculative|speculator|mtp|eagle"]
   weight: 4
   triggers: [graphs, async-scheduling]
   switches:
@@ -25,6 +26,7 @@ features:
   modules: [context_parallel/]
   names: [dcp, pcp, cp, context_parallel, context_parallelism]
   enabled: [decode-context-parallel-size>1, prefill-context-parallel-size>1, additional-config.enable_dsa_cp]
+  signs: ["writers~_[DP]CP\\d"]
   weight: 4
   triggers: [graphs, speculation]
   switches:
@@ -36,6 +38,7 @@ features:
   modules: [kv_pool/, kv_offload/]
   names: [ascend_store, kv_pool, kvpool, mooncake_store, mooncake_backend, memcache, lmcache, ucm, yuanrong, cpu_offload, offloading, pool_worker, pool_scheduler]
   enabled: ["kv-transfer-config~store|offload|ucm|lmcache|multi", kv-offloading-size]
+  signs: ["writers~pool_worker|pool_scheduler|_backend\\.py|_store", MOONCAKE_CONFIG_PATH, MMC_LOCAL_CONFIG_PATH]
   weight: 4
   switches:
   - change: {flags: {kv-transfer-config: null, kv-offloading-size: null}}
@@ -51,9 +54,9 @@ features:
 - id: kv-transfer
   modules: [kv_p2p/]
   wrappers: [kv_transfer/, config/kv_transfer.py]
-  names: [mooncake, llmdatadist, kv_transfer, kv_connector, transfer_engine, adxl, hixl, kv_producer, kv_consumer, remote_block_ids, recompute_scheduler]
+  names: [mooncake, llmdatadist, kv_transfer, kv_connector, kv_cache_transfer, kv_cache_recving, kv_cache_sending, kv_xfer, remote_kv, transfer_engine, adxl, hixl, kv_producer, kv_consumer, remote_block_ids, recompute_scheduler]
   enabled: ["kv-transfer-config~mooncake(?!\\w*store)|llmdatadist|nixl|multi|producer|consumer"]
-  in_step: [step.transfer]
+  signs: [step.transfer, "writers~mooncake\\w*connector|llmdatadist"]
   weight: 3
   triggers: [speculation, prefix-caching]
   switches:
@@ -74,6 +77,7 @@ features:
   modules: [eplb/]
   names: [eplb, expert_map_path, expert_load_balancer, log2phy, redundant_experts]
   enabled: [additional-config.dynamic_eplb, additional-config.expert_map_path, additional-config.eplb_config, enable-eplb, DYNAMIC_EPLB]
+  signs: [writers~eplb]
   weight: 4
   switches:
   - change:
@@ -86,7 +90,7 @@ features:
   modules: [lora/]
   names: [lora, loras, punica, bgmv, sgmv]
   enabled: [enable-lora]
-  in_step: [step.lora]
+  signs: [step.lora, writers~punica]
   weight: 4
   triggers: [graphs]
   switches:
@@ -113,6 +117,7 @@ features:
   modules: [torchair/]
   names: [torchair]
   enabled: [additional-config.torchair_graph_config.enabled]
+  signs: [writers~torchair]
   weight: 3
   switches:
   - change: {flags: {additional-config: {torchair_graph_config: null}}}
@@ -143,9 +148,10 @@ features:
 - id: graphs
   modules: [torch_npu/npu/graphs.py]
   wrappers: [compilation/, acl_graph.py, aclgraph_utils.py, config/compilation.py]
-  names: [capture_model, graph_params, attn_params, full_graph, graph_capture, graph_task_update, cudagraph_capture_sizes, cudagraph_dispatcher, capture_sizes, capture_begin, capture_end, npu_graph, replay]
+  names: [capture_model, graph_params, attn_params, full_graph, graph_capture, graph_task_update, cudagraph_capture_sizes, cudagraph_dispatcher, capture_sizes, capture_begin, capture_end, npu_graph, aclgraphs, replay]
   enabled: ["graph-mode~full|piecewise"]
   default: true
+  signs: [writers~acl_graph]
   weight: 3
   triggers: [speculation]
   switches:
@@ -160,7 +166,7 @@ features:
   names: [prefix_caching, prefix_cache, find_longest_cache_hit, cache_full_blocks, get_computed_blocks, block_hash, block_hashes, hash_block_size, mamba_cache_mode, preprocess_mamba, postprocess_mamba, batch_memcpy]
   enabled: [enable-prefix-caching]
   default: true
-  in_step: [step.cached]
+  signs: [step.cached]
   weight: 2
   triggers: [speculation]
   switches:
@@ -185,6 +191,7 @@ features:
 - id: pipeline-parallel
   names: [pipeline_parallel, pipeline_parallelism, pp_group, pp_missing_layer, recv_tensor_dict, send_tensor_dict, irecv_tensor_dict, isend_tensor_dict, supports_pp]
   enabled: [pipeline-parallel-size>1]
+  signs: ["writers~_PP\\d"]
   weight: 3
   triggers: [speculation, async-scheduling]
   switches:
@@ -204,6 +211,7 @@ features:
 - id: expert-parallel
   names: [mc2, moe_distribute, token_dispatcher, token_dispatch, token_combine, all2all, alltoall, all_to_all, expert_parallel, ep_size]
   enabled: [enable-expert-parallel]
+  signs: ["writers~_EP\\d"]
   weight: 2
   triggers: [fused-mc2, aiv, graphs]
   switches:
@@ -221,6 +229,7 @@ features:
   modules: [engine/coordinator.py, worker/dp_utils.py]
   names: [data_parallel, across_dp, dp_group, dp_rank, dp_size, dp_metadata, execute_dummy_batch, has_unfinished_dp, dp_coordinator]
   enabled: [data-parallel-size>1]
+  signs: ["writers~Worker_DP\\d|EngineCore_DP[1-9]"]
   weight: 2
   triggers: [speculation, graphs]
   switches:
@@ -319,7 +328,7 @@ features:
 - id: structured-output
   modules: [structured_output/, xgrammar/]
   names: [grammar, xgrammar, bitmask, structured_output, structured_outputs, guided_decoding, llguidance]
-  in_step: [step.grammar]
+  signs: [step.grammar]
   weight: 3
   triggers: [speculation, async-scheduling]
   switches:
@@ -329,7 +338,7 @@ features:
   zh: {title: 结构化输出, cause: 带 response_format 或强制 tool_choice 的请求会用到它。, fix: 去掉这些字段再请求，并使用 vLLM 指定版本的 xgrammar。}
 - id: penalties
   names: [penalties, penalty, bincount, bin_counts]
-  in_step: [step.penalties]
+  signs: [step.penalties]
   weight: 3
   triggers: [speculation, async-scheduling]
   switches:
@@ -346,7 +355,7 @@ features:
 - id: multimodal
   modules: [vllm/multimodal/]
   names: [multimodal, mm_encoder, mm_embeddings, mm_hash, encoder_cache, vision, visual, vit, pixel_values, image_input, video_input, grid_thw, deepstack, mrope, audio]
-  in_step: [step.images]
+  signs: [step.images, "model~[-_.]VL|omni|OCR"]
   weight: 2
   switches:
   - change: {flags: {limit-mm-per-prompt: {image: 0, video: 0}}}
@@ -361,7 +370,7 @@ features:
   zh: {title: 向量与重排（pooling）, fix: 对照模型教程检查 --runner 和 --hf-overrides。}
 - id: hybrid
   modules: [/fla/, /mamba/, /kda/]
-  names: [mamba, gdn, kda, gated_delta, causal_conv1d, linear_attn, conv_state, ssm_state]
+  names: [mamba, gdn, kda, gated_delta, causal_conv1d, linear_attn, layer_norm_fwd, recompute_w_u, qkvzba, inverse_kernel, ssm_states, solve_tril, chunk_local_cumsum, chunk_fwd, l2norm_fwd, chunk_scaled_dot_kkt, conv_state, ssm_state]
   weight: 1
   triggers: [speculation, prefix-caching, graphs]
   en: {title: "a hybrid model's linear attention (GDN, Mamba)", cause: "Its state is kept for each request, and most of its faults need speculation, prefix caching or graphs."}
@@ -383,6 +392,12 @@ features:
     title: 量化权重
     cause: 权重的格式和层名必须是当前版本在该芯片上支持的。
     fix: 使用模型教程为该版本指定的权重。只有 ModelSlim 权重（带 quant_model_description.json）才加 `--quantization ascend`；可用非量化权重对照。
+- id: chip-310p
+  wrappers: [_310p/]
+  names: [310p]
+  triggers: [graphs, speculation, prefix-caching]
+  en: {title: the 310P's own code, cause: "A 310P has few operators, no bfloat16 and no Triton, and supports only some models.", fix: "Use the newest -310p image, `--dtype float16` and a model that its tutorial lists."}
+  zh: {title: 310P 专用代码, cause: 310P 的算子较少，不支持 bfloat16 和 Triton，只支持部分模型。, fix: 使用最新的 -310p 镜像、`--dtype float16` 以及其教程列出的模型。}
 - id: moe
   wrappers: [fused_moe/]
   names: [moe, grouped_matmul, select_experts]
@@ -391,7 +406,7 @@ features:
   zh: {title: MoE 层, cause: 其路由和分组矩阵乘对专家数、尺寸和数据类型有限制。}
 - id: sampling
   wrappers: [sample/]
-  names: [top_k_top_p, logprobs, gumbel, random_sample, logits_processors]
+  names: [top_k_top_p, exponential, multinomial, logprobs, gumbel, random_sample, logits_processors]
   triggers: [speculation, async-scheduling]
   en: {title: sampling, fix: "Try the request with temperature 0, and without top_k, top_p and logprobs."}
   zh: {title: 采样, fix: 把 temperature 设为 0，并去掉 top_k、top_p 和 logprobs 再请求。}
@@ -407,10 +422,16 @@ features:
   zh: {title: 分块 prefill}
 - id: attention
   wrappers: [attention/]
-  names: [fused_infer_attention, paged_attention, flash_attention, reshape_and_cache, lightning_indexer, mla, sfa, dsa, attn_metadata, rotary, rope]
+  names: [fused_infer_attention, paged_attention, flash_attention, reshape_and_cache, lightning_indexer, mla, sfa, dsa, attn_metadata, rotary, rope, self_attention, incre_flash_attention, actual_seq_lengths, query_start_loc, slot_mapping]
   triggers: [speculation, context-parallel, flashcomm, graphs]
   en: {title: attention, cause: "Its kernels limit head sizes, heads on a rank, block sizes and batch sizes, and trust the lengths that they are given."}
   zh: {title: attention, cause: 其算子对 head 维度、每卡 head 数、block size 和 batch 大小有限制，并依赖传入的序列长度。}
+- id: norms
+  wrappers: [layernorm.py, activation.py]
+  names: [rms_norm, rmsnorm, layer_norm, swiglu]
+  triggers: [flashcomm, fusion-passes, graphs]
+  en: {title: the norm and activation operators, cause: "Some are vllm-ascend's own kernels, which are built for one family of chips and one CANN.", fix: "Use the image for your chip. `ascend ops` lists the fallbacks for `ascend serve --fallback`."}
+  zh: {title: 归一化与激活算子, cause: 其中一部分是 vllm-ascend 的自定义算子，只针对一个芯片系列和一个 CANN 版本构建。, fix: 使用对应芯片的镜像。`ascend ops` 可列出 `ascend serve --fallback` 的回退实现。}
 - id: kv-cache
   wrappers: [v1/core/, block_table.py]
   names: [kv_cache_tensors, kv_cache_spec, kv_cache_groups, page_size, block_table]
@@ -419,13 +440,13 @@ features:
   zh: {title: 调度器与 KV cache 布局, fix: 让 --block-size 和 --kv-cache-dtype 保持默认值。}
 - id: triton
   modules: [triton/compiler/, triton/backends/, triton/runtime/]
-  names: [triton, bishengir, mlir]
+  names: [triton, bishengir, mlir, fwd_kernel]
   triggers: [speculation, prefix-caching]
   en: {title: a Triton kernel, cause: "triton-ascend compiles each kernel at its first use, with CANN's compiler.", fix: "Install the triton-ascend and CANN of your release, without plain triton, and delete ~/.triton/cache."}
   zh: {title: Triton 算子, cause: triton-ascend 在首次使用时调用 CANN 的编译器编译算子。, fix: 安装与版本配套的 triton-ascend 和 CANN，不要安装原版 triton，并删除 ~/.triton/cache。}
 - id: collectives
   wrappers: [npu_communicator.py, base_device_communicator.py, distributed/parallel_state.py]
-  names: [hccl, gloo, init_process_group, tcp_store]
+  names: [hccl, hcom, gloo, all_reduce, allreduce, all_gather, allgather, reduce_scatter, init_process_group, tcp_store]
   triggers: [aiv, data-parallel]
   en: {title: communication between ranks, cause: A collective also fails when another rank has died or is late., fix: "Look for an earlier error in the other ranks' logs. Check HCCL_IF_IP, HCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME, and the links with hccn_tool."}
   zh: {title: rank 之间的通信, cause: 其他 rank 退出或迟到时，集合通信也会失败。, fix: 在其他 rank 的日志中查找更早的错误。检查 HCCL_IF_IP、HCCL_SOCKET_IFNAME 和 GLOO_SOCKET_IFNAME，并用 hccn_tool 检查链路。}

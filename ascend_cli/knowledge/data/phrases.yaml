@@ -14,10 +14,10 @@ phrases:
   - "`ascend serve` 提供规避方法 `{cure}`，并[[在已知受影响的环境（{scope}）中]]默认启用。"
   comma: [", ", "、"]
   then: ["; then ", "；其次"]
-  in_feature: ["{title}, probably in {feature}", "{title}，可能出在{feature}"]
+  in_feature: ["{title}[[, at {kernel}]][[, probably in {feature}]]", "{title}[[，算子为 {kernel}]][[，可能出在{feature}]]"]
   raised_in: ["It was raised in {place}.", "错误在 {place} 抛出。"]
   stood_in: ["The stack ends in {place}.", "调用栈止于 {place}。"]
-  waited_in: ["It surfaced in {place}, which only waited for the device.", "错误在 {place} 暴露，但该处只是在等待设备。"]
+  waited_in: ["It surfaced in {place}, which only met the error of earlier work on the device.", "错误在 {place} 暴露，但该处只是碰到了设备上更早任务的错误。"]
   happened: ["It happened {when}[[, on a {chip}]][[, with vLLM {vllm}]].", "故障发生在{when}[[，芯片为 {chip}]][[，vLLM 版本为 {vllm}]]。"]
   on_chip: ["The chip is a {chip}.", "芯片为 {chip}。"]
   phase_install: [during installation, 安装期间]
@@ -64,6 +64,7 @@ phrases:
   pair:
   - "vllm-ascend {version} goes with vLLM {vllm}, torch-npu {torch_npu} and CANN {cann}."
   - "vllm-ascend {version} 配套 vLLM {vllm}、torch-npu {torch_npu} 和 CANN {cann}。"
+  newer_release: ["A newer vllm-ascend may have the fix[[: this is {version}, and {release} is out]].", "较新的 vllm-ascend 可能已修复[[：当前为 {version}，已发布 {release}]]。"]
   if_misbehaving: ["If it hangs or answers wrongly, rule out its features one at a time.", "如果卡住或输出异常，请逐个排除以下特性。"]
   stalled_in: ["Stalled in {process}:", "卡在 {process}："]
   launched_as: ["The launch: {command}", "启动命令：{command}"]

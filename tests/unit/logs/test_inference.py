@@ -1,0 +1,260 @@
+"""Failures that no signature knows: the feature, the phase, the switches and the changed command."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+from ascend_cli.base.text import BLOCK_BYTES
+from ascend_cli.knowledge import load as knowledge_base
+from ascend_cli.knowledge.load import Language
+from ascend_cli.logs.explain import explain, log_findings
+from ascend_cli.logs.matching import scanner_for
+from testkit.paths import CASE_DATA
+from testkit.saved_forms import DOCKER_JSON, SAVED_FORMS
+
+REPORTS = sorted((CASE_DATA / "doctor/reports").glob("*.log"))
+STARTED = "INFO:     Application startup complete.\n"
+SERVED = 'INFO:     127.0.0.1:5011 - "POST /v1/completions HTTP/1.1" 200 OK\n'
+RUNNER = "vllm_ascend/worker/model_runner_v1.py:execute_model"
+DRAFTER = "vllm_ascend/spec_decode/eagle_proposer.py:propose"
+DRAFTS = {"speculative_config": {"method": "mtp", "num_speculative_tokens": 3}}
+
+
+def launched(**flags):
+    return f"(APIServer pid=1) INFO 07-01 08:00:09 [utils.py:2] non-default args: { {'model_tag': '/m', **flags} }\n"
+
+
+def raised(error, *places, source="pass", time="07-01 08:13:15"):
+    lines = ["Traceback (most recent call last):"]
+    for place in places:
+        module, function = place.split(":")
+        lines += [f'  File "/w/site-packages/{module}", line 1, in {function}', f"    {source}"]
+    return "".join(f"(Worker pid=3) ERROR {time} [executor.py:9] {line}\n" for line in [*lines, error])
+
+
+@pytest.fixture(scope="module")
+def first(knowledge):
+    scanner = scanner_for(knowledge)
+
+    def first(text):
+        data = text.encode()
+        blocks = re.findall(rb"(?s).{1,%d}[^\n]*\n?" % BLOCK_BYTES, data)
+        return log_findings([scanner.scan("log", blocks)], knowledge)[0]
+
+    return first
+
+
+def command(finding):
+    return shlex.split(finding.fix.splitlines()[-1])
+
+
+@pytest.mark.parametrize("case", REPORTS, ids=lambda path: path.stem)
+def test_a_report_from_the_tracker(case, examine):
+    expected = json.loads(case.with_suffix(".expected.json").read_text())
+    found = examine(case.read_text()).findings[0]
+    advice = f"{found.title} {found.cause} {found.fix}".lower()
+    assert found.severity in ("error", "warning")
+    assert [word for word in expected["must_mention"] if word not in advice] == []
+    if expected["evidence"] in ("inferred", "unresolved") and found.id != "cann-version":
+        assert found.certainty in ("inferred", "unresolved")
+
+
+def test_the_form_in_which_a_report_was_saved_changes_nothing(examine):
+    text = (CASE_DATA / "doctor/reports/mtp_batch_index_range.log").read_text()
+    plain = examine(text).findings[0]
+    for name, save in {**SAVED_FORMS, "docker-json": DOCKER_JSON}.items():
+        found = examine(save(text)).findings[0]
+        assert (found.title, found.fix) == (plain.title, plain.fix), name
+
+
+def test_a_drafter_outranks_the_attention_that_it_calls(first):
+    stack = raised("IndexError: odd", RUNNER, DRAFTER, "vllm_ascend/attention/mla_v1.py:forward")
+    found = first(launched(**DRAFTS, compilation_config={"cudagraph_mode": "FULL"}) + stack)
+    assert (found.id, found.aliases, found.certainty) == ("feature-failure", ("unknown-failure",), "inferred")
+    assert found.title.startswith("A failure in speculative decoding")
+    gentlest_first = ('"enforce_eager": true', '"num_speculative_tokens": 1', "remove `--speculative-config`")
+    assert sorted(gentlest_first, key=found.fix.index) == list(gentlest_first)
+    assert command(found) == ["vllm", "serve", "/m", "--compilation-config", '{"cudagraph_mode":"FULL"}']
+
+
+def test_only_switches_that_are_on_are_advised(first):
+    stack = raised("IndexError: odd", RUNNER, "vllm_ascend/ops/gdn.py:forward")
+    found = first(launched(enforce_eager=True, enable_prefix_caching=True) + stack)
+    assert re.findall(r"`(--[a-z-]+)", found.fix) == ["--no-enable-prefix-caching"] * 2
+
+
+def test_the_frame_that_waited_is_not_blamed(first):
+    error = "RuntimeError: ACL stream synchronize failed, error code:507035"
+    stack = launched(**DRAFTS) + raised(error, RUNNER, DRAFTER, source="ids.tolist()")
+    assert "probably in" not in first(stack).title
+    kernel = "fault kernel_name=bgmv_shrink_0123456789abcdef0123_1, fault kernel info ext=none\n"
+    found = first(launched(enable_lora=True, **DRAFTS) + raised(error, DRAFTER) + kernel)
+    assert found.title.endswith("at bgmv_shrink, probably in LoRA")
+
+
+def test_an_inference_never_outranks_a_known_cause(first):
+    found = first(launched(**DRAFTS) + raised("RuntimeError: NPU out of memory. Tried to allocate", DRAFTER))
+    assert (found.id, found.certainty) == ("npu-oom", "stated")
+    assert "eagle_proposer.py:propose" in found.cause
+    assert "speculative-config`" not in found.fix
+
+
+def test_the_engines_death_is_not_laid_to_a_bad_request_or_an_echo(first):
+    request = raised("ValueError: too long", "vllm/entrypoints/openai/serving_chat.py:create_chat_completion")
+    echo = "(EngineCore pid=2) RuntimeError: Worker failed with error 'odd', please check the stack trace\n"
+    fatal = "(Worker pid=3) ERROR 07-01 08:13:15 [executor.py:9] WorkerProc hit an exception.\n"
+    assert "KeyError: 7" in first(STARTED + request + echo + fatal + raised("KeyError: 7", DRAFTER)).title
+
+
+def test_a_failure_deep_in_a_long_log_has_its_launch_and_its_stack(first):
+    traffic = SERVED * (3 * BLOCK_BYTES // len(SERVED))
+    stack = raised("KeyError: 7", DRAFTER, *["torch/_ops.py:call"] * 60, time="07-02 10:13:15")
+    found = first(launched(**DRAFTS) + STARTED + traffic[: -len(SERVED) * 100] + stack + traffic)
+    assert "after 26 h of serving" in found.cause
+    assert command(found) == ["vllm", "serve", "/m"]
+
+
+def test_the_schedulers_dump_names_the_step(first):
+    dump = (
+        "ERROR 07-01 08:13:15 [dump_input.py:7] Dumping scheduler output for model execution: SchedulerOutput("
+        "num_scheduled_tokens={a-1: 4, b-2: 90}, total_num_scheduled_tokens=94, "
+        "scheduled_spec_decode_tokens={}, scheduled_encoder_inputs={b-2: [0]})\n"
+    )
+    found = first(launched(enforce_eager=True) + dump + raised("KeyError: 7", RUNNER))
+    assert "94 tokens of 2 requests, with images or audio" in found.cause
+    assert "the likeliest is multimodal input" in found.cause
+
+
+def test_a_pasted_command_comes_back_changed_quoted_and_without_its_keys(first):
+    pasted = (
+        "HF_TOKEN=hunter2hunter2 VLLM_ASCEND_ENABLE_FLASHCOMM1=1 vllm serve $MODEL \\\n"
+        "  --served-model-name 'a b; ls' --api-key swordfish99 \\\n"
+        "  --additional-config '{\n  \"weight_nz_mode\": 0\n}' 2>&1 | tee log\n"
+    )
+    found = first(pasted + raised("KeyError: 7", "vllm_ascend/ops/register_custom_ops.py:_maybe_pad_and_reduce_impl"))
+    assert not re.search("hunter2|swordfish", repr(found))
+    assert found.fix.splitlines()[-1].startswith("env -u VLLM_ASCEND_ENABLE_FLASHCOMM1 ")
+    assert 'vllm serve "$MODEL"' in found.fix
+    assert command(found)[-6:] == [
+        *("--served-model-name", "a b; ls", "--api-key", "<redacted>"),
+        *("--additional-config", '{"weight_nz_mode":0}'),
+    ]
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        "vllm serve /m --speculative-config '{\"method\": \"mtp\"}' ... --port 1\n",
+        "vllm serve /m --speculative-config '{\"method\": \"mtp\"}' --port $(cat port)\n",
+        launched(**DRAFTS, seed=1024)[:-8] + "\n",
+        'speculative_config={"method": "mtp"},\n',
+    ],
+)
+def test_a_launch_that_is_cut_still_tells_what_is_on_but_gives_no_command(first, launch):
+    found = first(launch + raised("KeyError: 7", RUNNER))
+    assert "of those that are on, the likeliest is speculative decoding" in found.cause
+    assert "vllm serve" not in found.fix
+
+
+def test_logged_objects_become_flags_again(first):
+    logged = (
+        "'kv_transfer_config': KVTransferConfig(kv_connector='X', kv_rank=None), 'enable_lora': True, "
+        "'compilation_config': {'backend': 'inductor', 'cudagraph_mode': <CUDAGraphMode.FULL: 2>}}\n"
+    )
+    found = first(f"{launched()[:-2]}, {logged}" + raised("KeyError: 7", "vllm/lora/layers/base.py:forward"))
+    assert command(found)[3:] == [
+        *("--kv-transfer-config", '{"kv_connector":"X"}'),
+        *("--compilation-config", '{"cudagraph_mode":"FULL"}'),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("Error in KVCacheTransferThread. error=odd\n", "KV transfer"),
+        ("AttributeError: 'PPMissingLayer' object has no attribute 'x'\n", "pipeline parallelism"),
+        (raised("", DRAFTER, source="raise KeyError(").partition("\n")[2], "speculative decoding"),
+        ("(Worker_PP1_TP0 pid=3) KeyError: 'model.layers.3.attn'\n", "likeliest is pipeline parallelism"),
+    ],
+)
+def test_a_fragment_is_enough(first, text, said):
+    found = first(text)
+    assert found.severity == "error"
+    assert said in f"{found.title} {found.cause}"
+
+
+def test_a_models_name_points_to_no_feature(first):
+    assert first("OSError: odd thing at /models/Qwen-w8a8-mtp/x\n").id == "unknown-failure"
+
+
+def test_a_dump_of_stacks_names_its_feature_and_is_no_error(examine):
+    result = examine('Thread 9 (active): "MainThread"\n    step (vllm_ascend/eplb/eplb_updator.py:3)\n')
+    assert result.status == 3
+    assert "EPLB" in result.findings[0].cause
+
+
+KINDS = {
+    "cause-not-shown": "RuntimeError: Engine core initialization failed. See root cause above.\n",
+    "flag-refused": "vllm serve: error: argument --dtype: odd\n",
+    "compiler-abort": "LLVM ERROR: odd\n",
+    "native-crash": "double free or corruption (out)\n",
+    "process-killed": "MemoryError\n",
+    "source-does-not-compile": "/tmp/a.cpp:3:1: error: odd\n",
+    "cann-module-missing": "ModuleNotFoundError: No module named 'auto_tune'\n",
+    "plugin-incomplete": "ImportError: cannot import name 'odd' from 'vllm_ascend.utils'\n",
+    "module-missing": "ModuleNotFoundError: No module named 'odd'\n",
+    "library-not-loadable": "OSError: libodd.so.1: cannot open shared object file\n",
+    "package-lacks-name": "AttributeError: module 'odd.sub' has no attribute 'x'\n",
+    "patch-does-not-fit": raised("NameError: x", "vllm_ascend/patch/worker/patch_x.py:<module>"),
+    "cuda-only-code": "RuntimeError: Found no NVIDIA driver\n",
+    "call-does-not-fit": "TypeError: Odd.f() got an unexpected keyword argument 'x'\n",
+    "model-config-lacks-field": "AttributeError: 'OddConfig' object has no attribute 'x'\n",
+    "object-lacks-attribute": "AttributeError: 'Odd' object has no attribute 'x'\n",
+    "weights-unreadable": "RuntimeError: PytorchStreamReader failed\n",
+    "model-not-found": "OSError: /m does not appear to have a file named odd\n",
+    "weight-names-differ": "KeyError: 'odd.bias'\n",
+    "weight-shapes-differ": raised("AssertionError", "vllm/model_executor/parameter.py:load_qkv_weight"),
+    "sizes-do-not-divide": "ValueError: odd must be divisible by 2\n",
+    "host-resource-refused": "OSError: [Errno 30] Read-only file system: '/x'\n",
+    "file-missing": "FileNotFoundError: odd\n",
+    "peer-unreachable": "OSError: [Errno 113] No route to host\n",
+    "model-does-not-compile": "torch._dynamo.exc.UserError: odd\n",
+    "not-supported": "NotImplementedError\n",
+    "setting-refused": "ValidationError: 1 validation error for OddConfig\n  Value error, odd\n",
+    "launch-refused": raised("ValueError: odd", "vllm/config/cache.py:check", source="raise ValueError("),
+    "request-refused": raised("ValueError: odd", "vllm/renderers/params.py:check", source="raise ValueError("),
+    "layer-not-registered": "KeyError: 'model.layers.3.attn'\n",
+    "request-state-lost": raised("AssertionError", RUNNER, source="assert req_id in self.requests"),
+    "driver-error": "[ERROR] DRV(1,x):2025-12-30-15:12:28.059.929 odd\n",
+    "shapes-differ": "RuntimeError: shape '[3]' is invalid for input of size 2\n",
+}
+
+
+@pytest.mark.parametrize("language", Language)
+def test_each_kind_of_exception_is_told_and_worded(language):
+    knowledge = knowledge_base.bundled(language)
+    scanner = scanner_for(knowledge)
+    assert set(KINDS) == set(knowledge.exceptions)
+    for kind, text in KINDS.items():
+        found = log_findings([scanner.scan("log", [text.encode()])], knowledge)[0]
+        assert (found.id, found.aliases) == (kind, ("unknown-failure",))
+        assert not re.search(r"\{[a-z_]+\}|\[\[", found.title + found.cause + found.fix), kind
+        assert bool(re.search("[\u4e00-\u9fff]", found.fix)) == (language is Language.ZH), kind
+
+
+def test_every_feature_that_is_named_exists_in_both_languages(knowledge):
+    entries = (*knowledge.signatures.values(), *knowledge.exceptions.values())
+    named = {name for entry in entries for name in entry.suspects}
+    named |= {name for feature in knowledge.features.values() for name in feature.triggers}
+    assert named <= set(knowledge.features)
+    for feature in knowledge.features.values():
+        assert (bool(feature.en.cause), bool(feature.en.fix)) == (bool(feature.zh.cause), bool(feature.zh.fix))
+
+
+def test_the_commands_that_start_an_engine_read_its_log_alike(tmp_path):
+    (tmp_path / "engine.log").write_text(launched(**DRAFTS) + raised("KeyError: 7", DRAFTER))
+    found = explain(tmp_path / "engine.log", Language.ZH)[0]
+    assert found.title.startswith("投机解码")
+    assert command(found) == ["vllm", "serve", "/m"]
