@@ -17,6 +17,7 @@ from ascend_cli.logs.changes import Edit, changed_command, edit_for, usable_swit
 from ascend_cli.logs.launches import LoggedLaunch, logged_launch
 from ascend_cli.logs.lines import split_origin, written_at
 from ascend_cli.logs.matching import KERNEL, NEAR, OPERATOR, nearest
+from ascend_cli.logs.raise_sites import raise_site
 from ascend_cli.logs.scan import Hit, Scan, values_in
 from ascend_cli.logs.suspects import Suspect, is_waiting, line_up, phase_of, pointed_to
 from ascend_cli.logs.tracebacks import StackFrame, Traceback
@@ -200,6 +201,9 @@ def _direct(incident: Incident, knowledge: Knowledge, waited: bool = False) -> l
         near = (t for t in incident.scan.tracebacks if abs(t.line - traceback.line) <= NEAR)
         stacks += [t.frames for t in near if t.process != traceback.process and not t.exception]
         stacks += [[StackFrame(traceback.logger, "")]] if traceback.logger and not traceback.frames else []
+        # The paste may have lost the frames that lie between its last one and the error.
+        if not traceback.is_deliberate and (site := raise_site(traceback.message)):
+            stacks[0] = [*traceback.frames, site]
     found = (pointed_to(knowledge.features.values(), frames, texts, launch) for frames in stacks or [[]])
     return next(filter(None, found), [])
 

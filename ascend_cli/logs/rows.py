@@ -29,7 +29,7 @@ _LINE_START = (
 )
 _BEGINS_LINE = re.compile(_LINE_START)
 _BEFORE_OTHER_ROW = re.compile(rf"\n(?!{_LINE_START}|\n|\Z)")
-_ENDS_LINE = re.compile(r"[.!)\]] *$")
+_ENDS_LINE = re.compile(r"[.!)\]}] *$")
 
 Measure = Callable[[str], int]
 

@@ -326,7 +326,7 @@ features:
   en: {title: the Ray executor, fix: "Check that `ray status` shows every NPU, and export the variables before `ray start` on each node."}
   zh: {title: Ray 执行器, fix: 确认 `ray status` 能看到所有 NPU，并在每个节点 `ray start` 之前导出环境变量。}
 - id: structured-output
-  modules: [structured_output/, xgrammar/]
+  modules: [structured_output/]
   names: [grammar, xgrammar, bitmask, structured_output, structured_outputs, guided_decoding, llguidance]
   signs: [step.grammar]
   weight: 3
@@ -451,7 +451,7 @@ features:
   en: {title: communication between ranks, cause: A collective also fails when another rank has died or is late., fix: "Look for an earlier error in the other ranks' logs. Check HCCL_IF_IP, HCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME, and the links with hccn_tool."}
   zh: {title: rank 之间的通信, cause: 其他 rank 退出或迟到时，集合通信也会失败。, fix: 在其他 rank 的日志中查找更早的错误。检查 HCCL_IF_IP、HCCL_SOCKET_IFNAME 和 GLOO_SOCKET_IFNAME，并用 hccn_tool 检查链路。}
 - id: tokenizer
-  modules: [tokenizers/, tokenization_]
+  modules: [tokenizers/]
   names: [tokenizer, detokenizer]
   en: {title: the tokenizer, fix: "Check that the model's folder has its tokenizer files whole, and that transformers has the version which the model and vLLM need."}
   zh: {title: 分词器, fix: 确认模型目录中的分词器文件完整，且 transformers 版本满足模型和 vLLM 的要求。}

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from ascend_cli.knowledge import load as knowledge_base
 from ascend_cli.knowledge.load import Language
 from ascend_cli.knowledge.schema import CONDITION
@@ -22,6 +24,7 @@ def keys(values):
         yield from keys(value) if isinstance(value, dict) else ()
 
 
+@pytest.mark.slow
 def test_every_name_exists_in_some_release():
     features = knowledge_base.bundled(Language.EN).features.values()
     switches = [switch for feature in features for switch in feature.switches]
@@ -43,4 +46,4 @@ def test_every_name_exists_in_some_release():
             words = snake_case(" ".join(identifiers).replace(" ", " 0 "))
             names = {name for name in names if f"_{name}_" not in words}
             settings -= identifiers
-    assert (modules, names, settings) == (set(), set(), set())
+    assert sorted(modules | names | settings) == []

@@ -11,6 +11,7 @@ from ascend_cli.knowledge import load as knowledge_base
 from ascend_cli.knowledge.load import Language
 from ascend_cli.logs.explain import explain, log_findings
 from ascend_cli.logs.matching import scanner_for
+from ascend_cli.logs.raise_sites import table_of
 from testkit.paths import CASE_DATA
 from testkit.saved_forms import DOCKER_JSON, SAVED_FORMS
 
@@ -23,7 +24,8 @@ DRAFTS = {"speculative_config": {"method": "mtp", "num_speculative_tokens": 3}}
 
 
 def launched(**flags):
-    return f"(APIServer pid=1) INFO 07-01 08:00:09 [utils.py:2] non-default args: { {'model_tag': '/m', **flags} }\n"
+    given = {"model_tag": "/m", **flags}
+    return f"(APIServer pid=1) INFO 07-01 08:00:09 [utils.py:2] non-default args: {given}\n"
 
 
 def raised(error, *places, source="pass", time="07-01 08:13:15"):
@@ -118,8 +120,8 @@ def test_a_failure_deep_in_a_long_log_has_its_launch_and_its_stack(first):
 
 def test_the_schedulers_dump_names_the_step(first):
     dump = (
-        "ERROR 07-01 08:13:15 [dump_input.py:7] Dumping scheduler output for model execution: SchedulerOutput("
-        "num_scheduled_tokens={a-1: 4, b-2: 90}, total_num_scheduled_tokens=94, "
+        "ERROR 07-01 08:13:15 [dump_input.py:7] Dumping scheduler output for model execution: "
+        "SchedulerOutput(num_scheduled_tokens={a-1: 4, b-2: 90}, total_num_scheduled_tokens=94, "
         "scheduled_spec_decode_tokens={}, scheduled_encoder_inputs={b-2: [0]})\n"
     )
     found = first(launched(enforce_eager=True) + dump + raised("KeyError: 7", RUNNER))
@@ -133,7 +135,9 @@ def test_a_pasted_command_comes_back_changed_quoted_and_without_its_keys(first):
         "  --served-model-name 'a b; ls' --api-key swordfish99 \\\n"
         "  --additional-config '{\n  \"weight_nz_mode\": 0\n}' 2>&1 | tee log\n"
     )
-    found = first(pasted + raised("KeyError: 7", "vllm_ascend/ops/register_custom_ops.py:_maybe_pad_and_reduce_impl"))
+    found = first(
+        pasted + raised("KeyError: 7", "vllm_ascend/ops/register_custom_ops.py:_maybe_pad_and_reduce_impl")
+    )
     assert not re.search("hunter2|swordfish", repr(found))
     assert found.fix.splitlines()[-1].startswith("env -u VLLM_ASCEND_ENABLE_FLASHCOMM1 ")
     assert 'vllm serve "$MODEL"' in found.fix
@@ -146,8 +150,8 @@ def test_a_pasted_command_comes_back_changed_quoted_and_without_its_keys(first):
 @pytest.mark.parametrize(
     "launch",
     [
-        "vllm serve /m --speculative-config '{\"method\": \"mtp\"}' ... --port 1\n",
-        "vllm serve /m --speculative-config '{\"method\": \"mtp\"}' --port $(cat port)\n",
+        'vllm serve /m --speculative-config \'{"method": "mtp"}\' ... --port 1\n',
+        'vllm serve /m --speculative-config \'{"method": "mtp"}\' --port $(cat port)\n',
         launched(**DRAFTS, seed=1024)[:-8] + "\n",
         'speculative_config={"method": "mtp"},\n',
     ],
@@ -173,6 +177,7 @@ def test_logged_objects_become_flags_again(first):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
+        ("assert req_id in self.requests\n", "KV transfer"),
         ("Error in KVCacheTransferThread. error=odd\n", "KV transfer"),
         ("AttributeError: 'PPMissingLayer' object has no attribute 'x'\n", "pipeline parallelism"),
         (raised("", DRAFTER, source="raise KeyError(").partition("\n")[2], "speculative decoding"),
@@ -193,6 +198,16 @@ def test_a_dump_of_stacks_names_its_feature_and_is_no_error(examine):
     result = examine('Thread 9 (active): "MainThread"\n    step (vllm_ascend/eplb/eplb_updator.py:3)\n')
     assert result.status == 3
     assert "EPLB" in result.findings[0].cause
+
+
+def test_the_table_of_raise_sites_keeps_only_words_that_tell_one_feature(tmp_path):
+    shared = 'def f():\n    raise ValueError("these words are in both files")\n'
+    own = 'def g(n):\n    raise ValueError(f"{n} slots are not enough for this")\n'
+    for name, code in (("lora", shared + own), ("eplb", shared), ("plain", "def f():\n    assert x")):
+        (tmp_path / "vllm_ascend" / name).mkdir(parents=True)
+        (tmp_path / "vllm_ascend" / name / "a.py").write_text(code)
+    rows = table_of([tmp_path / "vllm_ascend"]).splitlines()[1:]
+    assert [row.partition("\t")[0] for row in rows] == ["vllm_ascend/lora/a.py:g"]
 
 
 KINDS = {
@@ -224,7 +239,9 @@ KINDS = {
     "not-supported": "NotImplementedError\n",
     "setting-refused": "ValidationError: 1 validation error for OddConfig\n  Value error, odd\n",
     "launch-refused": raised("ValueError: odd", "vllm/config/cache.py:check", source="raise ValueError("),
-    "request-refused": raised("ValueError: odd", "vllm/renderers/params.py:check", source="raise ValueError("),
+    "request-refused": raised(
+        "ValueError: odd", "vllm/renderers/params.py:check", source="raise ValueError("
+    ),
     "layer-not-registered": "KeyError: 'model.layers.3.attn'\n",
     "request-state-lost": raised("AssertionError", RUNNER, source="assert req_id in self.requests"),
     "driver-error": "[ERROR] DRV(1,x):2025-12-30-15:12:28.059.929 odd\n",
@@ -250,7 +267,10 @@ def test_every_feature_that_is_named_exists_in_both_languages(knowledge):
     named |= {name for feature in knowledge.features.values() for name in feature.triggers}
     assert named <= set(knowledge.features)
     for feature in knowledge.features.values():
-        assert (bool(feature.en.cause), bool(feature.en.fix)) == (bool(feature.zh.cause), bool(feature.zh.fix))
+        assert (bool(feature.en.cause), bool(feature.en.fix)) == (
+            bool(feature.zh.cause),
+            bool(feature.zh.fix),
+        )
 
 
 def test_the_commands_that_start_an_engine_read_its_log_alike(tmp_path):

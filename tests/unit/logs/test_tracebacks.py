@@ -74,7 +74,24 @@ def test_a_paste_may_lose_its_start_and_its_indentation(stack, lost, stripped):
 
 
 @SEEDED
-@given(st.lists(st.one_of(st.text(max_size=30), st.sampled_from([*written([(MODULES[0], "f", None)], ERRORS[0]), "During handling of the above exception", "Current thread 0x1 (most recent call first):", "Segmentation fault", "what(): x", "from user code:"])), max_size=40))
+@given(
+    st.lists(
+        st.one_of(
+            st.text(max_size=30),
+            st.sampled_from(
+                [
+                    *written([(MODULES[0], "f", None)], ERRORS[0]),
+                    "During handling of the above exception",
+                    "Current thread 0x1 (most recent call first):",
+                    "Segmentation fault",
+                    "what(): x",
+                    "from user code:",
+                ]
+            ),
+        ),
+        max_size=40,
+    )
+)
 def test_any_lines_give_tracebacks_that_lie_within_them(lines):
     for found in read(lines):
         assert 1 <= found.start <= found.line <= found.end <= len(lines)
@@ -115,7 +132,10 @@ def test_an_echo_gives_the_error_that_it_quotes():
 def test_rays_wrapper_is_an_echo_of_the_stack_after_it():
     lines = [frame(MODULES[3]), "ray.exceptions.RayTaskError(KeyError): ray::Worker.run() (pid=1)"]
     found = read([*lines, frame(MODULES[1]), "KeyError: 'a'"])
-    assert [(one.is_echo, one.frames[-1].module) for one in found] == [(True, MODULES[3]), (False, MODULES[1])]
+    assert [(one.is_echo, one.frames[-1].module) for one in found] == [
+        (True, MODULES[3]),
+        (False, MODULES[1]),
+    ]
 
 
 def test_the_compilers_error_goes_on_into_the_users_code():
