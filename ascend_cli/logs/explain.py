@@ -133,7 +133,9 @@ def _doubt(scan: Scan, hit: Hit, engine_died: bool) -> int:
     root = whole.root()
     if root.is_echo:
         return 2
-    return int(whole.is_echo or engine_died and any(_REQUEST_HANDLER.search(frame.module) for frame in root.frames))
+    return int(
+        whole.is_echo or (engine_died and any(_REQUEST_HANDLER.search(frame.module) for frame in root.frames))
+    )
 
 
 def without_error(scan: Scan, knowledge: Knowledge) -> Finding:

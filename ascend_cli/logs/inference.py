@@ -202,7 +202,8 @@ def _direct(incident: Incident, knowledge: Knowledge, waited: bool = False) -> l
         stacks += [t.frames for t in near if t.process != traceback.process and not t.exception]
         stacks += [[StackFrame(traceback.logger, "")]] if traceback.logger and not traceback.frames else []
         # The paste may have lost the frames that lie between its last one and the error.
-        if not traceback.is_deliberate and (site := raise_site(traceback.message)):
+        is_whole = traceback.frames and traceback.frames[-1].source.startswith(("raise ", "assert "))
+        if not is_whole and (site := raise_site(traceback.message)):
             stacks[0] = [*traceback.frames, site]
     found = (pointed_to(knowledge.features.values(), frames, texts, launch) for frames in stacks or [[]])
     return next(filter(None, found), [])

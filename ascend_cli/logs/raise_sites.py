@@ -25,7 +25,9 @@ _WORDS = 5
 _MOST_WORDS = 40
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _PLACEHOLDER = re.compile(r"%[-.\d]*[a-z]")
-_OF_VLLM = re.compile(r"vllm/(?:v1/(?!attention|worker/[tcx]pu)|lora/|multimodal/|config/|model_executor/model_l)")
+_OF_VLLM = re.compile(
+    r"vllm/(?:v1/(?!attention|worker/[tcx]pu)|lora/|multimodal/|config/|model_executor/model_l)"
+)
 
 
 def raise_site(error: str) -> StackFrame | None:
@@ -87,7 +89,9 @@ def _words_of(node: ast.AST) -> list[str] | None:
     else:
         return None
     parts = (part.value for part in ast.walk(said) if isinstance(part, ast.Constant)) if said else ()
-    pieces = (_WORD.findall(piece) for text in parts if isinstance(text, str) for piece in _PLACEHOLDER.split(text))
+    pieces = (
+        _WORD.findall(piece) for text in parts if isinstance(text, str) for piece in _PLACEHOLDER.split(text)
+    )
     return next((words[:_WORDS] for words in pieces if len(words) >= _WORDS), None)
 
 

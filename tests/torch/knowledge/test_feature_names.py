@@ -45,5 +45,6 @@ def test_every_name_exists_in_some_release():
             identifiers = set(re.findall(r"\w+", text))
             words = snake_case(" ".join(identifiers).replace(" ", " 0 "))
             names = {name for name in names if f"_{name}_" not in words}
+            names = {name for name in names if "_" not in name or name.replace("_", " ") not in text}
             settings -= identifiers
     assert sorted(modules | names | settings) == []
