@@ -1,5 +1,11 @@
-"""How `ascend doctor` scales with a log: time against merely reading it, and memory against its size."""
+"""How `ascend doctor` scales with a log: time against merely reading it, and memory against its size.
 
+    python -m bench.doctor [--against CHECKOUT] [--megabytes 1024]
+
+With --against, the whole command is compared with that of another checkout, on logs of that size.
+"""
+
+import argparse
 import os
 import random
 import subprocess
@@ -10,6 +16,8 @@ from pathlib import Path
 
 _MB = 2**20
 _REPEATS = 5
+_COMPARED_REPEATS = 3
+_HERE = Path(__file__).resolve().parents[1]
 _FAILURE = "(Worker_TP0 pid=301) ERROR 02-07 08:13:15 [x.py:9] RuntimeError: NPU out of memory. Tried to\n"
 _HARMLESS = (
     "ERROR 05-07 08:10:11 [config.py:29] Failed to import Triton kernels. Error: No module named 'x'\n"
@@ -48,6 +56,17 @@ def _noisy(rng: random.Random) -> Iterator[str]:
         yield line if number % 4 else _HARMLESS
 
 
+def _failing_requests(rng: random.Random) -> Iterator[str]:
+    """Yields a server's lines, with a traceback after every 100."""
+    prefix = "(APIServer pid=101) ERROR 01-06 08:12:50 [serving_chat.py:311] "
+    frame = f'{prefix}  File "/w/vllm/entrypoints/serving.py", line 9, in check\n{prefix}    raise error\n'
+    for number, line in enumerate(_serving(rng)):
+        yield line
+        if number % 100 == 99:
+            error = f"ValueError: The prompt has {rng.randrange(10**5)} tokens."
+            yield f"{prefix}Traceback (most recent call last):\n{frame * 12}{prefix}{error}\n"
+
+
 def _one_line(rng: random.Random) -> Iterator[str]:
     return (line.replace("\n", " ") for line in _serving(rng))
 
@@ -69,16 +88,38 @@ def _seconds(program: tuple[str, str], log: Path) -> float:
     return float(subprocess.run([sys.executable, "-c", script, log], check=True, capture_output=True).stdout)
 
 
-def _command(log: Path) -> tuple[float, float]:
+def _command(log: Path, checkout: Path = _HERE) -> tuple[float, float]:
     """The whole command's CPU seconds and peak memory in MB."""
-    child = subprocess.Popen([sys.executable, "-m", "ascend_cli", "doctor", log], stdout=subprocess.DEVNULL)
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(checkout), str(checkout / "runtime")])}
+    command = [sys.executable, "-m", "ascend_cli", "doctor", str(log)]
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=checkout, env=env)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     assert child.returncode == 1, "the doctor did not find the failure"
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def main() -> None:
+def _compare(peer: Path, megabytes: int) -> None:
+    logs = {
+        "serving": _serving,
+        "every fourth line a harmless ERROR": _noisy,
+        "a traceback every 100 lines": _failing_requests,
+    }
+    print(f"| {megabytes} MB | Peer | Ours | Ratio | Peer's memory | Our memory |\n|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, lines in logs.items():
+            log = _write(Path(folder, "engine.log"), lines, megabytes)
+            # The two take turns, so that a busy machine slows both.
+            runs = [(_command(log, peer), _command(log)) for _ in range(_COMPARED_REPEATS)]
+            theirs, ours = (min(side) for side in zip(*runs, strict=True))
+            print(
+                f"| {name} | {theirs[0]:.2f} s | {ours[0]:.2f} s | {ours[0] / theirs[0]:.2f} x "
+                f"| {theirs[1]:.0f} MB | {ours[1]:.0f} MB |",
+                flush=True,
+            )
+
+
+def _scale() -> None:
     logs = (
         ("10 MB of serving", _serving, 10),
         ("100 MB of serving", _serving, 100),
@@ -96,6 +137,19 @@ def main() -> None:
                 f"| {name} | {read:.3f} s | {scan:.3f} s | {scan / read:.1f} x "
                 f"| {whole:.2f} s | {memory:.0f} MB |"
             )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--megabytes", type=int, default=1024)
+    asked = parser.parse_args()
+    if asked.against is None:
+        _scale()
+    elif (asked.against / "ascend_cli").is_dir():
+        _compare(asked.against.resolve(), asked.megabytes)
+    else:
+        parser.error(f"{asked.against} holds no ascend_cli")
 
 
 if __name__ == "__main__":
