@@ -37,7 +37,7 @@ _STATISTICS = re.compile(
     r"Running: (\d+) reqs, (?:Waiting|Pending): (\d+) reqs.*"
 )
 _COMPLAINT = re.compile(
-    r"^(?:assert |raise [A-Z]|Error |Failed to )|\b[Ee]rror[=:] ?[A-Za-z]"
+    r"^(?:assert |Error |Failed to )|\b[Ee]rror[=:] ?[A-Za-z]"
     r"|[a-z\])] failed\b|\w(?:Error|Exception)[:(]"
 )
 _LAST_WORDS = 4
