@@ -16,7 +16,6 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from email import message_from_bytes
 from email.message import Message
-from itertools import dropwhile
 from pathlib import Path, PurePosixPath
 
 from packaging.requirements import Requirement
@@ -32,7 +31,7 @@ from ascend_cli.launch.installation import package_folder
 from ascend_cli.launch.release_source import read_features
 from ascend_runtime import vllm_worker
 from ascend_runtime.catalogue import CATALOGUE
-from ascend_runtime.engine_hooks import Replacement
+from ascend_runtime.engine_hooks import Misfit, Replacement, with_parameters
 from ascend_runtime.sampling import REPLACEMENTS
 from ascend_runtime.triton_twins import TWINS
 
@@ -144,14 +143,20 @@ def _defines(sources: Sources, module: str, name: str) -> bool:
 
 
 def _replacement_problems(sources: Sources, replacement: Replacement) -> Iterator[str]:
-    sites = [site for site in replacement.sites if _defines(sources, *site)]
+    sites = [(m, name) for m, name in replacement.sites if _defines(sources, m, name.partition(".")[0])]
     if not sites:
         yield "none of its sites exists"
     for module, name in sites:
         found = sources.find(f"{module}.{name}")
         if found and isinstance(found.node, Function):
             theirs = [argument.arg for argument in (*found.node.args.args, *found.node.args.kwonlyargs)]
-            if lacking := _not_taken(theirs, inspect.getfullargspec(inspect.unwrap(replacement.function))):
+            ours = replacement.variants.get(module, replacement.function)
+            if hasattr(ours, "unused"):
+                try:
+                    replacement.fitted(module, with_parameters(theirs))
+                except Misfit as misfit:
+                    yield f"{module}.{name}: {misfit}"
+            elif lacking := _not_taken(theirs, inspect.getfullargspec(inspect.unwrap(ours))):
                 yield f"it does not take {', '.join(lacking)} of {module}.{name}"
     # The plugin may have copied or moved the original, which we would then replace in vain.
     for name in dict.fromkeys(name for _, name in replacement.sites):
@@ -164,9 +169,6 @@ def _replacement_problems(sources: Sources, replacement: Replacement) -> Iterato
 
 
 def _not_taken(theirs: list[str], ours: inspect.FullArgSpec) -> list[str]:
-    if ours.varargs:
-        # It swallows whatever comes before the first argument that is passed by name.
-        theirs = list(dropwhile(lambda name: name not in ours.kwonlyargs, theirs))
     return [] if ours.varkw else [name for name in theirs if name not in (*ours.args, *ours.kwonlyargs)]
 
 

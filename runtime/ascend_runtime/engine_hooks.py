@@ -3,7 +3,7 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -82,6 +82,16 @@ def fit(function: Function, original: Any, is_kernel: bool) -> Function:
         return function(*grid, **{own: given[name] for name, own in names.items() if name in given})
 
     return call
+
+
+def with_parameters(names: Sequence[str]) -> Function:
+    """Return a stand-in for an original of which only the source was read. It serves to try a fit."""
+
+    def original() -> None: ...
+
+    parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
+    vars(original)["__signature__"] = inspect.Signature(parameters)
+    return original
 
 
 def find(site: Site) -> Any:

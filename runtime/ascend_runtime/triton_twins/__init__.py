@@ -45,6 +45,7 @@ _KERNELS: dict[str, dict[str, Function]] = {
         "_compute_slot_mappings_kernel": block_tables.slot_mappings
     },
     "vllm.v1.worker.utils": {"_zero_kv_blocks_kernel": block_tables.zero_blocks},
+    "vllm_ascend.worker.utils": {"_zero_kv_blocks_kernel": block_tables.zero_blocks},
     f"{_OPS}.sample.categorical_sample": {
         "_categorical_prepare_mass_kernel": categorical.weigh,
         "_categorical_sample_kernel": categorical.draw,
@@ -62,6 +63,7 @@ _KERNELS: dict[str, dict[str, Function]] = {
         "_topk_log_softmax_kernel": logits.chosen_logprobs,
         "_ranks_kernel": logits.ranks,
     },
+    f"{_V2}.spec_decode.autoregressive.speculator": {"_prepare_prefill_inputs_kernel": drafts.first_inputs},
     f"{_V2}.spec_decode.target_dependent_ar.speculator": {
         "_prepare_prefill_inputs_kernel": drafts.first_inputs,
         "_prepare_decode_inputs_kernel": drafts.second_inputs,
@@ -118,7 +120,10 @@ _TABLE_MAKERS: dict[str, tuple[Site, ...]] = {
     "_apply_write_kernel": (_BLOCK_TABLES,),
     "_gather_block_tables_kernel": (_BLOCK_TABLES, (f"{_V2}.pcp_manager", "PCPManager.__init__")),
     "_compute_slot_mappings_kernel": (_BLOCK_TABLES,),
-    "_zero_kv_blocks_kernel": (("vllm.v1.worker.utils", "KVBlockZeroer.__init__"),),
+    "_zero_kv_blocks_kernel": (
+        ("vllm.v1.worker.utils", "KVBlockZeroer.__init__"),
+        ("vllm_ascend.worker.utils", "AscendKVBlockZeroer.init_meta"),
+    ),
     "_graph_state_kernel": ((f"{_OPS}.mamba.graph_state", "GDNGraphStateUpdater.apply"),),
     "_aligned_indices_kernel": (_STATES,),
     "precopy_mamba_align_fused_kernel": (_STATES,),

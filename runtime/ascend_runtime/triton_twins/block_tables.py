@@ -105,19 +105,20 @@ def slot_mappings(
         overwrite(slot_mappings_ptr[group, :size], blocks.long() * block_size + positions % block_size, live)
 
 
-@by_name("BLOCK_SIZE")
+@by_name("BLOCK_SIZE GRID_SIZE N_SEGS n_blocks")
 def zero_blocks(
     grid: Grid,
     seg_addrs_ptr: Tensor,
-    seg_block_strides_ptr: Tensor,
-    seg_page_sizes_ptr: Tensor,
     block_ids_ptr: Tensor,
+    seg_block_strides_ptr: Tensor | None = None,
+    seg_page_sizes_ptr: Tensor | None = None,
+    page_size_el: int = 0,
 ) -> None:
-    layout = zip(constants(seg_block_strides_ptr), constants(seg_page_sizes_ptr), strict=True)
-    for segment, (stride, size) in enumerate(layout):
+    """Clear these blocks in each segment of the cache. In older releases, all pages have one size."""
+    for segment in range(len(seg_addrs_ptr)):
+        size = page_size_el if seg_page_sizes_ptr is None else constants(seg_page_sizes_ptr)[segment]
+        stride = size if seg_block_strides_ptr is None else constants(seg_block_strides_ptr)[segment]
         # An NPU copies a whole strided view in order to write to it, so the memory is cut into even pieces.
         piece = math.gcd(stride, size)
-        pieces = block_ids_ptr[: grid[0], None].long() * (stride // piece) + steps(
-            size // piece, block_ids_ptr
-        )
+        pieces = block_ids_ptr.long().unsqueeze(1) * (stride // piece) + steps(size // piece, block_ids_ptr)
         table_rows(follow(seg_addrs_ptr, segment), piece).index_fill_(0, pieces.flatten(), 0)

@@ -79,7 +79,10 @@ def sampled_and_draft_tokens(
     logits_indices_ptr: Tensor,
     num_new_sampled_tokens: int,
 ) -> None:
-    """A request's logits belong to its last tokens: the one sampled before, then its drafts."""
+    """A request's logits belong to its last tokens: the one sampled before, then its drafts.
+
+    No token of the prompt is overwritten. The kernel of vLLM 0.24 lacks that care.
+    """
     row, step, owned = spans(cu_num_logits_ptr, grid[0], len(logits_indices_ptr))
     slots, logits = idx_mapping_ptr[row].long(), lengths(cu_num_logits_ptr, grid[0])[row]
     places = query_start_loc_ptr[row + 1] - logits + step

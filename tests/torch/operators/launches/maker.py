@@ -28,9 +28,10 @@ class Maker(random.Random):
     def __new__(cls, *_):
         return super().__new__(cls)
 
-    def __init__(self, seed, device="cpu"):
+    def __init__(self, seed, device="cpu", parameters=()):
         super().__init__(seed)
         self.number, self.device, self.made, self.tolerance = seed, device, [], 1e-4
+        self.parameters = parameters
         self._generator = torch.Generator().manual_seed(seed)
 
     def tensor(self, values, dtype=torch.int32):

@@ -211,13 +211,18 @@ def slot_mappings(m):
 
 @launches("_zero_kv_blocks_kernel")
 def zero_blocks(m):
-    shared, own = m.ints(5, 12), m.ints(5, 6)
-    return (2, 3, 1), {
+    shared, own = m.ints(10, 12), m.ints(5, 6)
+    # The older kernels have a grid of one axis, and take every page to be of `PAGE_SIZE_EL`.
+    return (6, 1, 1) if "PAGE_SIZE_EL" in m.parameters else (2, 3, 1), {
+        "n_blocks": 2,
+        "N_SEGS": 3,
+        "PAGE_SIZE_EL": 4,
+        "GRID_SIZE": 6,
         "seg_addrs_ptr": m.addresses([shared, shared[0, 8:], own], torch.uint64),
         "seg_block_strides_ptr": m.tensor([12, 12, 6], torch.int64),
         "seg_page_sizes_ptr": m.tensor([8, 2, 6], torch.int64),
         "block_ids_ptr": m.tensor([4, m.randrange(4)], torch.int64),
-        "BLOCK_SIZE": 8,
+        "BLOCK_SIZE": 4 if "PAGE_SIZE_EL" in m.parameters else 8,
     }
 
 
