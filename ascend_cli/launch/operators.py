@@ -15,7 +15,7 @@ from ascend_cli.knowledge.faults import KnownFault, faults_for
 from ascend_cli.launch import operator_names, tier_needs
 from ascend_cli.launch.flags import Flags, FlagValue, flag_name, merge_flags, normalise_flags
 from ascend_cli.launch.operator_names import listed
-from ascend_cli.launch.tier_limits import why_unusable
+from ascend_cli.launch.tier_limits import why_unattached, why_unusable
 from ascend_cli.launch.tier_needs import Needs
 from ascend_cli.launch.traits import LaunchTraits
 from ascend_runtime.catalogue import CATALOGUE, Place
@@ -126,6 +126,8 @@ class PlanBuilder:
         tier = _tier(name, fallback, self._family)
         if self._key and name in CATALOGUE and self._key not in CATALOGUE[name].families:
             self.warnings.append(f"vllm-ascend is not known to call {name} on {self._family}.")
+        elif self._traits and (reason := why_unattached(name, tier, self._traits)):
+            self.warnings.append(f"The torch tier of {name} will have no effect: {reason}.")
         place = fallback.place or operator_names.place_of(name)
         self._decide(name, Decision(tier, option, place, option, fallback.synchronised))
         self._named.add(name)

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ascend_cli.launch.traits import LaunchTraits
+from ascend_cli.launch.kernel_sites import lacks_site
+from ascend_cli.launch.traits import LaunchTraits, has_v2_runner
 from ascend_runtime import triton_source
 from ascend_runtime.plan import Tier
 
@@ -41,6 +42,14 @@ def why_unusable(name: str, tier: Tier, traits: LaunchTraits) -> str | None:
         return f"the fallback does not implement {schemes[0][:40]}"
     if name.startswith("triton::") and tier is Tier.HOST:
         return _interpreter_obstacle(name.partition("::")[2], traits.packages)
+    return None
+
+
+def why_unattached(name: str, tier: Tier, traits: LaunchTraits) -> str | None:
+    """Why a twin or a sampler would replace nothing in this launch. A development build may differ."""
+    release, v2_runner = traits.release, has_v2_runner(traits.release, traits.env)
+    if tier is Tier.TORCH and not release.build and lacks_site(name, release.version, v2_runner):
+        return f"the V{2 if v2_runner else 1} runner of vllm-ascend {release} calls nothing that it fits"
     return None
 
 

@@ -22,6 +22,10 @@ def breaks_graphs(release: Release, env: Mapping[str, str]) -> bool:
     return release.has(Feature.BREAKABLE_GRAPHS) and is_on(env.get("VLLM_USE_BREAKABLE_CUDAGRAPH"))
 
 
+def has_v2_runner(release: Release, env: Mapping[str, str]) -> bool:
+    return release.has(Feature.V2_RUNNER_ONLY) or is_on(env.get("VLLM_USE_V2_MODEL_RUNNER"))
+
+
 def variable_of(key: str) -> str:
     """The environment variable that a key of --additional-config began as, if it did."""
     return next((variable for variable, moved in MOVED_VARIABLES.items() if moved == key), "")

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ascend_cli.base.files import read_mapping
-from ascend_cli.knowledge.releases import Feature
 from ascend_cli.launch.flags import speculation_method
 from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.options import is_on
 from ascend_cli.launch.tier_needs import passes_on
-from ascend_cli.launch.traits import LaunchTraits
+from ascend_cli.launch.traits import LaunchTraits, has_v2_runner
 from ascend_runtime.graph_rules import GraphMode
 
 TABLE = Path(__file__).with_name("model_operators.yaml")
@@ -50,8 +48,7 @@ def caveats(launch: Launch, traits: LaunchTraits) -> Iterator[str]:
 
 
 def _has_v2_runner(launch: Launch) -> bool:
-    chosen = is_on(launch.environment.get("VLLM_USE_V2_MODEL_RUNNER"))
-    return chosen or launch.release.has(Feature.V2_RUNNER_ONLY)
+    return has_v2_runner(launch.release, launch.environment)
 
 
 def _tags(launch: Launch, traits: LaunchTraits) -> Iterator[str]:

@@ -14,7 +14,7 @@ from ascend_cli.hardware.host import Host
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import draft_launch, traits_of
-from ascend_cli.launch.tier_limits import why_unusable
+from ascend_cli.launch.tier_limits import why_unattached, why_unusable
 from ascend_cli.launch.traits import LaunchTraits
 from ascend_cli.ops import derivation
 from ascend_cli.ops.listing import OperatorRow, list_operators, new_table
@@ -112,7 +112,9 @@ def _rows(
             # A rank that runs a twin or a sampler of ours does not look at the kernel that it replaces.
             if reported is not None and known[name].tier is Tier.VENDOR and tier not in reported:
                 continue
-            if name != _ATEN and (reason := why_unusable(name, tier, traits)):
+            # The ranks have tried the fit themselves.
+            misfit = why_unattached(name, tier, traits) if reported is None else None
+            if name != _ATEN and (reason := misfit or why_unusable(name, tier, traits)):
                 limits[name] = reason
             else:
                 usable.append(tier)

@@ -9,16 +9,19 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from ascend_cli.knowledge.releases import known_release
+from ascend_cli.launch.kernel_sites import READ, site_table
 from ascend_runtime.engine_hooks import Kernel, jit_function
 from ascend_runtime.switchboard.interpreter import interpret
 from ascend_runtime.triton_twins import TWINS, twin_of
+from scripts.kernel_sites import read
 from testkit.wheels import wheel_site
 from tests.torch.operators.calls import int32
 from tests.torch.operators.launches import LAUNCHES, Maker
 from tests.torch.operators.triton_source import load_functions, load_kernel
 
 VLLM_ASCEND = "vllm-ascend==0.19.1rc1"
-RELEASES = {"0.35.0rc1": "0.35.0", "0.23.0": "0.23.0"}
+RELEASES = ("0.35.0rc1", "0.23.0", "0.26.0rc1")
 
 
 def compare(name, folder, requirement, launches):
@@ -32,41 +35,69 @@ def compare(name, folder, requirement, launches):
         assert_close(ours, theirs)
 
 
-@functools.cache
 def sites_of(release):
-    return wheel_site(f"vllm-ascend=={release}"), wheel_site(f"vllm=={RELEASES[release]}")
+    return wheel_site(f"vllm-ascend=={release}"), wheel_site(f"vllm=={known_release(release).vllm}")
 
 
 def check(kernel, twin, launch, seed):
     """All memory must end the same, whichever of the two was launched. Returns whether any of it changed."""
     names, results = jit_function(kernel).arg_names, []
     for run in (None, functools.partial(interpret, kernel), twin):
-        maker = Maker(seed)
+        maker = Maker(seed, "cpu", names)
         grid, given = launch(maker)
         keys = {name: name if name in given else name.lower() for name in names}
         if run:
             run(grid, **{name: given[key] for name, key in keys.items() if key in given}, num_warps=1)
         results.append(maker.made)
     for theirs, ours in zip(*results[1:], strict=True):
-        # The interpreter truncates where it casts to int8, and a twin rounds.
         tolerance = maker.tolerance if ours.is_floating_point() else 0
-        assert_close(
-            ours, theirs, atol=1 if ours.dtype == torch.int8 and ours.max() > 1 else tolerance, rtol=tolerance
-        )
+        # The interpreter truncates where it quantises, and a twin rounds.
+        is_quantised = ours.dtype == torch.int8 and ours.max() > 1
+        assert_close(ours, theirs, atol=1 if is_quantised else tolerance, rtol=tolerance)
     return not all(map(torch.equal, *results[:2]))
 
 
-@pytest.mark.parametrize(("name", "module"), LAUNCHES, ids=lambda value: value.rpartition(".")[2])
-@pytest.mark.parametrize("release", list(RELEASES))
-def test_a_twin_does_what_the_kernel_does(tmp_path, release, name, module):
-    kernel = load_kernel(sites_of(release), module, name, tmp_path)
-    if kernel is None or (twin := twin_of(kernel)) is None:
-        pytest.skip("the twin has nothing to fit in this release")
-    if name == "_ranks_kernel" and release != "0.35.0rc1":
-        pytest.skip("this release counts ranks from 0, unlike vLLM")
-    launch = LAUNCHES[name, module]
-    changed = [check(kernel, twin, launch, seed) for seed in launch.seeds]
-    assert any(changed)
+def cases():
+    """A quick run takes each kernel from the newest of the releases that it fits."""
+    for name in dict.fromkeys(name for name, _ in LAUNCHES):
+        fitting = [word.partition(":")[0] for word in site_table()[f"triton::{name}"]]
+        # The twin counts ranks from 1, as vLLM does, which older releases do not.
+        releases = [one for one in RELEASES if one in fitting][: 1 if name == "_ranks_kernel" else None]
+        for release in releases:
+            yield pytest.param(name, release, marks=[] if release == releases[0] else [pytest.mark.slow])
+
+
+@pytest.mark.parametrize(("name", "release"), list(cases()))
+def test_a_twin_does_what_the_kernel_does(tmp_path, name, release):
+    modules = TWINS[f"triton::{name}"].modules
+    kernels = {module: load_kernel(sites_of(release), module, name, tmp_path) for module in modules}
+    assert any(kernels.values())
+    for module, kernel in kernels.items():
+        if kernel:
+            launch = LAUNCHES[name, module]
+            assert sum(check(kernel, twin_of(kernel), launch, seed) for seed in launch.seeds)
+
+
+@pytest.mark.parametrize(
+    "release", [RELEASES[0], *(pytest.param(r, marks=pytest.mark.slow) for r in RELEASES[1:])]
+)
+def test_the_table_of_sites_agrees_with_the_wheels(release):
+    plugin, engine = sites_of(release)
+    stored = {
+        name: word
+        for name, words in site_table().items()
+        for word in words
+        if word.partition(":")[0] == release
+    }
+    assert {READ: release, **read(release, [plugin / "vllm_ascend", engine / "vllm"])} == stored
+
+
+def test_every_twin_is_compared_with_its_kernel():
+    apart = ("_triton_rope", "_build_")
+    sites = {
+        (name, module) for twin in TWINS.values() for module, name in twin.sites if not name.startswith(apart)
+    }
+    assert sites == set(LAUNCHES)
 
 
 @pytest.mark.parametrize("lengths", [[130, 64], [0, 1, 63, 64, 65, 0, 4000], [7]], ids=str)
@@ -81,11 +112,17 @@ def test_gdn_chunk_tables(tmp_path, lengths):
     compare("_build_final_chunk_indices_kernel", tmp_path, VLLM_ASCEND, [launch(ends, out, count)])
 
 
-@pytest.mark.parametrize("requirement", [VLLM_ASCEND, "vllm-ascend==0.23.0"])
+@pytest.mark.parametrize("requirement", [VLLM_ASCEND, "vllm-ascend==0.23.0", "vllm-ascend==0.35.0rc1"])
 def test_rope_as_each_release_launches_it(tmp_path, requirement):
-    names, prelude = ["_triton_rope", "rope_forward_triton"], "def get_vectorcore_num(): return 2"
+    names, prelude = (
+        ["_triton_rope", "rope_forward_triton"],
+        "get_vectorcore_num = _compute_rope_block_size_head = lambda *_: 2",
+    )
     module = load_functions(requirement, "vllm_ascend.ops.triton.rope", names, tmp_path, prelude)
-    kernels = functools.partial(interpret, module._triton_rope), TWINS["triton::_triton_rope"].function
+    kernels = (
+        functools.partial(interpret, module._triton_rope),
+        TWINS["triton::_triton_rope"].fitted("", module._triton_rope),
+    )
     query, key = torch.randn(5, 3, 16), torch.randn(5, 1, 16)
     for neox in (True, False):
         for width in (16, 8):
