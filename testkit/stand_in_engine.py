@@ -3,7 +3,7 @@
     env = install_engine(tmp_path, "A2", "0.23.0")
 
 Its `vllm serve` starts at once. STAND_IN_START=fail|stall makes its start do so, and STAND_IN_MODE is the
-graph mode that its workers report. Every rank but the first refuses the fallback that STAND_IN_REFUSES names.
+graph mode that its workers report. Every rank but the first refuses the fallbacks in STAND_IN_REFUSES.
 GET /started gives its arguments and variables; GET /crash ends it.
 """
 
@@ -84,8 +84,8 @@ def _serve():
     told = json.loads(_flag("--compilation-config", "{}")).get("cudagraph_mode", "NONE")
     mode = GraphMode[os.environ.get("STAND_IN_MODE", told)]
     for rank in range(int(_flag("--tensor-parallel-size", 1))):
-        plan, name = Plan.from_environment(), os.environ.get("STAND_IN_REFUSES")
-        refused = {name: "it has no such tier"} if name and rank else {}
+        plan, names = Plan.from_environment(), os.environ.get("STAND_IN_REFUSES", "").split()
+        refused = dict.fromkeys(names if rank else (), "it has no such tier")
         switched = {name: tier for name, tier in plan.fallbacks.items() if name not in refused}
         report = reports.Report(
             "far", rank, plan.digest, rank, stage="ready", graph_mode=mode, switched=switched, refused=refused

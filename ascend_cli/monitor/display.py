@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -13,6 +13,7 @@ from rich.text import Text
 
 from ascend_cli.base import output
 from ascend_cli.base.durations import format_duration
+from ascend_cli.launch.operator_names import listed
 from ascend_cli.monitor.activity import LoadStatus, Observer
 from ascend_cli.monitor.engine import Engine
 from ascend_cli.monitor.handle import Handle
@@ -43,10 +44,20 @@ def warn_of_mismatches(engine: Engine) -> None:
         output.warn(f"The graph mode in effect is {effective.name}, not the {told.name} that was requested.")
     for problem in engine.plan_problems():
         output.warn(problem, "On every node, ascend-npu-cli must be installed in the engine's environment.")
-    for sentence in engine.refused_fallbacks().values():
+    for sentence in _refusals(engine.refused_fallbacks(), engine.launch.resolution.asked):
         output.warn(sentence, "The operator runs there as before. `ascend ops` lists each operator's tiers.")
     for note in dict.fromkeys(note for report in engine.reports() for note in report.notes):
         output.warn(note)
+
+
+def _refusals(refused: Mapping[str, str], asked: Mapping[str, Sequence[str]]) -> list[str]:
+    """`--tier` and globs take in kernels of every release and model, so each gets only one sentence."""
+    alone, together = dict(refused), []
+    for option, names in asked.items():
+        if len(left := [name for name in names if name in refused]) > 1:
+            together.append(f"{option} is not in effect for {listed(left)}. The engine's log says why.")
+            alone = {name: sentence for name, sentence in alone.items() if name not in left}
+    return [*alone.values(), *together]
 
 
 def announce(engine: Engine, as_json: bool) -> None:

@@ -24,6 +24,15 @@ def test_a_fallback_that_a_rank_refuses_is_not_listed_as_in_effect(env, config_m
         assert "warning: The fallback of aten::sort is not in effect on rank 1" in server.stderr
 
 
+def test_what_a_rank_refuses_of_a_whole_tier_takes_one_warning(env, config_model):
+    names = ["triton::_temperature_kernel", "triton::_min_p_kernel"]
+    env |= {"STAND_IN_REFUSES": " ".join(names)}
+    with serving(config_model, "--tier", "torch", "--", "-tp", "2", env=env) as server:
+        assert set(server.ready["fallbacks_refused"]) == set(names)
+        assert server.stderr.count("is not in effect") == 1
+        assert "--tier torch is not in effect for triton::" in server.stderr
+
+
 def test_a_recipe_cannot_hide_lines_of_a_dry_run(env, config_model, tmp_path):
     recipe = {"version": 1, "name": "r", "model": str(config_model), "env": {"NOTE": "a\x1b[8m"}}
     (tmp_path / "r.yaml").write_text(json.dumps(recipe))
