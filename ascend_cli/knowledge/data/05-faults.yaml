@@ -113,3 +113,27 @@ faults:
   source: *virtual
   en: {title: "On 310P a full graph is captured for one token a request and replayed on a request's n-gram drafts, which gives wrong tokens; piecewise graphs fail to capture"}
   zh: {title: 在 310P 上，整图按每个请求一个 token 捕获，却用于回放带 n-gram 草稿的请求，因此输出错误的 token；分段图则无法捕获}
+
+- id: draft-penalties
+  families: [310P]
+  # The V2 runner, which is the only one from 0.35, has its own penalties on 310P.
+  releases: ">=0.20.2,<0.31"
+  speculation: any
+  workaround:
+    fallbacks: {"sampler::draft_penalties": torch}
+  source: https://github.com/vllm-project/vllm-ascend/pull/8308
+  en: {title: "Without Triton, draft tokens get the penalties of whole requests, so a batch with penalties crashes the engine"}
+  zh: {title: 没有 Triton 时，草稿 token 直接套用按请求排列的惩罚参数，带惩罚参数的 batch 会使引擎崩溃}
+  signatures:
+  # The message at the end differs with the operator that notices, so the frames are matched.
+  - match: ['vllm_ascend/sample/rejection_sampler.py", line {line}, in apply_penalties']
+    near: ["return Sampler.apply_penalties("]
+    certainty: verified
+    en:
+      title: A request with penalties crashed speculative decoding
+      cause: Without Triton, vllm-ascend applies a row of penalties for each request to logits that have a row for each draft token.
+      fix: Keep speculation, and replace the function that applies them.
+    zh:
+      title: 带惩罚参数的请求导致投机解码崩溃
+      cause: 没有 Triton 时，vllm-ascend 把每个请求一行的惩罚参数用于每个草稿 token 一行的 logits。
+      fix: 可以保留投机解码，只替换应用惩罚的函数。

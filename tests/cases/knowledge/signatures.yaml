@@ -107,3 +107,11 @@ worker-not-answering: ["No available shared memory broadcast block found in 60 s
 operator-failed: ["RuntimeError: call aclnnCat failed, error code is 161002\nEZ1001: [PID: 9] 2025-01-01-01:01:01.001.001 dim 1 of tensor 2 differs"]
 cann-message: ["EK0001: [PID: 9] 2025-01-01-01:01:01.001.001 Value [x] for argument [y] is invalid."]
 asynchronous-error: ["RuntimeError: The Inner error is reported as above. The current working operator name is aclnnDiv."]
+draft-penalties:
+- |
+  Traceback (most recent call last):
+    File "/x/vllm_ascend/sample/rejection_sampler.py", line 65, in apply_penalties
+      return Sampler.apply_penalties(logits, sampling_metadata, output_token_ids)
+    File "/x/vllm/_custom_ops.py", line 370, in apply_repetition_penalties_torch
+      penalties = torch.where(prompt_mask | output_mask, repetition_penalties, 1.0)
+  RuntimeError: The size of tensor a (3) must match the size of tensor b (2) at non-singleton dimension 0

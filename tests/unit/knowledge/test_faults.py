@@ -257,3 +257,16 @@ def test_a_fault_may_need_any_method_of_speculation():
         True,
         False,
     ]
+
+
+def test_drafts_get_our_penalties_only_on_a_310p_with_the_v1_runner():
+    def applies(family, release, speculation):
+        return "draft-penalties" in {
+            fault.id for fault in faults_for(family, release, None, speculation)
+        }
+
+    assert applies(Family.P310, "0.23.0", "ngram")
+    assert applies(Family.P310, "0.30.0rc2", "mtp")
+    assert not applies(Family.P310, "0.23.0", None)
+    assert not applies(Family.P310, "0.35.0rc1", "mtp")
+    assert not applies(Family.A2, "0.23.0", "ngram")
