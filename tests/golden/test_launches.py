@@ -66,6 +66,30 @@ def planned(words, folder):
     return plan | {"status": 0, "warnings": sorted({warning["id"] for warning in plan["warnings"]})}
 
 
+def corrected(name, plan):
+    """Give the released plan with the changes that were made because it was wrong."""
+    text = json.dumps(plan)
+    if name.startswith("--virtual 310p3") and name.endswith("--tier torch"):
+        # 310P keeps its cache in NZ format, on which the torch tier of attention cannot be captured.
+        for mode in ("FULL_DECODE_ONLY", "FULL_AND_PIECEWISE"):
+            text = re.sub(rf'(cudagraph_mode\\":\\"|"planned": "){mode}', r"\1PIECEWISE", text)
+        if "full_and_piecewise" in name:
+            text = text.replace('"graph-mode-rewritten", ', "")
+    if name == "--soc 310p3 --engine 0.35.0rc1":
+        # This release draws a number for each entry of the vocabulary, which is too slow on the host.
+        text = re.sub(r'aten::exponential_(\\?": ?\\?")host', r"sampler::random_sample\1torch", text)
+    return json.loads(text)
+
+
+def without_newer_operators(today, old):
+    """--tier also switches the operators that have gained a fallback since."""
+    plan = json.loads(today["env"]["ASCEND_CLI_PLAN"])
+    assert plan["operators"] == today["fallbacks"]
+    plan["operators"] = {name: tier for name, tier in plan["operators"].items() if name in old["fallbacks"]}
+    env = today["env"] | {"ASCEND_CLI_PLAN": json.dumps(plan, separators=(",", ":"))}
+    return today | {"env": env, "fallbacks": plan["operators"]}
+
+
 def assert_planned_as_released(name, today):
     # Most launches share their parts with others, so each part is stored once, under a number.
     parts = table("launch_parts")
@@ -76,8 +100,14 @@ def assert_planned_as_released(name, today):
             if isinstance(value, (list, dict)) and len(json.dumps(value)) > 60:
                 numbers[key] = next(known, f"{key} {len(parts):03d}")
                 released("launch_parts", numbers[key], value)
-    for key, value in released("launches", name, today | numbers).items():
-        assert today.get(key) == (parts.get(value, value) if isinstance(value, str) else value), key
+    stored = released("launches", name, today | numbers)
+    old = {key: parts.get(value, value) if isinstance(value, str) else value for key, value in stored.items()}
+    if not RECORDING:
+        old = corrected(name, old)
+    if "--tier" in name and "fallbacks" in old:
+        today = without_newer_operators(today, old)
+    for key, value in old.items():
+        assert today.get(key) == value, key
 
 
 @pytest.mark.parametrize("words", [*virtual_launches(), *OTHERS])
