@@ -110,7 +110,7 @@ def install(library: torch.library.Library) -> list[str]:
     dist.is_hccl_available = lambda: True  # type: ignore[attr-defined]
     # Expert parallelism always asks for the communicator's name, but only MC2's kernels would read it.
     dist.ProcessGroupGloo.get_hccl_comm_name = lambda group, rank: "virtual"  # type: ignore[attr-defined]
-    dist.Work.wait = _wait  # type: ignore[method-assign]
+    dist.Work.wait = _wait  # type: ignore[method-assign, assignment]
     for name in _OPERATORS:
         library.impl(name, _collective(name), "PrivateUse1", allow_override=True)
     return [f"c10d::{name}" for name in _OPERATORS]

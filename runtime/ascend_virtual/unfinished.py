@@ -38,7 +38,7 @@ def note_writes(tensors: Iterable[Tensor], stream: Stream, fresh: bool = False) 
         before = _written.setdefault(storage.data_ptr(), _Written(storage)).before
         if not before or before[-1][0] != stream.delay:
             kept = not fresh and storage.nbytes() <= _MOST_BYTES_KEPT
-            before.append((stream.delay, storage.clone() if kept else None))  # type: ignore[no-untyped-call]
+            before.append((stream.delay, storage.clone() if kept else None))
 
 
 def forget_finished() -> None:

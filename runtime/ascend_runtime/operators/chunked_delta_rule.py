@@ -49,7 +49,7 @@ class _Chunks:
         """Undo `cut`. Tokens of no sequence become zero."""
         x = x.flatten(1, 2).index_select(1, self._places.clamp(min=0))
         x = x.masked_fill((self._places < 0).view(-1, *[1] * (x.dim() - 2)), 0)
-        return x.unflatten(1, (self._batch, self._tokens)).transpose(0, 1).to(dtype).contiguous()
+        return torch.unflatten(x, 1, (self._batch, self._tokens)).transpose(0, 1).to(dtype).contiguous()
 
 
 def _decays(g: Tensor) -> Tensor:
@@ -86,7 +86,8 @@ def _carry(
     initial = k.new_zeros((len(counts), *shape)) if initial is None else initial.float()
     left = g[..., -1].exp()[..., None, None]
     k = (k * (g[..., -1:] - g).exp()[..., None]).mT
-    before, changes, last = [], [], []
+    before: list[Tensor] = []
+    changes, last = [], []
     for count, state in zip(counts, initial, strict=True):
         for chunk in range(len(before), len(before) + count):
             before.append(state)

@@ -46,7 +46,7 @@ class _Waits:
         def wait(work: Any, *args: Any, **kwargs: Any) -> Any:
             return self.recorded.pop(work, self.plain)(work, *args, **kwargs)
 
-        torch.distributed.Work.wait = wait  # type: ignore[method-assign]
+        torch.distributed.Work.wait = wait  # type: ignore[method-assign, assignment]
 
 
 def record_collectives(session: Session, recorder: Recorder) -> None:
