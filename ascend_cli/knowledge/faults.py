@@ -45,6 +45,7 @@ class KnownFault:
     """For a range of releases, the fallbacks that take the place of `fallbacks`."""
     superseded: tuple[str, ...] = ()
     """The operators whose fallbacks have made way for those. The fault still shows in them."""
+    without_triton: bool = False
 
     @classmethod
     def from_entry(cls, entry: Mapping[str, Any]) -> "KnownFault":
@@ -61,6 +62,7 @@ class KnownFault:
             releases=(releases,) if isinstance(releases, str) else tuple(releases),
             vllm=entry.get("vllm"),
             speculation=entry.get("speculation"),
+            without_triton=entry.get("without_triton", False),
             fallbacks=_tiers(workaround.get("fallbacks", {})),
             release_fallbacks={r: _tiers(own) for r, own in workaround.get("release_fallbacks", {}).items()},
             graph_modes={GraphMode(a): GraphMode(b) for a, b in workaround.get("graph_modes", {}).items()},
@@ -111,6 +113,7 @@ class KnownFault:
             "vllm-ascend": " | ".join(filter(None, self.releases)),
             "vLLM": self.vllm,
             "method": "*" if self.speculation == ANY_METHOD else self.speculation,
+            "Triton": "off" if self.without_triton else None,
         }
         return "; ".join(f"{name} {value}".strip() for name, value in parts.items() if value)
 
@@ -188,9 +191,13 @@ def faults_for(
     vllm: str | None = None,
     speculation: str | None = None,
     among: Iterable[KnownFault] | None = None,
+    lacks_triton: bool = False,
 ) -> list[KnownFault]:
     """The faults that a launch has, of `among` or else of `known_faults()`."""
     faults = known_faults() if among is None else among
+    lacks_triton = lacks_triton or (family is not None and not family.capabilities.triton)
     return [
-        fault.in_release(release) for fault in faults if fault.applies(family, release, vllm, speculation)
+        fault.in_release(release)
+        for fault in faults
+        if fault.applies(family, release, vllm, speculation) and (lacks_triton or not fault.without_triton)
     ]

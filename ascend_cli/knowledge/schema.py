@@ -209,7 +209,12 @@ class Role(str, Enum):
 class Signature(Advice):
     match: Annotated[Patterns, Field(min_length=1)]
     hints: Patterns = ()
-    """Patterns that are weaker than `match`, and count only when the log holds nothing more definite."""
+    """Patterns that are weaker than `match`, and count only when the log holds nothing more definite.
+
+    A finding that rests on them alone is graded as inferred at best.
+    """
+    details: Patterns = ()
+    """Lines nearby that only fill names in the wording."""
     near: Patterns = ()
     anywhere: Patterns = ()
     unless: Patterns = ()
@@ -229,7 +234,7 @@ class Signature(Advice):
 
     @property
     def patterns(self) -> tuple[str, ...]:
-        return (*self.match, *self.hints, *self.near, *self.anywhere, *self.unless)
+        return (*self.match, *self.hints, *self.details, *self.near, *self.anywhere, *self.unless)
 
 
 class Rule(Advice):
@@ -263,6 +268,8 @@ class FaultEntry(Strict):
     """A range of vLLM, for a fault that comes from pairing a release with the wrong vLLM."""
     speculation: str | None = None
     """The method of speculative decoding that the fault needs."""
+    without_triton: bool = False
+    """The fault needs an engine that has no Triton, as on every 310P."""
     workaround: Workaround = Workaround()
     certainty: Certainty = Certainty.STATED
     source: str

@@ -169,7 +169,7 @@ def without_a_failure(finding: Finding, scans: Sequence[Scan], knowledge: Knowle
     if stack is None and not launch.model:
         return finding
     suspects = line_up(direct, (), knowledge.features, launch, True)
-    incident = Incident(scan, Hit(0, b""), stack or Traceback(0), launch, stack and phase_of(stack))
+    incident = Incident(scan, Hit(0, b""), stack or Traceback(0), launch, phase_of(stack) if stack else None)
     lead = knowledge.phrase("if_misbehaving") if suspects else ""
     return _extended(replace(finding, fix=f"{finding.fix} {lead}".strip()), incident, suspects, knowledge)
 

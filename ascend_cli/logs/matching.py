@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from packaging.version import Version
 
-from ascend_cli.base.findings import Severity
+from ascend_cli.base.findings import Certainty, Severity
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge.load import Knowledge, Language
 from ascend_cli.knowledge.schema import Role, Signature, code_pattern
@@ -169,12 +169,15 @@ def _match(signature: Signature, scan: Scan) -> Match | None:
         near = nearest(scan, signature.near, hit.line)
         if (signature.near and not near) or nearest(scan, signature.unless, hit.line):
             continue
-        others = (nearest(scan, (other,), hit.line) for other in (*signature.match, *signature.hints))
+        further = (*signature.match, *signature.hints, *signature.details)
+        others = (nearest(scan, (other,), hit.line) for other in further)
         backing = [(pattern, hit), *filter(None, (near, *others)), *anywhere]
         severity = Severity.INFO if signature.role is Role.HARMLESS else signature.severity
         if signature.survivable and started_after(scan, candidates[-1][1].line):
             severity = Severity.WARNING
         claim = _CLAIMS[signature.role] if severity is Severity.ERROR else Claim.NONE
+        if not own and signature.certainty in (Certainty.VERIFIED, Certainty.STATED):
+            signature = signature.model_copy(update={"certainty": Certainty.INFERRED})
         return Match(
             signature,
             scan,

@@ -278,3 +278,18 @@ def test_the_commands_that_start_an_engine_read_its_log_alike(tmp_path):
     found = explain(tmp_path / "engine.log", Language.ZH)[0]
     assert found.title.startswith("投机解码")
     assert command(found) == ["vllm", "serve", "/m"]
+
+
+def test_a_hint_is_graded_as_an_inference_and_a_detail_only_fills_the_wording(tmp_path):
+    entry = {"id": "odd", "match": "odd fault", "hints": "odd sign", "details": "odd place {place}"}
+    entry |= {"source": "us", "en": {"title": "Odd[[ at {place}]]"}}
+    (tmp_path / "own.yaml").write_text(json.dumps({"version": 1, "signatures": [entry]}))
+    knowledge = knowledge_base.load(Language.EN, [tmp_path / "own.yaml"])
+    scanner = scanner_for(knowledge)
+
+    def told(text):
+        return [(f.title, f.certainty) for f in log_findings([scanner.scan("log", [text])], knowledge)]
+
+    assert told(b"odd fault\nodd place x\n") == [("Odd at x", "stated")]
+    assert told(b"odd sign\n") == [("Odd", "inferred")]
+    assert told(b"odd place x\n") == []
