@@ -114,8 +114,7 @@ def _share_cores() -> None:
 
 def _install_triton(faults: list[str]) -> list[str]:
     """Returns the names of the Triton kernels that faults can be put on."""
-    unready = schemas.installed_release() == "0.23.0" and "ASCEND_VIRTUAL_TRITON" not in os.environ
-    if unready or CHIP.triton == "off" or importlib.util.find_spec("triton") is None:
+    if CHIP.triton == "off" or importlib.util.find_spec("triton") is None:
         sys.modules.setdefault("triton", None)  # type: ignore[arg-type]  # This makes the import fail.
         return vendor.register_triton_kernels()
     when_imported("triton", lambda _: importlib.import_module("ascend_virtual.triton_backend").install())
