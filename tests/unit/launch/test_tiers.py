@@ -33,7 +33,8 @@ def resolved(
         ("0.18.0rc1", True),
         ("0.18.0", False),
         ("0.23.0", False),
-        ("0.35.0rc1", True),
+        # This one gets a sampler that draws no noise.
+        ("0.35.0rc1", False),
         (None, True),
     ],
 )
