@@ -14,7 +14,7 @@ signatures:
     fix: 安装与 CANN 同版本的 NNAL，然后执行 `source /usr/local/Ascend/nnal/atb/set_env.sh`。
 - id: driver-library-missing
   match: ["{library:lib(?:ascend_hal|dcmi|drvdsmi_host)}.so: cannot open"]
-  hints: ["libascend_hal.so"]
+  hints: ["libascend_hal.so...not found", "{error:Import|OS}Error: ...libascend_hal.so", "cannot find -lascend_hal"]
   source: "@install"
   explains: [torch-npu-import-failed, no-platform]
   en:
@@ -38,29 +38,31 @@ signatures:
     cause: 未安装 CANN，或没有 source 它的 set_env.sh，因此无法导入 torch_npu。
     fix: 在启动引擎的 shell 中执行 `source /usr/local/Ascend/ascend-toolkit/set_env.sh`（CANN 8.5 起为 /usr/local/Ascend/cann/set_env.sh）。
 - id: mooncake-library-missing
-  match: ["ascend_transport.so: cannot open"]
+  match: ["{library:ascend_transport|libtransfer_engine|libmooncake_[a-z]+}.so: cannot open"]
   certainty: verified
+  explains: [kv-library-missing]
   source: "#6949"
   en:
-    title: Mooncake's ascend_transport.so cannot be loaded
+    title: Mooncake's {library}.so cannot be loaded
     cause: The KV connector's library is in /usr/local/lib, which is not on the loader's path.
     fix: "`export LD_LIBRARY_PATH=/usr/local/lib:$LD_LIBRARY_PATH`"
   zh:
-    title: 无法加载 Mooncake 的 ascend_transport.so
+    title: 无法加载 Mooncake 的 {library}.so
     cause: KV 连接器的库位于 /usr/local/lib，而该目录不在加载路径中。
     fix: "`export LD_LIBRARY_PATH=/usr/local/lib:$LD_LIBRARY_PATH`"
 - id: plugin-kernels-missing
   match: ["Failed to import vllm_ascend_C:...libvllm_ascend_kernels", "libvllm_ascend_kernels.so: cannot open", "No module named 'vllm_ascend.vllm_ascend_C'"]
   survivable: true
+  certainty: inferred
   source: "#1114"
   explains: [stale-extension]
   en:
     title: vllm-ascend's compiled extension (vllm_ascend_C) is missing
-    cause: The install from source did not build libvllm_ascend_kernels.so, so the custom kernels and sleep mode are unavailable.
+    cause: The install from source did not build libvllm_ascend_kernels.so, so the custom kernels and sleep mode are unavailable. Where this is only a warning, a later failure may have another cause.
     fix: Reinstall vllm-ascend as its installation guide says, with CANN sourced and COMPILE_CUSTOM_KERNELS=1, or use the official image.
   zh:
     title: 缺少 vllm-ascend 的编译扩展（vllm_ascend_C）
-    cause: 源码安装时没有编译出 libvllm_ascend_kernels.so，自定义算子和休眠模式不可用。
+    cause: 源码安装时没有编译出 libvllm_ascend_kernels.so，自定义算子和休眠模式不可用。若这只是一条警告，之后的故障可能另有原因。
     fix: 先 source CANN 环境并设置 COMPILE_CUSTOM_KERNELS=1，再按安装指南重装 vllm-ascend；或改用官方镜像。
 - id: atb-symbol-mismatch
   match: ["undefined symbol: _ZN3atb"]
@@ -92,6 +94,8 @@ signatures:
   - "{package:vllm|vllm[-_]ascend|torch[-_]npu} {version:[0-9][^ ]*} requires torch=="
   - "{package:vllm|vllm[-_]ascend|torch[-_]npu}{version:[ =]+[0-9][^ ]*} depends on torch=="
   - "libtorch_npu.so: undefined symbol: _ZN{symbol:K?(?:2at|3c10|5torch|4c10d)}"
+  certainty: inferred
+  unless: ["no version of torch=={version:[0-9.]+[+]cpu}"]
   source: "#5710 #7587 #1188"
   explains: [torch-npu-import-failed, no-platform]
   en:
@@ -107,27 +111,28 @@ signatures:
   - "No matching distribution found for {wheel:(?:torch|triton)[-_](?:npu|ascend)[^ ;]*}"
   - "satisfies the requirement {wheel:(?:torch|triton)[-_](?:npu|ascend)[^ ;]*}"
   - "there is no version of {wheel:(?:torch|triton)[-_](?:npu|ascend)[^ ;]*}"
-  certainty: verified
+  certainty: inferred
   source: "#10641 #1901"
+  explains: [package-not-found]
   en:
     title: pip cannot find {wheel}
-    cause: This pinned version is published on Huawei's Ascend package index, not on PyPI.
-    fix: Give pip the Ascend index that vllm-ascend's installation guide names, with --extra-index-url.
+    cause: Such pins are usually published on Huawei's Ascend package index, not on PyPI, and only for some versions of Python and glibc.
+    fix: Give pip the Ascend index that vllm-ascend's installation guide names, with --extra-index-url, and use a Python that the release lists.
   zh:
     title: pip 找不到 {wheel}
-    cause: 该版本发布在华为的 Ascend 软件源上，PyPI 上没有。
-    fix: 用 --extra-index-url 指定 vllm-ascend 安装指南中的 Ascend 软件源。
+    cause: 这类版本通常发布在华为的 Ascend 软件源而非 PyPI 上，且只适用于部分 Python 和 glibc 版本。
+    fix: 用 --extra-index-url 指定 vllm-ascend 安装指南中的 Ascend 软件源，并使用该版本支持的 Python。
 - id: xgrammar-mismatch
   match: ["apply_token_bitmask_inplace_cpu(): incompatible function arguments"]
-  source: "#5636"
+  source: "#5636 !6151"
   en:
     title: Structured output fails in xgrammar's apply_token_bitmask_inplace_cpu
-    cause: vllm-ascend 0.13.0rc1 calls xgrammar with arguments that the installed version does not take.
-    fix: Use another release (0.12.0rc1 is unaffected), or send no requests for structured output.
+    cause: The engine calls xgrammar with arguments that the installed version does not take, as vllm-ascend 0.13.0rc1 does.
+    fix: Upgrade vllm-ascend, with the xgrammar that it requires, or send no requests for structured output.
   zh:
     title: 结构化输出在 xgrammar 的 apply_token_bitmask_inplace_cpu 中失败
-    cause: vllm-ascend 0.13.0rc1 调用 xgrammar 的参数与已安装的版本不符。
-    fix: 换用其他版本（0.12.0rc1 不受影响），或不发送结构化输出请求。
+    cause: 引擎调用 xgrammar 的参数与已安装的版本不符，vllm-ascend 0.13.0rc1 即是如此。
+    fix: 升级 vllm-ascend 及其要求的 xgrammar，或不发送结构化输出请求。
 - id: vllm-call-drift
   not_in_warnings: true
   match:
@@ -148,7 +153,7 @@ signatures:
     cause: vLLM 与 vllm-ascend（或 transformers）版本不匹配时通常如此报错。
     fix: 在主机上运行 `ascend doctor` 比对两个包，并安装配套版本。
 - id: vllm-shadowed
-  match: ["from 'vllm' (unknown location)", "module 'vllm' has no attribute '__version__'"]
+  match: ["from 'vllm' (unknown location)", "module 'vllm' has no attribute '__version__'", "from 'vllm_ascend' (unknown location)"]
   certainty: inferred
   source: "#5497 #1747"
   en:
@@ -183,11 +188,11 @@ signatures:
   en:
     title: "vLLM and vllm-ascend versions do not match: vLLM has no {module}[[.{name}]]"
     cause: The plugin imports something that this vLLM lacks. Either the two versions differ, or a stale VLLM_VERSION makes the plugin take the branch for another version.
-    fix: Run `unset VLLM_VERSION`, and install the vLLM version that your vllm-ascend was made for. A plugin numbered like 0.11.1.dev6 is six commits after 0.11.0, and needs vLLM 0.11.0.
+    fix: Run `unset VLLM_VERSION`, and install the vLLM that your vllm-ascend was made for. A development build needs the vLLM commit that its checkout names (.github/vllm-main-verified.commit), whatever its own number says; if vLLM is the newer one, update the checkout. If vLLM itself makes the import, run from a directory that has no folder named vllm.
   zh:
     title: "vLLM 与 vllm-ascend 版本不匹配：vLLM 中没有 {module}[[.{name}]]"
     cause: 插件导入了当前 vLLM 没有的内容。可能是两者版本不一致，也可能是过期的 VLLM_VERSION 让插件走了其他版本的分支。
-    fix: 执行 `unset VLLM_VERSION`，并安装与 vllm-ascend 配套的 vLLM。形如 0.11.1.dev6 的插件是 0.11.0 之后的第 6 个提交，需要 vLLM 0.11.0。
+    fix: 执行 `unset VLLM_VERSION`，并安装与 vllm-ascend 配套的 vLLM。开发版本需要其源码目录指定的 vLLM 提交（.github/vllm-main-verified.commit），与自身的版本号无关；若 vLLM 更新，请更新 vllm-ascend 源码。若是 vLLM 自身导入失败，请换到不含 vllm 文件夹的目录下运行。
 - id: numpy-2
   match: ["`np.float_` was removed", "has no attribute 'float_'", "AttributeError...np.float_"]
   certainty: verified
@@ -217,7 +222,7 @@ signatures:
 - id: numpy-2-compiler
   match: ["code:500001"]
   anywhere: ["numpy-2.", "numpy==2.", "NumPy 2.", "numpy 2.", "numpy  {version: *2[.]}"]
-  certainty: verified
+  certainty: inferred
   source: "#1875 #2210 !472"
   explains: [compiler-init-failed]
   en: *numpy_en
@@ -259,17 +264,17 @@ signatures:
     cause: vllm-ascend 的 AscendC 算子只针对一款芯片编译，当前构建对应的是其他芯片。
     fix: 使用对应芯片的镜像（310P 用 -310p 后缀），或设置正确的 SOC_VERSION 后重新构建 vllm-ascend。
 - id: unsupported-soc
-  match: ["support for {soc:Ascend(?:910(?:A|ProA|ProB|PremiumA)?|310B?[0-9]?)} is not implemented", "Can not support soc_version", "Unsupported soc version"]
+  match: ["support for {soc:Ascend(?:910(?:A|ProA|ProB|PremiumA)?|310B?[0-9]?)} is not implemented", "Can not support soc_version", "Unsupported soc version", "Unsupported soc_version", "Unsupported device type: AscendDeviceType"]
   certainty: inferred
   source: "@faq ggml-org/llama.cpp#18133 #1047"
   en:
     title: "This chip is not supported[[: {soc}]]"
     cause: The software has no kernels for this SoC. A plain Ascend910 here is probably the first generation (npu-smi calls it 910A, 910B or 910ProB), which vllm-ascend does not support; nor does it support the 310B.
-    fix: Check the chip with `ascend soc`. vllm-ascend needs a 310P, A2 (910B1 to 910B4), A3 or A5, and a CANN that knows it.
+    fix: Check the chip with `ascend soc`. vllm-ascend needs a 310P, A2 (910B1 to 910B4), A3 or A5, and a release and a CANN that know it; some releases lack the 310P or the A5.
   zh:
     title: "不支持该芯片[[：{soc}]]"
     cause: 软件没有适用于该 SoC 的算子。此处的 Ascend910 很可能是第一代 910（npu-smi 显示为 910A、910B 或 910ProB），vllm-ascend 不支持它，也不支持 310B。
-    fix: 用 `ascend soc` 确认芯片。vllm-ascend 需要 310P、A2（910B1 至 910B4）、A3 或 A5，以及支持该芯片的 CANN。
+    fix: 用 `ascend soc` 确认芯片。vllm-ascend 需要 310P、A2（910B1 至 910B4）、A3 或 A5，以及支持该芯片的版本和 CANN；部分版本不支持 310P 或 A5。
 - id: custom-operator-missing
   match: ["{operator:aclnn[A-Za-z0-9_]+} or ...GetWorkspaceSize not in libopapi.so", "not in libopapi.so"]
   certainty: inferred
@@ -297,6 +302,7 @@ signatures:
 - id: quantization-unknown
   match: ["invalid choice: 'ascend'", "Unknown quantization method: ascend"]
   source: "#902"
+  explains: [quantization-unsupported]
   en:
     title: --quantization ascend is not registered
     cause: This vllm-ascend release is too old to offer the method, or the plugin did not load.
@@ -308,6 +314,7 @@ signatures:
 - id: torch-npu-import-failed
   match: ["Failed to load the backend extension: torch_npu"]
   role: vague
+  certainty: inferred
   source: "@faq"
   en:
     title: torch could not load torch_npu
@@ -320,6 +327,7 @@ signatures:
 - id: no-platform
   match: ["Failed to infer device type"]
   role: vague
+  certainty: inferred
   source: "@faq #262"
   en:
     title: vLLM found no device type

@@ -14,8 +14,9 @@ signatures:
     cause: 当前的 Triton 编译器比该芯片旧，较新的版本支持更多目标。
     fix: 升级 CANN（自带 bishengir-compile）和 triton-ascend。`bishengir-compile --help` 可列出支持的目标。
 - id: triton-half-removed
-  match: ["module 'triton' has no attribute"]
+  match: ["module 'triton' has no attribute '{name:language|__version__|jit|Config}'"]
   certainty: verified
+  explains: [triton-inactive]
   source: "!7790 #12954"
   en:
     title: Triton is half removed
@@ -40,43 +41,63 @@ signatures:
     fix: 执行 `pip uninstall -y triton triton-ascend`，再重装 triton-ascend。
 - id: triton-inactive
   not_in_warnings: true
-  match: ["'function' object is not subscriptable"]
-  certainty: unresolved
+  match:
+  - "'function' object is not subscriptable"
+  - "module 'triton' has no attribute"
+  - "module 'triton.language' has no attribute '{name:constexpr|dtype|int32|int64|float32}'"
+  - "'TritonLanguagePlaceholder' object has no"
+  certainty: inferred
   source: "#11681"
   en:
-    title: "A Triton kernel is a plain function: 'function' object is not subscriptable"
-    cause: At a kernel launch, this suggests that vLLM found no working Triton and put its placeholder in place of it.
-    fix: No fix is confirmed. Uninstall triton and triton-ascend, reinstall the triton-ascend of your release, and check `python -c 'import triton.language'`.
+    title: Triton is not active, so its kernels and helpers are mere placeholders
+    cause: vLLM puts a placeholder in place of a Triton that is missing or broken. A launch then fails with "'function' object is not subscriptable". A 310P has no Triton, so there the model or feature is not adapted.
+    fix: Uninstall triton and triton-ascend, reinstall the triton-ascend of your release, and check `python -c 'import triton.language'`. On a 310P, turn that feature off or use a newer -310p image.
   zh:
-    title: "Triton 算子成了普通函数：'function' object is not subscriptable"
-    cause: 若发生在启动算子时，说明 vLLM 可能没有找到可用的 Triton，改用了占位实现。
-    fix: 尚无确认的修复。请卸载 triton 和 triton-ascend，重装配套的 triton-ascend，并用 `python -c 'import triton.language'` 验证。
+    title: Triton 未启用，其算子和辅助函数只是占位实现
+    cause: Triton 缺失或损坏时，vLLM 会改用占位实现，启动算子时便报 “'function' object is not subscriptable”。310P 没有 Triton，在它上面说明该模型或功能尚未适配。
+    fix: 卸载 triton 和 triton-ascend，重装配套的 triton-ascend，并用 `python -c 'import triton.language'` 验证。310P 上请关闭该功能，或换用更新的 -310p 镜像。
 - id: triton-launcher-crash
   match: ["Failed to compile ...launcher_cxx11abi", "g++: internal compiler error"]
-  certainty: verified
+  certainty: inferred
   source: "#7782 #8239"
   en:
     title: g++ failed while compiling a Triton launcher
-    cause: triton-ascend 3.2.0 makes the host compiler crash now and then.
+    cause: triton-ascend 3.2.0 makes the host compiler crash now and then. A g++ without the headers of Python or CANN fails here too.
     fix: Install triton-ascend 3.2.0.dev20260322 or later, and clear the cache with `rm -rf ~/.triton/cache`.
   zh:
     title: g++ 编译 Triton 启动器时失败
-    cause: triton-ascend 3.2.0 会偶发地导致主机编译器崩溃。
+    cause: triton-ascend 3.2.0 会偶发地导致主机编译器崩溃。g++ 找不到 Python 或 CANN 的头文件时也会在此失败。
     fix: 安装 triton-ascend 3.2.0.dev20260322 或更新版本，并执行 `rm -rf ~/.triton/cache` 清理缓存。
+- id: kernel-grid-empty
+  match: ["value 0 for parameter coreDim", "coreDim=0", "coreDim is 0", "blockDim=0...invalid"]
+  certainty: inferred
+  not_in_warnings: true
+  symptom: true
+  suspects: [speculation, data-parallel]
+  explains: [triton-grid-too-large]
+  source: CANN's check of a kernel launch
+  en:
+    title: A kernel was launched for an empty batch (coreDim 0)
+    cause: A rank or a step had no token for it, as happens on an idle data parallel rank, or when no request has drafts.
+    fix: Upgrade vllm-ascend. Until then, turn off the feature that calls the kernel.
+  zh:
+    title: 算子在空 batch 上被启动（coreDim 为 0）
+    cause: 某个 rank 或某一步没有可处理的 token，例如空闲的数据并行 rank，或所有请求都没有草稿。
+    fix: 升级 vllm-ascend。在此之前请关闭调用该算子的功能。
 - id: triton-grid-too-large
-  match: ["coreDim is invalid", "EE1003...coreDim", "parameter coreDim"]
+  match: ["coreDim is invalid", "EE1003...coreDim", "parameter coreDim", "coreDim=...greater than UINT16_MAX", "grid should be less than 65536"]
   source: "modelscope/ms-swift#9621"
   en:
     title: A kernel's launch grid is over the coreDim limit of 65535 (EE1003)
     cause: A Triton kernel's grid grows with the number of tokens; it was seen to pass the limit from about 96k.
-    fix: No fix is confirmed. Process fewer tokens at once, with a lower --max-num-batched-tokens or shorter sequences.
+    fix: Process fewer tokens at once, with a lower --max-num-batched-tokens or shorter sequences, or `export TRITON_ALL_BLOCKS_PARALLEL=1`.
   zh:
     title: 算子的启动网格超过 coreDim 上限 65535（EE1003）
     cause: Triton 算子的网格随 token 数增长，约 96k token 起会超限。
-    fix: 尚无确认的修复。请减少单次处理的 token 数：调低 --max-num-batched-tokens 或缩短序列。
+    fix: 减少单次处理的 token 数（调低 --max-num-batched-tokens 或缩短序列），或 `export TRITON_ALL_BLOCKS_PARALLEL=1`。
 - id: device-busy
   match: ["because the device is used", "dcmi ... -8020", "drvRetCode=87", "drvRet=87", "drvErr=87", "EL0005"]
-  hints: ["code:507899"]
+  hints: ["{call:aclInit|SetDevice|GetDevice|device_count|Initialize}...507899"]
   source: "#632"
   explains: [too-few-devices, no-context, device-open-failed, invalid-device, compiler-init-failed, platform-init-failed]
   en:
@@ -113,7 +134,7 @@ signatures:
     cause: worker 请求的设备号不在其可见范围内。
     fix: 核对 ASCEND_RT_VISIBLE_DEVICES 与并行度；容器内设备从 0 开始编号。使用 Ray 时，请在 `ray start` 之前 source CANN 的 set_env.sh。
 - id: too-few-devices
-  match: ["local_world_size ({needed}) must be less than or equal to the number of visible devices ({visible})", "must be less than or equal to the number of visible devices", "is larger than the number of available"]
+  match: ["local_world_size ({needed}) must be less than or equal to the number of visible devices ({visible})", "must be less than or equal to the number of visible devices", "is larger than the number of available", "DP adjusted local rank ... is out of bounds", "is out of bounds for the available NPU devices", "No NPU devices found or specified", "Not enough physical devices available", "Error setting ASCEND_RT_VISIBLE_DEVICES", "No NPUs are available"]
   source: "#14628"
   en:
     title: "There are fewer visible NPUs than ranks[[: {visible} for {needed}]]"
@@ -162,13 +183,13 @@ signatures:
     fix: 在 ~/ascend/log/debug/plog 中查找更早的错误。自己的线程中请先调用 torch.npu.set_device；并关闭多线程加载权重。
 - id: http-port-in-use
   not_in_warnings: true
-  match: ["Errno 98", "EADDRINUSE"]
+  match: ["Errno 98", "EADDRINUSE", "ZMQError: Address already in use"]
   source: Linux's EADDRINUSE
   en:
     title: A port that the server needs is in use
     cause: Another process listens on it, often an earlier server that has not ended.
-    fix: Stop that process (`ss -ltnp` names it), or choose another port.
+    fix: Stop that process (`ss -ltnp` names it), or choose another port. A kv_port should be 36000 or more, since KV transfer takes random ports below that.
   zh:
     title: 服务所需的端口已被占用
     cause: 另一个进程正在监听该端口，常见的是尚未退出的旧服务。
-    fix: 停止该进程（可用 `ss -ltnp` 查找），或换一个端口。
+    fix: 停止该进程（可用 `ss -ltnp` 查找），或换一个端口。kv_port 应不小于 36000，因为 KV 传输会随机占用更低的端口。

@@ -49,22 +49,22 @@ signatures:
   en:
     title: "The NPU is out of memory[[, allocating {size}]]"
     cause: The model, its KV cache or its activations do not fit.[[ On a {its_chip} the attention mask grows with the square of the context length, so the model's default length often does not fit.]]
-    fix: Lower --max-model-len[[ (the {its_chip} guide uses 4096)]] or --gpu-memory-utilization, or use more cards.
+    fix: Lower --max-model-len[[ (the {its_chip} guide uses 4096)]] or --gpu-memory-utilization, or use more cards. If it comes under load, after a good start, also lower --max-num-batched-tokens, --max-num-seqs or the size of images, and set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True against fragmentation.
   zh:
     title: "NPU 显存不足[[（申请 {size}）]]"
     cause: 模型、KV cache 或激活值放不下。[[{its_chip} 的注意力掩码随上下文长度的平方增长，模型默认长度往往放不下。]]
-    fix: 调低 --max-model-len[[（{its_chip} 文档使用 4096）]]或 --gpu-memory-utilization，或增加卡数。
+    fix: 调低 --max-model-len[[（{its_chip} 文档使用 4096）]]或 --gpu-memory-utilization，或增加卡数。若是正常启动后在高负载下出现，还可调低 --max-num-batched-tokens、--max-num-seqs 或图片大小，并设置 PYTORCH_NPU_ALLOC_CONF=expandable_segments:True 以减少碎片。
 - id: no-room-for-kv-cache
-  match: ["Available KV cache memory: -", "No available memory for the cache blocks"]
+  match: ["Available KV cache memory: -", "No available memory for the cache blocks", "Cannot auto-fit max_model_len"]
   source: "#9372"
   en:
     title: The weights leave no memory for the KV cache
     cause: The weights and a profiling run already use all that --gpu-memory-utilization allows.
-    fix: Use more cards (--tensor-parallel-size), a smaller or quantized model, or a higher --gpu-memory-utilization.
+    fix: Use more cards (--tensor-parallel-size), a smaller or quantized model, or a higher --gpu-memory-utilization. A lower --max-num-batched-tokens or --limit-mm-per-prompt makes the profiling run smaller.
   zh:
     title: 权重占满显存，没有空间留给 KV cache
     cause: 权重和 profile 运行已用完 --gpu-memory-utilization 允许的全部显存。
-    fix: 增加卡数（--tensor-parallel-size），换用更小或量化的模型，或调高 --gpu-memory-utilization。
+    fix: 增加卡数（--tensor-parallel-size），换用更小或量化的模型，或调高 --gpu-memory-utilization。调低 --max-num-batched-tokens 或 --limit-mm-per-prompt 可减少 profile 运行的占用。
 - id: kv-cache-too-small
   match: ["which is larger than the available KV cache memory", "tokens that can be stored in KV cache"]
   source: vLLM's start-up check
@@ -81,14 +81,15 @@ signatures:
   source: "#14628"
   en:
     title: Too little device memory is free at start-up
-    cause: Another process holds memory on this NPU, often a worker left from an earlier server.
+    cause: Another process holds memory on this NPU, often a worker left from an earlier server. With a very high --gpu-memory-utilization, the driver's and HCCL's own buffers are enough.
     fix: Find it with `ascend soc` (on the host, to see other containers) and stop it; or use a free card, or lower --gpu-memory-utilization.
   zh:
     title: 启动时空闲显存不足
-    cause: 其他进程占用了该 NPU 的显存，常见的是旧服务残留的 worker。
+    cause: 其他进程占用了该 NPU 的显存，常见的是旧服务残留的 worker。若 --gpu-memory-utilization 很高，仅驱动和 HCCL 自身的缓冲区就足以导致此错误。
     fix: 用 `ascend soc` 找到并停止它（在宿主机上运行才能看到其他容器）；或换一张空闲的卡，或调低 --gpu-memory-utilization。
 - id: allocation-failed
-  match: ["code:207001", "EL0004"]
+  match: ["code:207001", "EL0004", "EI0011", "aclrtMallocPhysical failed"]
+  hints: ["driver error:out of memory", "halMemAlloc failed"]
   source: torch-npu's rt_error_codes.h
   en:
     title: CANN could not allocate memory (207001)
@@ -136,19 +137,21 @@ signatures:
     fix: 用 `--dtype float16` 加载模型。若仍报错，请检查其他 bfloat16 设置，如 --mamba-ssm-cache-dtype 或模型 config.json 中的 dtype。
 - id: fp8-unsupported
   match: ["fp8 quantization is currently not supported", "not implemented for DT_FLOAT8", "Float8_e{format} has not been supported", "Unknown quantization method: fp8"]
+  families: [310P, A2, A3]
   source: "#1526 #3197 #1997"
-  explains: [fp8-cast-failed, copy-failed]
+  explains: [fp8-cast-failed, copy-failed, quantization-unsupported]
   en: &fp8_en
-    title: This chip has no fp8 kernels
-    cause: fp8 weights and caches need an A5; the 310P, A2 and A3 cannot run them.
+    title: This chip, or this release, has no fp8 kernels
+    cause: fp8 weights and caches need an A5, and a release for it; the 310P, A2 and A3 cannot run them.
     fix: Use a W8A8 or bf16 checkpoint, and no fp8 --kv-cache-dtype.
   zh: &fp8_zh
-    title: 该芯片没有 fp8 算子
-    cause: fp8 权重和缓存需要 A5；310P、A2、A3 均不支持。
+    title: 该芯片或该版本没有 fp8 算子
+    cause: fp8 权重和缓存需要 A5 及支持它的版本；310P、A2、A3 均不支持。
     fix: 改用 W8A8 或 bf16 权重，且不要把 --kv-cache-dtype 设为 fp8。
 - id: fp8-cast-failed
   match: ["aclnnInplaceCopy...561103", "aclnnCast...561103"]
   anywhere: ["float8", "Float8", "FLOAT8", "fp8.py", "quantization=fp8", "-FP8", "-fp8", "fp8_e", "fp8 cast", "fp8 checkpoint"]
+  certainty: inferred
   source: "#1526 #3197 #1997"
   explains: [copy-failed, kernel-config-missing]
   en: *fp8_en
@@ -157,7 +160,7 @@ signatures:
   match: ["aclnnQuantMatmul...161002", "EZ0027"]
   near: ["65535", "65536", "EZ0027", "aclnnQuantMatmulV5"]
   unless: ["not implemented for DT_"]
-  certainty: verified
+  certainty: inferred
   source: "!9780 !12201"
   en:
     title: The quantized matmul (aclnnQuantMatmul) rejects a shape (161002)
@@ -221,8 +224,9 @@ signatures:
     fix: 尚无确认的修复。请查看 ~/ascend/log/atb 下的日志，并尝试更新的镜像或 `ascend serve --tier torch`。
 - id: attention-padding
   match: ["actualSeqLengthsKv...equal to the batchSize"]
-  certainty: verified
+  certainty: inferred
   source: "!10769"
+  explains: [attention-lengths-differ]
   en:
     title: Attention's actualSeqLengthsKv does not fit the batch size (561002)
     cause: FlashComm1 padded a full batch whose token count is not a multiple of the tensor parallel size.
@@ -233,6 +237,7 @@ signatures:
     fix: 升级到已修复的 vllm-ascend，或关闭 FlashComm1。
 - id: mla-head-ratio
   match: ["MLA only support"]
+  explains: [attention-shape-unsupported]
   source: "@faq"
   en:
     title: MLA does not support this number of heads per KV head
@@ -255,6 +260,7 @@ signatures:
     fix: 尚无确认的修复。请去掉 --speculative-config，或尝试更新的版本。
 - id: dtype-unsupported
   match: ["not implemented for {dtype:DT_[A-Z0-9_]+}"]
+  certainty: inferred
   source: CANN's parameter check (EZ1001)
   en:
     title: An operator does not take {dtype} on this chip

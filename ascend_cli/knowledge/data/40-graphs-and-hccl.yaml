@@ -28,6 +28,7 @@ signatures:
 - id: resource-exhausted
   match: ["code:207005"]
   hints: ["resource alloc fail"]
+  certainty: inferred
   source: "#8393 #9596 #12998"
   explains: [allocation-failed]
   en:
@@ -77,15 +78,17 @@ signatures:
     fix: 服务正常时可以忽略；否则使用 --enforce-eager。
 - id: unjoined-stream
   match: ["code:107025"]
-  certainty: verified
+  certainty: inferred
+  role: vague
+  suspects: [multistream]
   source: "!10251"
   en:
     title: A side stream was not joined when graph capture ended (107025)
-    cause: A feature forked a stream inside the captured region and did not wait for it. Seen with the prefetch offloader and with multistream_overlap_shared_expert.
+    cause: A feature forked a stream inside the captured region and did not wait for it. Seen with the prefetch offloader and with multistream_overlap_shared_expert. Any other error that breaks off the capture can leave this code too.
     fix: Upgrade vllm-ascend, turn that feature off, or run with --enforce-eager.
   zh:
     title: 图捕获结束时有子 stream 未汇合（107025）
-    cause: 某个功能在捕获范围内分出了 stream 却没有等待它。已知的有预取卸载和 multistream_overlap_shared_expert。
+    cause: 某个功能在捕获范围内分出了 stream 却没有等待它。已知的有预取卸载和 multistream_overlap_shared_expert。其他中断捕获的错误也可能留下该错误码。
     fix: 升级 vllm-ascend，关闭该功能，或使用 --enforce-eager。
 - id: blocking-with-graph
   match: ["is incompatible with ASCEND_LAUNCH_BLOCKING=1"]
@@ -139,7 +142,7 @@ signatures:
   hints: ["EJ0002"]
   certainty: unresolved
   source: "#1815"
-  explains: [hccl-port-in-use, hccl-transport-failed]
+  explains: [hccl-port-in-use, hccl-transport-failed, kv-engine-not-started]
   en:
     title: An NPU's network port is down (EJ0002)
     cause: The RoCE link of a card is not up. A line about port 16666 in plog is misleading here.
@@ -150,6 +153,7 @@ signatures:
     fix: 尚无确认的修复。请在每个节点上检查 `hccn_tool -i N -link -g` 和 `hccn_tool -i N -net_health -g`，再检查线缆和交换机。
 - id: hccp-stale
   match: ["EJ0001", "Failed to initialize the HCCP process"]
+  certainty: inferred
   source: "verl-project/verl!332 hiyouga/LlamaFactory#3839"
   explains: [device-open-failed]
   en:
@@ -161,18 +165,18 @@ signatures:
     cause: 按报错的说法，上一个任务仍在设备上运行。
     fix: 停止残留的 worker（`ascend soc` 可列出），等待 10 秒后重试。
 - id: hccl-port-in-use
-  match: ["EJ0003", "EI0019", "Failed to bind the IP port"]
+  match: ["EJ0003", "EI0019", "EI0020", "Failed to bind the IP port"]
   certainty: inferred
   source: "InternLM/lmdeploy!4722 #405 #1253"
   explains: [hccl-transport-failed, http-port-in-use]
   en:
     title: HCCL's port is already in use
     cause: Port 60000 on the host, or 16666 on the device, is taken. Probably two instances or process groups share the same devices.
-    fix: Give each instance its own cards with ASCEND_RT_VISIBLE_DEVICES, and stop leftover workers. A separate HCCL_IF_BASE_PORT for each was proposed too.
+    fix: Give each instance its own cards with ASCEND_RT_VISIBLE_DEVICES, and stop leftover workers. A separate HCCL_IF_BASE_PORT for each was proposed too. Processes that must share a card need HCCL_NPU_SOCKET_PORT_RANGE.
   zh:
     title: HCCL 的端口已被占用
     cause: 主机的 60000 端口或设备的 16666 端口被占用，很可能是两个实例或通信组使用了同一批设备。
-    fix: 用 ASCEND_RT_VISIBLE_DEVICES 给每个实例分配各自的卡，并停止残留的 worker。也有人建议为每个实例设置不同的 HCCL_IF_BASE_PORT。
+    fix: 用 ASCEND_RT_VISIBLE_DEVICES 给每个实例分配各自的卡，并停止残留的 worker。也有人建议为每个实例设置不同的 HCCL_IF_BASE_PORT。必须共用一张卡的进程需要设置 HCCL_NPU_SOCKET_PORT_RANGE。
 - id: hccl-resource-failed
   match: ["EI0007", "Failed to allocate resource[qp]"]
   certainty: unresolved

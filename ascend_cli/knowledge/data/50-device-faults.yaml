@@ -17,6 +17,7 @@ signatures:
 - id: index-out-of-range
   match: ["gather_v{version}...out of range", "Index {index:-?[0-9]+} out of range"]
   asynchronous: true
+  certainty: inferred
   source: "#1038 #14080 @notes"
   explains: *kernel_faults
   en:
@@ -32,6 +33,7 @@ signatures:
   match: ["code:107020"]
   unless: ["EI0002"]
   asynchronous: true
+  certainty: inferred
   source: "#14928"
   explains: [vector-core-timeout]
   en:
@@ -47,20 +49,22 @@ signatures:
   match: ["code:507034"]
   hints: ["Vector core execution timed out", "vector core timeout"]
   asynchronous: true
+  certainty: inferred
   source: "#16446 #14296 #10299"
   explains: [concurrent-aiv]
   en:
     title: A vector core kernel timed out (507034)
     cause: In the confirmed cases, AIV collectives on two streams deadlocked, for instance with FlashComm1, multistream_overlap_shared_expert and data parallelism together. The code alone does not prove that.
-    fix: Turn off any one of those three, or enable_dsa_cp; or `unset HCCL_OP_EXPANSION_MODE`.
+    fix: Turn off any one of those three, or enable_dsa_cp; or `unset HCCL_OP_EXPANSION_MODE`. Otherwise give each process its own NPU, try --enforce-eager, and look for "fault kernel_name" in plog.
   zh:
     title: Vector Core 算子执行超时（507034）
     cause: 已确认的案例是两条 stream 上的 AIV 集合通信死锁，例如同时开启 FlashComm1、multistream_overlap_shared_expert 和数据并行。仅凭错误码不能断定。
-    fix: 关闭上述三者之一或 enable_dsa_cp；或执行 `unset HCCL_OP_EXPANSION_MODE`。
+    fix: 关闭上述三者之一或 enable_dsa_cp；或执行 `unset HCCL_OP_EXPANSION_MODE`。否则请让每个进程独占一张 NPU，尝试 --enforce-eager，并在 plog 中查找 “fault kernel_name”。
 - id: concurrent-aiv
   match: ["multi groups include aiv alg"]
   role: waiting
   survivable: true
+  certainty: inferred
   source: "#14296"
   en:
     title: Several HCCL groups use AIV at once, which can deadlock
@@ -75,6 +79,7 @@ signatures:
   match: ["code:507014"]
   hints: ["aicore timeout", "The aicore execution times out"]
   asynchronous: true
+  certainty: inferred
   source: "#4972 #5509 #9958"
   en:
     title: An AI Core kernel timed out (507014)
@@ -116,6 +121,7 @@ signatures:
   match: ["code:507011"]
   hints: ["the model stream execute failed", "Model execution failed"]
   asynchronous: true
+  certainty: inferred
   source: "!9818 !10307 #11514 #8843"
   en:
     title: A task failed while a captured graph ran (507011)
@@ -148,11 +154,11 @@ signatures:
   en:
     title: The runtime suspects an error on another device (507057)
     cause: It has come together with kernels that read out of range, on any rank, so it need not be a hardware or link fault.
-    fix: No fix is confirmed. Give `ascend doctor` every rank's plog (~/ascend/log), to find the first device error.
+    fix: No fix is confirmed. Give `ascend doctor` every rank's plog (~/ascend/log), to find the first device error. If there is none, check the links between the NPUs with hccn_tool, and the super-pod's set-up.
   zh:
     title: 运行时怀疑远端设备出错（507057）
     cause: 它曾与任一 rank 上的算子越界访问同时出现，因此不一定是硬件或链路故障。
-    fix: 尚无确认的修复。请把所有 rank 的 plog（~/ascend/log）交给 `ascend doctor`，找出最早的设备错误。
+    fix: 尚无确认的修复。请把所有 rank 的 plog（~/ascend/log）交给 `ascend doctor`，找出最早的设备错误。若没有，请用 hccn_tool 检查 NPU 之间的链路以及超节点配置。
 - id: stream-sync-timeout
   timeout: true
   match: ["code:507046", "EE1002"]
@@ -223,11 +229,11 @@ signatures:
   en:
     title: "The operator {operator} failed[[ ({code})]]"
     cause: CANN refused the call. 161002 is a check of parameters or dtypes, 561002 of shapes or tiling; 561000 and 561103 are general. The line with an E-code after it says what was wrong.
-    fix: Read that line in the evidence, or in ~/ascend/log/debug/plog. `ascend ops` shows whether the operator has a fallback.
+    fix: Read that line in the evidence, or in ~/ascend/log/debug/plog. Check that CANN and its ops package are the release's, and for this chip. `ascend ops` shows whether the operator has a fallback.
   zh:
     title: "算子 {operator} 调用失败[[（{code}）]]"
     cause: CANN 拒绝了该调用。161002 是参数或类型检查，561002 是形状或 tiling 检查，561000 和 561103 是通用错误。其后带 E 编号的那一行说明了具体问题。
-    fix: 查看证据或 ~/ascend/log/debug/plog 中的那一行。`ascend ops` 可显示该算子是否有回退实现。
+    fix: 查看证据或 ~/ascend/log/debug/plog 中的那一行，并确认 CANN 及其 ops 包与该版本配套且对应本芯片。`ascend ops` 可显示该算子是否有回退实现。
 - id: cann-message
   match: ['{code:E[A-Z0-9]\d\d\d\d}: [PID', '[PID: ...({code:E[A-Z0-9]\d\d\d\d}):']
   role: vague
@@ -242,16 +248,16 @@ signatures:
     cause: 证据中是 CANN 的原文。
     fix: 查看 ~/ascend/log/debug/plog 中的第一条错误，或把该目录交给 `ascend doctor`。
 - id: asynchronous-error
-  match: ["current working operator name is", "fault kernel_name="]
+  match: ["fault kernel_name={operator:[A-Za-z0-9_]+}", "current working operator name is {operator}", "current working operator name is", "fault kernel_name="]
   role: vague
   asynchronous: true
   certainty: unresolved
   source: "!8017"
   en:
-    title: An operator failed on the device, for an unknown reason
+    title: "An operator failed on the device[[, at {operator}]]"
     cause: The first error is not in this text.
-    fix: Give `ascend doctor` the whole log and ~/ascend/log.
+    fix: Give `ascend doctor` the whole log and ~/ascend/log, or rerun with --enforce-eager and ASCEND_LAUNCH_BLOCKING=1. A newer vllm-ascend, with its own CANN, may have the fix.
   zh:
-    title: 设备上有算子失败，原因未知
+    title: "设备上有算子失败[[（{operator}）]]"
     cause: 最早的错误不在这段文本中。
-    fix: 请把完整日志和 ~/ascend/log 交给 `ascend doctor`。
+    fix: 请把完整日志和 ~/ascend/log 交给 `ascend doctor`，或加上 --enforce-eager 和 ASCEND_LAUNCH_BLOCKING=1 重跑。较新的 vllm-ascend 及其配套的 CANN 可能已修复。

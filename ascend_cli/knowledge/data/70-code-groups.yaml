@@ -60,8 +60,8 @@ code_groups:
   role: vague
   certainty: unresolved
   source: *headers
-  en: {title: *title, cause: "The code is a general one. The line with an E-code after it says more.", fix: "Read the first error in ~/ascend/log/debug/plog, or give that folder to `ascend doctor`."}
-  zh: {title: *title_zh, cause: "这是通用错误码，其后带 E 编号的那一行有更多信息。", fix: "查看 ~/ascend/log/debug/plog 中的第一条错误，或把该目录交给 `ascend doctor`。"}
+  en: {title: *title, cause: "The code is a general one. The line with an E-code after it says more.", fix: "Read the first error in ~/ascend/log/debug/plog, or give that folder to `ascend doctor`. If it comes at the first operator, install the ops (kernels) package for this chip and this CANN, or use the image for this chip."}
+  zh: {title: *title_zh, cause: "这是通用错误码，其后带 E 编号的那一行有更多信息。", fix: "查看 ~/ascend/log/debug/plog 中的第一条错误，或把该目录交给 `ascend doctor`。若第一个算子就报错，请安装对应本芯片和当前 CANN 的 ops（kernels）包，或使用对应的镜像。"}
 - id: hccl
   role: vague
   certainty: unresolved

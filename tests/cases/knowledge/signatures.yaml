@@ -6,7 +6,9 @@ cann-not-sourced:
 driver-library-missing: ["npu-smi: error while loading shared libraries: libdrvdsmi_host.so: cannot open shared object file"]
 torch-npu-import-failed: ["RuntimeError: Failed to load the backend extension: torch_npu. You can disable extension auto-loading"]
 no-platform: ["RuntimeError: Failed to infer device type, please set the environment variable `VLLM_LOGGING_LEVEL=DEBUG`"]
-mooncake-library-missing: ["ImportError: ascend_transport.so: cannot open shared object file: No such file or directory"]
+mooncake-library-missing:
+- "ImportError: ascend_transport.so: cannot open shared object file: No such file or directory"
+- "ImportError: libtransfer_engine.so: cannot open shared object file\nImportError: Please install mooncake by following the instructions"
 plugin-kernels-missing: ["WARNING 06-07 01:02:03 [camem.py:63] Failed to import vllm_ascend_C:libvllm_ascend_kernels.so: cannot open shared object file"]
 atb-symbol-mismatch: ["ImportError: /x/torch_npu/lib/libtorch_npu.so: undefined symbol: _ZN3atb15CreateOperationINS_5infer\nRuntimeError: Failed to load the backend extension: torch_npu."]
 torch-npu-lacks-operator: ["AttributeError: module 'torch_npu' has no attribute '_npu_rotary_embedding'"]
@@ -34,7 +36,9 @@ triton-on-310p: ["bishengir-compile: for the --target option: Cannot find option
 triton-target-unknown: ["bishengir-compile: for the --target option: Cannot find option named 'Ascend910_9363'!"]
 triton-overwritten: ["RuntimeError: 0 active drivers ([]). There should only be one."]
 triton-half-removed: ["AttributeError: module 'triton' has no attribute 'language'\nRuntimeError: Failed to load the backend extension: torch_npu."]
-triton-inactive: ["    kernel[grid](\nTypeError: 'function' object is not subscriptable"]
+triton-inactive:
+- "    kernel[grid](\nTypeError: 'function' object is not subscriptable"
+- "AttributeError: module 'triton' has no attribute 'next_power_of_2'"
 triton-launcher-crash: ["g++: internal compiler error: Segmentation fault signal terminated program cc1plus"]
 triton-grid-too-large: ["RuntimeError: error code is 107000\nInvalid_Argument(EE1003): KernelLaunch failed because value 98304 for parameter coreDim is invalid. Expected value: less than or equal to 65535."]
 device-busy:
@@ -115,3 +119,121 @@ draft-penalties:
     File "/x/vllm/_custom_ops.py", line 370, in apply_repetition_penalties_torch
       penalties = torch.where(prompt_mask | output_mask, repetition_penalties, 1.0)
   RuntimeError: The size of tensor a (3) must match the size of tensor b (2) at non-singleton dimension 0
+cpu-torch-missing:
+- "  `-> Because torch-npu==2.9.0 depends on torch==2.9.0+cpu and there is no version of torch==2.9.0+cpu, we can conclude that"
+- "ERROR: No matching distribution found for torch==2.8.0+cpu"
+download-failed:
+- "pip._vendor.urllib3.exceptions.ReadTimeoutError: HTTPSConnectionPool(host='index.example', port=443): Read timed out."
+- "fatal: unable to access 'https://git.example/catlass.git/': Could not resolve host: git.example"
+index-unreachable: ["WARNING: Retrying (Retry(total=0)) after connection broken by 'NewConnectionError(Name or service not known)': /simple/cmake/\nERROR: No matching distribution found for cmake>=3.26"]
+python-or-platform-unsupported: ["ERROR: Package 'vllm-ascend' requires a different Python: 3.9.9 not in '>=3.10'"]
+soc-version-not-set:
+- "RuntimeError: Could not determine chip type automatically via 'npu-smi'."
+- "AssertionError: Undefined soc_version: ascend910. Please file an issue to vllm-ascend."
+npu-smi-missing: ["FileNotFoundError: [Errno 2] No such file or directory: 'npu-smi'"]
+build-needs-other-torch: ["CMake Error at CMakeLists.txt:26 (message):\n  Expected PyTorch version 2.8.0, but found 2.9.0"]
+build-lacks-cann:
+- "CMake Error at CMakeLists.txt:45 (message):\n  ascendc_kernel_cmake does not exist, please check whether the cann package is installed."
+- "/src/csrc/utils.h:3:10: fatal error: acl/acl.h: No such file or directory"
+submodule-missing: ["op.cpp:12:10: fatal error: 'catlass/catlass.hpp' file not found"]
+build-tool-missing:
+- "CMake Error at CMakeLists.txt:2 (project):\n  No CMAKE_CXX_COMPILER could be found."
+- "/tmp/x/npu_utils.cpp:1:10: fatal error: Python.h: No such file or directory"
+compiler-too-old: ["C++17.h:16:2: error: #error \"You're trying to build PyTorch with a too old version of GCC. We need GCC 9 or later.\""]
+compiler-killed: ["g++: internal compiler error: Killed (program cc1plus)"]
+vllm-built-for-another-device: ["AssertionError: CUDA_HOME is not set"]
+build-folder-stale: ["CMake Error: The current CMakeCache.txt directory /b/CMakeCache.txt is different than the directory /a where CMakeCache.txt was created."]
+version-not-in-git: ["LookupError: setuptools-scm was unable to detect version for /src/vllm-ascend."]
+package-not-found: ["ERROR: No matching distribution found for vllm-ascend==0.11.0rc9"]
+dependency-conflict: ["ERROR: Cannot install vllm and numpy<2 because these package versions have conflicting dependencies."]
+torch-companion-mismatch: ["RuntimeError: operator torchvision::nms does not exist"]
+transformers-too-new: ["ValueError: 'aimv2' is already used by a Transformers config, pick another name."]
+numpy-binary-mismatch: ["ValueError: numpy.dtype size changed, may indicate binary incompatibility."]
+cann-python-package-missing: ["RuntimeError: AclSetCompileopt(x), error code is 500001\nEC0010: Failed to import Python module [ModuleNotFoundError: No module named 'decorator'.]."]
+system-library-too-old: ["ImportError: /lib64/libstdc++.so.6: version `GLIBCXX_3.4.29' not found (required by /x/vllm_ascend_C.so)"]
+static-tls-full: ["ImportError: /x/libgomp-d22c30c5.so.1.0.0: cannot allocate memory in static TLS block"]
+opencv-needs-display: ["ImportError: libGL.so.1: cannot open shared object file: No such file or directory"]
+image-unusable: ["exec /bin/bash: exec format error"]
+container-device-missing: ["docker: Error response from daemon: error gathering device information while adding custom device \"/dev/davinci7\": no such file or directory."]
+model-type-unknown: ["  Value error, The checkpoint you are trying to load has model type `glm9` but Transformers does not recognize this architecture."]
+architecture-unsupported: ["  Value error, Model architectures ['NewForCausalLM'] are not supported for now. Supported architectures: dict_keys(['A'])"]
+model-code-not-trusted: ["ValueError: The repository /m contains custom code which must be executed to correctly load the model."]
+model-config-unusable: ["ValueError: Unrecognized model in /m. Should have a `model_type` key in its config.json"]
+tokenizer-unusable:
+- "ValueError: Tokenizer class TokenizersBackend does not exist or is not currently imported."
+- "OSError: Can't load image processor for '/m'."
+vocabulary-not-downloaded: ["openai_harmony.HarmonyError: error downloading or loading vocab file: failed to download or load vocab"]
+quantization-unsupported: ["  Value error, gptq quantization is currently not supported in npu."]
+quantization-flag-differs: ["  Value error, Quantization method specified in the model config (fp8) does not match the quantization method specified in the `quantization` argument (ascend)."]
+quantization-description-missing: ["ValueError: Cannot find the config file for ascend"]
+quantization-scheme-unsupported:
+- "NotImplementedError: Currently, vLLM Ascend doesn't support W4A16 for linear."
+- "NotImplementedError: No compressed-tensors compatible scheme was found."
+not-on-310p: ["ValueError: MLAAttention is not supported for 310P."]
+dtype-refused: ["  Value error, The model type 'gemma3' does not support float16. Reason: Numerical instability."]
+cache-layout-unsupported: ["NotImplementedError: The page size of the layer is not divisible by the maximum page size. Cannot unify by adjusting block_size."]
+length-above-model: ["  Value error, User-specified max_model_len (131072) is greater than the derived max_model_len (max_position_embeddings=40960)"]
+batch-budget-too-small: ["AssertionError: In Mamba cache align mode, block_size (2048) must be <= max_num_batched_tokens (1024)."]
+flashcomm-refused: ["AssertionError: Flash Comm v1 requires enable_expert_parallel=True for MoE models."]
+capture-sizes-refused: ["AssertionError: cudagraph_capture_sizes [1, 2] does not containvalues that are multiples of tp_size 8"]
+option-needs-disaggregation: ["ValueError: recompute_scheduler_enable can only be enabled on PD-disaggregated D nodes (kv_role='kv_consumer')."]
+model-has-no-experts: ["  Value error, Number of experts in the model must be greater than 0 when expert parallelism is enabled."]
+eplb-refused: ["NotImplementedError: EPLB is not supported."]
+speculation-refused:
+- "NotImplementedError: Unsupported speculative method: 'mtp'"
+- "AssertionError: decode_threshold exceeded npu_fused_infer_attention_score TND layout's limit of 16, got 17"
+pipeline-unsupported: ["NotImplementedError: Pipeline parallelism is not supported for this model. Supported models implement the `SupportsPP` interface."]
+v0-engine-removed: ["NotImplementedError: vLLM Ascend does not support V0 engine."]
+parser-refused: ["KeyError: 'invalid tool call parser: glm99 (chose from { hermes })'"]
+main-not-guarded: ["RuntimeError: An attempt has been made to start a new process before the current process has finished its bootstrapping phase."]
+memory-changed-while-profiling: ["AssertionError: Error in memory profiling. Initial free memory 20.1 GiB, current free memory 55.3 GiB."]
+sleep-with-expandable-segments: ["AssertionError: Expandable segments are not compatible with memory pool."]
+host-memory-exhausted: ["ray.exceptions.OutOfMemoryError: Task was killed due to the node running low on memory."]
+triton-buffer-overflow: ["error: ub overflow, requires 3072256 bits while 1572864 bits available!"]
+attention-lengths-differ: ["call aclnnFusedInferAttentionScoreV3 failed, error code is 561002\nE89999: When layout is TND, queryT(8) must be equal to the last element of actualSequenceLengthQ(5)"]
+attention-shape-unsupported: ["call aclnnFusedInferAttentionScoreV3 failed, error code is 561002\nEZ9999: headDim 512 is not supported"]
+conv1d-tiling-failed: ["call aclnnCausalConv1d failed, error code is 561002\nEZ9999: CausalConv1d do tiling failed, ret is -1."]
+moe-dispatch-limit: ["call aclnnMoeDistributeDispatchV2 failed, error code is 561002\nEZ9999: xDim0(BS) is invalid. Should be between [1, 512], but got xDim0=1024.\nMoeDistributeDispatchV2 do tiling failed, ret is -1."]
+operator-not-on-this-chip: ["call aclnnSwiGlu failed, error code is 361001\nEZ9999: Get regInfo failed, The binary_info_config.json of socVersion [ascend310p] does not support opType [SwiGlu]."]
+matmul-sizes-differ: ["call aclnnMatmul failed, error code is 161002\nEZ1001: The k-axis of the two inputs are different [8,4096], [2048,512]"]
+tiling-failed: ["call aclnnGroupedMatmulV5 failed, error code is 561002\nEZ9999: GroupedMatmul do tiling failed, ret is -1."]
+atb-operator-failed: ["RuntimeError: The Inner error is reported as above. The current working operator name is RopeOperation."]
+triton-launch-failed: ["RuntimeError: The Inner error is reported as above. The current working operator name is l2norm_fwd_kernel."]
+batch-above-compiled-range: ["AssertionError: Shape: 4100 out of considered ranges: [(1, 4096)]"]
+hccl-tls-differs: ["Config_Error(EI0016): Value false for config \"tls\" is invalid. Expected value: All ranks are consistent."]
+hccl-variable-invalid: ["EI0001: [PID: 9] 2026-01-01-01:01:01.001.001 Environment variable [HCCL_IF_IP] is invalid. Reason: it should be \"ip[%ifname]\"."]
+hccl-ranks-invalid: ["Ranktable_Check_Failed(EI0014): The ranktable information check failed, Reason:[device ip is repeated]."]
+hccl-ranks-disagree: ["EI0005: [PID: 9] 2026-01-01-01:01:01.001.001 The arguments for collective communication are inconsistent between ranks: parameter [count], local [8], remote [16]"]
+hccl-versions-differ: ["Package_Error_Incorrect_HCCL_Version(EI0008): The CANN versions are inconsistent."]
+hccl-peer-access-failed: ["Communication_Error_P2P(EI0010): P2P communication failed. Reason: wait timed out"]
+hccl-link-error: ["Execution_Error_ROCE_CQE(EI0013): An error CQE occurred during operator execution."]
+hccl-root-unreachable: ["Communication_Error_Ranktable_Detect(EI0015): Failed to collect cluster information of the communicator based on rootInfo detection."]
+hccl-group-not-created: ["RuntimeError: createHCCLComm:ProcessGroupHCCL.cpp:2314 HCCL function error: hcclCommInitRootInfoConfig(numRanks, &rootInfo, rank, config, &(comm->hcclComm_)), error code is 1"]
+engine-start-timeout: ["TimeoutError: Timed out waiting for engines to send initial message on input socket."]
+nodes-did-not-meet:
+- "RuntimeError: Did not receive response from front-end process within 5 minutes"
+- "torch.distributed.DistStoreError: Timed out after 601 seconds waiting for clients. 1/2 clients joined."
+node-launches-differ: ["RuntimeError: Remote engine 2 must use --headless unless in external or hybrid dp lb mode"]
+ray-lacks-npus: ["ValueError: Current node has no NPU available. current_node_resource={'CPU': 192.0}."]
+ray-step-timeout: ["ray.exceptions.RayChannelTimeoutError: System error: Timed out waiting for object available to read."]
+kv-library-missing: ["ModuleNotFoundError: No module named 'mooncake'"]
+kv-connector-unknown: ["ValueError: Unsupported connector type: MooncakeConnectorStoreV1"]
+kv-layouts-differ: ["ValueError: KV transfer 'prefill' config has a conflicting tensor parallel size. Expected 8, but got 4."]
+kv-connector-lacks-model: ["ValueError: Connector MooncakeConnector does not support HMA but HMA is enabled."]
+kv-memory-not-registered: ["RuntimeError: Mooncake memory registration failed."]
+kv-engine-not-started: ["E20260101 01:01:01.000001 9 ascend_direct_transport.cpp:210] Failed to initialize AdxlEngine, status: 503900\nRuntimeError: TransferEngine initialization failed with ret_value: -1"]
+kv-port-in-use: ["RuntimeError: KV Cache sending/receiving thread failed to start."]
+kv-link-failed:
+- "E0101 01:01:01.000001 9 ascend_direct_transport.cpp:1140] Failed to connect to target: 192.0.2.7:20011, status: 503900\nERROR 01-01 01:01:01 [mooncake_connector.py:781] Mooncake transfer failed for request."
+- "E0101 01:01:01.000001 9 ascend_direct_transport.cpp:836] Transfer slice failed with status: 103901"
+kv-pool-not-started:
+- "ValueError: The environment variable 'MOONCAKE_CONFIG_PATH' is not set."
+- "RuntimeError: Initialize mooncake failed."
+kv-pool-full: ["E0101 01:01:01.000001 9 client.cpp:1] BatchPut failed for 12 keys due to insufficient space\nERROR 01-01 01:01:01 [mooncake_backend.py:1] Failed to put 12 keys out of 12. error_codes=[-200]."]
+kv-pool-lease-expired: ["E0101 01:01:01.000001 9 client.cpp:1] OffloadObjectHeartbeat failed, error code is SEGMENT_NOT_FOUND"]
+kv-pool-request-failed: ["ERROR 01-01 01:01:01 [mooncake_backend.py:1] Failed to get key ['m@1'], res:[-800]"]
+kv-peer-silent: ["ERROR 01-01 01:01:01 [mooncake_connector.py:1] Receive failed after all retries: Resource temporarily unavailable"]
+kv-request-already-gone: ["ValueError: Request cmpl-1 is not in _unfinished_requests, but it is scheduled to be cached"]
+kv-transfer-failed: ["RuntimeError: Mooncake transfer failed, ret: -1"]
+output-not-a-number: ["ValueError: Out of range float values are not JSON compliant: nan"]
+kernel-grid-empty: ["RuntimeError: error code is 107000\nInvalid_Argument(EE1003): KernelLaunch failed because value 0 for parameter coreDim is invalid."]

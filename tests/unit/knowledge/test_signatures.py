@@ -86,6 +86,7 @@ def test_timeouts_are_marked(knowledge, findings_in):
     assert {entry.id for table in tables for entry in table.values() if entry.timeout} == {
         *("hccl-connect-timeout", "hccl-notify-timeout", "task-timeout", "vector-core-timeout"),
         *("aicore-timeout", "stream-sync-timeout", "timeout", "execute-timeout-overridden"),
+        *("engine-start-timeout", "nodes-did-not-meet", "ray-step-timeout"),
     }
     assert findings_in(f"{SAMPLES['task-timeout'][0]}\n")[0].timeout
     assert not findings_in(f"{SAMPLES['triton-on-310p'][0]}\n")[0].timeout

@@ -211,6 +211,19 @@ def test_the_table_of_raise_sites_keeps_only_words_that_tell_one_feature(tmp_pat
 
 
 KINDS = {
+    "custom-operators-do-not-build": "RuntimeError: Command 'bash csrc/build_aclnn.sh' failed\n",
+    "build-requirements-not-installed": "ERROR: Failed to install build dependencies\n",
+    "build-failed": "RuntimeError: CMake configuration failed: odd\n",
+    "driver-outdated": "RuntimeError: odd, please upgrade the driver\n",
+    "requirement-not-met": "ImportError: odd>=2 is required for a normal functioning of this module\n",
+    "model-class-not-importable": "ValueError: Model architectures ['Odd'] failed to be inspected.\n",
+    "chat-template-unusable": "jinja2.exceptions.TemplateError: odd\n",
+    "media-placeholders-differ": "ValueError: Attempted to assign 3 multimodal tokens to 2 placeholders\n",
+    "optional-package-missing": "ImportError: Please install vllm[audio] for audio support\n",
+    "engine-config-not-set": "RuntimeError: Ascend config is not initialized.\n",
+    "request-too-long": "ValueError: This model's maximum context length is 8 tokens.\n",
+    "lora-adapter-refused": "ValueError: LoRA rank 64 is greater than max_lora_rank 16.\n",
+    "grammar-rejects-token": "ERROR 01-01 01:01:01 [x.py:1] Failed to advance FSM for request 1\n",
     "cause-not-shown": "RuntimeError: Engine core initialization failed. See root cause above.\n",
     "flag-refused": "vllm serve: error: argument --dtype: odd\n",
     "compiler-abort": "LLVM ERROR: odd\n",

@@ -1,0 +1,63 @@
+# Log signatures: signs of wrong output, where the engine raises no error of its own.
+version: 1
+signatures:
+- id: output-not-a-number
+  match: ["Out of range float values are not JSON compliant", "probability tensor contains either", "Corrupted: {count:[1-9][0-9]*} reqs"]
+  role: vague
+  certainty: inferred
+  suspects: [graphs, speculation]
+  source: vLLM's sampler and metrics
+  en:
+    title: The model computed NaN or infinity
+    cause: float16 overflowed, the quantized weights do not fit the release, or a kernel read stale padding or cache.
+    fix: Use --dtype bfloat16 where the chip has it, and check the weights' checksums. Compare with --enforce-eager, then without speculative decoding, prefix caching and KV transfer, one at a time.
+  zh:
+    title: 模型算出了 NaN 或无穷大
+    cause: float16 溢出、量化权重与版本不配套，或算子读到了过期的填充或缓存。
+    fix: 芯片支持时请使用 --dtype bfloat16，并核对权重的校验和。先与 --enforce-eager 的结果对比，再逐一关闭投机解码、前缀缓存和 KV 传输。
+- id: output-degenerate
+  match:
+  - "{field:(?:content|text|reasoning)\\W?: ?\\W}...!!!!!!!!!!"
+  - "{field:(?:content|text|reasoning)\\W?: ?\\W}...���"
+  - "{field:\"(?:content|text)\": ?\" *}{unit:[^\" ][^\"]*?}{again:(?: *(?P=unit))(?: *(?P=unit))+[^\"]?[^\"]?\"}...finish_reason{why:\\W+length}"
+  - "Generated text: {open:\\W *}{unit:[^ ].*?}{again:(?: *(?P=unit))(?: *(?P=unit))(?: *(?P=unit))(?: *(?P=unit))+}"
+  severity: warning
+  certainty: inferred
+  source: the answer in the log
+  en:
+    title: An answer repeats one token or is garbled
+    cause: A row of exclamation marks is token 0, which NaN logits give. Otherwise graph replay, speculative decoding, a failed KV transfer, or weights read in the wrong format are the usual causes.
+    fix: Compare with --enforce-eager, then without speculative decoding, prefix caching and KV transfer, one at a time. Check --quantization, --dtype and the chat template.
+  zh:
+    title: 回答在重复同一个 token 或出现乱码
+    cause: 连续的感叹号是 0 号 token，通常源于 logits 为 NaN。其他常见原因有图回放、投机解码、KV 传输失败，或权重按错误的格式读取。
+    fix: 先与 --enforce-eager 的结果对比，再逐一关闭投机解码、前缀缓存和 KV 传输。并检查 --quantization、--dtype 和对话模板。
+- id: drafts-never-accepted
+  match: ["Avg Draft acceptance rate: 0.0%"]
+  severity: warning
+  at_least: 3
+  certainty: inferred
+  source: vLLM's metrics of speculative decoding
+  en:
+    title: Speculative decoding has no draft accepted
+    cause: The draft model or the MTP layer does not fit the weights, was not loaded, or computes wrongly in a graph. The server is then slower than without it.
+    fix: "Use weights that include the MTP layer, or the matching draft model. Try `\"enforce_eager\": true` in --speculative-config, or remove that flag."
+  zh:
+    title: 投机解码的草稿从未被接受
+    cause: 草稿模型或 MTP 层与权重不配套、没有加载，或在图模式下计算有误。此时服务比不开投机解码更慢。
+    fix: "使用包含 MTP 层的权重或配套的草稿模型。可在 --speculative-config 中设置 `\"enforce_eager\": true`，或去掉该参数。"
+exceptions:
+- id: grammar-rejects-token
+  error: 'Failed to advance FSM|grammar rejected tokens'
+  blame: engine
+  suspects: [speculation, async-scheduling]
+  certainty: inferred
+  source: vLLM's structured output
+  en:
+    title: "Structured output got a token that its grammar forbids: {error}"
+    cause: The grammar's mask was not applied to the right position, as happens with speculative decoding, asynchronous scheduling or a reasoning parser, or the logits were NaN.
+    fix: Try without --speculative-config, then with --no-async-scheduling, and upgrade vllm-ascend.
+  zh:
+    title: 结构化输出得到了语法不允许的 token：{error}
+    cause: 语法掩码没有作用在正确的位置（见于投机解码、异步调度或推理解析器），或 logits 为 NaN。
+    fix: 先尝试去掉 --speculative-config，再尝试 --no-async-scheduling，并升级 vllm-ascend。
