@@ -70,7 +70,7 @@ def follow(table: Tensor, entry: int, dtype: torch.dtype = torch.int32) -> Tenso
 
 
 def _view(address: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    storage: UntypedStorage | None
+    storage: Any  # torch's stubs give its two kinds of storage unrelated types.
     if device.type == "cpu":
         storage = torch._C._construct_storage_from_data_pointer(address, device, _ENDLESS)
     else:
