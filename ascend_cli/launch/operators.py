@@ -308,7 +308,7 @@ def resolve(
     Without `traits`, the plan is for no model in particular.
     """
     record = choose(tier_options.record, {level.value: level for level in RecordLevel}, "recording level")
-    faults = faults_for(family, release, vllm, speculation)
+    faults = faults_for(family, release, vllm, speculation, lacks_triton=bool(traits and traits.lacks_triton))
     to_work_around = faults if tier_options.workarounds else []
     builder = PlanBuilder(family, traits)
     env: dict[str, str] = {}

@@ -31,7 +31,7 @@ from ascend_cli.launch.options import API_KEY, Changes, LaunchOptions, changed, 
 from ascend_cli.launch.refusals import with_ignored
 from ascend_cli.launch.target import Target, find_target
 from ascend_cli.launch.traits import LaunchTraits
-from ascend_cli.launch.virtual_device import device_variables, engine_variables
+from ascend_cli.launch.virtual_device import VIRTUAL_TRITON, device_variables, engine_variables
 from ascend_runtime import plan, reports
 from ascend_runtime.graph_rules import GraphMode
 
@@ -86,7 +86,10 @@ def traits_of(target: Target, facts: ModelFacts, flags: Flags, env: Mapping[str,
     else:
         folder = target.installation.folders.get("vllm_ascend") if target.installation else None
         packages = (folder,) if folder else ()
-    return LaunchTraits(facts, flags, env, target.release, lambda: target.config_schema, packages)
+    has_triton = env.get(VIRTUAL_TRITON) != "off" if target.virtual else target.has("triton-ascend")
+    return LaunchTraits(
+        facts, flags, env, target.release, lambda: target.config_schema, packages, not has_triton
+    )
 
 
 def _resolve(

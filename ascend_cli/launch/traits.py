@@ -41,6 +41,8 @@ class LaunchTraits:
     read_schema: Callable[[], ConfigSchema | None]
     # The folder of `vllm_ascend`, if it is on this machine.
     packages: tuple[Path, ...] = ()
+    # This is true only where the engine is known to have no Triton.
+    lacks_triton: bool = False
 
     @property
     def is_compiled(self) -> bool:

@@ -115,8 +115,8 @@ faults:
   zh: {title: 在 310P 上，整图按每个请求一个 token 捕获，却用于回放带 n-gram 草稿的请求，因此输出错误的 token；分段图则无法捕获}
 
 - id: draft-penalties
-  families: [310P]
-  # The V2 runner, which is the only one from 0.35, has its own penalties on 310P.
+  without_triton: true
+  # The V2 runner, which is the only one from 0.35, has penalties of its own.
   releases: ">=0.20.2,<0.31"
   speculation: any
   workaround:

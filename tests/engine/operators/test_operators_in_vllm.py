@@ -14,6 +14,7 @@ from testkit.cli import ascend
 from testkit.planned_scripts import eventually
 from testkit.server import serving
 from testkit.tiny_model import write_tiny_model
+from testkit.tokens import counter
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
@@ -85,10 +86,13 @@ def test_penalties_with_drafts_crash_the_310p_without_the_workaround(tiny_model)
         assert "draft-penalties" in ascend("doctor", "--json", log).stdout
 
 
-def test_by_default_the_310p_serves_penalties_with_drafts(tiny_model):
-    with serving(tiny_model, "--virtual", "310p3", "--engine", "0.23.0", *WITH_DRAFTS) as server:
+@pytest.mark.parametrize("soc", ["310p3", "910b3"])
+def test_by_default_penalties_with_drafts_are_served_without_triton(tiny_model, soc):
+    options = "--virtual", soc, "--engine", "0.23.0", "--env", "ASCEND_VIRTUAL_TRITON=off"
+    with serving(tiny_model, *options, *WITH_DRAFTS, "--cudagraph-capture-sizes", 4, 8) as server:
         answers = penalised(server, PROMPTS)
         eventually(lambda: server.workers()[0].hits.get("sampler::draft_penalties", 0) > 5)
+        assert counter(server, "vllm:spec_decode_num_draft_tokens_total") > 0
     assert_best_after_penalties(tiny_model, PROMPTS, answers)
 
 

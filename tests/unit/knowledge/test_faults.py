@@ -259,10 +259,10 @@ def test_a_fault_may_need_any_method_of_speculation():
     ]
 
 
-def test_drafts_get_our_penalties_only_on_a_310p_with_the_v1_runner():
-    def applies(family, release, speculation):
+def test_drafts_get_our_penalties_only_without_triton_and_with_the_v1_runner():
+    def applies(family, release, speculation, **host):
         return "draft-penalties" in {
-            fault.id for fault in faults_for(family, release, None, speculation)
+            fault.id for fault in faults_for(family, release, None, speculation, **host)
         }
 
     assert applies(Family.P310, "0.23.0", "ngram")
@@ -270,3 +270,4 @@ def test_drafts_get_our_penalties_only_on_a_310p_with_the_v1_runner():
     assert not applies(Family.P310, "0.23.0", None)
     assert not applies(Family.P310, "0.35.0rc1", "mtp")
     assert not applies(Family.A2, "0.23.0", "ngram")
+    assert applies(Family.A2, "0.23.0", "ngram", lacks_triton=True)

@@ -166,3 +166,13 @@ def test_breakable_piecewise_graphs_need_no_compiler(draft):
     # This release turns the variable off again.
     forced_off = draft(*words, graph_mode="piecewise", env=BREAKABLE["env"])
     assert [problem.id for problem in errors(forced_off)] == ["piecewise-without-compile"]
+
+
+@pytest.mark.parametrize(
+    ("soc", "triton", "cured"), [("310p3", "on", True), ("910b3", "off", True), ("910b3", "on", False)]
+)
+def test_drafts_get_our_penalties_where_the_engine_has_no_triton(draft, soc, triton, cured):
+    drafts = "--speculative-config", '{"method": "ngram", "num_speculative_tokens": 2}'
+    launch = draft(*drafts, soc=None, virtual=soc, engine="0.23.0", env={"ASCEND_VIRTUAL_TRITON": triton})
+    assert ("sampler::draft_penalties" in launch.plan.fallbacks) is cured
+    assert "speculative-config" in launch.flags
