@@ -76,7 +76,7 @@ def _copy_from(source: Tensor, target: Tensor, non_blocking: bool = False) -> Te
     host_source = to_host(source) if is_on_device(source) else source
     host_target = formats.landing_place(target) if is_on_device(target) else target
     stream = current_stream()
-    copy: functools.partial[object]
+    copy: functools.partial[Any]
     if injection.armed:
         copy = functools.partial(unfinished.transfer, host_target, host_source, target.is_cpu)
     else:
