@@ -10,6 +10,9 @@ from ascend_runtime.switchboard.wiring import FallbackInGraph
 
 case = example("atb::_npu_reshape_and_cache", "310p")
 on_device, on_host = case.arguments("npu"), case.arguments("cpu")
+# Only a write that leaves the first blocks alone can land in the wrong place.
+on_host["slot_indices"] = torch.arange(5 * 128 - 16, 5 * 128 + 16, dtype=torch.int32)
+on_device["slot_indices"] = on_host["slot_indices"].to("npu")
 address = on_device["key_cache"].data_ptr()
 torch_npu._npu_reshape_and_cache(**on_device)
 PORTABLE["atb::_npu_reshape_and_cache"](**on_host)
