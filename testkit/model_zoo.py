@@ -33,14 +33,15 @@ DESIGNS = {
     "qwen3": Design("qwen3"),
     "w8a8": Design("qwen3", "bfloat16", w8a8=True),
     "w8a8_moe": Design("qwen3_moe", "bfloat16", w8a8=True),
-    "mla": Design("deepseek_v3"),
-    # With bfloat16 and a real model's width, 0.35 fuses MLA's projections and lays both caches in one page.
+    # In float16, the engine gives fused attention bfloat16 queries with float16 keys once a prompt is chunked.
+    "mla": Design("deepseek_v3", "bfloat16"),
+    # With a real model's width, 0.35 fuses MLA's projections and lays both caches in one page.
     "mla_wide": Design("deepseek_v3", "bfloat16", {"hidden_size": 1024, "initializer_range": 0.05}),
     # Only in bfloat16 does A2 prefill with fla_npu. 310P has no bfloat16.
     "gdn": Design("qwen3_next", "bfloat16"),
     "gdn_float16": Design("qwen3_next"),
     "mtp": Design(
-        "deepseek_v3", changes={"first_k_dense_replace": 0, "num_nextn_predict_layers": 1}, draft="mtp"
+        "deepseek_v3", "bfloat16", {"first_k_dense_replace": 0, "num_nextn_predict_layers": 1}, draft="mtp"
     ),
     "eagle": Design("llama", draft="eagle"),
 }

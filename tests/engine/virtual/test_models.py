@@ -73,3 +73,12 @@ def test_drafts_are_often_accepted_and_change_no_token(zoo, name, mode):
     with serving(*arguments(model, NEW, A2, mode)) as server:
         check(server, cases, mode)
         assert 0.1 < acceptance(server) < 1
+
+
+@pytest.mark.parametrize("name", ["mla"])
+def test_two_ranks(zoo, name):
+    model, cases = zoo(name)
+    mode = "full_decode_only"
+    with serving(*arguments(model, NEW, A2, mode, extra=("--tensor-parallel-size", 2))) as server:
+        check(server, cases, mode)
+        assert len(server.workers()) == 2
