@@ -33,7 +33,7 @@ DESIGNS = {
     "qwen3": Design("qwen3"),
     "w8a8": Design("qwen3", "bfloat16", w8a8=True),
     "w8a8_moe": Design("qwen3_moe", "bfloat16", w8a8=True),
-    # In float16, the engine gives fused attention bfloat16 queries with float16 keys once a prompt is chunked.
+    # In float16, the engine gives fused attention bfloat16 queries and float16 keys for a chunked prompt.
     "mla": Design("deepseek_v3", "bfloat16"),
     # With a real model's width, 0.35 fuses MLA's projections and lays both caches in one page.
     "mla_wide": Design("deepseek_v3", "bfloat16", {"hidden_size": 1024, "initializer_range": 0.05}),
