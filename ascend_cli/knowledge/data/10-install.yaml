@@ -153,17 +153,23 @@ signatures:
     cause: vLLM 与 vllm-ascend（或 transformers）版本不匹配时通常如此报错。
     fix: 在主机上运行 `ascend doctor` 比对两个包，并安装配套版本。
 - id: vllm-shadowed
-  match: ["from 'vllm' (unknown location)", "module 'vllm' has no attribute '__version__'", "from 'vllm_ascend' (unknown location)"]
+  match:
+  - "from 'vllm' (unknown location)"
+  - "module 'vllm' has no attribute '__version__'"
+  - "from 'vllm_ascend' (unknown location)"
+  - "No module named 'vllm.{own:benchmarks|__main__|entrypoints.cli|entrypoints'|config'|version'}"
   certainty: inferred
+  explains: [vllm-import-drift]
+  not_in_warnings: true
   source: "#5497 #1747"
   en:
     title: A directory named vllm shadows the installed package
-    cause: Python imported a plain directory called vllm, such as the checkout in /vllm-workspace, in place of the package.
-    fix: Run from another directory, and take the checkout's parent off PYTHONPATH.
+    cause: Python imported a plain directory called vllm, such as the checkout in /vllm-workspace, in place of the package. Otherwise the install of vLLM is incomplete.
+    fix: Run from another directory, and take the checkout's parent off PYTHONPATH. If that does not help, reinstall the same vLLM.
   zh:
     title: 名为 vllm 的目录遮蔽了已安装的包
-    cause: Python 导入的是名为 vllm 的普通目录（如 /vllm-workspace 下的源码目录），而不是安装的包。
-    fix: 换一个目录运行，并把源码目录的上级目录从 PYTHONPATH 中去掉。
+    cause: Python 导入的是名为 vllm 的普通目录（如 /vllm-workspace 下的源码目录），而不是安装的包；否则就是 vLLM 安装不完整。
+    fix: 换一个目录运行，并把源码目录的上级目录从 PYTHONPATH 中去掉。若无效，请重装同一版本的 vLLM。
 - id: vllm-version-unreadable
   match: ["InvalidVersion", "Invalid vllm version"]
   certainty: inferred
@@ -325,7 +331,9 @@ signatures:
     cause: 导入 torch_npu 失败，通常是驱动或 CANN 的库不在加载路径中；上方的异常会给出库名。
     fix: source CANN 的 set_env.sh，并确认驱动已挂载且在 LD_LIBRARY_PATH 中。在主机上运行 `ascend doctor` 可检查这两项。
 - id: no-platform
-  match: ["Failed to infer device type"]
+  match:
+  - "Failed to infer device type"
+  - "RuntimeError: Device string must not be empty"
   role: vague
   certainty: inferred
   source: "@faq #262"

@@ -18,17 +18,19 @@ signatures:
   - "no version of {wheel:torch(?:vision|audio)?==[0-9.]+[+]cpu}"
   - "satisfies the requirement {wheel:torch(?:vision|audio)?==[0-9.]+[+]cpu}"
   - "No matching distribution found for {wheel:torch(?:vision|audio)?==[0-9.]+[+]cpu}"
+  - "Cannot install torch-npu{npu:[^ ]*} and {wheel:torch}{range:[<>=]}"
+  - "Cannot install {wheel:torch}{range:[<>=][^ ]*} and torch-npu"
   certainty: inferred
   explains: [torch-pin-conflict, package-not-found, dependency-conflict]
   source: "@install"
   en:
-    title: The installer cannot find {wheel}
+    title: The installer cannot find the {wheel} that torch-npu needs
     cause: On x86, torch-npu needs torch's +cpu build, which only PyTorch's own index has.
-    fix: Add PyTorch's CPU index and the Ascend index with --extra-index-url, as vllm-ascend's installation guide shows. With uv, also pass `--index-strategy unsafe-best-match`.
+    fix: Install that torch first, or add PyTorch's CPU index and the Ascend index with --extra-index-url, as vllm-ascend's installation guide shows. With uv, also pass `--index-strategy unsafe-best-match`.
   zh:
-    title: 安装器找不到 {wheel}
+    title: 安装器找不到 torch-npu 需要的 {wheel}
     cause: 在 x86 上，torch-npu 需要 torch 的 +cpu 版本，它只在 PyTorch 自己的软件源上。
-    fix: 按 vllm-ascend 安装指南，用 --extra-index-url 加上 PyTorch 的 CPU 源和 Ascend 源。使用 uv 时还需加 `--index-strategy unsafe-best-match`。
+    fix: 先安装该 torch；或按 vllm-ascend 安装指南，用 --extra-index-url 加上 PyTorch 的 CPU 源和 Ascend 源。使用 uv 时还需加 `--index-strategy unsafe-best-match`。
 - id: download-failed
   match:
   - "Could not fetch URL"
@@ -433,6 +435,76 @@ signatures:
     cause: 卡的编号不同，或驱动没有加载。
     fix: 只映射 `ls /dev/davinci*` 列出的设备。若没有任何设备，请重装驱动（内核升级后需要重装）。
 exceptions:
+- id: cuda-build-installed
+  error: 'Two accelerators cannot be used|lib(?:cudart|cublas\w*|cudnn|nccl|c10_cuda|torch_cuda)\.so[\d.]*: cannot open'
+  blame: install
+  features: false
+  certainty: inferred
+  source: "@install; torch's check of accelerators"
+  en:
+    title: "A package is a build for CUDA: {error}"
+    cause: The default wheels of torch, torchvision, torchaudio and Mooncake are for NVIDIA's GPUs, and installing vLLM pulls some of them in.
+    fix: Replace the package that the traceback names with its +cpu build, of torch-npu's version, or with its build for Ascend.
+  zh:
+    title: 某个软件包是 CUDA 版本：{error}
+    cause: torch、torchvision、torchaudio 和 Mooncake 的默认 wheel 面向 NVIDIA GPU，安装 vLLM 时会带入其中一些。
+    fix: 把调用栈中的包换成与 torch-npu 配套的 +cpu 版本，或其 Ascend 版本。
+- id: registered-twice
+  error: 'Only one platform plugin|Duplicate op name|same name and overload name multiple times|Only a single TORCH_LIBRARY'
+  blame: install
+  features: false
+  certainty: inferred
+  source: vLLM's registries of platforms and operators
+  en:
+    title: "A platform or an operator is registered twice: {error}"
+    cause: Two plugins, or two copies of vllm-ascend, are installed; or this vLLM already has what this vllm-ascend adds.
+    fix: Uninstall vllm-ascend and other platform plugins until `pip list` shows none, then install the one that matches your vLLM. VLLM_PLUGINS chooses among plugins.
+  zh:
+    title: 平台或算子被重复注册：{error}
+    cause: 安装了两个插件或两份 vllm-ascend；或当前 vLLM 已自带 vllm-ascend 要添加的内容。
+    fix: 卸载 vllm-ascend 和其他平台插件，直到 `pip list` 中不再出现，再安装与 vLLM 配套的那一个。VLLM_PLUGINS 可用于选择插件。
+- id: triton-ascend-mismatch
+  error: 'Failed to resolve Triton op|(?:module|from|named) ''triton\.[\w.]+''|find executable bishengir|Device properties not initialized'
+  blame: install
+  features: false
+  certainty: inferred
+  source: vllm-ascend's triton_utils.py; triton-ascend's back end
+  en:
+    title: "Triton is not the triton-ascend that this release needs: {error}"
+    cause: It is of another version, plain triton has overwritten it, or CANN's compiler for it is not on the path.
+    fix: Run `pip uninstall -y triton triton-ascend`, install the triton-ascend that your release pins, source CANN's set_env.sh, and delete ~/.triton/cache.[[ {pair}]]
+  zh:
+    title: Triton 不是当前版本所需的 triton-ascend：{error}
+    cause: 其版本不符、被社区版 triton 覆盖，或 CANN 中对应的编译器不在路径中。
+    fix: 执行 `pip uninstall -y triton triton-ascend`，安装该版本指定的 triton-ascend，source CANN 的 set_env.sh，并删除 ~/.triton/cache。[[{pair}]]
+- id: compile-cache-stale
+  error: 'torch_compile_cache|\.torchair_cache|\.triton/cache/.*(?:No such|too short|invalid ELF)|No such file.*\.triton/cache'
+  blame: install
+  features: false
+  certainty: inferred
+  source: vLLM's and Triton's caches
+  en:
+    title: "A cache of compiled code is stale or damaged: {error}"
+    cause: Another version or launch wrote it, or several instances share its folder.
+    fix: Delete ~/.cache/vllm/torch_compile_cache, ~/.triton/cache and any .torchair_cache. Give each instance its own VLLM_CACHE_ROOT and TRITON_CACHE_DIR.
+  zh:
+    title: 编译缓存已过期或损坏：{error}
+    cause: 它由其他版本或启动配置生成，或多个实例共用了该目录。
+    fix: 删除 ~/.cache/vllm/torch_compile_cache、~/.triton/cache 和 .torchair_cache，并为每个实例设置各自的 VLLM_CACHE_ROOT 和 TRITON_CACHE_DIR。
+- id: threads-refused
+  error: 'pthread_create failed|Invalid thread pool|Thread creation failed'
+  blame: host
+  features: false
+  certainty: inferred
+  source: the messages of OpenBLAS, OpenMP and torch
+  en:
+    title: "A library cannot start its threads: {error}"
+    cause: An old Docker forbids the system call that a new glibc uses, the container's limit of processes is reached, or a forked worker inherited OpenMP's pool.
+    fix: Upgrade Docker or raise its --pids-limit. Set OMP_NUM_THREADS=1 and VLLM_WORKER_MULTIPROC_METHOD=spawn.
+  zh:
+    title: 某个库无法创建线程：{error}
+    cause: 旧版 Docker 禁止了新版 glibc 使用的系统调用、容器进程数已达上限，或 fork 出的 worker 继承了 OpenMP 线程池。
+    fix: 升级 Docker 或调高 --pids-limit，并设置 OMP_NUM_THREADS=1 和 VLLM_WORKER_MULTIPROC_METHOD=spawn。
 - id: custom-operators-do-not-build
   error: 'build_aclnn|OpFileNotExistsError|Opc tool compile failed|CPack Error|ascendc_\w+\.py|ops?[-_]transformer.*(?:[Ee]rror|failed)'
   blame: install

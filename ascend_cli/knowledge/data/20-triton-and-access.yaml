@@ -46,15 +46,17 @@ signatures:
   - "module 'triton' has no attribute"
   - "module 'triton.language' has no attribute '{name:constexpr|dtype|int32|int64|float32}'"
   - "'TritonLanguagePlaceholder' object has no"
+  - "'_OpNamespace' 'vllm' object has no attribute '{operator:qkv_rmsnorm_rope|triton_[a-z_]+}'"
+  - "NameError: name '{name:triton|tl}' is not defined"
   certainty: inferred
   source: "#11681"
   en:
     title: Triton is not active, so its kernels and helpers are mere placeholders
-    cause: vLLM puts a placeholder in place of a Triton that is missing or broken. A launch then fails with "'function' object is not subscriptable". A 310P has no Triton, so there the model or feature is not adapted.
+    cause: vLLM puts a placeholder in place of a Triton that is missing or broken, as when plain triton has overwritten triton-ascend. A launch then fails with "'function' object is not subscriptable". A 310P has no Triton, so there the model or feature is not adapted.
     fix: Uninstall triton and triton-ascend, reinstall the triton-ascend of your release, and check `python -c 'import triton.language'`. On a 310P, turn that feature off or use a newer -310p image.
   zh:
     title: Triton 未启用，其算子和辅助函数只是占位实现
-    cause: Triton 缺失或损坏时，vLLM 会改用占位实现，启动算子时便报 “'function' object is not subscriptable”。310P 没有 Triton，在它上面说明该模型或功能尚未适配。
+    cause: Triton 缺失或损坏（如被社区版 triton 覆盖）时，vLLM 会改用占位实现，启动算子时便报 “'function' object is not subscriptable”。310P 没有 Triton，在它上面说明该模型或功能尚未适配。
     fix: 卸载 triton 和 triton-ascend，重装配套的 triton-ascend，并用 `python -c 'import triton.language'` 验证。310P 上请关闭该功能，或换用更新的 -310p 镜像。
 - id: triton-launcher-crash
   match: ["Failed to compile ...launcher_cxx11abi", "g++: internal compiler error"]
@@ -86,14 +88,16 @@ signatures:
     fix: 升级 vllm-ascend。在此之前请关闭调用该算子的功能。
 - id: triton-grid-too-large
   match: ["coreDim is invalid", "EE1003...coreDim", "parameter coreDim", "coreDim=...greater than UINT16_MAX", "grid should be less than 65536"]
+  certainty: inferred
+  details: ["operator name is {kernel}", "token_bin_{penalties:counts}"]
   source: "modelscope/ms-swift#9621"
   en:
-    title: A kernel's launch grid is over the coreDim limit of 65535 (EE1003)
-    cause: A Triton kernel's grid grows with the number of tokens; it was seen to pass the limit from about 96k.
+    title: "A kernel's launch grid is over the coreDim limit of 65535 (EE1003)[[: {kernel}]]"
+    cause: A Triton kernel's grid grows with the number of tokens; it was seen to pass the limit from about 96k.[[ This one makes the bin {penalties} for sampling penalties, so requests without penalties avoid it.]]
     fix: Process fewer tokens at once, with a lower --max-num-batched-tokens or shorter sequences, or `export TRITON_ALL_BLOCKS_PARALLEL=1`.
   zh:
-    title: 算子的启动网格超过 coreDim 上限 65535（EE1003）
-    cause: Triton 算子的网格随 token 数增长，约 96k token 起会超限。
+    title: 算子的启动网格超过 coreDim 上限 65535（EE1003）[[：{kernel}]]
+    cause: Triton 算子的网格随 token 数增长，约 96k token 起会超限。[[该算子为采样惩罚统计词频（bin {penalties}），不带惩罚参数的请求不会用到它。]]
     fix: 减少单次处理的 token 数（调低 --max-num-batched-tokens 或缩短序列），或 `export TRITON_ALL_BLOCKS_PARALLEL=1`。
 - id: device-busy
   match: ["because the device is used", "dcmi ... -8020", "drvRetCode=87", "drvRet=87", "drvErr=87", "EL0005"]

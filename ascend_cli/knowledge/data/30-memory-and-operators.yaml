@@ -44,16 +44,26 @@ signatures:
     fix: 调低 --gpu-memory-utilization 或 --max-num-batched-tokens。
 - id: npu-oom
   match: ["NPU out of memory. Tried to allocate {size:[0-9.]+ [KMGT]iB}", "NPU out of memory"]
+  # These are frames of the traceback, which tell what asked for the memory.
+  details:
+  - "in create_{loading:weights}"
+  - "in process_{loading:weights}_after_loading"
+  - "in _allocate_{cache:kv_cache}_tensors"
+  - "in profile_{profiling:run}"
+  - "in capture_{capturing:model}"
+  - "in _execute_mm_{encoding:encoder}"
+  - "in _get_prompt_{logprobs:logprobs}_dict"
+  - "in wake_{waking:up}"
   source: "@faq #6611 #1987 !7065"
   explains: [allocation-failed]
   en:
     title: "The NPU is out of memory[[, allocating {size}]]"
     cause: The model, its KV cache or its activations do not fit.[[ On a {its_chip} the attention mask grows with the square of the context length, so the model's default length often does not fit.]]
-    fix: Lower --max-model-len[[ (the {its_chip} guide uses 4096)]] or --gpu-memory-utilization, or use more cards. If it comes under load, after a good start, also lower --max-num-batched-tokens, --max-num-seqs or the size of images, and set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True against fragmentation.
+    fix: "[[The {loading} alone do not fit: raise --tensor-parallel-size, use quantized weights, or free the card. ]][[The {cache} was given more than is free: lower --gpu-memory-utilization. ]][[The largest batch (profile_{profiling}) does not fit: lower --max-num-batched-tokens or --limit-mm-per-prompt. ]][[The graphs (capture_{capturing}) do not fit: capture fewer and smaller sizes, or use --enforce-eager. ]][[The multimodal {encoding} asked for it: send fewer or smaller images and frames. ]][[A request for prompt {logprobs} asked for it: send it with a shorter prompt, or lower --max-num-batched-tokens. ]][[The memory was not free at wake_{waking}: release the trainer's first. ]]Lower --max-model-len[[ (the {its_chip} guide uses 4096)]] or --gpu-memory-utilization, or use more cards. If it comes under load, after a good start, also lower --max-num-batched-tokens or --max-num-seqs, and set PYTORCH_NPU_ALLOC_CONF=expandable_segments:True against fragmentation. Use that grows for hours is a leak, which a newer release may have fixed."
   zh:
     title: "NPU 显存不足[[（申请 {size}）]]"
     cause: 模型、KV cache 或激活值放不下。[[{its_chip} 的注意力掩码随上下文长度的平方增长，模型默认长度往往放不下。]]
-    fix: 调低 --max-model-len[[（{its_chip} 文档使用 4096）]]或 --gpu-memory-utilization，或增加卡数。若是正常启动后在高负载下出现，还可调低 --max-num-batched-tokens、--max-num-seqs 或图片大小，并设置 PYTORCH_NPU_ALLOC_CONF=expandable_segments:True 以减少碎片。
+    fix: "[[仅权重（{loading}）就放不下：请调高 --tensor-parallel-size、使用量化权重，或释放该卡。]][[分给 {cache} 的显存超过了空闲量：请调低 --gpu-memory-utilization。]][[最大的 batch（profile_{profiling}）放不下：请调低 --max-num-batched-tokens 或 --limit-mm-per-prompt。]][[图（capture_{capturing}）放不下：请减少并调小捕获尺寸，或使用 --enforce-eager。]][[显存是多模态 {encoding} 申请的：请减少或缩小图片和视频帧。]][[显存是请求 prompt {logprobs} 时申请的：请缩短 prompt，或调低 --max-num-batched-tokens。]][[wake_{waking} 时显存未空出：请先释放训练侧的显存。]]调低 --max-model-len[[（{its_chip} 文档使用 4096）]]或 --gpu-memory-utilization，或增加卡数。若是正常启动后在高负载下出现，还可调低 --max-num-batched-tokens 或 --max-num-seqs，并设置 PYTORCH_NPU_ALLOC_CONF=expandable_segments:True 以减少碎片。占用持续增长数小时则是泄漏，较新的版本可能已修复。"
 - id: no-room-for-kv-cache
   match: ["Available KV cache memory: -", "No available memory for the cache blocks", "Cannot auto-fit max_model_len"]
   source: "#9372"

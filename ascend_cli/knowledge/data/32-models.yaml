@@ -274,3 +274,16 @@ exceptions:
     title: 该模型或功能需要一个未安装的包：{error}
     cause: 它是可选依赖，wheel 和镜像都不自带。
     fix: 安装报错中的包，注意不要让 pip 替换 torch 或 vLLM。音频功能需要 librosa 和 soundfile。
+- id: dtypes-differ
+  error: 'expected scalar type \w+ but found|(?:must|to) have the same dtype|Input type \(.*\) and \w+ type .* should be the same|Index put requires the source and destination dtypes'
+  blame: engine
+  certainty: inferred
+  source: torch's checks of dtypes
+  en:
+    title: "Two tensors have different dtypes[[, in {feature}]]: {error}"
+    cause: A part of the model, such as a draft model, an adapter, an encoder or a cache, keeps its own dtype and does not follow --dtype.
+    fix: Use the dtype of the model's config.json where the chip has it, and leave the caches' dtypes at their defaults. On a 310P, set float16 in every config.json.
+  zh:
+    title: 两个张量的数据类型不一致[[（{feature}）]]：{error}
+    cause: 模型的某一部分（草稿模型、适配器、编码器或缓存）保留了自己的数据类型，没有跟随 --dtype。
+    fix: 芯片支持时请使用模型 config.json 中的数据类型，并保持各缓存的数据类型为默认值。310P 上请把所有 config.json 都设为 float16。

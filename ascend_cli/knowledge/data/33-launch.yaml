@@ -154,17 +154,23 @@ signatures:
     cause: VLLM_USE_V1 与实际使用的引擎矛盾，或某个选项使 vLLM 回退到 V0。
     fix: 执行 `unset VLLM_USE_V1`，并去掉日志中提到的选项。
 - id: parser-refused
-  match: ["invalid tool call parser", "invalid reasoning parser", "--enable-auto-tool-choice requires", "parser could not locate ...token"]
+  match:
+  - "invalid tool call parser"
+  - "invalid reasoning parser"
+  - "--enable-auto-tool-choice requires"
+  - "parser could not locate ...token"
+  - "-parser: invalid choice"
+  - "parser '...' not found"
   not_in_warnings: true
   source: vLLM's API server
   en:
     title: The tool or reasoning parser does not fit this release or this model
     cause: Its name is missing or unknown to this vLLM, or the tokenizer lacks its special tokens.
-    fix: Set --tool-call-parser and --reasoning-parser as the model's tutorial does, with the release that it names.
+    fix: Set --tool-call-parser and --reasoning-parser as the model's tutorial does, with the release that it names, which may be a newer one; or remove the flag.
   zh:
     title: 工具或推理解析器与当前版本或模型不符
     cause: 未指定解析器、当前 vLLM 不认识其名称，或 tokenizer 缺少它需要的特殊 token。
-    fix: 按模型教程设置 --tool-call-parser 和 --reasoning-parser，并使用教程指定的版本。
+    fix: 按模型教程设置 --tool-call-parser 和 --reasoning-parser，并使用教程指定的版本（可能更新）；或去掉该参数。
 - id: main-not-guarded
   match: ["An attempt has been made to start a new process before"]
   source: Python's multiprocessing
@@ -253,3 +259,16 @@ exceptions:
     title: 无法使用该 LoRA 适配器：{error}
     cause: 它的秩、目标模块或文件与启动配置或模型不符。
     fix: 检查路径，并把 --max-lora-rank 调到它的秩。否则请把它合并进权重，并去掉 --enable-lora。
+- id: state-cache-too-small
+  error: 'exceeds available Mamba cache blocks'
+  blame: launch
+  features: false
+  source: vLLM's check of capture sizes
+  en:
+    title: "A hybrid model's cache has fewer blocks than --max-num-seqs: {error}"
+    cause: Each running request keeps its state in a block of its own.
+    fix: Lower --max-num-seqs to the number in the message, or raise --gpu-memory-utilization.
+  zh:
+    title: 混合模型的缓存 block 数少于 --max-num-seqs：{error}
+    cause: 每个运行中的请求都需要一个 block 保存状态。
+    fix: 将 --max-num-seqs 调到报错中的数值，或调高 --gpu-memory-utilization。

@@ -116,6 +116,43 @@ signatures:
     title: CANN 在本芯片上没有该算子[[：{operator}]]
     cause: 模型或功能用到了本芯片不支持的算子，或 ops 包比该版本要求的旧，或对应其他芯片。
     fix: 安装该版本配套的 CANN 和 ops 包，或使用对应本芯片的镜像。否则请避开该功能，或使用 `ascend serve --fallback OP`。
+- id: weight-layout-refused
+  match:
+  - "{what:[Ff]ormat}...{verb:must be|should be|only support|not support}...FRACTAL_NZ"
+  - "FRACTAL_NZ...{verb:not support|is invalid}"
+  - "FRACTAL_NZ mode is enabled"
+  not_in_warnings: true
+  explains: [operator-failed, cann-message, tiling-failed]
+  certainty: inferred
+  source: CANN's checks of formats; vllm-ascend's worker
+  en:
+    title: The NZ layout of a weight does not suit an operator or a weight update
+    cause: vllm-ascend converts some weights to the NZ layout. Some operators need it, others refuse it, and weights in it cannot be updated in place.
+    fix: "Try the other setting: VLLM_ASCEND_ENABLE_NZ=0 turns it off and 1 restores the default (weight_nz_mode in newer releases). Reinforcement learning needs it off."
+  zh:
+    title: 权重的 NZ 布局与算子或权重更新不符
+    cause: vllm-ascend 会把部分权重转为 NZ 布局。有的算子要求该布局，有的不接受，且该布局的权重无法原地更新。
+    fix: 尝试另一种设置：VLLM_ASCEND_ENABLE_NZ=0 关闭，1 恢复默认（较新版本为 weight_nz_mode）。强化学习场景需要关闭。
+- id: operator-shapes-differ
+  match:
+  - "EZ1001...{verb:cannot|can not|can't} broadcast"
+  - "shape is not equal x1 shape"
+  - "EZ1001...Shape of ... should be"
+  role: vague
+  symptom: true
+  suspects: [flashcomm, speculation, graphs]
+  not_in_warnings: true
+  explains: [operator-failed, cann-message, tiling-failed]
+  certainty: inferred
+  source: CANN's checks of shapes; vllm-ascend's csrc
+  en:
+    title: An operator got tensors whose shapes do not agree
+    cause: Usually one of them was padded for a graph or for drafts, or split among the ranks by FlashComm1, and the other was not.
+    fix: Upgrade vllm-ascend.
+  zh:
+    title: 算子的各输入张量形状不一致
+    cause: 通常是其中一个因图模式或草稿被填充，或被 FlashComm1 切分到各 rank，而另一个没有。
+    fix: 升级 vllm-ascend。
 - id: matmul-sizes-differ
   match: ["k-axis of the two inputs are different"]
   role: vague

@@ -216,3 +216,18 @@ signatures:
     title: Ray 等待 worker 执行超时
     cause: 某个 worker 卡住或已退出，或单步耗时超过了 RAY_CGRAPH_get_timeout。
     fix: 查看其他节点的日志并检查 NPU 网络。长 prefill 请调高 RAY_CGRAPH_get_timeout，或改用 mp 后端。
+exceptions:
+- id: host-interface-wrong
+  error: 'Unable to find (?:address|interface) for|connectFullMesh failed'
+  blame: host
+  features: false
+  certainty: inferred
+  source: Gloo's messages; vllm-ascend's multi-node tutorials
+  en:
+    title: "Gloo cannot connect the ranks over the hosts' network: {error}"
+    cause: GLOO_SOCKET_IFNAME names an interface that this node lacks, or is unset, so that the host's name resolves to an address that the others cannot reach. A rank may also have died.
+    fix: On each node set GLOO_SOCKET_IFNAME, TP_SOCKET_IFNAME and HCCL_SOCKET_IFNAME to its own interface (`ip addr`), and HCCL_IF_IP and VLLM_HOST_IP to that address. Use the host's network in a container, and read the other nodes' logs.
+  zh:
+    title: Gloo 无法通过主机网络连接各 rank：{error}
+    cause: GLOO_SOCKET_IFNAME 指定了本节点没有的网卡；或未设置，导致主机名解析到其他节点无法访问的地址。也可能是某个 rank 已退出。
+    fix: 在每个节点上把 GLOO_SOCKET_IFNAME、TP_SOCKET_IFNAME 和 HCCL_SOCKET_IFNAME 设为本机网卡（见 `ip addr`），把 HCCL_IF_IP 和 VLLM_HOST_IP 设为其地址。容器请使用 host 网络，并查看其他节点的日志。

@@ -329,3 +329,32 @@ signatures:
     title: prefill 与 decode 之间的 KV 传输失败
     cause: NPU 之间的链路故障、对端已退出，或两侧的 block 布局不同。请求仍可能返回 200，但内容错误。
     fix: 在 prefill 和 decode 上使用相同的版本、block 大小、前缀缓存和投机解码设置。查看对端日志和上方 Mooncake 的日志，并用 `hccn_tool`（-ping、-tls）和 /etc/hccn.conf 检查 NPU 网络。
+exceptions:
+- id: kv-proxy-failed
+  error: 'disagg prefill proxy|All \d+ attempts failed|KeyError: ''(?:kv_transfer_params|remote_(?:engine_id|host|port|block_ids|request_id)|metaserver)'''
+  blame: launch
+  features: false
+  certainty: inferred
+  source: vllm-ascend's proxies for prefill-decode disaggregation
+  en:
+    title: "The proxy between prefill and decode did not get what it needs: {error}"
+    cause: An instance is down or refused the request, or the proxy is not the one for this connector and release, so the transfer's parameters are missing.
+    fix: Read the prefill and decode logs, and check the proxy's hosts and ports and http_proxy. Use the proxy script of your release (the layerwise connector has its own), and send requests only through it.
+  zh:
+    title: prefill 与 decode 之间的代理没有得到所需的数据：{error}
+    cause: 某个实例已退出或拒绝了请求；或代理与连接器、版本不配套，导致缺少传输参数。
+    fix: 查看 prefill 和 decode 的日志，检查代理的主机、端口以及 http_proxy。使用所用版本自带的代理脚本（逐层连接器有专用脚本），且只通过代理发送请求。
+- id: kv-hits-miscounted
+  error: 'Counters can only be incremented by non-negative'
+  blame: engine
+  suspects: [kv-pool, kv-transfer, speculation]
+  certainty: inferred
+  source: "@notes"
+  en:
+    title: "The count of cached prompt tokens became negative: {error}"
+    cause: A KV pool or connector reported more cached tokens than the request has, as was seen with MTP and preemption under load.
+    fix: Upgrade vllm-ascend. Until then, --disable-log-stats turns off the metrics that fail.
+  zh:
+    title: 已缓存的 prompt token 计数变成了负数：{error}
+    cause: KV 池或连接器上报的缓存 token 数超过了请求的长度，见于高负载下的 MTP 和抢占。
+    fix: 升级 vllm-ascend。在此之前可用 --disable-log-stats 关闭出错的指标。

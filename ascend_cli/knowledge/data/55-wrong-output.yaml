@@ -21,17 +21,19 @@ signatures:
   - "{field:(?:content|text|reasoning)\\W?: ?\\W}...���"
   - "{field:\"(?:content|text)\": ?\" *}{unit:[^\" ][^\"]*?}{again:(?: *(?P=unit))(?: *(?P=unit))+[^\"]?[^\"]?\"}...finish_reason{why:\\W+length}"
   - "Generated text: {open:\\W *}{unit:[^ ].*?}{again:(?: *(?P=unit))(?: *(?P=unit))(?: *(?P=unit))(?: *(?P=unit))+}"
+  - "{start:^\\W?}!!!!!!{more:!*\\W*$}"
+  - "{field:Generated text|[Oo]utput|[Rr]esponse|[Aa]nswer}{colon:\\W+}!!!!!!"
   severity: warning
   certainty: inferred
   source: the answer in the log
   en:
     title: An answer repeats one token or is garbled
-    cause: A row of exclamation marks is token 0, which NaN logits give. Otherwise graph replay, speculative decoding, a failed KV transfer, or weights read in the wrong format are the usual causes.
-    fix: Compare with --enforce-eager, then without speculative decoding, prefix caching and KV transfer, one at a time. Check --quantization, --dtype and the chat template.
+    cause: "A row of exclamation marks is token 0, which NaN logits give: from damaged or wrongly read weights, or from float16. Otherwise graph replay, speculative decoding or a failed KV transfer is the usual cause."
+    fix: Compare the weights' checksums with the repository's, and check --quantization, --dtype and the chat template. Then compare with --enforce-eager, and without speculative decoding, prefix caching and KV transfer, one at a time.
   zh:
     title: 回答在重复同一个 token 或出现乱码
-    cause: 连续的感叹号是 0 号 token，通常源于 logits 为 NaN。其他常见原因有图回放、投机解码、KV 传输失败，或权重按错误的格式读取。
-    fix: 先与 --enforce-eager 的结果对比，再逐一关闭投机解码、前缀缓存和 KV 传输。并检查 --quantization、--dtype 和对话模板。
+    cause: 连续的感叹号是 0 号 token，源于 logits 为 NaN：权重损坏、按错误的格式读取，或 float16 溢出。其他常见原因有图回放、投机解码和 KV 传输失败。
+    fix: 对照仓库核对权重的校验和，并检查 --quantization、--dtype 和对话模板。再与 --enforce-eager 的结果对比，并逐一关闭投机解码、前缀缓存和 KV 传输。
 - id: drafts-never-accepted
   match: ["Avg Draft acceptance rate: 0.0%"]
   severity: warning
@@ -61,3 +63,17 @@ exceptions:
     title: 结构化输出得到了语法不允许的 token：{error}
     cause: 语法掩码没有作用在正确的位置（见于投机解码、异步调度或推理解析器），或 logits 为 NaN。
     fix: 先尝试去掉 --speculative-config，再尝试 --no-async-scheduling，并升级 vllm-ascend。
+- id: token-out-of-vocabulary
+  error: 'is out of vocabulary|out of range integral type conversion'
+  blame: engine
+  suspects: [speculation, async-scheduling]
+  certainty: inferred
+  source: vLLM's check of a prompt; the tokenizers library
+  en:
+    title: "A token id lies outside the vocabulary: {error}"
+    cause: In an answer, it is usually the placeholder -1 of speculative decoding or asynchronous scheduling. In a prompt, the tokenizer is not the model's own.
+    fix: Check that the client and the server use the model's tokenizer, and upgrade vllm-ascend.
+  zh:
+    title: token id 超出了词表范围：{error}
+    cause: 若出现在回答中，通常是投机解码或异步调度的占位符 -1；若出现在 prompt 中，则是 tokenizer 与模型不配套。
+    fix: 确认客户端和服务端使用模型自带的 tokenizer，并升级 vllm-ascend。

@@ -22,7 +22,9 @@ vllm-version-mismatch: ["TypeError: rejection_sample() got an unexpected keyword
 vllm-call-drift: ["TypeError: NPUPlatform.get_attn_backend_cls() got an unexpected keyword argument 'num_heads'"]
 vllm-import-drift: ["ImportError: cannot import name 'cdiv' from 'vllm.utils' (/x/vllm/utils/__init__.py)"]
 vllm-version-unreadable: ["packaging.version.InvalidVersion: Invalid version: 'dev'"]
-vllm-shadowed: ["ImportError: cannot import name 'LLM' from 'vllm' (unknown location)"]
+vllm-shadowed:
+- "ImportError: cannot import name 'LLM' from 'vllm' (unknown location)"
+- "ModuleNotFoundError: No module named 'vllm.entrypoints.cli'"
 numpy-2: ["RuntimeError: AclSetCompileopt(aclCompileOpt::ACL_PRECISION_MODE, precision_mode), error code is 500001\nEC0010: Failed to import Python module [AttributeError: `np.float_` was removed in the NumPy 2.0 release.]"]
 numpy-2-compiler: ["[pip3] numpy==2.2.6\nRuntimeError: AclSetCompileopt(x), error code is 500001"]
 platform-init-failed: ["numpy==2.2.6\nRuntimeError: AclSetCompileopt(x), error code is 500001\n  init runtime platform info failed, SocVersion = Ascend910B2"]
@@ -39,6 +41,7 @@ triton-half-removed: ["AttributeError: module 'triton' has no attribute 'languag
 triton-inactive:
 - "    kernel[grid](\nTypeError: 'function' object is not subscriptable"
 - "AttributeError: module 'triton' has no attribute 'next_power_of_2'"
+- "AttributeError: '_OpNamespace' 'vllm' object has no attribute 'qkv_rmsnorm_rope'"
 triton-launcher-crash: ["g++: internal compiler error: Segmentation fault signal terminated program cc1plus"]
 triton-grid-too-large: ["RuntimeError: error code is 107000\nInvalid_Argument(EE1003): KernelLaunch failed because value 98304 for parameter coreDim is invalid. Expected value: less than or equal to 65535."]
 device-busy:
@@ -122,6 +125,7 @@ draft-penalties:
 cpu-torch-missing:
 - "  `-> Because torch-npu==2.9.0 depends on torch==2.9.0+cpu and there is no version of torch==2.9.0+cpu, we can conclude that"
 - "ERROR: No matching distribution found for torch==2.8.0+cpu"
+- "ERROR: Cannot install torch-npu==2.7.1 and torch>=2.7.1 because these package versions have conflicting dependencies."
 download-failed:
 - "pip._vendor.urllib3.exceptions.ReadTimeoutError: HTTPSConnectionPool(host='index.example', port=443): Read timed out."
 - "fatal: unable to access 'https://git.example/catlass.git/': Could not resolve host: git.example"
@@ -184,7 +188,9 @@ speculation-refused:
 - "AssertionError: decode_threshold exceeded npu_fused_infer_attention_score TND layout's limit of 16, got 17"
 pipeline-unsupported: ["NotImplementedError: Pipeline parallelism is not supported for this model. Supported models implement the `SupportsPP` interface."]
 v0-engine-removed: ["NotImplementedError: vLLM Ascend does not support V0 engine."]
-parser-refused: ["KeyError: 'invalid tool call parser: glm99 (chose from { hermes })'"]
+parser-refused:
+- "KeyError: 'invalid tool call parser: glm99 (chose from { hermes })'"
+- "vllm serve: error: argument --reasoning-parser: invalid choice: 'odd' (choose from 'qwen3')"
 main-not-guarded: ["RuntimeError: An attempt has been made to start a new process before the current process has finished its bootstrapping phase."]
 memory-changed-while-profiling: ["AssertionError: Error in memory profiling. Initial free memory 20.1 GiB, current free memory 55.3 GiB."]
 sleep-with-expandable-segments: ["AssertionError: Expandable segments are not compatible with memory pool."]
@@ -237,3 +243,5 @@ kv-request-already-gone: ["ValueError: Request cmpl-1 is not in _unfinished_requ
 kv-transfer-failed: ["RuntimeError: Mooncake transfer failed, ret: -1"]
 output-not-a-number: ["ValueError: Out of range float values are not JSON compliant: nan"]
 kernel-grid-empty: ["RuntimeError: error code is 107000\nInvalid_Argument(EE1003): KernelLaunch failed because value 0 for parameter coreDim is invalid."]
+weight-layout-refused: ["call aclnnQuantMatmulWeightNz failed\nEZ1001: Format of x2 must be FRACTAL_NZ, actual is ND."]
+operator-shapes-differ: ["call aclnnAdd failed, error code is 161002\nEZ1001: [PID: 9] 2026-01-01-01:01:01.001.001 128 and 16 cannot broadcast."]

@@ -90,3 +90,65 @@ def test_timeouts_are_marked(knowledge, findings_in):
     }
     assert findings_in(f"{SAMPLES['task-timeout'][0]}\n")[0].timeout
     assert not findings_in(f"{SAMPLES['triton-on-310p'][0]}\n")[0].timeout
+
+
+@pytest.mark.parametrize(
+    ("function", "word"),
+    [
+        ("create_weights", "--tensor-parallel-size"),
+        ("process_weights_after_loading", "--tensor-parallel-size"),
+        ("_allocate_kv_cache_tensors", "kv_cache"),
+        ("profile_run", "--limit-mm-per-prompt"),
+        ("capture_model", "--enforce-eager"),
+        ("_execute_mm_encoder", "encoder"),
+        ("_get_prompt_logprobs_dict", "logprobs"),
+        ("wake_up", "wake_up"),
+    ],
+)
+def test_the_advice_on_memory_follows_what_asked_for_it(function, word, findings_in):
+    error = "RuntimeError: NPU out of memory. Tried to allocate 2.00 GiB\n"
+    (found,) = findings_in(f'  File "/w/a.py", line 1, in {function}\n    f()\n{error}')
+    assert found.id == "npu-oom"
+    assert word in found.fix
+    assert word not in findings_in(error)[0].fix
+
+
+@pytest.mark.parametrize(
+    ("line", "garbled"),
+    [
+        ("!!!!!!!!!!!!", True),
+        ('{"message": {"content": "So!!!!!!!!!!!!!!"}}', True),
+        ('{"text": " the the the the the the", "finish_reason": "length"}', True),
+        ("Prompt: 'Hi', Generated text: 'no no no no no no no'", True),
+        ('{"text": " The sky is blue!", "finish_reason": "length"}', False),
+        ("Prompt: 'Hi', Generated text: ' there, how are you?'", False),
+        ("!!!!!!!!!! Interrupted by the user !!!!!!!!!!", False),
+    ],
+)
+def test_a_garbled_answer_is_a_warning(line, garbled, findings_in):
+    found = [(finding.id, finding.severity) for finding in findings_in(f"{line}\n")]
+    assert found == ([("output-degenerate", "warning")] if garbled else [])
+
+
+def test_drafts_that_are_never_accepted(findings_in):
+    line = "INFO 01-06 08:12:50 [metrics.py:1] SpecDecoding metrics: Avg Draft acceptance rate: {}%\n"
+    assert [finding.id for finding in findings_in(line.format("0.0") * 3)] == ["drafts-never-accepted"]
+    assert findings_in(line.format("0.0") + line.format("70.0") * 3) == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "  Link requires a different Python (3.11.9 not in: '>=3.12'): https://index.example/odd.whl",
+        "frame #3: halOdd + 0x10 (0xffff in /usr/local/Ascend/driver/lib64/driver/libascend_hal.so)",
+        "RuntimeError: NPU function error: aclrtMemcpy, error code is 507899",
+        "AttributeError: module 'triton' has no attribute 'next_power_of_2'",
+        "RuntimeError: NPU function error: AclmdlRICaptureEnd, error code is 107025",
+    ],
+)
+def test_a_line_with_several_causes_gets_none_as_known(text, findings_in):
+    assert not {finding.certainty for finding in findings_in(f"{text}\n")} & {"verified", "stated"}
+
+
+def test_a_missing_name_of_vllm_sends_no_build_to_an_older_version(findings_in):
+    assert not re.search(r"\d\.\d", findings_in(f"{SAMPLES['vllm-import-drift'][0]}\n")[0].fix)

@@ -211,6 +211,17 @@ def test_the_table_of_raise_sites_keeps_only_words_that_tell_one_feature(tmp_pat
 
 
 KINDS = {
+    "cuda-build-installed": "OSError: libcudart.so.13: cannot open shared object file\n",
+    "registered-twice": "RuntimeError: Only one platform plugin can be activated\n",
+    "triton-ascend-mismatch": "AttributeError: module 'triton.language' has no attribute 'odd'\n",
+    "compile-cache-stale": "FileNotFoundError: /c/vllm/torch_compile_cache/odd\n",
+    "threads-refused": "RuntimeError: Invalid thread pool!\n",
+    "host-interface-wrong": "RuntimeError: ifa != nullptr. Unable to find address for: eth9\n",
+    "kv-proxy-failed": "KeyError: 'remote_engine_id'\n",
+    "kv-hits-miscounted": "ValueError: Counters can only be incremented by non-negative amounts.\n",
+    "state-cache-too-small": "ValueError: max_num_seqs (9) exceeds available Mamba cache blocks (3).\n",
+    "token-out-of-vocabulary": "OverflowError: out of range integral type conversion attempted\n",
+    "dtypes-differ": "RuntimeError: expected scalar type BFloat16 but found Half\n",
     "custom-operators-do-not-build": "RuntimeError: Command 'bash csrc/build_aclnn.sh' failed\n",
     "build-requirements-not-installed": "ERROR: Failed to install build dependencies\n",
     "build-failed": "RuntimeError: CMake configuration failed: odd\n",
