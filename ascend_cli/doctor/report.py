@@ -14,7 +14,7 @@ from ascend_cli.knowledge.load import Knowledge
 
 Checks = Mapping[str, Callable[[], Iterable[Finding]]]
 
-_CANNOT_TELL = ("nothing-recognised", "no-progress")
+_CANNOT_TELL = ("nothing-recognised", "no-progress", "stack-dump")
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "cyan"}
 _MOST_SOURCES = 2
 _INDENT = "    "
@@ -122,7 +122,7 @@ def _finding(finding: Finding, knowledge: Knowledge) -> Text:
     for name, value in parts.items():
         if value:
             body = _printable(value).replace("\n", f"\n{_INDENT}")
-            start = f"\n{_INDENT}" if name == "evidence" and "\n" in value else " "
+            start = f"\n{_INDENT}" if "\n" in value else " "
             text.append(f"\n  {knowledge.phrase(f'label_{name}')}", "bold" if name == "fix" else "dim")
             text.append(start + body)
     return text

@@ -63,23 +63,23 @@ class Edit:
         return bool(self.flags or self.env)
 
     @property
-    def removed(self) -> list[str]:
-        """The settings to take away, as users know them."""
+    def removed(self) -> list[tuple[str, str]]:
+        """The settings to take away, as users know them. A key comes with the flag whose JSON holds it."""
         paths = (path.partition(".") for path, value in self.flags.items() if value is None)
-        flags = [f"--{flag} {key}".strip() for flag, _, key in paths]
-        return [*flags, *(name for name, value in self.env.items() if value is None)]
+        flags = [(key, f"--{flag}") if key else (f"--{flag}", "") for flag, _, key in paths]
+        return [*flags, *((name, "") for name, value in self.env.items() if value is None)]
 
     @property
-    def added(self) -> list[str]:
-        """The settings to give. A key of a flag's JSON goes beside the keys that it already has."""
+    def added(self) -> list[tuple[str, str]]:
+        """The settings to give, in the same form."""
         variables = redact_env({name: value for name, value in self.env.items() if value is not None})
-        words = [f"{name}={shell.quote(value)}" for name, value in variables.items()]
+        words = [(f"{name}={shell.quote(value)}", "") for name, value in variables.items()]
         flags = merge_flags(*(_nested(path, v) for path, v in self.flags.items() if v is not None))
         for name, value in flags.items():
             if isinstance(value, dict):
-                words.append(redact(f"--{name} {{..., {json.dumps(value)[1:]}"))
+                words.append((redact(json.dumps(value)[1:-1]), f"--{name}"))
             else:
-                words.append(shell.join(redact_argv(format_flags({name: value}))))
+                words.append((shell.join(redact_argv(format_flags({name: value}))), ""))
         return words
 
 

@@ -22,7 +22,9 @@ from ascend_cli.knowledge import load as knowledge_files
 from ascend_cli.knowledge.load import Knowledge, Language, choose_language
 from ascend_cli.knowledge.schema import parse_pattern
 from ascend_cli.logs import matching
-from ascend_cli.logs.inference import UNKNOWN, Surroundings, incident_at, inferred, located, traceback_at
+from ascend_cli.logs.advice import before_grade
+from ascend_cli.logs.incidents import Surroundings, incident_at, traceback_at
+from ascend_cli.logs.inference import UNKNOWN, inferred, located
 from ascend_cli.logs.lines import Alarm, is_mild, is_request, message, unwrap, written_at
 from ascend_cli.logs.matching import NEAR, STARTED, TORCH_NPU_CLASS, Claim, Match, torch_npu_class
 from ascend_cli.logs.scan import Hit, Scan, values_in
@@ -38,7 +40,7 @@ _STATISTICS = re.compile(
 )
 _COMPLAINT = re.compile(
     r"^(?:assert |Error |Failed to )|\b[Ee]rror[=:] ?[A-Za-z]"
-    r"|[a-z\])] failed\b|\w(?:Error|Exception)[:(]"
+    r"""|[a-z\])] failed\b|\w(?:Error|Exception)(?::|\(f?["'])"""
 )
 _LAST_WORDS = 4
 _REQUEST_HANDLER = re.compile(r"^(?:starlette|fastapi)/|^vllm/entrypoints/.*serving")
@@ -61,8 +63,14 @@ def first_unexplained(scans: Sequence[Scan], root: Match | None, knowledge: Know
     if root is not None:
         return _before(root, scans)
     found = [(alarm, unknown) for scan in scans for alarm, unknown in _alone(scan, knowledge)]
-    best = min(found, key=lambda pair: (pair[1].severity is not Severity.ERROR, -pair[0]), default=None)
-    return best[1] if best else None
+    times = [written_at(unknown.hit.text) for _, unknown in found]
+
+    def rank(number: int) -> tuple[object, ...]:
+        alarm, unknown = found[number]
+        doubt = _doubt(unknown.scan, unknown.hit, False) if alarm is Alarm.RAISED else 0
+        return unknown.severity is not Severity.ERROR, -alarm, doubt, all(times) and times[number]
+
+    return found[min(range(len(found)), key=rank)][1] if found else None
 
 
 def _before(root: Match, scans: Sequence[Scan]) -> Unexplained | None:
@@ -95,6 +103,8 @@ def _alone(scan: Scan, knowledge: Knowledge) -> list[tuple[Alarm, Unexplained]]:
         # An optional part may fail while the server starts. It then comes up all the same.
         last_start = starts[0 if alarm is not Alarm.LOGGED else -1] if starts else 0
         late = [hit for hit in hits if hit.line > last_start]
+        if starts and not fatal:
+            late = [hit for hit in late if not _is_ignored(scan, hit)]
         if fatal:
             # The tracebacks of many ranks may lie between the first word of a failure and its exception.
             after = [hit for hit in late if hit.line > fatal[0].line]
@@ -126,12 +136,17 @@ def _ran(scan: Scan) -> bool:
     return bool(scan.hits(STARTED) or _SERVING.search(scan.head + scan.tail))
 
 
+def _is_ignored(scan: Scan, hit: Hit) -> bool:
+    whole = traceback_at(scan, hit)
+    return whole is not None and whole.chain()[0].is_ignored
+
+
 def _doubt(scan: Scan, hit: Hit, engine_died: bool) -> int:
     """Rank an exception's line. An echo is no cause, and a request's error does not end the engine."""
     if (whole := traceback_at(scan, hit)) is None:
         return 0
     root = whole.root()
-    if root.is_echo:
+    if root.is_echo or whole.chain()[0].is_ignored:
         return 2
     return int(
         whole.is_echo or (engine_died and any(_REQUEST_HANDLER.search(frame.module) for frame in root.frames))
@@ -289,7 +304,7 @@ def _known(match: Match, knowledge: Knowledge, named: bool, family: Family | Non
         models = [values_in(*pair).get("model") for pair in match.scan.hits(matching.MODEL)]
         name = values_in(*operator).get("operator") if operator else None
         bisect = knowledge.phrase("bisect", model=shell.quote(next(filter(None, models), "MODEL")))
-        cause = f"{finding.cause} {knowledge.phrase('asynchronous', operator=name)}"
+        cause = before_grade(finding.cause, f" {knowledge.phrase('asynchronous', operator=name)}", knowledge)
         finding = replace(finding, cause=cause, fix=f"{finding.fix} {bisect}".strip())
     later = (other for other in followers if other.claim < Claim.VAGUE and other.hits[0] not in match.hits)
     titles = (knowledge.finding(other.signature, "", None, **other.values).title for other in later)

@@ -21,8 +21,24 @@ _MARKS = {
     "config": " with config: ",
     "step": "Dumping scheduler output",
     "started": "Application startup complete",
+    # Older releases log every argument, defaults included.
+    "namespace": "args: Namespace(",
+    "async": "Asynchronous scheduling is ",
 }
-LAUNCH_NEEDLES = (_MARKS["arguments"], _MARKS["config"], "vllm serve ")
+# The phase that follows each of these lines of a start.
+_PROGRESS = {
+    "Starting to load model": "load",
+    "Loading safetensors checkpoint": "load",
+    "Loading model weights took": "profile",
+    "Dynamo bytecode transform time": "compile",
+    "torch.compile t": "profile",
+    "KV cache size: ": "kv_cache",
+    "Capturing CUDA graphs": "capture",
+    "Graph capturing finished": "starting",
+    "init engine (profile": "starting",
+}
+_PROGRESS_MARK = re.compile("|".join(map(re.escape, _PROGRESS)))
+LAUNCH_NEEDLES = (_MARKS["arguments"], _MARKS["namespace"], _MARKS["config"], "vllm serve ")
 _KEPT = 4
 _MOST_VARIABLES = 200
 _MOST_COMMAND_LINES = 120
@@ -95,6 +111,8 @@ class LaunchNotes:
         elif ("vllm serve" in line or "api_server" in line) and (found := _COMMAND.search(line)):
             self._note("command", number, f"{found['before']}vllm serve{found['rest']}")
             self._command_lines = 1
+        elif found := _PROGRESS_MARK.search(line):
+            self._note("progress", number, _PROGRESS[found[0]])
         elif _SERVED.search(line):
             self._note("served", number, "")
         elif "=" in line and len(self.variables) < _MOST_VARIABLES:
@@ -174,6 +192,8 @@ def logged_launch(notes: Sequence[LaunchNotes], line: int) -> LoggedLaunch:
 
     arguments, config = text("arguments"), text("config")
     logged, complete = _logged_flags(arguments.partition(_MARKS["arguments"])[2])
+    if not arguments and (namespace := text("namespace")):
+        logged, complete = _logged_flags(namespace[namespace.index("Namespace(") :])
     model = str(logged.pop("model-tag", "") or logged.get("model", ""))
     is_server = "model_tag" in arguments or "APIServer" in arguments
     assigned, typed_model, typed = _typed(text("command"))
@@ -192,7 +212,7 @@ def logged_launch(notes: Sequence[LaunchNotes], line: int) -> LoggedLaunch:
         logged,
         complete,
         is_server,
-        _resolved(config),
+        _resolved(config, text("async")),
         variables | dict(word.split("=", 1) for word in assigned),
         assigned,
         _step(text("step")),
@@ -279,7 +299,7 @@ def _as_typed(name: str, value: Any) -> Any:
     return value
 
 
-def _resolved(config: str) -> dict[str, Any]:
+def _resolved(config: str, on_async: str) -> dict[str, Any]:
     values: dict[str, Any] = {flag_name(name): value for name, value in _CONFIG_VALUE.findall(config)[::-1]}
     if "speculative_config=None" in config:
         values["speculative-config"] = False
@@ -290,6 +310,8 @@ def _resolved(config: str) -> dict[str, Any]:
         }
     if mode := _GRAPH_MODE.search(config):
         values["graph-mode"] = mode[1]
+    if state := _first(r"scheduling is (enabled|disabled)", on_async):
+        values["async-scheduling"] = state == "enabled"
     return values
 
 

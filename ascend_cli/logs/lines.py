@@ -15,11 +15,19 @@ _WRAPPING = re.compile(
     r"|[A-Z][a-z]{2} [ \d]\d [\d:]{8} \S+ [\w.@-]+\[\d+\]: ?"  # journald
     r")*"
 )
+_NAMED_PROCESS = r"(?:\(\w[^()]{0,80}pid=[^()]{0,60}\)|\[(?:rank|default)\d+\](?=:))"
+_LOGGED_BY_VLLM = r"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) [\d-]{5,10} [\d:.,]{8,15}(?: \[?[\w./<>-]+:\d+\])?"
 _ORIGIN = re.compile(
-    r"(?:\s*(?:\(\w[^()]{0,80}pid=[^()]{0,60}\)|\[rank\d+\]:"
-    r"|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) [\d-]{5,10} [\d:.,]{8,15}(?: \[?[\w./<>-]+:\d+\])?))*\s*"
+    # A collector's time or tag, the place that grep prints, or what a cut left of the process's name.
+    rf"(?:(?:\[?\d{{4}}-[\d-]{{5}}[ T][\d:.,]{{8,15}}\]?|\[[\w ./:-]{{1,40}}\]|(?:[\w./-]{{1,80}}:)?\d+[:-]?"
+    rf"|[\w ]{{0,40}}pid=\d+\))\s*(?={_NAMED_PROCESS}|{_LOGGED_BY_VLLM}))?"
+    rf"(?:\s*(?:{_NAMED_PROCESS}:?|{_LOGGED_BY_VLLM}"
+    r"|\d{4}-[\d-]{5} [\d:.,]{8,15} - [\w.]+ - (?:ERROR|CRITICAL) -"  # Python's logging
+    r"|E(?= {3})))*\s*"  # pytest
 )
-_PROCESS = re.compile(r"\(\w[^()]{0,80}pid=[^()]{0,60}\)|\[rank\d+\]")
+_PROCESS = re.compile(_NAMED_PROCESS)
+# A paste may have lost the escape character of each colour, or show a box in its place.
+_BARE_COLOUR = re.compile(r"[\u25a1\u2190]?\[(?:[01]|[012];\d\d?|[39][0-7])m")
 _LOGGER = re.compile(r"([\w./<>-]+):\d+\]")
 _MILD_ORIGIN = re.compile(r"(?:DEBUG|INFO|WARNING) ")
 _MILD_TEXT = re.compile(r"INFO:|WARNING:|\[?[IWV]\d{3,4} \d\d:")
@@ -34,7 +42,7 @@ _LEVEL = re.compile(
     r"|(?:^|\[)([IWEF])(?:\d{3,4}|\d{8}) \d\d:"
 )
 _EXCEPTION = re.compile(
-    r"(?:^|(?<=[)\]:|] ))(?:[a-z_][\w]*\.){0,8}(?:[A-Z]\w{0,60}(?:Error|Exception)|Exception)(?::|$)"
+    r"(?:^|(?<=[)\]:|] )|(?<=：))(?:[a-z_][\w]*\.){0,8}(?:[A-Z]\w{0,60}(?:Error|Exception)|Exception)(?::|$)"
     r"|(?:^|\d )Killed(?:$| {2})|\.(?:c|cc|cpp|cxx|h|hpp):\d+(?::\d+)?: (?:fatal )?error: "
     r"|^(?:torch|triton|ray|zmq|huggingface_hub)(?:\.[a-z_]\w*){1,6}\.[A-Z]\w+: "
     r"|^(?:[\w ./+-]{1,40}: )?(?:[Ff]atal )?[Ee]rror: \S|Error response from daemon|^what\(\): "
@@ -84,7 +92,7 @@ def unwrap(line: str) -> str:
             line = logged if isinstance(logged, str) else line
     if "&" in line:
         line = re.sub(r"&(?:quot|amp|lt|gt|#39|#x27);", lambda entity: html.unescape(entity[0]), line)
-    return _without(_WRAPPING, line).rstrip()
+    return _without(_WRAPPING, _BARE_COLOUR.sub("", line)).rstrip()
 
 
 def message(line: str) -> str:

@@ -25,6 +25,7 @@ _WAIT = re.compile(
     r"(?i:synchronize)|\.(?:item|tolist|cpu|numpy|nonzero|wait)\(|\.to\(|copy_between_host|[rR]tMemcpy"
     r"|current working operator|LocalScalarDense|npuSynchronizeDevice"
 )
+_IDLE = re.compile(r"shm_broadcast|/entrypoints/|core_client|:(?:_process_input_queue|wait_for_\w+)$")
 # The first phase whose code is in the stack is the one. Later ones enclose or repeat the earlier ones' code.
 _PHASES = {
     "install": r"(?:^|/)(?:setup\.py|build_meta\.py|_in_process\.py)|^(?:pip|setuptools)/",
@@ -69,6 +70,11 @@ def is_waiting(traceback: Traceback) -> bool:
     return bool(_WAIT.search(" ".join([traceback.message, *(f"{f.function} {f.source}" for f in last)])))
 
 
+def is_idle(traceback: Traceback) -> bool:
+    """Whether the stack only waits for a message from another of the engine's processes."""
+    return bool(_IDLE.search(str(traceback.engine_frames[-1])))
+
+
 def pointed_to(
     features: Iterable[FeatureEntry],
     frames: Sequence[StackFrame],
@@ -104,7 +110,9 @@ def line_up(
     likely = [features[name] for name in triggers if name in features]
     found = [Suspect(feature, "", is_on(feature, launch)) for feature in likely]
     risky = sorted(features.values(), key=lambda feature: -feature.weight - shows_signs(feature, launch))
-    for feature in risky if any_that_is_on else ():
+    # Where the stack names a feature that can be turned off, others are not suspected merely for being on.
+    is_told = bool(direct and direct[0].feature.switches and direct[0].feature.weight >= _SUSPECTED_WHEN_ON)
+    for feature in risky if any_that_is_on and not is_told else ():
         on = is_on(feature, launch)
         by_default = (feature.default or feature.usual) and feature.weight >= _SUSPECTED_BY_DEFAULT
         if (on and feature.weight >= _SUSPECTED_WHEN_ON) or by_default:

@@ -21,10 +21,13 @@ _LONGEST_TEXT = 1500
 _LONGEST_PAUSE = 2000
 
 _FRAME = re.compile(r"""File ["“]([^"”]{1,400})["”], line -?\d+(?:,? in (\S+))?""")
+# pytest, Rich and IPython write a frame in these ways.
+_OTHER_FRAME = re.compile(r"(?:│ |File )?(\S*/\S+\.py):\d+[:,]? in (?:\w+\.)*([\w<>]+)")
+_SPY_PROCESS = re.compile(r"Process (\d+): (\S{1,60})")
 _SPY_FRAME = re.compile(r"(\S+) \((\S+\.py):\d+\)$")
 _THREAD = re.compile(r"(?:Current thread|Thread|Stack) .{0,80}(?:most recent call first|\((?:active|idle))")
 _TYPE = r"(?:[a-z_]\w*\.){0,8}_?(?:[A-Z]\w{0,60})?(?:Error|Exception|Interrupt|Exit|Traceback)(?:\(\w+\))?"
-_RAISED = re.compile(rf"(?:^|(?<=[)\]:|>-] ))({_TYPE})(?:: ?(.*)|$)")
+_RAISED = re.compile(rf"(?:^|(?<=[)\]:|>-] )|(?<=：))({_TYPE})(?:: ?(.*)|$)")
 # Once frames have been seen, any name of a class ends them.
 _ANY_TYPE = re.compile(
     r"((?:[a-z_]\w*\.){1,8}[A-Z]\w*[a-z]\w*|StopIteration|[A-Z]\w+(?=: [A-Za-z]+ ))(?:: (.*)|$)"
@@ -48,6 +51,7 @@ _ECHO = re.compile(
     r"|died unexpectedly|RuntimeError: cancelled|Connection (?:closed|reset) by peer|Executor failed"
     r"|^EOFError|ExceptionGroup|EngineGenerateError|Event loop is closed|Call to \w+ method failed"
     r"|Server exited unexpectedly|died with exit code|response already started"
+    r"|Error raised in subprocess|CalledProcessError.*models\.registry|failed to be inspected"
 )
 # Code catches these in order to raise something that says more.
 _LOOKUP = re.compile(r"KeyError|AttributeError|StopIteration|Empty|Again|TimeoutError|StopAsyncIteration")
@@ -87,6 +91,10 @@ class Traceback:
     message: str = ""
     is_dump: bool = False
     """Whether it shows where a thread stood, and not where an exception was raised."""
+    is_main: bool = False
+    """Whether a dump marks its thread as the main or the current one."""
+    is_ignored: bool = False
+    """Whether Python ignored it, as it does with an exception in `__del__` or at exit."""
     earlier: "Traceback | None" = None
     """The exception that was being handled when this one was raised."""
 
@@ -166,6 +174,8 @@ class TracebackReader:
         self._first: list[Traceback] = []
         self._last: deque[Traceback] = deque(maxlen=_KEPT)
         self._alike: Counter[tuple[str, str]] = Counter()
+        self._dumped = ""
+        self._ignoring: str | None = None
 
     def read(self, number: int, line: str) -> None:
         origin, text = split_origin(line)
@@ -192,20 +202,30 @@ class TracebackReader:
         def begin() -> _Open:
             return self._begin(Traceback(number, number, number, process, logger))
 
+        if text.startswith("Exception ignored "):
+            self._ignoring = process
+            return
+        if found := _SPY_PROCESS.match(text):
+            self._dumped = f"{found[2]} (pid {found[1]})"
+            return
         if "Traceback (most recent call last)" in text:
             now = begin()
+            if self._ignoring == process:
+                now.traceback.is_ignored, self._ignoring = True, None
         elif _THREAD.search(text):
             crash = now.crash if now else None
             now = begin()
             now.innermost_first = now.traceback.is_dump = True
+            now.traceback.process = process or self._dumped
+            now.traceback.is_main = "MainThread" in text or "Current thread" in text
             now.crash = crash
             # faulthandler lists the thread that crashed among the others, so the two share their frames.
             if crash and "Current thread" in text:
                 now.traceback.frames = crash.frames
-        elif found := _FRAME.search(text):
+        elif found := _FRAME.search(text) or _OTHER_FRAME.match(text):
             if now is None or (now.is_raised and not now.takes_frames):
                 now = begin()
-            source = text[found.end() :].strip() if found[2] else ""
+            source = text[found.end() :].strip() if found[2] and found.re is _FRAME else ""
             _add_frame(now, StackFrame(module_of(found[1]), found[2] or "", source))
         elif now and now.traceback.is_dump and (found := _SPY_FRAME.search(text)):
             _add_frame(now, StackFrame(module_of(found[2]), found[1]))

@@ -1,5 +1,5 @@
 # Kinds of failure that no signature knows, told by the form of their tracebacks. The first that fits is taken.
-# `ExceptionKind` in schema.py explains the keys. The wording may also use {error}, {feature} and {pair}.
+# `ExceptionKind` in schema.py explains the keys. The wording may also use {error}, {feature}, {model} and {pair}.
 version: 1
 advice:
 - id: feature-failure
@@ -8,11 +8,23 @@ advice:
   en:
     title: "A failure in {feature}: {error}"
     cause: "[[torch_npu classes it as {kind}.]]"
-    fix: &bisect "`ascend bisect MODEL` tries the switches for you."
+    fix: &bisect "To search the operators, graph modes and settings automatically: `ascend bisect {model} -- YOUR_VLLM_FLAGS`"
   zh:
     title: "{feature}出错：{error}"
     cause: "[[torch_npu 将其归类为 {kind}。]]"
-    fix: &bisect_zh "`ascend bisect MODEL` 可自动逐个尝试开关。"
+    fix: &bisect_zh "要自动排查算子、图模式和各项设置：`ascend bisect {model} -- 你的vLLM参数`"
+- id: stack-dump
+  severity: warning
+  certainty: inferred
+  source: the dump of stacks
+  en:
+    title: "The dumped stack[[ of {process}]] stands in {place}[[, which belongs to {feature}]]"
+    cause: "One dump does not prove a hang; the same stack a minute later does.[[ Most other processes stand in {others}, and probably wait for this one.]]"
+    fix: *bisect
+  zh:
+    title: "调用栈显示[[ {process} ]]停在 {place}[[，属于{feature}]]"
+    cause: "一次转储不能证明卡死；一分钟后调用栈不变才能证明。[[其他多数进程停在 {others}，可能正在等待它。]]"
+    fix: *bisect_zh
 exceptions:
 - id: cause-not-shown
   error: '^\S*(?:EngineDeadError|RuntimeError|Exception): .*(?:See (?:root cause|stack trace)|Engine process failed)|died unexpectedly|^EngineCore (?:failed to start|encountered a fatal)|^WorkerProc (?:hit an|failed to)'
@@ -28,6 +40,19 @@ exceptions:
     title: "引擎的某个进程已退出，但日志中没有它自己的错误：{error}"
     cause: 这一行只是其他进程故障的回声。若该进程没有任何输出，则多半是因主机内存不足被杀，或在原生代码中崩溃。
     fix: 请把每个节点的完整日志和 ~/ascend/log 交给 `ascend doctor`。用 `dmesg -T` 查看是否触发 OOM killer，并在主机上运行 `ascend doctor` 排除安装问题。
+- id: interrupted
+  error: '^KeyboardInterrupt'
+  blame: unknown
+  certainty: unresolved
+  source: *traceback
+  en:
+    title: "The program was interrupted from outside: {error}"
+    cause: Ctrl-C or a signal stopped it. The stack shows only where it was at that moment.
+    fix: If it seemed to hang, take `py-spy dump --pid PID` of each worker next time, and give the dumps to `ascend doctor`. If nobody stopped it, look at the timeouts of its probes or its scheduler.
+  zh:
+    title: "程序被外部中断：{error}"
+    cause: 它被 Ctrl-C 或信号终止。调用栈只表明当时执行到的位置。
+    fix: 若当时像是卡住，下次请对每个 worker 执行 `py-spy dump --pid PID`，并把输出交给 `ascend doctor`。若无人手动终止，请检查探针或调度系统的超时设置。
 - id: flag-refused
   error: '(?:vllm[\w ]*|\.py): error: '
   blame: launch
@@ -320,6 +345,19 @@ exceptions:
   zh:
     title: "缺少文件或程序：{error}"
     fix: 确认每个节点的容器内都有该路径。缺少程序则安装它；若是缓存指向了不存在的文件，请删除该缓存。
+- id: program-failed
+  error: 'CalledProcessError: Command'
+  blame: install
+  certainty: inferred
+  source: *message
+  en:
+    title: "A program that was called failed[[, in {feature}]]: {error}"
+    cause: Its own message stands above the traceback, or was not kept.
+    fix: Run that command yourself in the same environment to see its error. Check that CANN is sourced, and that the program and its compiler are installed.
+  zh:
+    title: "被调用的外部程序失败[[（{feature}）]]：{error}"
+    cause: 该程序自己的报错位于调用栈上方，或未被保留。
+    fix: 在同一环境中手动执行该命令以查看报错。确认已 source CANN，且该程序及其编译器已安装。
 - id: peer-unreachable
   error: 'Address already in use|EADDRINUSE|Connection refused|Cannot assign requested address|No route to host|Name or service not known|Dist(?:Network|Store)Error|connectFullMesh|ZMQError|Unable to find address|gloo/transport'
   blame: host

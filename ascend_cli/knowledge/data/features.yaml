@@ -35,6 +35,7 @@ features:
   en: {title: context parallelism, cause: "It splits a sequence among ranks, and supports only some models and some mixes with graphs and speculation."}
   zh: {title: 上下文并行, cause: 它把序列切分到多个 rank，只支持部分模型，与图模式和投机解码的组合也有限。}
 - id: kv-pool
+  uses_network: true
   modules: [kv_pool/, kv_offload/]
   names: [ascend_store, kv_pool, kvpool, mooncake_store, mooncake_backend, memcache, lmcache, ucm, yuanrong, cpu_offload, offloading, pool_worker, pool_scheduler]
   enabled: ["kv-transfer-config~store|offload|ucm|lmcache|multi", kv-offloading-size]
@@ -52,6 +53,7 @@ features:
     cause: 它在引擎与外部存储之间搬运 KV block。
     fix: 确认存储的 master 可达且容量充足，各节点的配置文件和库一致，PYTHONHASHSEED 相同。
 - id: kv-transfer
+  uses_network: true
   modules: [kv_p2p/]
   wrappers: [kv_transfer/, config/kv_transfer.py]
   names: [mooncake, llmdatadist, kv_transfer, kv_connector, kv_cache_transfer, kv_cache_recving, kv_cache_sending, kv_xfer, remote_kv, transfer_engine, adxl, hixl, kv_producer, kv_consumer, remote_block_ids, recompute_scheduler]
@@ -168,7 +170,7 @@ features:
   default: true
   signs: [step.cached]
   weight: 2
-  triggers: [speculation]
+  triggers: [speculation, async-scheduling]
   switches:
   - change: {flags: {enable-prefix-caching: false}}
     cost: [repeated prompts are computed again, 重复的提示词需要重新计算]
@@ -226,6 +228,7 @@ features:
     cause: dispatch 和 combine 算子限制每步的 token 数和每个 rank 的专家数，且要求所有 rank 参与。
     fix: 调大 HCCL_BUFFSIZE 或调小 --max-num-seqs，并让专家数能被 rank 数整除。
 - id: data-parallel
+  uses_network: true
   modules: [engine/coordinator.py, worker/dp_utils.py]
   names: [data_parallel, across_dp, dp_group, dp_rank, dp_size, dp_metadata, execute_dummy_batch, has_unfinished_dp, dp_coordinator]
   enabled: [data-parallel-size>1]
@@ -316,6 +319,7 @@ features:
   en: {title: the V2 model runner}
   zh: {title: V2 model runner}
 - id: ray
+  uses_network: true
   wrappers: [executor/ray_]
   names: [ray_channel, placement_group, compiled_dag, initialize_ray_cluster]
   enabled: [distributed-executor-backend~ray, data-parallel-backend~ray]
@@ -357,6 +361,7 @@ features:
   names: [multimodal, mm_encoder, mm_embeddings, mm_hash, encoder_cache, vision, visual, vit, pixel_values, image_input, video_input, grid_thw, deepstack, mrope, audio]
   signs: [step.images, "model~[-_.]VL|omni|OCR"]
   weight: 2
+  triggers: [speculation, flashcomm, graphs]
   switches:
   - change: {flags: {limit-mm-per-prompt: {image: 0, video: 0}}}
     cost: [only text is served, 只能处理文本]
@@ -445,6 +450,7 @@ features:
   en: {title: a Triton kernel, cause: "triton-ascend compiles each kernel at its first use, with CANN's compiler.", fix: "Install the triton-ascend and CANN of your release, without plain triton, and delete ~/.triton/cache."}
   zh: {title: Triton 算子, cause: triton-ascend 在首次使用时调用 CANN 的编译器编译算子。, fix: 安装与版本配套的 triton-ascend 和 CANN，不要安装原版 triton，并删除 ~/.triton/cache。}
 - id: collectives
+  uses_network: true
   wrappers: [npu_communicator.py, base_device_communicator.py, distributed/parallel_state.py]
   names: [hccl, hcom, gloo, all_reduce, allreduce, all_gather, allgather, reduce_scatter, init_process_group, tcp_store]
   triggers: [aiv, data-parallel]
@@ -460,3 +466,8 @@ features:
   names: [load_weights, weight_loader, safetensors, netloader, rfork]
   en: {title: loading the weights, cause: "The checkpoint's names and shapes must fit the model's code, its config.json and the parallel sizes.", fix: "Check that the download is whole, and that your release supports this model and format."}
   zh: {title: 权重加载, cause: 权重的名称和形状必须与模型代码、config.json 及并行规模一致。, fix: 确认权重下载完整，且当前版本支持该模型和格式。}
+- id: model-code
+  wrappers: [model_executor/models/, vllm_ascend/models/, vllm/models/]
+  triggers: [speculation, flashcomm, pipeline-parallel, graphs]
+  en: {title: the model's own code, cause: "Each release adapts only some models, in the settings of their tutorials.", fix: "Use the release or image, the transformers and the launch that the model's tutorial names."}
+  zh: {title: 模型自身的代码, cause: 每个版本只适配了部分模型，且以其教程中的配置为准。, fix: 使用模型教程指定的版本或镜像、transformers 和启动命令。}

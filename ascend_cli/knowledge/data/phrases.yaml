@@ -13,12 +13,13 @@ phrases:
   - "`ascend serve` has a workaround, `{cure}`, and applies it by default[[ where the fault is known ({scope})]]."
   - "`ascend serve` 提供规避方法 `{cure}`，并[[在已知受影响的环境（{scope}）中]]默认启用。"
   comma: [", ", "、"]
-  then: ["; then ", "；其次"]
+  semicolon: ["; ", "；"]
+  then: ["; failing that, ", "；若无效，"]
   in_feature: ["{title}[[, at {kernel}]][[, probably in {feature}]]", "{title}[[，算子为 {kernel}]][[，可能出在{feature}]]"]
   raised_in: ["It was raised in {place}.", "错误在 {place} 抛出。"]
   stood_in: ["The stack ends in {place}.", "调用栈止于 {place}。"]
   waited_in: ["It surfaced in {place}, which only met the error of earlier work on the device.", "错误在 {place} 暴露，但该处只是碰到了设备上更早任务的错误。"]
-  happened: ["It happened {when}[[, on a {chip}]][[, with vLLM {vllm}]].", "故障发生在{when}[[，芯片为 {chip}]][[，vLLM 版本为 {vllm}]]。"]
+  happened: ["It happened {when}[[, on a {chip}]][[, with vLLM {vllm}]][[, with vllm-ascend {release}]].", "故障发生在{when}[[，芯片为 {chip}]][[，vLLM 版本为 {vllm}]][[，vllm-ascend 版本为 {release}]]。"]
   on_chip: ["The chip is a {chip}.", "芯片为 {chip}。"]
   phase_install: [during installation, 安装期间]
   phase_import: [while modules were imported, 导入模块时]
@@ -56,10 +57,11 @@ phrases:
   blame_engine: [This looks like a bug in the engine., 这看起来是引擎自身的缺陷。]
   for_feature: ["{feature}: {step}", "{feature}：{step}"]
   if_on: ["{feature}, if on: {step}", "{feature}（如已开启）：{step}"]
-  try: ["Try to {switches}.", "可尝试{switches}。"]
+  try: ["{switches}.", "{switches}。"]
+  rule_out: ["To rule it out, {switches}.", "如需排除它，{switches}。"]
   switch: ["{change} ({cost})", "{change}（{cost}）"]
-  remove: ["remove {settings}", "去掉 {settings}"]
-  give: ["set {settings}", "设置 {settings}"]
+  remove: ["remove {settings}[[ from `{flag}`]]", "[[从 `{flag}` 中]]去掉 {settings}"]
+  give: ["set {settings}[[ in `{flag}`]]", "[[在 `{flag}` 中]]设置 {settings}"]
   changed_command: ["Your command, changed to {change}:\n{command}", "{change} 后的启动命令：\n{command}"]
   pair:
   - "vllm-ascend {version} goes with vLLM {vllm}, torch-npu {torch_npu} and CANN {cann}."

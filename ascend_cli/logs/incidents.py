@@ -1,0 +1,90 @@
+"""Gathering what the logs say of one error: its traceback, its launch and its phase."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ascend_cli.logs.launches import LoggedLaunch, logged_launch
+from ascend_cli.logs.lines import split_origin
+from ascend_cli.logs.matching import NEAR
+from ascend_cli.logs.scan import Hit, Scan
+from ascend_cli.logs.suspects import phase_of
+from ascend_cli.logs.tracebacks import Traceback
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What is known of the engine from outside its log."""
+
+    chip: str = ""
+    vllm: str = ""
+    release: str = ""
+
+
+@dataclass(frozen=True)
+class Incident:
+    scan: Scan
+    hit: Hit
+    traceback: Traceback
+    launch: LoggedLaunch
+    phase: str | None
+
+
+def traceback_at(scan: Scan, hit: Hit) -> Traceback | None:
+    """The traceback that the line is a part of. Those of several processes may lie across it."""
+    text = hit.text
+
+    def distance(link: Traceback) -> tuple[bool, bool, int]:
+        quotes = bool(link.exception) and link.error.partition("\n")[0][:80] in text
+        return not quotes, link.line > hit.line, abs(link.line - hit.line)
+
+    links = [(link, whole) for whole in scan.tracebacks for link in whole.chain()]
+    around = [pair for pair in links if pair[0].start <= hit.line <= pair[0].end]
+    return min(around, key=lambda pair: distance(pair[0]))[1] if around else None
+
+
+def incident_at(
+    scan: Scan, hit: Hit, scans: Sequence[Scan], setting: Surroundings, known: bool = False
+) -> Incident:
+    """Gather what the logs say of the error on this line. `known` tells that a signature matched it."""
+    whole = traceback_at(scan, hit)
+    origin, text = split_origin(hit.text)
+    traceback = whole.root() if whole else Traceback(hit.line, logger=origin.logger, message=text)
+    if known and whole:
+        own = next((link for link in whole.chain() if link.start <= hit.line <= link.end), whole)
+        traceback = traceback if own.is_echo or own.line == traceback.line else own
+    if not traceback.engine_frames or traceback.is_echo:
+        traceback = _with_nearby_stack(traceback, scan, known)
+    launch = logged_launch([scan.notes, *(other.notes for other in scans if other is not scan)], hit.line)
+    launch = replace(launch, vllm=launch.vllm or setting.vllm, chip=launch.chip or setting.chip)
+    launch = replace(launch, release=setting.release or launch.release)
+    started = scan.notes.nearest("started", hit.line)
+    phase = phase_of(traceback)
+    if (started and started[0] < hit.line and phase in (None, "import")) or (launch.step and not phase):
+        phase = "serving"
+    elif (
+        phase is None and (last := scan.notes.nearest("progress", hit.line)) and 0 < hit.line - last[0] < NEAR
+    ):
+        phase = last[1]
+    elif phase is None and any(
+        "failed to start" in pattern or "initializ" in pattern for pattern in scan.seen
+    ):
+        phase = "starting"
+    return Incident(scan, hit, traceback, launch, phase)
+
+
+def _with_nearby_stack(traceback: Traceback, scan: Scan, known: bool) -> Traceback:
+    """An error is often logged once without its stack, and a paste often cuts the two apart."""
+    roots = (whole.root() for whole in scan.tracebacks if abs(whole.line - traceback.line) <= NEAR)
+    stacks = [root for root in roots if root.engine_frames and not root.is_echo]
+    words = traceback.message.partition("\n")[0][-40:]
+    fitting = [
+        stack
+        for stack in stacks
+        if known or not stack.exception or not traceback.exception or (words and words in stack.message)
+    ]
+    if not fitting:
+        return traceback
+    stack = min(fitting, key=lambda stack: abs(stack.line - traceback.line))
+    if (traceback.is_echo or not traceback.exception) and (stack.exception or not traceback.message):
+        return stack
+    return replace(traceback, frames=[*stack.frames, *traceback.frames])
