@@ -337,8 +337,8 @@ class FeatureEntry(Strict):
     """Each of these shows that it was in use, where the launch does not say."""
     weight: Annotated[int, Field(ge=0, le=4)] = 0
     """How often it is at fault when it is in play. From 2, being on is enough to be suspected."""
-    uses_network: bool = False
-    """Whether the errors that its code foresees are mostly those of a peer or the network."""
+    depends_on: Literal["host", "model"] | None = None
+    """What is usually at fault for an error that its code foresees, or that a library below it raises."""
     triggers: tuple[Id, ...] = ()
     """The features that most often make its code fail, likeliest first."""
     switches: tuple[FeatureSwitch, ...] = ()

@@ -135,11 +135,11 @@ def _blame(incident: Incident, direct: Sequence[Suspect]) -> str:
     """An error that the code foresaw is a refusal, or a report of trouble outside. Any other is a bug."""
     traceback = incident.traceback
     foreseen = traceback.is_deliberate or raise_site(traceback.message)
-    if not foreseen or traceback.exception == "AssertionError":
-        return "engine"
-    if direct and direct[0].feature.uses_network:
-        return "host"
-    return "launch" if incident.phase in _SETTING_UP else "engine"
+    foreseen = foreseen and traceback.exception != "AssertionError"
+    in_library = traceback.frames and not re.match("vllm|torch|numpy", traceback.frames[-1].package)
+    if direct and direct[0].feature.depends_on and (foreseen or in_library):
+        return direct[0].feature.depends_on
+    return "launch" if foreseen and incident.phase in _SETTING_UP else "engine"
 
 
 def _kind_of(incident: Incident, knowledge: Knowledge) -> tuple[ExceptionKind | None, dict[str, object]]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from ascend_cli.knowledge.schema import FeatureEntry
 from ascend_cli.logs.changes import is_on, shows_signs, usable_switches
@@ -58,8 +59,7 @@ def snake_case(text: str) -> str:
 
 def phase_of(traceback: Traceback) -> str | None:
     places = list(map(str, traceback.frames))
-    engine = traceback.engine_frames
-    if (engine and engine[-1].function == "<module>") or re.search(r"Import|ModuleNot", traceback.exception):
+    if any(map(_is_import, traceback.frames)) or re.search(r"Import|ModuleNot", traceback.exception):
         return "import"
     return next((name for name, code in _PHASES.items() if any(re.search(code, p) for p in places)), None)
 
@@ -82,7 +82,8 @@ def pointed_to(
     launch: LoggedLaunch,
 ) -> list[Suspect]:
     """The features whose code is in these frames, or whose names are in these texts, likeliest first."""
-    frames = [frame for frame in frames if frame.function != "<module>"]
+    # A module imports others whether their features are on or not.
+    frames = [f for f in takewhile(lambda f: not _is_import(f), frames) if f.function != "<module>"]
     innermost = next((frame for frame in reversed(frames) if frame.in_engine), frames[-1] if frames else None)
     said = snake_case(_PATH.sub(" ", "\n".join(texts)))
     scored = []
@@ -128,6 +129,15 @@ def line_up(
         if (suspect.is_on or may_be_on) and usable_switches(suspect.feature, launch):
             kept.setdefault(suspect.feature.id, suspect)
     return list(kept.values())[:_MOST_SUSPECTS]
+
+
+def _is_import(frame: StackFrame) -> bool:
+    return (
+        frame.in_engine
+        and frame.function == "<module>"
+        and "main(" not in frame.source
+        and "uvloop" not in frame.source
+    )
 
 
 def _belongs(frame: StackFrame, feature: FeatureEntry, is_innermost: bool) -> bool:

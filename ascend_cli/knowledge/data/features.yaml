@@ -35,7 +35,7 @@ features:
   en: {title: context parallelism, cause: "It splits a sequence among ranks, and supports only some models and some mixes with graphs and speculation."}
   zh: {title: 上下文并行, cause: 它把序列切分到多个 rank，只支持部分模型，与图模式和投机解码的组合也有限。}
 - id: kv-pool
-  uses_network: true
+  depends_on: host
   modules: [kv_pool/, kv_offload/]
   names: [ascend_store, kv_pool, kvpool, mooncake_store, mooncake_backend, memcache, lmcache, ucm, yuanrong, cpu_offload, offloading, pool_worker, pool_scheduler]
   enabled: ["kv-transfer-config~store|offload|ucm|lmcache|multi", kv-offloading-size]
@@ -53,7 +53,7 @@ features:
     cause: 它在引擎与外部存储之间搬运 KV block。
     fix: 确认存储的 master 可达且容量充足，各节点的配置文件和库一致，PYTHONHASHSEED 相同。
 - id: kv-transfer
-  uses_network: true
+  depends_on: host
   modules: [kv_p2p/]
   wrappers: [kv_transfer/, config/kv_transfer.py]
   names: [mooncake, llmdatadist, kv_transfer, kv_connector, kv_cache_transfer, kv_cache_recving, kv_cache_sending, kv_xfer, remote_kv, transfer_engine, adxl, hixl, kv_producer, kv_consumer, remote_block_ids, recompute_scheduler]
@@ -228,7 +228,7 @@ features:
     cause: dispatch 和 combine 算子限制每步的 token 数和每个 rank 的专家数，且要求所有 rank 参与。
     fix: 调大 HCCL_BUFFSIZE 或调小 --max-num-seqs，并让专家数能被 rank 数整除。
 - id: data-parallel
-  uses_network: true
+  depends_on: host
   modules: [engine/coordinator.py, worker/dp_utils.py]
   names: [data_parallel, across_dp, dp_group, dp_rank, dp_size, dp_metadata, execute_dummy_batch, has_unfinished_dp, dp_coordinator]
   enabled: [data-parallel-size>1]
@@ -319,7 +319,7 @@ features:
   en: {title: the V2 model runner}
   zh: {title: V2 model runner}
 - id: ray
-  uses_network: true
+  depends_on: host
   wrappers: [executor/ray_]
   names: [ray_channel, placement_group, compiled_dag, initialize_ray_cluster]
   enabled: [distributed-executor-backend~ray, data-parallel-backend~ray]
@@ -386,6 +386,7 @@ features:
   en: {title: FP8 or MXFP weights, cause: "Only an A5 (Ascend 950) has kernels for them, and only for some models.", fix: "On other chips use W8A8 or bfloat16 weights, or a newer release that converts them."}
   zh: {title: FP8 或 MXFP 权重, cause: 只有 A5（Ascend 950）有相应算子，且只支持部分模型。, fix: 其他芯片请使用 W8A8 或 bfloat16 权重，或能自动转换的新版本。}
 - id: quantization
+  depends_on: model
   wrappers: [quantization/]
   names: [quantization, quant_config, quant_description, quant_type, modelslim, compressed_tensors, w8a8, w4a8, w4a16, w8a16, w4a4, awq, gptq, quant_matmul, dynamic_quant, weight_scale, weight_offset, deq_scale]
   weight: 1
@@ -450,18 +451,20 @@ features:
   en: {title: a Triton kernel, cause: "triton-ascend compiles each kernel at its first use, with CANN's compiler.", fix: "Install the triton-ascend and CANN of your release, without plain triton, and delete ~/.triton/cache."}
   zh: {title: Triton 算子, cause: triton-ascend 在首次使用时调用 CANN 的编译器编译算子。, fix: 安装与版本配套的 triton-ascend 和 CANN，不要安装原版 triton，并删除 ~/.triton/cache。}
 - id: collectives
-  uses_network: true
+  depends_on: host
   wrappers: [npu_communicator.py, base_device_communicator.py, distributed/parallel_state.py]
   names: [hccl, hcom, gloo, all_reduce, allreduce, all_gather, allgather, reduce_scatter, init_process_group, tcp_store]
   triggers: [aiv, data-parallel]
   en: {title: communication between ranks, cause: A collective also fails when another rank has died or is late., fix: "Look for an earlier error in the other ranks' logs. Check HCCL_IF_IP, HCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME, and the links with hccn_tool."}
   zh: {title: rank 之间的通信, cause: 其他 rank 退出或迟到时，集合通信也会失败。, fix: 在其他 rank 的日志中查找更早的错误。检查 HCCL_IF_IP、HCCL_SOCKET_IFNAME 和 GLOO_SOCKET_IFNAME，并用 hccn_tool 检查链路。}
 - id: tokenizer
+  depends_on: model
   modules: [tokenizers/]
   names: [tokenizer, detokenizer]
   en: {title: the tokenizer, fix: "Check that the model's folder has its tokenizer files whole, and that transformers has the version which the model and vLLM need."}
   zh: {title: 分词器, fix: 确认模型目录中的分词器文件完整，且 transformers 版本满足模型和 vLLM 的要求。}
 - id: loading
+  depends_on: model
   wrappers: [model_loader/]
   names: [load_weights, weight_loader, safetensors, netloader, rfork]
   en: {title: loading the weights, cause: "The checkpoint's names and shapes must fit the model's code, its config.json and the parallel sizes.", fix: "Check that the download is whole, and that your release supports this model and format."}

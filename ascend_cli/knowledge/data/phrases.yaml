@@ -19,8 +19,8 @@ phrases:
   raised_in: ["It was raised in {place}.", "错误在 {place} 抛出。"]
   stood_in: ["The stack ends in {place}.", "调用栈止于 {place}。"]
   waited_in: ["It surfaced in {place}, which only met the error of earlier work on the device.", "错误在 {place} 暴露，但该处只是碰到了设备上更早任务的错误。"]
-  happened: ["It happened {when}[[, on a {chip}]][[, with vLLM {vllm}]][[, with vllm-ascend {release}]].", "故障发生在{when}[[，芯片为 {chip}]][[，vLLM 版本为 {vllm}]][[，vllm-ascend 版本为 {release}]]。"]
-  on_chip: ["The chip is a {chip}.", "芯片为 {chip}。"]
+  happened: ["It happened {when}[[, on Ascend {chip}]][[, with vLLM {vllm}]][[, with vllm-ascend {release}]].", "故障发生在{when}[[，芯片为 {chip}]][[，vLLM 版本为 {vllm}]][[，vllm-ascend 版本为 {release}]]。"]
+  on_chip: ["The chip is Ascend {chip}.", "芯片为 {chip}。"]
   phase_install: [during installation, 安装期间]
   phase_import: [while modules were imported, 导入模块时]
   phase_config: [while the launch's settings were read, 解析启动配置时]
@@ -67,7 +67,7 @@ phrases:
   - "vllm-ascend {version} goes with vLLM {vllm}, torch-npu {torch_npu} and CANN {cann}."
   - "vllm-ascend {version} 配套 vLLM {vllm}、torch-npu {torch_npu} 和 CANN {cann}。"
   newer_release: ["A newer vllm-ascend may have the fix[[: this is {version}, and {release} is out]].", "较新的 vllm-ascend 可能已修复[[：当前为 {version}，已发布 {release}]]。"]
-  if_misbehaving: ["If it hangs or answers wrongly, rule out its features one at a time.", "如果卡住或输出异常，请逐个排除以下特性。"]
+  if_misbehaving: ["If it hangs or answers wrongly, rule out its features one at a time:", "如果卡住或输出异常，请逐个排除以下特性："]
   stalled_in: ["Stalled in {process}:", "卡在 {process}："]
   launched_as: ["The launch: {command}", "启动命令：{command}"]
   not_checked: ["Not checked: {check}", "未检查：{check}"]

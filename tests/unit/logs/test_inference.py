@@ -197,7 +197,80 @@ def test_a_models_name_points_to_no_feature(first):
 def test_a_dump_of_stacks_names_its_feature_and_is_no_error(examine):
     result = examine('Thread 9 (active): "MainThread"\n    step (vllm_ascend/eplb/eplb_updator.py:3)\n')
     assert result.status == 3
-    assert "EPLB" in result.findings[0].cause
+    assert "EPLB" in result.findings[0].title
+
+
+def test_of_several_dumps_the_rank_that_stands_elsewhere_is_named(examine):
+    def dump(rank, place):
+        module, function = place.split(":")
+        main = f'Thread 1 (active): "MainThread"\n    {function} ({module}:3)\n'
+        other = 'Thread 2 (idle): "Thread-1"\n    run (vllm_ascend/eplb/eplb_worker.py:3)\n'
+        return f"Process 30{rank}: VLLM::Worker_TP{rank}\n{main}{other}"
+
+    idle = dump(9, "vllm/distributed/device_communicators/shm_broadcast.py:dequeue")
+    found = examine(idle + dump(0, RUNNER) + dump(1, DRAFTER) + dump(2, RUNNER)).findings[0]
+    assert found.title.startswith(f"The dumped stack of VLLM::Worker_TP1 (pid 301) stands in {DRAFTER}")
+    assert f"Most other processes stand in {RUNNER}" in found.cause
+
+
+def test_an_exception_that_python_ignored_is_no_cause(first):
+    ignored = "(Worker pid=3) Exception ignored in: <function f>\n" + raised(
+        "OSError: x", "vllm/a.py:__del__"
+    )
+    assert "KeyError: 7" in first(ignored + raised("KeyError: 7", DRAFTER)).title
+    assert first(STARTED + ignored).severity == "warning"
+
+
+def test_of_several_logs_the_earliest_real_error_comes_first(examine):
+    echo = raised("ray.exceptions.ActorDiedError: gone", RUNNER, time="07-01 08:13:01")
+    later, earlier = raised("KeyError: 1", RUNNER), raised("KeyError: 2", RUNNER, time="07-01 08:13:09")
+    assert "KeyError: 2" in examine(echo, later, earlier).findings[0].title
+
+
+def test_the_error_of_a_subprocess_comes_before_its_exit_status(first):
+    status = "subprocess.CalledProcessError: Command '['vllm.model_executor.models.registry']' returned 1."
+    assert first(raised(status, RUNNER) + raised("KeyError: 7", DRAFTER)).id == "feature-failure"
+
+
+@pytest.mark.parametrize(
+    ("before", "when"),
+    [
+        ("Starting to load model /m...", "while the model was built"),
+        ("Starting to load model /m...\nLoading model weights took 9 GB", "in the profile run"),
+        ("Capturing CUDA graphs (decode, FULL):  40%|", "while graphs were captured"),
+    ],
+)
+def test_a_crash_without_a_stack_takes_its_phase_from_the_progress_of_the_start(first, before, when):
+    assert f"It happened {when}" in first(f"{before}\ndouble free or corruption (out)\n").cause
+
+
+@pytest.mark.parametrize(("time", "hours"), [("08-01 09:00:09", 745), ("07-01 10:01:00", 2)])
+def test_hours_are_counted_across_months(first, time, hours):
+    assert f"after {hours} h" in first(launched() + STARTED + raised("KeyError: 7", RUNNER, time=time)).cause
+
+
+def test_what_the_log_shows_to_be_off_is_not_advised(first):
+    arguments = (
+        "args: Namespace(model_tag='/m', enforce_eager=True, enable_lora=False, f=<function f at 0x1>)\n"
+    )
+    config = "Initializing a V1 LLM engine (v0.18.0) with config: model='/m'\n"
+    stack = raised("KeyError: 7", "vllm/v1/sample/sampler.py:forward")
+    for state, advised in (("enabled", ["--no-async-scheduling"]), ("disabled", [])):
+        found = first(f"{arguments}Asynchronous scheduling is {state}.\n{config}{stack}")
+        assert re.findall(r"`(--[a-z-]+)", found.fix) == advised
+
+
+@pytest.mark.parametrize(
+    ("stack", "source", "blame"),
+    [
+        (["vllm_ascend/distributed/kv_transfer/kv_p2p/a.py:f"], "raise OSError(", "host or its network"),
+        (["vllm_ascend/distributed/kv_transfer/kv_p2p/a.py:f"], "f()", "bug in the engine"),
+        (["vllm_ascend/worker/worker.py:load_model", DRAFTER], "raise OSError(", "launch's settings"),
+        ([RUNNER, DRAFTER], "raise OSError(", "bug in the engine"),
+    ],
+)
+def test_an_error_that_the_code_foresaw_is_not_always_its_bug(first, stack, source, blame):
+    assert blame in first(raised("OSError: odd", *stack, source=source)).cause
 
 
 def test_the_table_of_raise_sites_keeps_only_words_that_tell_one_feature(tmp_path):
@@ -236,6 +309,8 @@ KINDS = {
     "lora-adapter-refused": "ValueError: LoRA rank 64 is greater than max_lora_rank 16.\n",
     "grammar-rejects-token": "ERROR 01-01 01:01:01 [x.py:1] Failed to advance FSM for request 1\n",
     "cause-not-shown": "RuntimeError: Engine core initialization failed. See root cause above.\n",
+    "interrupted": raised("KeyboardInterrupt", RUNNER),
+    "program-failed": "subprocess.CalledProcessError: Command 'odd' returned non-zero exit status 1.\n",
     "flag-refused": "vllm serve: error: argument --dtype: odd\n",
     "compiler-abort": "LLVM ERROR: odd\n",
     "native-crash": "double free or corruption (out)\n",

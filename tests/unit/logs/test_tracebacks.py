@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ascend_cli.logs.lines import unwrap
 from ascend_cli.logs.tracebacks import TracebackReader, module_of
 
 HEADER = "Traceback (most recent call last):"
@@ -18,6 +19,10 @@ PREFIXES = (
     "(VllmWorker rank={0} pid=30{0}) ERROR 07-01 08:13:15 worker.py:9] ",
     "(RayWorkerWrapper pid=30{0}, ip=192.0.2.1) ",
     "[rank{0}]: ",
+    "[default{0}]:",
+    "[2026-03-01 10:00:00] (Worker_TP{0} pid=30{0}) ",
+    "run.log:12:(Worker_TP{0} pid=30{0}) ERROR 07-01 08:13:15 [core.py:9] ",
+    "[0;36m(Worker pid=30{0})[0;0m [31mERROR[0m [90m07-01 08:13:15[0m [90m[core.py:9][0m ",
 )
 NOISE = "(Worker_TP0 pid=300) INFO 07-01 08:13:15 [loggers.py:1] ValueError: only quoted"
 STACKS = st.tuples(
@@ -45,7 +50,7 @@ def written(frames, error):
 def read(lines):
     reader = TracebackReader()
     for number, line in enumerate(lines, 1):
-        reader.read(number, line)
+        reader.read(number, unwrap(line))
     return reader.finish()
 
 
@@ -153,6 +158,23 @@ def test_a_crash_has_the_stack_of_the_thread_that_crashed():
 def test_a_dump_of_py_spy_lists_the_innermost_frame_first():
     [found] = read(['Thread 9 (active): "MainThread"', f"  a ({MODULES[1]}:3)", f"  b ({MODULES[0]}:4)"])
     assert (found.is_dump, [one.function for one in found.frames]) == (True, ["b", "a"])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["/w/vllm_ascend/ops/gdn.py:12: in forward", "    x = y[3]", "E   KeyError: 'a'"],
+        ["│ /w/vllm_ascend/ops/gdn.py:12 in forward │", "│ ❱ 12 │ x = y[3] │", "KeyError: 'a'"],
+        ["File /w/vllm_ascend/ops/gdn.py:12, in Net.forward(self)", "---> 12 x = y[3]", "KeyError: 'a'"],
+    ],
+    ids=["pytest", "rich", "ipython"],
+)
+def test_the_frames_of_other_tools(lines):
+    [found] = read(lines)
+    assert (list(map(str, found.frames)), found.error) == (
+        ["vllm_ascend/ops/gdn.py:forward"],
+        "KeyError: 'a'",
+    )
 
 
 @pytest.mark.parametrize("joint", ["\\n", " "])
