@@ -246,7 +246,7 @@ signatures:
     cause: batch 已满且 token 数不是张量并行度的倍数时，FlashComm1 的填充出错。
     fix: 升级到已修复的 vllm-ascend，或关闭 FlashComm1。
 - id: mla-head-ratio
-  match: ["MLA only support"]
+  match: ["MLA only support{end:(?!s)}"]
   explains: [attention-shape-unsupported]
   source: "@faq"
   en:

@@ -173,6 +173,7 @@ signatures:
   - "is not supported for 310P"
   - "is not available on 310P"
   not_in_warnings: true
+  certainty: inferred
   source: vllm-ascend's _310p package
   en:
     title: "The 310P does not support this model or feature[[: {part}]]"

@@ -160,7 +160,8 @@ signatures:
   - "--enable-auto-tool-choice requires"
   - "parser could not locate ...token"
   - "-parser: invalid choice"
-  - "parser '...' not found"
+  - "Reasoning parser '...{verb:' not found}"
+  - "Tool parser '...{verb:' not found}"
   not_in_warnings: true
   source: vLLM's API server
   en:

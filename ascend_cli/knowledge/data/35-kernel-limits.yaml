@@ -20,7 +20,8 @@ signatures:
   - "must be equal to the last element of actualSeq"
   - "When layout is TND"
   - "layout is TND, ...actual"
-  - "{argument:actual_?[Ss]eq[A-Za-z_]*} ... should be {relation:equal|greater|less|not}"
+  - "actualSeq...{relation:should be (?:equal|greater|less|not)}"
+  - "actual_seq...{relation:should be (?:equal|greater|less|not)}"
   certainty: inferred
   symptom: true
   suspects: [graphs, speculation, flashcomm]
@@ -137,7 +138,7 @@ signatures:
   match:
   - "EZ1001...{verb:cannot|can not|can't} broadcast"
   - "shape is not equal x1 shape"
-  - "EZ1001...Shape of ... should be"
+  - "EZ1001...{what:Shape of .+ should be}"
   role: vague
   symptom: true
   suspects: [flashcomm, speculation, graphs]

@@ -191,6 +191,7 @@ v0-engine-removed: ["NotImplementedError: vLLM Ascend does not support V0 engine
 parser-refused:
 - "KeyError: 'invalid tool call parser: glm99 (chose from { hermes })'"
 - "vllm serve: error: argument --reasoning-parser: invalid choice: 'odd' (choose from 'qwen3')"
+- "KeyError: \"Reasoning parser 'odd' not found. Available parsers: qwen3\""
 main-not-guarded: ["RuntimeError: An attempt has been made to start a new process before the current process has finished its bootstrapping phase."]
 memory-changed-while-profiling: ["AssertionError: Error in memory profiling. Initial free memory 20.1 GiB, current free memory 55.3 GiB."]
 sleep-with-expandable-segments: ["AssertionError: Expandable segments are not compatible with memory pool."]

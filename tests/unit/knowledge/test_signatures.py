@@ -142,6 +142,7 @@ def test_drafts_that_are_never_accepted(findings_in):
         "  Link requires a different Python (3.11.9 not in: '>=3.12'): https://index.example/odd.whl",
         "frame #3: halOdd + 0x10 (0xffff in /usr/local/Ascend/driver/lib64/driver/libascend_hal.so)",
         "RuntimeError: NPU function error: aclrtMemcpy, error code is 507899",
+        "NotImplementedError: CPU MLA only supports decoder self-attention.",
         "AttributeError: module 'triton' has no attribute 'next_power_of_2'",
         "RuntimeError: NPU function error: AclmdlRICaptureEnd, error code is 107025",
     ],
