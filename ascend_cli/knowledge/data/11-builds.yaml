@@ -575,3 +575,32 @@ exceptions:
     title: 已安装的包不满足另一个包的要求：{error}
     cause: 后续的安装替换了它。vLLM 与 vllm-ascend 对部分包的版本要求不同，仅有 pip 的提示未必有害。
     fix: 先装 vLLM，最后装 vllm-ascend，并以 vllm-ascend 的版本要求为准。在主机上运行 `ascend doctor` 可看到哪些差异有影响。
+- id: returned-values-differ
+  error: '(?:too many|not enough) values to unpack'
+  blame: engine
+  symptom: true
+  certainty: inferred
+  source: Python's message
+  en:
+    title: "A function returns another number of values than its caller takes[[, in {feature}]]: {error}"
+    cause: Either vLLM, vllm-ascend and torch-npu do not match, or this model or feature takes a path whose values have another form.
+    fix: Install matching versions (`ascend doctor` on the host compares them).[[ {pair}]]
+  zh:
+    title: 函数返回值的个数与调用方不符[[（{feature}）]]：{error}
+    cause: 可能是 vLLM、vllm-ascend 与 torch-npu 版本不配套，也可能是该模型或功能走到了返回值形式不同的路径。
+    fix: 安装配套的版本（在主机上运行 `ascend doctor` 可比对）。[[{pair}]]
+- id: patched-class-not-sent
+  error: 'Can''t pickle .*(?:not the same object|attribute lookup)'
+  blame: engine
+  features: false
+  suspects: [speculation, kv-transfer]
+  certainty: inferred
+  source: Python's pickle; vllm-ascend's patches
+  en:
+    title: "A class that vllm-ascend replaces cannot be sent to another process: {error}"
+    cause: Some code imported vLLM's own class before the patch replaced it. An optional feature, such as a speculative method or a KV connector, or a vLLM that does not match, can do that.
+    fix: Install matching versions of vLLM and vllm-ascend, and try without that feature.[[ {pair}]]
+  zh:
+    title: 被 vllm-ascend 替换的类无法发送到其他进程：{error}
+    cause: 有代码在补丁生效前导入了 vLLM 原有的类。投机解码方法、KV 连接器等可选功能，或不配套的 vLLM，都可能导致。
+    fix: 安装配套的 vLLM 和 vllm-ascend，并尝试关闭该功能。[[{pair}]]

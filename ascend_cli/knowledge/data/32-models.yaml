@@ -288,3 +288,16 @@ exceptions:
     title: 两个张量的数据类型不一致[[（{feature}）]]：{error}
     cause: 模型的某一部分（草稿模型、适配器、编码器或缓存）保留了自己的数据类型，没有跟随 --dtype。
     fix: 芯片支持时请使用模型 config.json 中的数据类型，并保持各缓存的数据类型为默认值。310P 上请把所有 config.json 都设为 float16。
+- id: devices-differ
+  error: 'Expected all tensors to be on the same device|Expected NPU tensor|can''t convert npu:\d+ device type'
+  blame: engine
+  certainty: inferred
+  source: torch's checks of devices
+  en:
+    title: "A tensor is on the host where the NPU needs it, or the reverse[[, in {feature}]]: {error}"
+    cause: The model's code did not move it. That is common for an encoder's position tables, a draft model's buffers and offloaded weights.
+    fix: Remove --cpu-offload-gb if it is set, and use the release that the model's tutorial names.
+  zh:
+    title: 张量所在的设备不对（主机或 NPU）[[（{feature}）]]：{error}
+    cause: 模型代码没有搬运它，常见于编码器的位置表、草稿模型的缓冲区以及被卸载的权重。
+    fix: 若设置了 --cpu-offload-gb 请去掉，并使用模型教程指定的版本。

@@ -273,3 +273,32 @@ exceptions:
     title: 混合模型的缓存 block 数少于 --max-num-seqs：{error}
     cause: 每个运行中的请求都需要一个 block 保存状态。
     fix: 将 --max-num-seqs 调到报错中的数值，或调高 --gpu-memory-utilization。
+- id: step-not-finished
+  error: 'State error: sample_tokens\(\) must be called'
+  blame: engine
+  features: false
+  suspects: [async-scheduling, pipeline-parallel, speculation]
+  certainty: inferred
+  source: vllm-ascend's model runner
+  en:
+    title: "A step began before the last one was sampled: {error}"
+    cause: Usually the last step failed on this worker, and its error stands above. Otherwise the scheduler overlapped two steps that this launch cannot overlap.
+    fix: Look for an earlier error of the same worker.
+  zh:
+    title: 上一步尚未采样，新的一步就开始了：{error}
+    cause: 通常是上一步已在该 worker 上失败，其错误在上方；否则是调度器重叠了当前配置无法重叠的两步。
+    fix: 查找同一 worker 更早的错误。
+- id: card-unhealthy
+  error: 'NPU card health status is not OK|query NPU card \S+ fail'
+  blame: host
+  features: false
+  certainty: inferred
+  source: vllm-ascend's worker
+  en:
+    title: "The engine's health check of an NPU failed: {error}"
+    cause: npu-smi reports an alarm for the card, or gives no answer.
+    fix: Read `npu-smi info -t health -i N`, run `ascend doctor` on the host, and move the server to another card.
+  zh:
+    title: 引擎对 NPU 的健康检查失败：{error}
+    cause: npu-smi 报告该卡有告警，或没有应答。
+    fix: 查看 `npu-smi info -t health -i N`，在主机上运行 `ascend doctor`，并把服务迁到其他卡上。

@@ -284,6 +284,11 @@ def test_the_table_of_raise_sites_keeps_only_words_that_tell_one_feature(tmp_pat
 
 
 KINDS = {
+    "step-not-finished": "RuntimeError: State error: sample_tokens() must be called after execute_model()\n",
+    "card-unhealthy": "RuntimeError: NPU card health status is not OK\n",
+    "returned-values-differ": "ValueError: too many values to unpack (expected 2)\n",
+    "patched-class-not-sent": "PicklingError: Can't pickle <class 'a.B'>: it's not the same object as a.B\n",
+    "devices-differ": "RuntimeError: Expected all tensors to be on the same device\n",
     "cuda-build-installed": "OSError: libcudart.so.13: cannot open shared object file\n",
     "registered-twice": "RuntimeError: Only one platform plugin can be activated\n",
     "triton-ascend-mismatch": "AttributeError: module 'triton.language' has no attribute 'odd'\n",
