@@ -45,6 +45,14 @@ signatures:
   source: vLLM's triton_utils/importing.py
   en: {title: "Harmless on a 310P: vLLM runs without Triton", cause: "A 310P has no Triton. The other families need a working triton-ascend.", fix: "On A2, A3 or A5, run `ascend doctor` on the host."}
   zh: {title: "在 310P 上无害：vLLM 未启用 Triton", cause: "310P 不使用 Triton，其他系列则需要可用的 triton-ascend。", fix: "若是 A2、A3 或 A5，请在主机上运行 `ascend doctor`。"}
+# vLLM probes for it before its logging is set up, so this line has no prefix. A worker's own error has one.
+- id: harmless-torchcodec
+  match: ["{start:^}ModuleNotFoundError: No module named 'torchcodec'"]
+  role: harmless
+  certainty: inferred
+  source: vLLM's import_utils.py
+  en: {title: "Harmless if the server comes up: torchcodec is not installed", cause: "vLLM looks for this optional decoder of video and audio as it is imported.", fix: "Install it only if you choose that decoder."}
+  zh: {title: "服务能启动则无害：未安装 torchcodec", cause: "vLLM 在导入时会探测这个可选的音视频解码器。", fix: "只有选用该解码器时才需要安装。"}
 - id: harmless-owner
   match: ["owner does not match the current"]
   role: harmless

@@ -153,3 +153,9 @@ def test_a_line_with_several_causes_gets_none_as_known(text, findings_in):
 
 def test_a_missing_name_of_vllm_sends_no_build_to_an_older_version(findings_in):
     assert not re.search(r"\d\.\d", findings_in(f"{SAMPLES['vllm-import-drift'][0]}\n")[0].fix)
+
+
+def test_the_probe_for_torchcodec_does_not_hide_a_later_failure(findings_in):
+    probe = "ModuleNotFoundError: No module named 'torchcodec'\n"
+    assert "odd" in findings_in(f"{probe}RuntimeError: odd{KNOCK_ON}")[0].title
+    assert findings_in(f"(Worker pid=3) ERROR 01-06 08:12:50 [x.py:1] {probe}")[0].id == "module-missing"
