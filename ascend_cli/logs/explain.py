@@ -43,6 +43,8 @@ _COMPLAINT = re.compile(
     r"""|[a-z\])] failed\b|\w(?:Error|Exception)(?::|\(f?["'])"""
 )
 _LAST_WORDS = 4
+# A warning about the installation does explain these.
+_NAME_IS_MISSING = re.compile(r"(?:Import|ModuleNotFound|Name|Attribute)Error(?!: 'NoneType)")
 _REQUEST_HANDLER = re.compile(r"^(?:starlette|fastapi)/|^vllm/entrypoints/.*serving")
 # One CANN error, with its explanation and its trace, takes up to about this many lines.
 ONE_MESSAGE = 30
@@ -61,7 +63,7 @@ class Unexplained:
 
 def first_unexplained(scans: Sequence[Scan], root: Match | None, knowledge: Knowledge) -> Unexplained | None:
     if root is not None:
-        return _before(root, scans)
+        return _after(root) or _before(root, scans)
     found = [(alarm, unknown) for scan in scans for alarm, unknown in _alone(scan, knowledge)]
     times = [written_at(unknown.hit.text) for _, unknown in found]
 
@@ -71,6 +73,25 @@ def first_unexplained(scans: Sequence[Scan], root: Match | None, knowledge: Know
         return unknown.severity is not Severity.ERROR, -alarm, doubt, all(times) and times[number]
 
     return found[min(range(len(found)), key=rank)][1] if found else None
+
+
+def _after(root: Match) -> Unexplained | None:
+    """A known line does not explain a later exception if it was a warning, or if the server ran in between."""
+    scan = root.scan
+    own = [hit.line for match in (root, *root.folded) for _, hit in scan.hits(match.signature.match)]
+    alive = [line for kind in ("started", "served") for line, _ in scan.notes.lines.get(kind, ())]
+    for hit in scan.alarms[Alarm.RAISED].hits if Alarm.RAISED in scan.alarms else ():
+        whole = traceback_at(scan, hit)
+        if hit.line < root.line or not (whole and whole.root().engine_frames) or _doubt(scan, hit, True):
+            continue
+        if root.only_warns:
+            outlived = not _NAME_IS_MISSING.match(whole.root().error)
+        else:
+            is_apart = all(abs(hit.line - line) > ONE_MESSAGE for line in own)
+            outlived = is_apart and any(root.line + ONE_MESSAGE < line < hit.line for line in alive)
+        if outlived:
+            return Unexplained(scan, hit, Severity.ERROR, before_known=True)
+    return None
 
 
 def _before(root: Match, scans: Sequence[Scan]) -> Unexplained | None:
@@ -198,7 +219,9 @@ def weigh(found: Sequence[Match]) -> list[Match]:
             if stands(match) and other is not match and _accounts_for(match, other):
                 fold(other, match)
 
-    standing.sort(key=lambda match: (match.claim, position[id(match)]))
+    # The program went on after a warning, so a fault that it logged as an error has the better claim.
+    has_fault = any(match.claim is Claim.FAULT and not match.only_warns for match in standing)
+    standing.sort(key=lambda match: (match.claim, has_fault and match.only_warns, position[id(match)]))
     if standing and standing[0].claim is not Claim.NONE:
         root = standing[0]
         for other in standing[1:]:
@@ -276,9 +299,16 @@ def log_findings(
     named = len(scans) > 1
     findings = [_known(match, knowledge, named, family) for match in standing]
     around = Surroundings(family.value if family else "", str(vllm or ""), str(release or ""))
-    if root:
-        incident = incident_at(root.scan, root.hits[0], scans, around, known=True)
-        findings[0] = located(findings[0], root.signature, incident, knowledge)
+    # Wrong output is only a warning, and has its suspects too.
+    warnings = (
+        m
+        for m in standing
+        if m.severity is Severity.WARNING and (m.signature.symptom or m.signature.suspects)
+    )
+    if lead := root or next(warnings, None):
+        at = next(number for number, match in enumerate(standing) if match is lead)
+        incident = incident_at(lead.scan, lead.hits[0], scans, around, known=True)
+        findings[at] = located(findings[at], lead.signature, incident, knowledge)
     if unknown := first_unexplained(scans, root, knowledge):
         first = root is None or unknown.before_known
         findings.insert(0 if first else len(findings), _unknown(unknown, scans, around, knowledge))

@@ -15,11 +15,11 @@ from ascend_cli.knowledge.load import Knowledge
 from ascend_cli.knowledge.releases import RELEASES
 from ascend_cli.knowledge.schema import ExceptionKind, Role, Signature
 from ascend_cli.logs.advice import Reading, advised, steps_for
-from ascend_cli.logs.changes import edit_for
+from ascend_cli.logs.changes import edit_for, is_on
 from ascend_cli.logs.incidents import Incident
 from ascend_cli.logs.launches import logged_launch
 from ascend_cli.logs.matching import KERNEL, NEAR, OPERATOR, nearest
-from ascend_cli.logs.raise_sites import raise_site
+from ascend_cli.logs.raise_sites import raise_site, telling_identifiers
 from ascend_cli.logs.scan import Hit, Scan, values_in
 from ascend_cli.logs.suspects import Suspect, is_idle, is_waiting, line_up, phase_of, pointed_to
 from ascend_cli.logs.tracebacks import StackFrame, Traceback
@@ -29,6 +29,7 @@ UNKNOWN = "unknown-failure"
 _LONGEST_ERROR = 200
 _KERNEL_HASH = re.compile(r"_[0-9a-f]{16,}.*|(?:_\d+)+$")
 _BEFORE_THE_MODEL_RUNS = ("install", "import", "config", "load", "devices")
+_PLAIN_ERRORS = ("AssertionError", "IndexError", "KeyError", "RuntimeError", "TypeError", "ZeroDivisionError")
 _SETTING_UP = ("config", "load", "devices", "kv_cache")
 
 
@@ -41,7 +42,8 @@ def inferred(incident: Incident, evidence: str, torch_npu_class: str | None, kno
     guess = runs and (kind is None or kind.symptom)
     usual = kind.suspects if kind else ()
     # Nothing tells that an error without any of these even comes from the engine.
-    guess = guess and bool(direct or traceback.engine_frames or incident.launch.model)
+    is_bare = traceback.exception in _PLAIN_ERRORS and not traceback.frames
+    guess = guess and bool(kind or direct or is_bare or traceback.engine_frames or incident.launch.model)
     suspects = line_up(direct, usual, knowledge.features, incident.launch, guess)
     if not guess:
         suspects = [suspect for suspect in suspects if suspect.clue or suspect.feature.id in usual]
@@ -106,7 +108,7 @@ def without_a_failure(finding: Finding, scans: Sequence[Scan], knowledge: Knowle
         finding = knowledge.finding("stack-dump", f"line {stack.start}", None, **values)
         incident = Incident(scan, Hit(stack.line, b""), stack, launch, phase_of(stack))
         return advised(finding, incident, Reading(suspects, steps_first=True), knowledge)
-    suspects = line_up((), (), knowledge.features, launch, True) if launch.model else []
+    suspects = line_up((), (), knowledge.features, launch, True) if launch.model or launch.flags else []
     steps = steps_for(suspects, launch, knowledge)[0]
     return (
         replace(finding, fix="\n".join([finding.fix, knowledge.phrase("if_misbehaving"), *steps]))
@@ -134,7 +136,7 @@ def _stalled(scans: Sequence[Scan]) -> tuple[Scan, Traceback, StackFrame | None]
 def _blame(incident: Incident, direct: Sequence[Suspect]) -> str:
     """An error that the code foresaw is a refusal, or a report of trouble outside. Any other is a bug."""
     traceback = incident.traceback
-    foreseen = traceback.is_deliberate or raise_site(traceback.message)
+    foreseen = traceback.is_deliberate or raise_site(traceback.message) is not None
     foreseen = foreseen and traceback.exception != "AssertionError"
     in_library = traceback.frames and not re.match("vllm|torch|numpy", traceback.frames[-1].package)
     if direct and direct[0].feature.depends_on and (foreseen or in_library):
@@ -174,7 +176,12 @@ def _direct(incident: Incident, knowledge: Knowledge, waited: bool = False) -> l
         if not is_whole and (site := raise_site(traceback.message)):
             stacks[0] = [*traceback.frames, site]
     found = (pointed_to(knowledge.features.values(), frames, texts, launch) for frames in stacks or [[]])
-    return next(filter(None, found), [])
+    if suspects := next(filter(None, found), []):
+        return suspects
+    # Where the stack is whole, the identifier is used in its last frame, and that belongs to no feature.
+    words = " ".join([*texts[1:], "" if traceback.engine_frames else texts[0].partition("\n")[0]])
+    named = ((word, knowledge.features[name]) for word, name in telling_identifiers(words))
+    return [Suspect(one, word, on) for word, one in named if (on := is_on(one, launch)) is not False][:1]
 
 
 def _kernels(incident: Incident) -> list[str]:

@@ -229,8 +229,9 @@ def _first(pattern: str, text: str) -> str:
 
 def _typed(command: str) -> tuple[list[str], str, dict[str, FlagValue]]:
     """The assignments, model and flags of a command as it was pasted."""
+    named = _first(r"vllm serve +([^\s-]\S*)", command)
     if _ELIDED.search(command):
-        return [], _first(r"vllm serve +([^\s-]\S*)", command), {}
+        return [], named, {}
     command = _PLACEHOLDER.sub(r"\1", command).replace("\\ ", " ").rstrip("`")
     lexer = shlex.shlex(command, posix=True, punctuation_chars="|&;<>")
     lexer.whitespace_split = True
@@ -246,7 +247,7 @@ def _typed(command: str) -> tuple[list[str], str, dict[str, FlagValue]]:
         model = rest.pop(0) if rest and not rest[0].startswith("-") else ""
         return words[: at - 1], model, parse_flags(rest)
     except (ValueError, UsageError):
-        return [], "", {}
+        return [], named, {}
 
 
 def _loose_flags(line: str) -> dict[str, Any]:

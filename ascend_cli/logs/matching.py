@@ -100,6 +100,10 @@ class Match:
     def line(self) -> int:
         return self.hits[0].line
 
+    @property
+    def only_warns(self) -> bool:
+        return all(is_mild(hit.text) for hit in self.hits)
+
     def is_near(self, other: "Match", lines: int) -> bool:
         return self.scan is other.scan and abs(self.line - other.line) <= lines
 

@@ -12,9 +12,9 @@ from ascend_cli.logs.tracebacks import StackFrame, Traceback
 
 _MOST_SUSPECTS = 3
 # These are added to a feature's weight. An optional feature anywhere in the stack thus outranks common code
-# at its end, as a drafter does the attention that it calls.
-_INNERMOST = 3
-_NAMED = 3
+# at its end, as a drafter does the attention that it calls. The clues are the innermost frame and the message,
+# and the second adds little, since the message often repeats the frame's own words.
+_FOR_CLUES = (0, 3, 4)
 _IN_USE = 1
 _SUSPECTED_WHEN_ON = 2
 _SUSPECTED_BY_DEFAULT = 3
@@ -86,15 +86,17 @@ def pointed_to(
     frames = [f for f in takewhile(lambda f: not _is_import(f), frames) if f.function != "<module>"]
     innermost = next((frame for frame in reversed(frames) if frame.in_engine), frames[-1] if frames else None)
     said = snake_case(_PATH.sub(" ", "\n".join(texts)))
+    possible = [(feature, on) for feature in features if (on := is_on(feature, launch)) is not False]
+    # A feature's own folder may lie inside one that another feature has as a wrapper.
+    owned = innermost and any(part in innermost.module for one, _ in possible for part in one.modules)
     scored = []
-    for feature in features:
-        if (on := is_on(feature, launch)) is False:
-            continue
-        own = [frame for frame in frames if _belongs(frame, feature, frame is innermost)]
+    for feature, on in possible:
+        wraps = innermost and not owned and any(part in innermost.module for part in feature.wrappers)
+        own = [f for f in frames if (f is innermost and wraps) or _belongs(f, feature, f is innermost)]
         name = next((name for name in feature.names if f"_{name}_" in said), "")
         if own or name:
-            score = feature.weight + _IN_USE * shows_signs(feature, launch) + _NAMED * bool(name)
-            score += _INNERMOST * any(frame is innermost for frame in own)
+            clues = bool(name) + any(frame is innermost for frame in own)
+            score = feature.weight + _IN_USE * shows_signs(feature, launch) + _FOR_CLUES[clues]
             scored.append((score, Suspect(feature, str(own[-1]) if own else name, on)))
     return [suspect for _, suspect in sorted(scored, key=lambda pair: -pair[0])]
 
@@ -141,8 +143,6 @@ def _is_import(frame: StackFrame) -> bool:
 
 
 def _belongs(frame: StackFrame, feature: FeatureEntry, is_innermost: bool) -> bool:
-    if is_innermost and any(part in frame.module for part in feature.wrappers):
-        return True
     # A patch wraps code that has nothing to do with it, so its file counts only where it raised.
     module = frame.module if is_innermost or "/patch/" not in frame.module else ""
     if any(part in module for part in feature.modules):

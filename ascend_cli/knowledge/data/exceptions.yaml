@@ -481,3 +481,58 @@ exceptions:
     title: "[[{feature}中]]尺寸不一致：{error}"
     cause: 引擎的两个部分对该 batch 或模型的大小理解不同，常因其中一方做了填充或缓冲区较小。
     fix: *bisect_zh
+- id: devices-differ
+  error: '(?i)on the same device|Expected (?:an? )?(?:NPU|CPU) tensor|can.t convert npu'
+  blame: engine
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "A tensor is on the wrong device[[ in {feature}]]: {error}"
+    cause: That code leaves a tensor on the CPU or on another chip. Offloading weights, and models that are not yet adapted, lead there.
+    fix: Remove --cpu-offload-gb if it is set, and use the release that the model's tutorial names.
+  zh:
+    title: "[[{feature}中]]张量所在的设备不对：{error}"
+    cause: 这段代码把张量留在了 CPU 或其他芯片上。权重卸载和尚未适配的模型会导致这种情况。
+    fix: 如设置了 --cpu-offload-gb 请去掉，并使用模型教程指定的版本。
+- id: name-undefined
+  error: '^(?:NameError|UnboundLocalError)'
+  blame: engine
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The engine's code uses a name that it never set[[, in {feature}]]: {error}"
+    cause: Either this path of the code was not tested in this release, or the import of an optional package, such as triton-ascend, failed earlier.
+    fix: "Look for a failed import above, and install the release's own packages.[[ {pair}]]"
+  zh:
+    title: "引擎代码使用了未定义的名称[[（{feature}）]]：{error}"
+    cause: 可能是该版本没有测试过这条代码路径，也可能是此前导入 triton-ascend 等可选包失败。
+    fix: "查看上方是否有导入失败，并安装与版本配套的包。[[{pair}]]"
+- id: object-does-not-pickle
+  error: "(?i)can(?:.t|not) pickle|is not serializable"
+  blame: engine
+  symptom: true
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "An object cannot be sent to another process[[, in {feature}]]: {error}"
+    cause: If it is "not the same object", a patch of vllm-ascend replaced the class after some code had imported the original.
+    fix: *match
+  zh:
+    title: "对象无法传给其他进程[[（{feature}）]]：{error}"
+    cause: 若报错含 not the same object，则是某段代码导入原始类之后，vllm-ascend 的补丁又替换了该类。
+    fix: *match_zh
+- id: wait-ran-out
+  error: '^[\w.]*Timeout\w*|\b[Tt]imed out\b'
+  blame: unknown
+  symptom: true
+  timeout: true
+  certainty: unresolved
+  source: *traceback
+  en:
+    title: "A wait ran out[[ in {feature}]]: {error}"
+    cause: The process or node that it waited for has died, hangs, is slow to load or compile, or cannot be reached.
+    fix: Read that one's log first, or take `py-spy dump --pid PID` of it. Raise the timeout only if it was still making progress.
+  zh:
+    title: "[[{feature}中]]等待超时：{error}"
+    cause: 它所等待的进程或节点已退出、卡住、加载或编译过慢，或网络不通。
+    fix: 先查看对方的日志，或对其执行 `py-spy dump --pid PID`。只有对方仍在推进时才应调大超时。

@@ -358,6 +358,7 @@ features:
   zh: {title: 工具调用、推理解析与对话模板, cause: 每种解析器和模板只适用于一类模型。, fix: 使用模型教程指定的 --tool-call-parser、--reasoning-parser 和对话模板，或去掉 tools 和流式输出再请求。}
 - id: multimodal
   modules: [vllm/multimodal/]
+  wrappers: [_vl.py, _vl_, _omni, _ocr, siglip, whisper]
   names: [multimodal, mm_encoder, mm_embeddings, mm_hash, encoder_cache, vision, visual, vit, pixel_values, image_input, video_input, grid_thw, deepstack, mrope, audio]
   signs: [step.images, "model~[-_.]VL|omni|OCR"]
   weight: 2

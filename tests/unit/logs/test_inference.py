@@ -11,7 +11,7 @@ from ascend_cli.knowledge import load as knowledge_base
 from ascend_cli.knowledge.load import Language
 from ascend_cli.logs.explain import explain, log_findings
 from ascend_cli.logs.matching import scanner_for
-from ascend_cli.logs.raise_sites import table_of
+from ascend_cli.logs.raise_sites import IDENTIFIERS, tables_of
 from testkit.paths import CASE_DATA
 from testkit.saved_forms import DOCKER_JSON, SAVED_FORMS
 
@@ -103,6 +103,18 @@ def test_an_inference_never_outranks_a_known_cause(first):
     assert "speculative-config`" not in found.fix
 
 
+def test_a_known_line_that_the_engine_outlived_is_not_the_cause_of_a_later_crash(examine):
+    warning = "WARNING 07-01 08:00:01 [utils.py:9] Failed to import vllm_ascend_C: odd\n"
+    crash = raised("KeyError: 7", DRAFTER)
+    assert [f.id for f in examine(warning + crash).findings] == ["feature-failure", "plugin-kernels-missing"]
+    missing = raised("NameError: name 'odd' is not defined", RUNNER)
+    assert examine(warning + missing).findings[0].id == "plugin-kernels-missing"
+    oom = raised("RuntimeError: NPU out of memory. Tried to allocate", RUNNER)
+    assert examine(warning + oom).findings[0].id == "npu-oom"
+    assert examine(oom + STARTED + SERVED * 40 + crash).findings[0].id == "feature-failure"
+    assert examine(STARTED + oom + "cleaning up\n" * 40 + crash).findings[0].id == "npu-oom"
+
+
 def test_the_engines_death_is_not_laid_to_a_bad_request_or_an_echo(first):
     request = raised("ValueError: too long", "vllm/entrypoints/openai/serving_chat.py:create_chat_completion")
     echo = "(EngineCore pid=2) RuntimeError: Worker failed with error 'odd', please check the stack trace\n"
@@ -178,6 +190,8 @@ def test_logged_objects_become_flags_again(first):
     ("text", "said"),
     [
         ("assert req_id in self.requests\n", "KV transfer"),
+        ("AttributeError: 'NoneType' object has no attribute 'moe_load'\n", "EPLB"),
+        ("RuntimeError: The size of tensor a (3) must match\n", "usual one is speculative decoding"),
         ("Error in KVCacheTransferThread. error=odd\n", "KV transfer"),
         ("AttributeError: 'PPMissingLayer' object has no attribute 'x'\n", "pipeline parallelism"),
         (raised("", DRAFTER, source="raise KeyError(").partition("\n")[2], "speculative decoding"),
@@ -274,13 +288,29 @@ def test_an_error_that_the_code_foresaw_is_not_always_its_bug(first, stack, sour
 
 
 def test_the_table_of_raise_sites_keeps_only_words_that_tell_one_feature(tmp_path):
-    shared = 'def f():\n    raise ValueError("these words are in both files")\n'
-    own = 'def g(n):\n    raise ValueError(f"{n} slots are not enough for this")\n'
+    shared = 'def f(shared_name):\n    raise ValueError("these words are in both files")\n'
+    own = 'def g(n, own_name):\n    raise ValueError(f"{n} slots are not enough for this")\n'
     for name, code in (("lora", shared + own), ("eplb", shared), ("plain", "def f():\n    assert x")):
         (tmp_path / "vllm_ascend" / name).mkdir(parents=True)
         (tmp_path / "vllm_ascend" / name / "a.py").write_text(code)
-    rows = table_of([tmp_path / "vllm_ascend"]).splitlines()[1:]
-    assert [row.partition("\t")[0] for row in rows] == ["vllm_ascend/lora/a.py:g"]
+    sites, names = (table.splitlines()[1:] for table in tables_of([tmp_path / "vllm_ascend"]))
+    assert [row.partition("\t")[0] for row in sites] == ["vllm_ascend/lora/a.py:g"]
+    assert [(row.split()[0], len(row.split())) for row in names] == [("lora", 2)]
+
+
+def test_the_table_of_identifiers_names_only_features_of_the_map(knowledge):
+    assert {row.split()[0] for row in IDENTIFIERS.read_text().splitlines()[1:]} <= set(knowledge.features)
+
+
+def test_a_folder_of_one_feature_inside_anothers_is_the_inner_ones(first):
+    stack = raised("KeyError: 7", RUNNER, "vllm_ascend/compilation/passes/odd_pass.py:apply")
+    assert "fusion passes" in first(stack).title
+
+
+def test_a_cut_command_with_no_error_still_gets_its_suspects(examine):
+    result = examine('vllm serve /m --data-parallel-size 2 --compilation-config \'{"cudagraph_mode": "FU\n')
+    assert result.status == 3
+    assert "remove `--data-parallel-size`" in result.findings[0].fix
 
 
 KINDS = {
@@ -314,6 +344,10 @@ KINDS = {
     "lora-adapter-refused": "ValueError: LoRA rank 64 is greater than max_lora_rank 16.\n",
     "grammar-rejects-token": "ERROR 01-01 01:01:01 [x.py:1] Failed to advance FSM for request 1\n",
     "cause-not-shown": "RuntimeError: Engine core initialization failed. See root cause above.\n",
+    "devices-differ": "RuntimeError: Expected all tensors to be on the same device\n",
+    "name-undefined": "NameError: name 'odd' is not defined\n",
+    "object-does-not-pickle": "TypeError: cannot pickle 'odd' object\n",
+    "wait-ran-out": "TimeoutError: odd\n",
     "interrupted": raised("KeyboardInterrupt", RUNNER),
     "program-failed": "subprocess.CalledProcessError: Command 'odd' returned non-zero exit status 1.\n",
     "flag-refused": "vllm serve: error: argument --dtype: odd\n",
