@@ -76,7 +76,7 @@ def first_unexplained(scans: Sequence[Scan], root: Match | None, knowledge: Know
 
 
 def _after(root: Match) -> Unexplained | None:
-    """A known line does not explain a later exception if it was a warning, or if the server ran in between."""
+    """A known line does not explain a later exception if it only warned, or the server ran in between."""
     scan = root.scan
     own = [hit.line for match in (root, *root.folded) for _, hit in scan.hits(match.signature.match)]
     alive = [line for kind in ("started", "served") for line, _ in scan.notes.lines.get(kind, ())]

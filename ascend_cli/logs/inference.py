@@ -176,12 +176,13 @@ def _direct(incident: Incident, knowledge: Knowledge, waited: bool = False) -> l
         if not is_whole and (site := raise_site(traceback.message)):
             stacks[0] = [*traceback.frames, site]
     found = (pointed_to(knowledge.features.values(), frames, texts, launch) for frames in stacks or [[]])
-    if suspects := next(filter(None, found), []):
-        return suspects
-    # Where the stack is whole, the identifier is used in its last frame, and that belongs to no feature.
+    suspects = next(filter(None, found), [])
+    # Where there is a stack, its last frame already tells who uses the message's identifiers.
     words = " ".join([*texts[1:], "" if traceback.engine_frames else texts[0].partition("\n")[0]])
     named = ((word, knowledge.features[name]) for word, name in telling_identifiers(words))
-    return [Suspect(one, word, on) for word, one in named if (on := is_on(one, launch)) is not False][:1]
+    told = [Suspect(one, word, on) for word, one in named if (on := is_on(one, launch)) is not False][:1]
+    is_surer = told and not (suspects and suspects[0].feature.weight >= told[0].feature.weight)
+    return [*told, *suspects] if is_surer else suspects
 
 
 def _kernels(incident: Incident) -> list[str]:

@@ -91,7 +91,9 @@ def tables_of(packages: Iterable[Path]) -> tuple[str, str]:
     names: dict[str, list[str]] = {}
     for name, using in users.items():
         [(feature, count)] = Counter(map(feature_of, using)).most_common(1)
-        is_named = feature and any(f"_{word}_" in snake_case(name) for one in features for word in one.names)
+        is_named = any(
+            f"_{word}_" in snake_case(name) for one in features if one.id == feature for word in one.names
+        )
         if feature and count >= _TELLING_SHARE * len(using) and not is_named:
             names.setdefault(feature, []).append(_checksum([name]))
     return _table(places), _table(names)

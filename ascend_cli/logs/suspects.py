@@ -12,8 +12,8 @@ from ascend_cli.logs.tracebacks import StackFrame, Traceback
 
 _MOST_SUSPECTS = 3
 # These are added to a feature's weight. An optional feature anywhere in the stack thus outranks common code
-# at its end, as a drafter does the attention that it calls. The clues are the innermost frame and the message,
-# and the second adds little, since the message often repeats the frame's own words.
+# at its end, as a drafter does the attention that it calls. The clues are the innermost frame and the
+# message. The second adds little, since the message often repeats the frame's own words.
 _FOR_CLUES = (0, 3, 4)
 _IN_USE = 1
 _SUSPECTED_WHEN_ON = 2

@@ -104,7 +104,9 @@ def test_an_inference_never_outranks_a_known_cause(first):
 
 
 def test_a_known_line_that_the_engine_outlived_is_not_the_cause_of_a_later_crash(examine):
-    warning = "WARNING 07-01 08:00:01 [utils.py:9] Failed to import vllm_ascend_C: odd\n"
+    warning = (
+        "WARNING 07-01 08:00:01 [utils.py:9] Failed to import vllm_ascend_C: libvllm_ascend_kernels.so\n"
+    )
     crash = raised("KeyError: 7", DRAFTER)
     assert [f.id for f in examine(warning + crash).findings] == ["feature-failure", "plugin-kernels-missing"]
     missing = raised("NameError: name 'odd' is not defined", RUNNER)
