@@ -176,3 +176,13 @@ def test_drafts_get_our_penalties_where_the_engine_has_no_triton(draft, soc, tri
     launch = draft(*drafts, soc=None, virtual=soc, engine="0.23.0", env={"ASCEND_VIRTUAL_TRITON": triton})
     assert ("sampler::draft_penalties" in launch.plan.fallbacks) is cured
     assert "speculative-config" in launch.flags
+
+
+@pytest.mark.parametrize("soc", ["910b3", "910_9392"])
+@pytest.mark.parametrize(
+    "name", ["npu::npu_moe_gating_top_k", "npu::npu_moe_init_routing_v2", "npu::npu_gather_pa_kv_cache"]
+)
+def test_what_the_newest_release_calls_on_a2_and_a3_is_in_the_torch_tier(draft, soc, name):
+    assert draft(soc=soc, engine="0.35.0rc1", tier="torch").plan.tier_of(name) is Tier.TORCH
+    named = draft(soc=soc, engine="0.35.0rc1", graph_mode="none", fallbacks=(name,))
+    assert named.resolution.warnings == ()
