@@ -20,7 +20,7 @@ from ascend_cli.base.text import clean, decode, read_blocks
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge import load as knowledge_files
 from ascend_cli.knowledge.load import Knowledge, Language, choose_language
-from ascend_cli.knowledge.schema import parse_pattern
+from ascend_cli.knowledge.schema import Role, parse_pattern
 from ascend_cli.logs import matching
 from ascend_cli.logs.advice import before_grade
 from ascend_cli.logs.incidents import Surroundings, incident_at, traceback_at
@@ -119,8 +119,12 @@ def _alone(scan: Scan, knowledge: Knowledge) -> list[tuple[Alarm, Unexplained]]:
     starts = [hit.line for _, hit in scan.hits(STARTED)]
     fatal = [hit for _, hit in scan.hits((*knowledge.knock_on, *TORCH_NPU_CLASS))]
     found = []
+    harmless = (s.match for s in knowledge.signatures.values() if s.role is Role.HARMLESS)
+    excused = {hit.line for _, hit in scan.hits(pattern for patterns in harmless for pattern in patterns)}
+    benign = [range(t.start, t.line) for t in scan.tracebacks if t.line in excused]
     for alarm, sightings in scan.alarms.items():
-        hits = sightings.hits
+        if not (hits := [hit for hit in sightings.hits if not any(hit.line in lines for lines in benign)]):
+            continue
         # An optional part may fail while the server starts. It then comes up all the same.
         last_start = starts[0 if alarm is not Alarm.LOGGED else -1] if starts else 0
         late = [hit for hit in hits if hit.line > last_start]
@@ -129,7 +133,9 @@ def _alone(scan: Scan, knowledge: Knowledge) -> list[tuple[Alarm, Unexplained]]:
         if fatal:
             # The tracebacks of many ranks may lie between the first word of a failure and its exception.
             after = [hit for hit in late if hit.line > fatal[0].line]
-            late = [hit for hit in hits if abs(hit.line - fatal[0].line) <= NEAR] or after or late
+            since = max((line for line in starts if line < fatal[0].line), default=0)
+            close = [hit for hit in hits if hit.line > since and abs(hit.line - fatal[0].line) <= NEAR]
+            late = close or after or late
         if alarm is Alarm.RAISED:
             late.sort(key=lambda hit: _doubt(scan, hit, bool(fatal)))
         found.append(

@@ -46,6 +46,7 @@ _COMMAND = re.compile(
     r"""(?:^|[\s/`'"：:])(?P<before>(?:[A-Z][A-Z0-9_]+=[\w,.:/-]* +)*)(?:\S*/)?"""
     r"(?:vllm serve|python[\d.]* -m vllm\.entrypoints\.openai\.api_server)(?P<rest>(?: .*)?)$"
 )
+_PROSE = re.compile(r" +(?:(?:with|and|to|on|in|is|for)\b(?![\w/-])|[a-z]+ [a-z]|[^\x00-\x7f]|:)")
 _VARIABLE = re.compile(r"""(?:^(?:[$+] )?(?:export )?|-e )([A-Z][A-Z0-9_]+)=["']?([^\s"']{0,200})""")
 _SERVED = re.compile(r'"POST /\S+ HTTP/1\.[01]" 200|generation throughput: (?!0\.0 )')
 _CHIP = re.compile(r"(?i:\bAscend ?)(310P\d?|910B\d[\w-]{0,2}|910_9\d{3}|950\w{0,8})|[/.]_(310p)[/.]")
@@ -108,7 +109,7 @@ class LaunchNotes:
             return
         if kind := next((kind for kind, mark in _MARKS.items() if mark in line), None):
             self._note(kind, number, line)
-        elif ("vllm serve" in line or "api_server" in line) and (found := _COMMAND.search(line)):
+        elif ("vllm serve" in line or "api_server" in line) and (found := _command_in(line, origin.logger)):
             self._note("command", number, f"{found['before']}vllm serve{found['rest']}")
             self._command_lines = 1
         elif found := _PROGRESS_MARK.search(line):
@@ -140,6 +141,12 @@ class LaunchNotes:
         self._command_lines += 1
         self.lines["command"][-1] = (number, f"{text.removesuffix(chr(92))} {line[:2000]}")
         return True
+
+
+def _command_in(line: str, logger: str) -> re.Match[str] | None:
+    """The engine's own messages, and people, also speak of `vllm serve` in sentences."""
+    found = None if logger else _COMMAND.search(line)
+    return None if found and _PROSE.match(found["rest"]) else found
 
 
 @dataclass(frozen=True)

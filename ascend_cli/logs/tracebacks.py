@@ -94,7 +94,7 @@ class Traceback:
     is_main: bool = False
     """Whether a dump marks its thread as the main or the current one."""
     is_ignored: bool = False
-    """Whether Python ignored it, as it does with an exception in `__del__` or at exit."""
+    """Whether it was only printed: Python does so in `__del__`, and vLLM for an optional package."""
     earlier: "Traceback | None" = None
     """The exception that was being handled when this one was raised."""
 
@@ -202,7 +202,7 @@ class TracebackReader:
         def begin() -> _Open:
             return self._begin(Traceback(number, number, number, process, logger))
 
-        if text.startswith("Exception ignored "):
+        if text.startswith("Exception ignored ") or text.endswith("was found but failed to import"):
             self._ignoring = process
             return
         if found := _SPY_PROCESS.match(text):

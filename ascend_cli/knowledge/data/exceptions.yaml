@@ -481,19 +481,6 @@ exceptions:
     title: "[[{feature}中]]尺寸不一致：{error}"
     cause: 引擎的两个部分对该 batch 或模型的大小理解不同，常因其中一方做了填充或缓冲区较小。
     fix: *bisect_zh
-- id: devices-differ
-  error: '(?i)on the same device|Expected (?:an? )?(?:NPU|CPU) tensor|can.t convert npu'
-  blame: engine
-  certainty: inferred
-  source: *traceback
-  en:
-    title: "A tensor is on the wrong device[[ in {feature}]]: {error}"
-    cause: That code leaves a tensor on the CPU or on another chip. Offloading weights, and models that are not yet adapted, lead there.
-    fix: Remove --cpu-offload-gb if it is set, and use the release that the model's tutorial names.
-  zh:
-    title: "[[{feature}中]]张量所在的设备不对：{error}"
-    cause: 这段代码把张量留在了 CPU 或其他芯片上。权重卸载和尚未适配的模型会导致这种情况。
-    fix: 如设置了 --cpu-offload-gb 请去掉，并使用模型教程指定的版本。
 - id: name-undefined
   error: '^(?:NameError|UnboundLocalError)'
   blame: engine

@@ -5,7 +5,7 @@ version: 1
 features:
 - id: speculation
   modules: [spec_decode/, config/speculative.py]
-  names: [mtp, eagle, eagle3, dflash, dspark, medusa, ngram, proposer, speculator, drafter, draft, speculative, spec_decode, spec_decoding, spec_token, spec_tokens, rejection_sampler, rejection_sample, reject_sample, rejection_greedy, rejection_random, recovered_tokens, prepare_inputs_padded, num_accepted_tokens]
+  names: [mtp, eagle, eagle3, dflash, dspark, medusa, ngram, proposer, speculator, drafter, draft, speculative, spec_decode, spec_decoding, spec_token, spec_tokens, rejection_sampler, rejection_sample, reject_sample, rejection_greedy, rejection_random, recovered_tokens, prepare_inputs_padded, num_accepted_tokens, aux_hidden, target_hidden_states, target_token_ids, bonus_token, bonus_logits, decode_threshold, valid_sampled_token_count, lookahead, suffix_decoding, extract_hidden_states, nextn]
   enabled: [speculative-config]
   usual: true
   signs: [step.drafts, "writers~proposer|speculative|speculator|mtp|eagle"]
@@ -56,7 +56,7 @@ features:
   depends_on: host
   modules: [kv_p2p/]
   wrappers: [kv_transfer/, config/kv_transfer.py]
-  names: [mooncake, llmdatadist, kv_transfer, kv_connector, kv_cache_transfer, kv_cache_recving, kv_cache_sending, kv_xfer, remote_kv, transfer_engine, adxl, hixl, kv_producer, kv_consumer, remote_block_ids, recompute_scheduler]
+  names: [mooncake, llmdatadist, kv_transfer, kv_connector, kv_cache_transfer, kv_cache_recving, kv_cache_sending, kv_xfer, remote_kv, transfer_engine, adxl, hixl, kv_producer, kv_consumer, remote_block_ids, remote_engine_id, do_remote_prefill, do_remote_decode, side_channel, finished_recving, finished_sending, recompute_scheduler]
   enabled: ["kv-transfer-config~mooncake(?!\\w*store)|llmdatadist|nixl|multi|producer|consumer"]
   signs: [step.transfer, "writers~mooncake\\w*connector|llmdatadist"]
   weight: 3
@@ -77,7 +77,7 @@ features:
     fix: 让 prefill 和 decode 使用相同的版本、block size、前缀缓存和投机解码设置，kv_connector_extra_config 中的 tp_size 和 dp_size 须与实际一致。检查 kv_port，并用 hccn_tool 检查链路和 TLS 设置。同时查看对端日志。
 - id: eplb
   modules: [eplb/]
-  names: [eplb, expert_map_path, expert_load_balancer, log2phy, redundant_experts]
+  names: [eplb, expert_map_path, expert_load_balancer, log2phy, redundant_experts, moe_load, expert_load, physical_experts, global_expert_map]
   enabled: [additional-config.dynamic_eplb, additional-config.expert_map_path, additional-config.eplb_config, enable-eplb, DYNAMIC_EPLB]
   signs: [writers~eplb]
   weight: 4
@@ -136,7 +136,8 @@ features:
   en: {title: the Xlite graph mode, cause: It supports few models and block sizes.}
   zh: {title: Xlite 图模式, cause: 它支持的模型和 block size 很少。}
 - id: fusion-passes
-  modules: [compilation/passes/, npugraph_ex/]
+  modules: [compilation/passes/]
+  wrappers: [npugraph_ex/]
   names: [npugraph_ex, fusion_pass, graph_fusion_pass_manager, qkv_rmsnorm_rope, static_kernel]
   enabled: ["graph-mode~full|piecewise"]
   default: true
@@ -150,7 +151,7 @@ features:
 - id: graphs
   modules: [torch_npu/npu/graphs.py]
   wrappers: [compilation/, acl_graph.py, aclgraph_utils.py, config/compilation.py]
-  names: [capture_model, graph_params, attn_params, full_graph, graph_capture, graph_task_update, cudagraph_capture_sizes, cudagraph_dispatcher, capture_sizes, capture_begin, capture_end, npu_graph, aclgraphs, replay]
+  names: [capture_model, graph_params, attn_params, full_graph, graph_capture, graph_task_update, cudagraph_capture_sizes, cudagraph_dispatcher, capture_sizes, capture_begin, capture_end, npu_graph, aclgraphs, replay, uniform_decode, batch_descriptor]
   enabled: ["graph-mode~full|piecewise"]
   default: true
   signs: [writers~acl_graph]
@@ -191,7 +192,7 @@ features:
   en: {title: asynchronous scheduling, cause: It prepares a step before the last one's tokens are known.}
   zh: {title: 异步调度, cause: 它在上一步的 token 尚未确定时就准备下一步。}
 - id: pipeline-parallel
-  names: [pipeline_parallel, pipeline_parallelism, pp_group, pp_missing_layer, recv_tensor_dict, send_tensor_dict, irecv_tensor_dict, isend_tensor_dict, supports_pp]
+  names: [pipeline_parallel, pipeline_parallelism, pp_group, pp_missing_layer, recv_tensor_dict, send_tensor_dict, irecv_tensor_dict, isend_tensor_dict, supports_pp, pp_rank, pp_size, empty_intermediate_tensors]
   enabled: [pipeline-parallel-size>1]
   signs: ["writers~_PP\\d"]
   weight: 3
@@ -359,7 +360,7 @@ features:
 - id: multimodal
   modules: [vllm/multimodal/]
   wrappers: [_vl.py, _vl_, _omni, _ocr, siglip, whisper]
-  names: [multimodal, mm_encoder, mm_embeddings, mm_hash, encoder_cache, vision, visual, vit, pixel_values, image_input, video_input, grid_thw, deepstack, mrope, audio]
+  names: [multimodal, mm_encoder, mm_embeddings, mm_hash, encoder_cache, vision, visual, vit, pixel_values, image_input, video_input, grid_thw, deepstack, mrope, audio, mm_features, mm_inputs, mm_items, mm_kwargs, mm_embeds, image_processor, image_token, video]
   signs: [step.images, "model~[-_.]VL|omni|OCR"]
   weight: 2
   triggers: [speculation, flashcomm, graphs]
@@ -429,7 +430,7 @@ features:
   zh: {title: 分块 prefill}
 - id: attention
   wrappers: [attention/]
-  names: [fused_infer_attention, paged_attention, flash_attention, reshape_and_cache, lightning_indexer, mla, sfa, dsa, attn_metadata, rotary, rope, self_attention, incre_flash_attention, actual_seq_lengths, query_start_loc, slot_mapping]
+  names: [fused_infer_attention, paged_attention, flash_attention, reshape_and_cache, lightning_indexer, mla, sfa, dsa, attn_metadata, rotary, rope, self_attention, incre_flash_attention, actual_seq_lengths, query_start_loc, slot_mapping, attn_mask, atten_mask, seq_lens, indexer, sparse_attn]
   triggers: [speculation, context-parallel, flashcomm, graphs]
   en: {title: attention, cause: "Its kernels limit head sizes, heads on a rank, block sizes and batch sizes, and trust the lengths that they are given."}
   zh: {title: attention, cause: 其算子对 head 维度、每卡 head 数、block size 和 batch 大小有限制，并依赖传入的序列长度。}

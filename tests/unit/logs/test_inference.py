@@ -117,6 +117,32 @@ def test_a_known_line_that_the_engine_outlived_is_not_the_cause_of_a_later_crash
     assert examine(STARTED + oom + "cleaning up\n" * 40 + crash).findings[0].id == "npu-oom"
 
 
+def test_an_exception_from_before_the_server_came_up_did_not_end_it(first):
+    fatal = "(Worker pid=3) ERROR 07-01 08:13:15 [executor.py:9] WorkerProc hit an exception.\n"
+    assert (
+        "KeyError: 7"
+        in first(raised("OSError: x", RUNNER) + STARTED + fatal + raised("KeyError: 7", RUNNER)).title
+    )
+
+
+def test_the_traceback_of_a_harmless_line_is_harmless(examine):
+    probe = raised(
+        "ModuleNotFoundError: No module named 'torchcodec'", "vllm/utils/import_utils.py:_has_module"
+    )
+    result = examine("Module torchcodec.decoders was found but failed to import\n" + probe + STARTED)
+    assert {finding.severity for finding in result.findings} == {"info"}
+
+
+@pytest.mark.parametrize("prefix", ["", "INFO 07-01 08:00:10 [api.py:3] "])
+def test_words_about_vllm_serve_are_not_the_command(first, prefix):
+    prose = f"{prefix}Start vllm serve with --enable-scale-out to enable them.\n"
+    assert command(first(launched(**DRAFTS) + prose + raised("KeyError: 7", DRAFTER))) == [
+        "vllm",
+        "serve",
+        "/m",
+    ]
+
+
 def test_the_engines_death_is_not_laid_to_a_bad_request_or_an_echo(first):
     request = raised("ValueError: too long", "vllm/entrypoints/openai/serving_chat.py:create_chat_completion")
     echo = "(EngineCore pid=2) RuntimeError: Worker failed with error 'odd', please check the stack trace\n"
@@ -192,7 +218,10 @@ def test_logged_objects_become_flags_again(first):
     ("text", "said"),
     [
         ("assert req_id in self.requests\n", "KV transfer"),
-        ("AttributeError: 'NoneType' object has no attribute 'moe_load'\n", "EPLB"),
+        (
+            "AttributeError: 'NoneType' object has no attribute 'cos_cached'\n",
+            "`cos_cached` points to attention",
+        ),
         ("RuntimeError: The size of tensor a (3) must match\n", "usual one is speculative decoding"),
         ("Error in KVCacheTransferThread. error=odd\n", "KV transfer"),
         ("AttributeError: 'PPMissingLayer' object has no attribute 'x'\n", "pipeline parallelism"),
@@ -346,7 +375,6 @@ KINDS = {
     "lora-adapter-refused": "ValueError: LoRA rank 64 is greater than max_lora_rank 16.\n",
     "grammar-rejects-token": "ERROR 01-01 01:01:01 [x.py:1] Failed to advance FSM for request 1\n",
     "cause-not-shown": "RuntimeError: Engine core initialization failed. See root cause above.\n",
-    "devices-differ": "RuntimeError: Expected all tensors to be on the same device\n",
     "name-undefined": "NameError: name 'odd' is not defined\n",
     "object-does-not-pickle": "TypeError: cannot pickle 'odd' object\n",
     "wait-ran-out": "TimeoutError: odd\n",
