@@ -39,7 +39,7 @@ def install(library: torch.library.Library) -> list[str]:
         if (
             namespace == "aten"
             and name not in (*storage_ops.KERNELS, *_WHOLE)
-            and _has_kernel(full_name, "CPU")
+            and (_has_kernel(full_name, "CPU") or name in _NOT_ON_CPU)
         ):
             computing.append(name)
     for name in computing:
@@ -86,6 +86,7 @@ def _checker(operator: Any) -> Callable[[Args, Kwargs], None]:
 def _computation(operator: Any) -> Callable[..., Any]:
     schema = operator._schema
     compute: Callable[..., Any] = _FASTER_PRODUCTS.get(operator, operator._op)
+    compute = _NOT_ON_CPU.get(operator.name().partition("::")[2], compute)
     names = [argument.name for argument in schema.arguments]
     if "generator" in names:
         compute = _with_host_generator(compute, names.index("generator"))
@@ -148,6 +149,14 @@ def _addmm(bias: Tensor, left: Tensor, right: Tensor, **factors: Any) -> Tensor:
     return torch.addmm(bias, left, right, **factors)
 
 
+def _mm_into(left: Tensor, right: Tensor, out_dtype: torch.dtype) -> Tensor:
+    if left.dtype != right.dtype or out_dtype not in (left.dtype, torch.float32):
+        raise RuntimeError(f"mm cannot multiply {left.dtype} by {right.dtype} into {out_dtype}.")
+    return _mm_in_float32(left, right).to(out_dtype)
+
+
+# The router of a bfloat16 mixture of experts asks for its logits in float32.
+_NOT_ON_CPU: dict[str, Callable[..., Tensor]] = {"mm.dtype": _mm_into}
 _FASTER_PRODUCTS: dict[object, Callable[..., Tensor]] = {
     torch.ops.aten.mm.default: _mm,
     torch.ops.aten.addmm.default: _addmm,
