@@ -227,7 +227,8 @@ def _for_url(
 
 def _with_tasks(job: AccuracyJob, machine: Host) -> AccuracyJob:
     options = job.options
-    baselines = load_recipe(options.launch.recipe, machine).baselines if options.launch.recipe else ()
+    launch = options.launch
+    baselines = load_recipe(launch.recipe, machine, launch).baselines if launch.recipe else ()
     names = dict.fromkeys(name.strip() for typed in options.tasks for name in typed.split(","))
     tasks = tuple(plan_task(name, baselines, options.fewshot, options.chat_template) for name in names)
     engine_python = job.launch.target.python if job.launch and not job.launch.virtual else None

@@ -1,6 +1,7 @@
 """Child processes. Each has an owner, and everything that it started ends with it.
 
-`run` is the one way to run a child under a deadline. `Supervised` is for one that runs until it is stopped.
+`run` is the one way to run a child under a deadline. `Supervised` is for one that runs until it is stopped,
+and `run_filter` for a parser that only answers its input.
 """
 
 import contextlib
@@ -253,6 +254,30 @@ def run(
     wait = _PAUSE if status is None else _READER_DEADLINE
     written = "\n".join(last_lines) if on_line else stdout.text(wait)
     return Completed(status, written, stderr.text(wait), timeout)
+
+
+def run_filter(argv: Sequence[str], data: bytes, timeout: float, most_bytes: int) -> Completed:
+    """Runs a program that reads all of `data`, answers, and starts nothing. It is killed past a limit."""
+    pipe = subprocess.PIPE
+    try:
+        child = subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, env={})
+    except OSError as error:
+        return Completed(CANNOT_START, "", f"{argv[0]}: {error.strerror}", timeout)
+    assert child.stdin
+    assert child.stdout
+    deadline = threading.Timer(timeout, child.kill)
+    deadline.start()
+    with child:
+        try:
+            with contextlib.suppress(BrokenPipeError), child.stdin:
+                child.stdin.write(data)
+            if len(answer := child.stdout.read(most_bytes)) < most_bytes:
+                child.wait()
+        finally:
+            deadline.cancel()
+            child.kill()
+    text = answer.decode(errors="replace")
+    return Completed(child.returncode, *((text, "") if child.returncode == 0 else ("", text)), timeout)
 
 
 def run_logged(

@@ -17,7 +17,7 @@ from ascend_cli.bisect.journal import Journal
 from ascend_cli.bisect.trials import SwitchKind, Trial
 from ascend_cli.hardware.host import Host
 from ascend_cli.launch.flags import parse_flags
-from ascend_cli.launch.planner import SECRET_FLAGS
+from ascend_cli.launch.options import SECRET_FLAGS
 from ascend_cli.launch.recipe import format_recipe, load_recipe
 
 # A shell holds many secrets. An engine reads those whose names begin so.
@@ -117,7 +117,8 @@ def _describe(job: BisectJob, trials: Sequence[Trial], recipe: str) -> Iterator[
 
 
 def _recipe_text(job: BisectJob, machine: Host) -> str:
-    return format_recipe(load_recipe(job.options.recipe, machine)) if job.options.recipe else ""
+    options = job.options
+    return format_recipe(load_recipe(options.recipe, machine, options)) if options.recipe else ""
 
 
 def _offers_text(journal: Journal, trial: Trial) -> str:

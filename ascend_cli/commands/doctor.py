@@ -7,7 +7,7 @@ from ascend_cli.base import output
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.options import Option
 from ascend_cli.commands.options import Json, Out
-from ascend_cli.launch.options import IgnoredChecks, LaunchOptions
+from ascend_cli.launch.options import IgnoredChecks, LaunchOptions, ScriptValues
 
 
 def doctor(
@@ -25,8 +25,11 @@ def doctor(
     ] = None,
     recipe: Annotated[
         str | None,
-        typer.Option(metavar="NAME|FILE", help="Also run the launch checks of serve for this recipe."),
+        typer.Option(
+            metavar="NAME|FILE", help="Also run the launch checks of serve for this recipe or script."
+        ),
     ] = None,
+    script_values: ScriptValues = (),
     soc: Annotated[
         str | None,
         typer.Option(
@@ -57,8 +60,15 @@ def doctor(
 ) -> None:
     """Name the cause of a failure and its fix, on this host or from a log."""
     options = LaunchOptions(
-        python=python, recipe=recipe, soc=soc, virtual=virtual, ignored_checks=ignored_checks
+        python=python,
+        recipe=recipe,
+        script_values=script_values,
+        soc=soc,
+        virtual=virtual,
+        ignored_checks=ignored_checks,
     )
+    if script_values and not recipe:
+        raise UsageError("--set supplies values to the script of --recipe.", "Leave it out.")
     if self_test:
         if files or recipe or knowledge_files or lang:
             raise UsageError(

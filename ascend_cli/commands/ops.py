@@ -9,7 +9,7 @@ from ascend_cli.launch.options import LaunchOptions
 
 _OPTIONS = Only(
     (
-        *("recipe", "soc", "virtual", "engine", "python", "graph_mode"),
+        *("recipe", "script_values", "soc", "virtual", "engine", "python", "graph_mode"),
         *("tier", "fallbacks", "workarounds", "faults", "ignored_checks"),
     )
 )

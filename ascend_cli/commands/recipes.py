@@ -3,7 +3,9 @@ from typing import Annotated
 import typer
 
 from ascend_cli.base import output
+from ascend_cli.base.errors import UsageError
 from ascend_cli.commands.options import Json
+from ascend_cli.launch.options import LaunchOptions, ScriptValues
 
 
 def recipes(
@@ -14,22 +16,39 @@ def recipes(
     soc: Annotated[
         str | None, typer.Option(metavar="SOC", help="List only those for this chip or family.")
     ] = None,
+    script: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="SCRIPT", help="Print the recipe of a shell script, which is read and not run."
+        ),
+    ] = None,
+    script_values: ScriptValues = (),
     as_json: Json = False,
 ) -> None:
     """List the recipes, which are known launches of a model on a chip family, or show one."""
     from ascend_cli.hardware.families import parse_soc
-    from ascend_cli.launch.recipe import format_recipe, load_recipe
+    from ascend_cli.launch.recipe import format_recipe, load_recipe, load_script, redacted_recipe
     from ascend_cli.recipes import as_table, list_recipes, recipe_json
 
-    if name is None:
+    if script is not None and (name is not None or soc):
+        raise UsageError(
+            "--from prints one script's recipe, so it takes no NAME or --soc.", "Leave that out."
+        )
+    listing, options = name is None and script is None, LaunchOptions(script_values=script_values)
+    if listing:
+        if script_values:
+            raise UsageError("--set supplies values to a script.", "Add --from SCRIPT.")
         found, unreadable = list_recipes(parse_soc(soc).family if soc else None)
     else:
-        found, unreadable = [load_recipe(name)], []
+        recipe = (
+            load_recipe(name, None, options) if name is not None else load_script(script or "", None, options)
+        )
+        found, unreadable = [redacted_recipe(recipe) if recipe.from_script else recipe], []
     for error in unreadable:
         output.warn(error.message, error.fix)
     if as_json:
         output.print_json({"recipes": [recipe_json(recipe) for recipe in found]})
-    elif name is None:
+    elif listing:
         output.out.print(as_table(found))
         output.note("`ascend recipes NAME` shows one, and `ascend serve --recipe NAME` starts it.")
     else:

@@ -47,7 +47,7 @@ def examine_host(
         from ascend_cli.launch.recipe import load_recipe
 
         # A bad recipe is bad input, and is refused before anything slow.
-        load_recipe(options.recipe, host)
+        load_recipe(options.recipe, host, options)
     soc = parse_soc(options.soc) if options.soc is not None else None
     installation = read_installation(options.python, host)
     python = installation.python

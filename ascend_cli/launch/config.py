@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import Finding, warning
 from ascend_cli.base.names import choose
-from ascend_cli.base.secrets import is_secret
+from ascend_cli.base.secrets import is_secret, redact
 from ascend_cli.hardware.host import Host
 from ascend_cli.launch.flags import (
     Flags,
@@ -46,7 +46,9 @@ class LaunchConfig:
 
 
 def merge_config(options: LaunchOptions, recipe: "Recipe | None", machine: Host) -> LaunchConfig:
-    typed, typed_mode = _take_graph_mode(_with_config_file(parse_flags(options.engine_args), machine))
+    if options.script_values and not recipe:
+        raise UsageError("--set supplies values to a script, and there is no --recipe.", "Use --env instead.")
+    typed, typed_mode = _take_graph_mode(with_config_file(parse_flags(options.engine_args), machine))
     written, written_mode = _take_graph_mode(merge_flags(recipe.flags if recipe else {}))
     if "model" in typed and options.model:
         raise UsageError("The model is given twice: as MODEL, and with --model.", "Leave out --model.")
@@ -89,7 +91,7 @@ def merge_config(options: LaunchOptions, recipe: "Recipe | None", machine: Host)
     )
 
 
-def _with_config_file(flags: dict[str, FlagValue], machine: Host) -> dict[str, FlagValue]:
+def with_config_file(flags: dict[str, FlagValue], machine: Host) -> dict[str, FlagValue]:
     """vLLM's `--config FILE` is read here, so that the checks see what it holds."""
     if "config" not in flags:
         return flags
@@ -127,10 +129,14 @@ def _overridden(
     return [
         warning(
             "recipe-overrides-variable",
-            f"The recipe {'unsets ' + name if value is None else f'sets {name}={value}'}, "
-            f"over {inherited[name]!r} in this shell.",
+            redact(
+                f"The recipe {'unsets ' + name if value is None else f'sets {name}={value}'}, "
+                f"over {inherited[name]!r} in this shell."
+            ),
             f"To keep yours, add --env {name}=VALUE.",
         )
         for name, value in written.items()
         if name not in typed and not is_secret(name) and inherited.get(name, value) != value
+        # A search path that is only made longer loses nothing.
+        if f":{inherited[name]}:" not in f":{value}:"
     ]

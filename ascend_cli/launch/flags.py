@@ -72,6 +72,10 @@ def flag_name(typed: str) -> str:
     return _SHORT.get(name, name)
 
 
+def is_flag(word: str) -> bool:
+    return bool(_FLAG.fullmatch(word))
+
+
 def completions(name: str, known: Collection[str]) -> list[str]:
     """The flags that argparse could take `name` for. It accepts the name if there is exactly one."""
     return [name] if name in known else sorted(flag for flag in known if flag.startswith(name))

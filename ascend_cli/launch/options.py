@@ -18,6 +18,11 @@ Changes = Mapping[str, str | None]
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 API_KEY = "VLLM_API_KEY"
+# vLLM reads these secrets from environment variables too, which `ps` and its own log do not show.
+SECRET_FLAGS = {"api-key": API_KEY, "hf-token": "HF_TOKEN"}
+SET = Option(
+    "--set", "NAME=VALUE", "Supply a variable, placeholder or argument (1, 2, ...) of a script. Repeatable."
+)
 UNSET = Option("--unset", "NAME", "Unset an environment variable of the shell or the recipe. Repeatable.")
 _ENV = Option("--env", "NAME=VALUE", "Set an environment variable for the engine. Repeatable.")
 _VIRTUAL_RELEASES = ", ".join(
@@ -27,6 +32,7 @@ _VIRTUAL_RELEASES = ", ".join(
 IgnoredChecks = Annotated[
     tuple[str, ...], Option(IGNORE_CHECK, "ID", "Turn the refusal with this id into a warning. Repeatable.")
 ]
+ScriptValues = Annotated[tuple[str, ...], SET]
 
 
 def is_on(value: str | None) -> bool:
@@ -55,6 +61,21 @@ def parse_changes(assignments: Iterable[str], unset: Iterable[str]) -> dict[str,
     return changes
 
 
+def parse_values(assignments: Iterable[str]) -> dict[str, str]:
+    """Reads the values of `--set`. A name may have its brackets or its $."""
+    values = {}
+    for typed, equals, value in (assignment.partition("=") for assignment in assignments):
+        name = typed.strip("$<>{}").replace(" ", "_")
+        if not equals or not name:
+            raise UsageError("--set needs NAME=VALUE.", "For example: --set local_ip=192.0.2.10 --set 1=8000")
+        if is_secret(name):
+            raise UsageError(
+                f"{name} is a secret, and --set is stored with the run.", f"Export {name} instead."
+            )
+        values[name] = value
+    return values
+
+
 def split_words(words: Sequence[str]) -> tuple[str | None, tuple[str, ...]]:
     """Takes a command's arguments apart into MODEL and the flags of `vllm serve`."""
     rest = list(words)
@@ -80,8 +101,14 @@ class LaunchOptions:
 
     model: str | None = None
     recipe: Annotated[
-        str | None, Option("--recipe", "NAME|FILE", "Start from a recipe. Other options win over it.")
+        str | None,
+        Option(
+            "--recipe",
+            "NAME|FILE",
+            "Start from a recipe, or a shell script, which is read and not run. Other options win over it.",
+        ),
     ] = None
+    script_values: ScriptValues = ()
     graph_mode: Annotated[
         str | None,
         Option(

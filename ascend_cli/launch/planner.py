@@ -27,7 +27,7 @@ from ascend_cli.launch.model import find_model
 from ascend_cli.launch.model_facts import ModelFacts
 from ascend_cli.launch.network import LOOPBACK, NODE_VARIABLES, free_port, node_part
 from ascend_cli.launch.operators import Resolution, TierOptions
-from ascend_cli.launch.options import API_KEY, Changes, LaunchOptions, changed, extended
+from ascend_cli.launch.options import SECRET_FLAGS, Changes, LaunchOptions, changed, extended
 from ascend_cli.launch.refusals import with_ignored
 from ascend_cli.launch.target import Target, find_target
 from ascend_cli.launch.traits import LaunchTraits
@@ -36,8 +36,6 @@ from ascend_runtime import plan, reports
 from ascend_runtime.graph_rules import GraphMode
 
 _RAY_COPIES = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
-# vLLM reads these secrets from environment variables too, which `ps` and its own log do not show.
-SECRET_FLAGS = {"api-key": API_KEY, "hf-token": "HF_TOKEN"}
 
 
 def plan_launch(
@@ -119,7 +117,7 @@ def _draft(
         # Imported late: pydantic and YAML would double the time of a dry run without a recipe.
         from ascend_cli.launch.recipe import load_recipe
 
-        recipe = load_recipe(options.recipe, machine)
+        recipe = load_recipe(options.recipe, machine, options)
     config = merge_config(options, recipe, machine)
     env = changed(machine.environ, config.env)
     family = recipe.families[0] if recipe and recipe.families else None
@@ -184,6 +182,7 @@ def _draft(
         secret_env={k: v for k, v in changes.items() if v is not None and is_secret(k)},
         prerequisite=prerequisite,
         notes=(
+            *(recipe.notes if recipe and recipe.from_script else ()),
             *target.notes,
             *resolved.notes,
             *([f"Ray's head must be running on this node: {shell.join(ray)}"] if prerequisite else []),

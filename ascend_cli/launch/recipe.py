@@ -1,8 +1,9 @@
-"""A recipe is a launch written down as YAML. This module finds, reads and writes recipes."""
+"""A recipe is a launch written down as YAML or as a script. This module finds, reads and writes recipes."""
 
 import os
+import re
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, ClassVar, Final, Literal
 
 import yaml
 from packaging.specifiers import SpecifierSet
@@ -13,13 +14,14 @@ from ascend_cli.base.files import FileFormat
 from ascend_cli.base.folders import config_folder, write_whole
 from ascend_cli.base.names import choose
 from ascend_cli.base.output import visible
-from ascend_cli.base.secrets import is_secret
+from ascend_cli.base.secrets import HIDDEN, is_secret, redact
+from ascend_cli.base.text import STDIN, read_verbatim
 from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.host import Host
 from ascend_cli.launch.flags import normalise_flags
 from ascend_cli.launch.hubs import Hub
 from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.options import NAME
+from ascend_cli.launch.options import NAME, LaunchOptions
 from ascend_runtime.graph_rules import GRAPH_MODES, GraphMode
 
 VERSION: Final = 1
@@ -29,6 +31,9 @@ _PACKAGE = Path(__file__).parents[1]
 BUNDLED = next(p for p in (_PACKAGE / "bundled_recipes", _PACKAGE.parent / "recipes") if p.is_dir())
 
 _SUFFIXES = (".yaml", ".yml")
+_SCRIPT_SUFFIXES = (".sh", ".bash")
+_VERSION_KEY = re.compile(r"""^\W*version["']?\s*:""", re.MULTILINE)
+_SIGN_OF_SCRIPT = re.compile(r"\bvllm\s+serve\b|\bvllm\.entrypoints\b")
 
 FlagTable = Annotated[dict[str, JsonValue], AfterValidator(normalise_flags)]
 
@@ -105,6 +110,14 @@ class Recipe(_RecipePart):
     baselines: tuple[TaskBaseline, ...] = ()
     notes: tuple[str, ...] = ()
 
+    from_script: ClassVar[bool] = False
+
+
+class ScriptRecipe(Recipe):
+    """A recipe that was read from a shell script. Its notes say what was skipped."""
+
+    from_script: ClassVar[bool] = True
+
 
 RECIPE = FileFormat(
     "recipe",
@@ -124,17 +137,47 @@ def recipe_paths() -> dict[str, Path]:
 
 def find_recipe(name_or_file: str, machine: Host | None = None) -> Path:
     path = (machine or Host.current()).user_path(name_or_file)
-    if path.suffix in _SUFFIXES or "/" in name_or_file or os.path.isfile(path):  # noqa: PTH113
+    if path.suffix in (*_SUFFIXES, *_SCRIPT_SUFFIXES) or "/" in name_or_file or os.path.isfile(path):  # noqa: PTH113
         return path.absolute()
     return choose(name_or_file, recipe_paths(), "recipe")
 
 
-def load_recipe(name_or_file: str | Path, machine: Host | None = None) -> Recipe:
+def load_recipe(
+    name_or_file: str | Path, machine: Host | None = None, options: LaunchOptions | None = None
+) -> Recipe:
+    """`options` supply the values that a script does not state."""
     path = find_recipe(str(name_or_file), machine)
+    if _is_script(path):
+        return load_script(path, machine, options)
+    if options and options.script_values:
+        raise UsageError(
+            f"--set supplies values to a script, and {name_or_file} is YAML.", "Use --env instead."
+        )
     written = RECIPE.read(path)
+    if HIDDEN in str([written.get(key) for key in ("flags", "env", "nodes")]):
+        raise UsageError(f"{path} has {HIDDEN} where a secret was left out.", "Put the secret there.")
     # A key with nothing under it, as when its lines are commented out, is the same as no key.
     stated = {k: v for k, v in written.items() if v is not None or k not in Recipe.model_fields}
     return RECIPE.validate({"name": path.stem, **stated}, str(path))
+
+
+def load_script(
+    source: str | Path, machine: Host | None = None, options: LaunchOptions | None = None
+) -> Recipe:
+    """Read a shell script, or standard input for `-`. None of its commands is run."""
+    from ascend_cli.launch.script.importer import import_script
+
+    name = "script" if str(source) == STDIN else Path(source).stem
+    read = import_script(source, options or LaunchOptions(), machine or Host.current())
+    return ScriptRecipe(**dict(RECIPE.validate({"version": VERSION, "name": name, **read}, str(source))))
+
+
+def _is_script(path: Path) -> bool:
+    """A file with neither kind of suffix goes by its text, unless it is a pipe that can be read only once."""
+    if path.suffix in (*_SUFFIXES, *_SCRIPT_SUFFIXES) or not os.path.isfile(path):  # noqa: PTH113
+        return path.suffix in _SCRIPT_SUFFIXES
+    text = read_verbatim(path, RECIPE.most_bytes)
+    return text.startswith("#!") or (bool(_SIGN_OF_SCRIPT.search(text)) and not _VERSION_KEY.search(text))
 
 
 def recipe_of(launch: Launch, name: str, description: str = "", source: str = "") -> Recipe:
@@ -158,7 +201,7 @@ def recipe_of(launch: Launch, name: str, description: str = "", source: str = ""
         "env": config.common_env,
         "baselines": base.baselines if config.model == base.model else (),
     }
-    return public_recipe(Recipe.model_validate({**dict(base), **changes}))
+    return redacted_recipe(Recipe.model_validate({**dict(base), **changes}))
 
 
 def public_recipe(recipe: Recipe) -> Recipe:
@@ -172,6 +215,32 @@ def public_recipe(recipe: Recipe) -> Recipe:
 
     nodes = tuple(node.model_copy(update=tables(node)) for node in recipe.nodes)
     return recipe.model_copy(update={**tables(recipe), "nodes": nodes})
+
+
+def redacted_recipe(recipe: Recipe) -> Recipe:
+    """Return the public recipe, also without the secrets inside other values, such as a proxy's password."""
+
+    def hidden(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {k: HIDDEN if isinstance(v, str) and is_secret(k) else hidden(v) for k, v in value.items()}
+        if isinstance(value, list):
+            return list(map(hidden, value))
+        return redact(value) if isinstance(value, str) else value
+
+    def tables(part: Recipe | Node) -> dict[str, Any]:
+        env = {name: value for name, value in part.env.items() if value == hidden(value)}
+        return {"flags": hidden(part.flags), "env": env}
+
+    public = public_recipe(recipe)
+    kept = tables(public)
+    notes = [
+        f"{name} is left out, since it holds a secret. Export it."
+        for name in public.env
+        if name not in kept["env"]
+    ]
+    nodes = tuple(node.model_copy(update=tables(node)) for node in public.nodes)
+    changes = {"model": hidden(public.model), "nodes": nodes, "notes": (*public.notes, *notes)}
+    return public.model_copy(update={**kept, **changes})
 
 
 def format_recipe(recipe: Recipe) -> str:
