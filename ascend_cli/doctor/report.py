@@ -133,4 +133,4 @@ def _skipped(group: list[Finding], knowledge: Knowledge) -> Text:
     prefix = knowledge.phrase("not_checked", check="\0").removesuffix("\0")
     titles = [group[0].title, *(finding.title.removeprefix(prefix) for finding in group[1:])]
     lines = [", ".join(dict.fromkeys(titles)), group[0].evidence, group[0].cause, group[0].fix]
-    return Text(_printable("\n  ".join(filter(None, lines))))
+    return Text(_printable("\n".join(filter(None, lines))).replace("\n", "\n  "))

@@ -105,7 +105,7 @@ class Knowledge:
             evidence=redact(evidence),
             cause=cause,
             fix=fix,
-            source=links(advice.source),
+            source=self._source(advice.source),
             certainty=advice.certainty,
             timeout=advice.timeout,
             aliases=self.aliases(advice.id),
@@ -144,6 +144,11 @@ class Knowledge:
         known = self.advice.get(finding_id) or self.rules.get(finding_id) or self.signatures.get(finding_id)
         explained = known.explains if known else ()
         return tuple(name for other in explained for name in (other, *self.aliases(other)))
+
+    def _source(self, source: str) -> str:
+        """A citation stays as it is written, unless it is one of the phrases."""
+        phrase = next((texts for texts in self.phrases.values() if texts[0] == source), None)
+        return self.translated(phrase) if phrase else links(source)
 
     def _fault_with(self, finding_id: str) -> KnownFault | None:
         return next((fault for fault in self.faults if finding_id in fault.ids), None)

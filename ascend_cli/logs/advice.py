@@ -30,6 +30,8 @@ class Reading:
     """Whether the suspects' steps come before the finding's own fix."""
     may_be_fixed: bool = False
     """Whether a newer release is worth trying."""
+    is_specific: bool = False
+    """Whether the finding's own fix already covers what to check of the host or the model."""
     waited: bool = False
     edit: Edit | None = None
     """The change that the finding's own fix asks for."""
@@ -44,8 +46,9 @@ def advised(finding: Finding, incident: Incident, reading: Reading, knowledge: K
         _reasons(suspects, str(frames[-1]) if frames else "", knowledge),
         [knowledge.phrase(f"blame_{reading.blame}") if reading.blame not in (None, "unknown") else ""],
     ]
-    added = "".join(f"\n{' '.join(filter(None, line))}" for line in lines if any(line))
-    steps, surest = steps_for(suspects, launch, knowledge)
+    space = knowledge.joint("space")
+    added = "".join(f"\n{space.join(filter(None, line))}" for line in lines if any(line))
+    steps, surest = steps_for(suspects, launch, knowledge, reading.is_specific)
     fix = [*steps, finding.fix] if reading.steps_first else [finding.fix, *steps]
     fix = list(filter(None, [*fix, _newer_release(launch, knowledge) if reading.may_be_fixed else ""]))
     if len(fix) > 1:
@@ -65,7 +68,7 @@ def advised(finding: Finding, incident: Incident, reading: Reading, knowledge: K
 def before_grade(cause: str, added: str, knowledge: Knowledge) -> str:
     """Add to a cause, whose last sentence stays the one that says how sure it is."""
     grade = next((g for g in map(knowledge.phrase, ("inferred", "unresolved")) if cause.endswith(g)), "")
-    return f"{cause.removesuffix(grade).strip()}{added} {grade}".strip()
+    return f"{cause.removesuffix(grade).strip()}{added}{knowledge.joint('space')}{grade}".strip()
 
 
 def _newer_release(launch: LoggedLaunch, knowledge: Knowledge) -> str:
@@ -127,7 +130,7 @@ def _reasons(suspects: Sequence[Suspect], place: str, knowledge: Knowledge) -> l
 
 
 def steps_for(
-    suspects: Sequence[Suspect], launch: LoggedLaunch, knowledge: Knowledge
+    suspects: Sequence[Suspect], launch: LoggedLaunch, knowledge: Knowledge, is_specific: bool = False
 ) -> tuple[list[str], Edit]:
     """One step for each suspect, and the edit that rules the first one out."""
     steps, surest = [], Edit({}, {})
@@ -141,9 +144,10 @@ def steps_for(
         sure = suspect.clue or suspect.is_on or launch.complete
         name = wording.title[:1].upper() + wording.title[1:]
         own = wording.fix if suspect.clue and suspect is suspects[0] else ""
+        own = "" if is_specific and suspect.feature.depends_on else own
         listed = knowledge.joint("then").join(tries)
         tried = knowledge.phrase("rule_out" if own else "try", switches=listed) if tries else ""
-        if step := f"{own} {tried}".strip():
+        if step := knowledge.joint("space").join(filter(None, [own, tried])):
             steps.append(knowledge.phrase("for_feature" if sure else "if_on", feature=name, step=step))
         surest = surest or (switches[-1][1] if switches else surest)
     return steps, surest

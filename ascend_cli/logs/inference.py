@@ -27,6 +27,7 @@ from ascend_cli.logs.tracebacks import StackFrame, Traceback
 UNKNOWN = "unknown-failure"
 """This is the id of a failure of which nothing is inferred, and an alias of each inferred one."""
 _LONGEST_ERROR = 200
+_QUOTED_NAME = re.compile(r"(?<=')\w+(?=')|\w+(?=\(\))|\baclnn\w+")
 _KERNEL_HASH = re.compile(r"_[0-9a-f]{16,}.*|(?:_\d+)+$")
 _BEFORE_THE_MODEL_RUNS = ("install", "import", "config", "load", "devices")
 _PLAIN_ERRORS = ("AssertionError", "IndexError", "KeyError", "RuntimeError", "TypeError", "ZeroDivisionError")
@@ -59,7 +60,9 @@ def inferred(incident: Incident, evidence: str, torch_npu_class: str | None, kno
     in_engine = direct or (traceback.engine_frames and not traceback.is_echo)
     blame = kind.blame if kind else _blame(incident, direct) if in_engine else None
     is_open = blame == "engine" or kind is None
-    finding = advised(finding, incident, Reading(suspects, blame, is_open, is_open), knowledge)
+    finding = advised(
+        finding, incident, Reading(suspects, blame, steps_first=is_open, may_be_fixed=is_open), knowledge
+    )
     return replace(finding, aliases=() if finding.id == UNKNOWN else (UNKNOWN,))
 
 
@@ -70,7 +73,8 @@ def located(finding: Finding, signature: Signature, incident: Incident, knowledg
     symptom = on_device or signature.role is not Role.FAULT
     open_question = symptom or signature.certainty in (Certainty.INFERRED, Certainty.UNRESOLVED)
     waited = signature.asynchronous and is_waiting(incident.traceback)
-    direct = _direct(incident, knowledge, waited) if open_question and incident.phase != "import" else []
+    has_clues = open_question and finding.is_error and incident.phase != "import"
+    direct = _direct(incident, knowledge, waited) if has_clues else []
     guess = runs and (
         on_device or (symptom and (incident.phase or incident.launch.model) not in ("", "starting"))
     )
@@ -86,7 +90,14 @@ def located(finding: Finding, signature: Signature, incident: Incident, knowledg
         kernel = next((kernel for kernel in _kernels(incident)[:1] if kernel not in finding.title), None)
         title = knowledge.phrase("in_feature", title=finding.title, kernel=kernel, feature=name)
         finding = replace(finding, title=title)
-    reading = Reading(suspects, None, symptom and bool(direct), bool(suspects), waited, edit)
+    reading = Reading(
+        suspects,
+        steps_first=symptom and bool(direct),
+        may_be_fixed=symptom and bool(suspects),
+        is_specific=not symptom,
+        waited=waited,
+        edit=edit,
+    )
     return advised(finding, incident, reading, knowledge)
 
 
@@ -178,7 +189,8 @@ def _direct(incident: Incident, knowledge: Knowledge, waited: bool = False) -> l
     found = (pointed_to(knowledge.features.values(), frames, texts, launch) for frames in stacks or [[]])
     suspects = next(filter(None, found), [])
     # Where there is a stack, its last frame already tells who uses the message's identifiers.
-    words = " ".join([*texts[1:], "" if traceback.engine_frames else texts[0].partition("\n")[0]])
+    quoted = [] if traceback.engine_frames else _QUOTED_NAME.findall(texts[0].partition("\n")[0])
+    words = " ".join([*texts[1:], *quoted])
     named = ((word, knowledge.features[name]) for word, name in telling_identifiers(words))
     told = [Suspect(one, word, on) for word, one in named if (on := is_on(one, launch)) is not False][:1]
     is_surer = told and not (suspects and suspects[0].feature.weight >= told[0].feature.weight)

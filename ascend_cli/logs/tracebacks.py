@@ -246,6 +246,8 @@ class TracebackReader:
                 now = now if now and not now.is_raised and not now.traceback.is_dump else begin()
                 now.traceback.exception, now.traceback.message = raised[1], raised[2] or ""
                 now.traceback.line, now.awaits_source = number, False
+                # Python writes no colon for an exception without a message.
+                now.message_lines = _MOST_MESSAGE_LINES if raised[2] is None else 0
         elif now is None or not _continues(now, logger, text):
             return
         now.traceback.end = number

@@ -124,6 +124,7 @@ signatures:
     fix: 用 `--shm-size=1g` 或更大的值启动容器。
 - id: fp16-with-w8a8
   match: ["scale not implemented for DT_FLOAT16"]
+  change: {flags: {dtype: bfloat16}}
   source: "#12907"
   en:
     title: The quantized matmul rejects a float16 scale (161002)
@@ -136,6 +137,7 @@ signatures:
 - id: bfloat16-unsupported
   match: ["not implemented for DT_BFLOAT16", "EZ1001...(DT_BFLOAT16, ND)", "x(DT_BFLOAT16, ND)", "DT_BFLOAT16 is not support", "not support DT_BF"]
   certainty: inferred
+  change: {flags: {dtype: float16}}
   source: "#6490 #9294 hiyouga/LlamaFactory#7522"
   en:
     title: An operator rejects bfloat16
@@ -259,6 +261,7 @@ signatures:
     fix: 调整 --tensor-parallel-size，或用 --enforce-eager 关闭图模式。
 - id: mtp-conv1d
   match: ["exceeds varlen segment length"]
+  change: {flags: {speculative-config: null}}
   source: "@notes"
   en:
     title: MTP accepted more tokens (numAcceptedTokens) than the conv1d segment holds

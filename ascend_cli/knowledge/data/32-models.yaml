@@ -137,6 +137,7 @@ signatures:
     fix: 去掉 --quantization。若目录中有 quant_model_description.json，则保留该参数，并删除 config.json 中的 quantization_config。
 - id: quantization-description-missing
   match: ["ModelSlim Quantization Config Not Found", "ModelSlim quantization config not found", "Cannot find the config file for ascend"]
+  change: {flags: {quantization: null}}
   source: vllm-ascend's modelslim_config.py
   en:
     title: --quantization ascend is set, but the weights have no quant_model_description.json

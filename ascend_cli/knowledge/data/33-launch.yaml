@@ -34,6 +34,7 @@ signatures:
 - id: flashcomm-refused
   match: ["Flash Comm v1 ...is only supported when", "Flash Comm v1 ...requires enable_expert_parallel", "support FLASHCOMM in vllm-ascend"]
   not_in_warnings: true
+  change: {flags: {additional-config: {enable_flashcomm1: null}}, env: {VLLM_ASCEND_ENABLE_FLASHCOMM1: null}}
   source: vllm-ascend's platform.py and ascend_config.py
   en:
     title: FlashComm1 cannot be used with this launch
@@ -78,6 +79,7 @@ signatures:
 - id: model-has-no-experts
   match: ["Number of experts in the model must be greater than 0", "can be enabled only for MOE models", "is not supported/useful for dense models"]
   not_in_warnings: true
+  change: {flags: {enable-expert-parallel: null}}
   source: vLLM's ModelConfig
   en:
     title: An option for MoE models is set for a dense model
@@ -99,6 +101,7 @@ signatures:
   - "The expert_map is not"
   - "must be True to use EPLB"
   not_in_warnings: true
+  change: {flags: {enable-eplb: null, additional-config: {dynamic_eplb: null, expert_map_path: null, eplb_config: null}}}
   source: vllm-ascend's platform.py and ascend_config.py
   en:
     title: Expert load balancing (EPLB) cannot be used with this launch
@@ -120,6 +123,7 @@ signatures:
   - "Eagle3 is only supported for"
   - "does not support EAGLE3 interface"
   not_in_warnings: true
+  change: {flags: {speculative-config: null}}
   source: vLLM's SpeculativeConfig; vllm-ascend's attention
   en:
     title: This speculative decoding does not fit the model or the release
@@ -144,6 +148,7 @@ signatures:
 - id: v0-engine-removed
   match: ["does not support V0 engine", "VLLM_USE_V1=1 is not supported with", "but envs.VLLM_USE_V1="]
   not_in_warnings: true
+  change: {env: {VLLM_USE_V1: null}}
   source: vllm-ascend's platform.py and ascend_config.py
   en:
     title: The launch asks for vLLM's V0 engine, or for something that only V0 had

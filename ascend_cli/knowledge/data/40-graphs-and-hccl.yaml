@@ -15,6 +15,7 @@ signatures:
     fix: 将 HDK 升级到 25.5.1 或更新版本，减少捕获尺寸（--cudagraph-capture-sizes），或使用 FULL_DECODE_ONLY。
 - id: out-of-streams
   match: ["code:207008", "EL0009", "Stream resources are insufficient", "The stream resources are insufficient"]
+  change: {graph_modes: {piecewise: full_decode_only, full_and_piecewise: full_decode_only, full: full_decode_only}}
   source: "@faq #9691 #3869"
   explains: [resource-exhausted]
   en:
@@ -29,6 +30,7 @@ signatures:
   match: ["code:207005"]
   hints: ["resource alloc fail"]
   certainty: inferred
+  change: {graph_modes: {piecewise: full_decode_only, full_and_piecewise: full_decode_only, full: full_decode_only}}
   source: "#8393 #9596 #12998"
   explains: [allocation-failed]
   en:
@@ -41,6 +43,7 @@ signatures:
     fix: 将 HDK 升级到 25.5.1 或更新版本，减少捕获尺寸（--cudagraph-capture-sizes），或使用 FULL_DECODE_ONLY。
 - id: sync-during-capture
   match: ["code:107027", "Not allow to synchronize captured-stream"]
+  change: {flags: {enforce-eager: true}}
   source: "!14566 !10309 vllm-project/vllm-omni#4519"
   explains: [copy-during-capture, capture-copy-logged, aicore-timeout, unjoined-stream]
   en:
@@ -54,6 +57,7 @@ signatures:
 - id: copy-during-capture
   match: ["code:107030", "the current capture mode does not support this operation"]
   near: ["Traceback (most recent call last)", "NPU function error", "RuntimeError", "code:507014"]
+  change: {flags: {enforce-eager: true}}
   source: "!14566 !10309"
   explains: [capture-copy-logged, aicore-timeout, unjoined-stream]
   en:
@@ -93,6 +97,7 @@ signatures:
 - id: blocking-with-graph
   match: ["is incompatible with ASCEND_LAUNCH_BLOCKING=1"]
   certainty: verified
+  change: {flags: {enforce-eager: true}}
   source: "!3574"
   en:
     title: ASCEND_LAUNCH_BLOCKING=1 cannot be used with graphs
@@ -105,6 +110,7 @@ signatures:
 - id: task-queue-with-graph
   match: ["Do not support TASK_QUEUE_ENABLE"]
   certainty: verified
+  change: {env: {TASK_QUEUE_ENABLE: 1}}
   source: "verl-project/verl!6562"
   en:
     title: TASK_QUEUE_ENABLE=2 cannot be used during graph capture
@@ -116,6 +122,7 @@ signatures:
     fix: "`export TASK_QUEUE_ENABLE=1`（或 0）。"
 - id: aclop-during-capture
   match: ["Cannot run aclop operators during NPU graph capture"]
+  change: {flags: {enforce-eager: true}}
   source: torch-npu's own check
   en:
     title: An operator that is compiled at run time (aclop) was reached during graph capture

@@ -65,6 +65,7 @@ signatures:
   role: waiting
   survivable: true
   certainty: inferred
+  change: {env: {HCCL_OP_EXPANSION_MODE: null}}
   source: "#14296"
   en:
     title: Several HCCL groups use AIV at once, which can deadlock

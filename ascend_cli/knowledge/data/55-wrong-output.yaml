@@ -25,6 +25,7 @@ signatures:
   - "{field:Generated text|[Oo]utput|[Rr]esponse|[Aa]nswer}{colon:\\W+}!!!!!!"
   severity: warning
   certainty: inferred
+  suspects: [speculation, graphs, kv-transfer]
   source: the answer in the log
   en:
     title: An answer repeats one token or is garbled
@@ -39,6 +40,7 @@ signatures:
   severity: warning
   at_least: 3
   certainty: inferred
+  change: {flags: {speculative-config: {enforce_eager: true}}}
   source: vLLM's metrics of speculative decoding
   en:
     title: Speculative decoding has no draft accepted

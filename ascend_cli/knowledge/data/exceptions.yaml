@@ -502,11 +502,11 @@ exceptions:
   source: *traceback
   en:
     title: "An object cannot be sent to another process[[, in {feature}]]: {error}"
-    cause: If it is "not the same object", a patch of vllm-ascend replaced the class after some code had imported the original.
+    cause: The launch, a request or a result holds an object that the engine's processes cannot exchange.
     fix: *match
   zh:
     title: "对象无法传给其他进程[[（{feature}）]]：{error}"
-    cause: 若报错含 not the same object，则是某段代码导入原始类之后，vllm-ascend 的补丁又替换了该类。
+    cause: 启动配置、请求或结果中含有无法在引擎进程之间传递的对象。
     fix: *match_zh
 - id: wait-ran-out
   error: '^[\w.]*Timeout\w*|\b[Tt]imed out\b'

@@ -72,7 +72,7 @@ features:
     cause: Both sides must agree on the layout of the KV blocks, and reach each other over the NPUs' own network.
     fix: Give prefill and decode the same release, block size, prefix caching and speculation, and the true tp_size and dp_size in kv_connector_extra_config. Check kv_port, and the links and TLS setting with hccn_tool. Read the other side's log too.
   zh:
-    title: prefill 与 decode 之间的 KV 传输（PD 分离）
+    title: 跨实例的 KV 传输（PD 分离）
     cause: 两侧的 KV block 布局必须一致，且能通过 NPU 网络互通。
     fix: 让 prefill 和 decode 使用相同的版本、block size、前缀缓存和投机解码设置，kv_connector_extra_config 中的 tp_size 和 dp_size 须与实际一致。检查 kv_port，并用 hccn_tool 检查链路和 TLS 设置。同时查看对端日志。
 - id: eplb

@@ -12,6 +12,11 @@ phrases:
   workaround:
   - "`ascend serve` has a workaround, `{cure}`, and applies it by default[[ where the fault is known ({scope})]]."
   - "`ascend serve` 提供规避方法 `{cure}`，并[[在已知受影响的环境（{scope}）中]]默认启用。"
+  source_traceback: [the log's traceback, 日志中的调用栈]
+  source_message: [the message itself, 报错信息本身]
+  source_log: [the log itself, 日志本身]
+  source_dump: [the dump of stacks, 调用栈转储]
+  space: [" ", ""]
   comma: [", ", "、"]
   semicolon: ["; ", "；"]
   then: ["; failing that, ", "；若无效，"]

@@ -126,9 +126,8 @@ def test_an_exception_from_before_the_server_came_up_did_not_end_it(first):
 
 
 def test_the_traceback_of_a_harmless_line_is_harmless(examine):
-    probe = raised(
-        "ModuleNotFoundError: No module named 'torchcodec'", "vllm/utils/import_utils.py:_has_module"
-    )
+    probe = raised("ModuleNotFoundError: No module named 'torchcodec'", "vllm/utils/import_utils.py:f")
+    probe = re.sub(r".*\] ", "", probe)
     result = examine("Module torchcodec.decoders was found but failed to import\n" + probe + STARTED)
     assert {finding.severity for finding in result.findings} == {"info"}
 
@@ -233,6 +232,11 @@ def test_a_fragment_is_enough(first, text, said):
     found = first(text)
     assert found.severity == "error"
     assert said in f"{found.title} {found.cause}"
+
+
+def test_the_words_of_an_answer_or_a_sentence_are_no_identifiers(first):
+    assert "points to" not in first('{"text": "!!!!!!!!!!!!", "logprobs": null, "total_tokens": 9}\n').cause
+    assert "points to" not in first("ValueError: odd cos_cached here\n").cause
 
 
 def test_a_models_name_points_to_no_feature(first):
@@ -444,7 +448,7 @@ def test_every_feature_that_is_named_exists_in_both_languages(knowledge):
 def test_the_commands_that_start_an_engine_read_its_log_alike(tmp_path):
     (tmp_path / "engine.log").write_text(launched(**DRAFTS) + raised("KeyError: 7", DRAFTER))
     found = explain(tmp_path / "engine.log", Language.ZH)[0]
-    assert found.title.startswith("投机解码")
+    assert (found.title[:4], found.source) == ("投机解码", "日志中的调用栈")
     assert command(found) == ["vllm", "serve", "/m"]
 
 
@@ -461,3 +465,15 @@ def test_a_hint_is_graded_as_an_inference_and_a_detail_only_fills_the_wording(tm
     assert told(b"odd fault\nodd place x\n") == [("Odd at x", "stated")]
     assert told(b"odd sign\n") == [("Odd", "inferred")]
     assert told(b"odd place x\n") == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "line", "changed"),
+    [
+        ({"dtype": "float16"}, "RuntimeError: scale not implemented for DT_FLOAT16", ["--dtype", "bfloat16"]),
+        ({"additional_config": {"dynamic_eplb": True}}, "NotImplementedError: EPLB is not supported.", []),
+        ({}, "Generated text: '!!!!!!!!!!!!'", ["--enforce-eager"]),
+    ],
+)
+def test_a_signature_gives_the_command_too(first, flags, line, changed):
+    assert command(first(f"{launched(**flags)}{line}\n"))[3:] == changed

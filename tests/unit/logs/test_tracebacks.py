@@ -196,3 +196,8 @@ def test_a_traceback_on_one_line(joint):
 )
 def test_a_module_does_not_depend_on_where_it_is_installed(path, module):
     assert module_of(path) == module
+
+
+def test_an_exception_without_a_message_takes_none_from_the_next_line():
+    [found] = read([frame(MODULES[0]), "    assert x", "AssertionError", "Loading shards:   0%"])
+    assert found.error == "AssertionError"
