@@ -324,7 +324,7 @@ class FeatureEntry(Strict):
     modules: tuple[str, ...] = ()
     """Parts of the paths of its source files."""
     wrappers: tuple[str, ...] = ()
-    """The same for files that other code runs inside. They count only as the engine's innermost frame."""
+    """The same for files that other code runs inside. They count only at the end of the stack."""
     names: tuple[Annotated[str, Field(pattern=r"^[a-z0-9_]+$")], ...] = ()
     """Whole words of the names of its files, functions, classes, operators and kernels, in snake case."""
     enabled: Conditions = ()
@@ -369,6 +369,10 @@ class ExceptionKind(Advice):
     suspects: tuple[Id, ...] = ()
     features: bool = True
     """Whether the features that the stack names are of interest."""
+
+    @property
+    def reads_message_only(self) -> bool:
+        return not (self.raised_in or self.through or self.phases) and self.deliberate is None
 
 
 class KnowledgeFile(Strict):

@@ -43,6 +43,8 @@ _COMPLAINT = re.compile(
     r"""|[a-z\])] failed\b|\w(?:Error|Exception)(?::|\(f?["'])"""
 )
 _LAST_WORDS = 4
+_SHORT_PASTE = 40
+_COMMAND = re.compile(r"export |echo |--|#|[A-Z_]+=")
 # A warning about the installation does explain these.
 _NAME_IS_MISSING = re.compile(r"(?:Import|ModuleNotFound|Name|Attribute)Error(?!: 'NoneType)")
 _REQUEST_HANDLER = re.compile(r"^(?:starlette|fastapi)/|^vllm/entrypoints/.*serving")
@@ -61,10 +63,16 @@ class Unexplained:
     """Whether it has a better claim to be the root cause than the known errors."""
 
 
-def first_unexplained(scans: Sequence[Scan], root: Match | None, knowledge: Knowledge) -> Unexplained | None:
+def first_unexplained(
+    scans: Sequence[Scan], root: Match | None, is_warned: bool, knowledge: Knowledge
+) -> Unexplained | None:
+    """`is_warned` tells that a signature gave a warning, which says more than a guess at a fragment."""
     if root is not None:
         return _after(root) or _before(root, scans)
     found = [(alarm, unknown) for scan in scans for alarm, unknown in _alone(scan, knowledge)]
+    if not (found or is_warned or any(map(_ran, scans))):
+        pastes = ((scan, _fragment(scan, knowledge)) for scan in scans)
+        return next((Unexplained(scan, hit, Severity.ERROR) for scan, hit in pastes if hit), None)
     times = [written_at(unknown.hit.text) for _, unknown in found]
 
     def rank(number: int) -> tuple[object, ...]:
@@ -143,20 +151,25 @@ def _alone(scan: Scan, knowledge: Knowledge) -> list[tuple[Alarm, Unexplained]]:
         )
     if fatal:
         found.append((Alarm.NONE, Unexplained(scan, fatal[0], Severity.ERROR)))
-    elif not found and not _ran(scan) and (fragment := _fragment(scan)):
-        found.append((Alarm.NONE, Unexplained(scan, fragment, Severity.ERROR)))
     return found
 
 
-def _fragment(scan: Scan) -> Hit | None:
+def _fragment(scan: Scan, knowledge: Knowledge) -> Hit | None:
     """Find the failure in a paste that has lost its level and its exception: frames, or its last words."""
     if cut := next((t for t in scan.tracebacks if t.engine_frames and not t.is_dump), None):
         return Hit(cut.line, str(cut.frames[-1]).encode())
     rows = scan.tail.removesuffix(b"\n").split(b"\n")
     hits = [Hit(scan.lines - back, row) for back, row in enumerate(reversed(rows)) if row.strip()]
     known = {hit.line for _, hit in scan.hits(scan.seen)}
-    last = (hit for hit in hits[:_LAST_WORDS] if hit.line not in known and not is_request(hit.text))
-    return next((hit for hit in last if _COMPLAINT.search(message(hit.text)) and not is_mild(hit.text)), None)
+    is_short = scan.lines <= _SHORT_PASTE and not scan.report
+    last = [hit for hit in hits[: None if is_short else _LAST_WORDS] if hit.line not in known]
+    said = {hit: message(hit.text) for hit in last if not (is_request(hit.text) or is_mild(hit.text))}
+    kinds = [kind.error for kind in knowledge.exceptions.values() if kind.error and kind.reads_message_only]
+    for hit, text in reversed(said.items()):
+        if is_short and not _COMMAND.match(text) and any(error.search(text) for error in kinds):
+            return hit
+    complaints = (hit for hit, text in said.items() if _COMPLAINT.search(text) and not _COMMAND.match(text))
+    return next(complaints, None)
 
 
 def _ran(scan: Scan) -> bool:
@@ -315,7 +328,8 @@ def log_findings(
         at = next(number for number, match in enumerate(standing) if match is lead)
         incident = incident_at(lead.scan, lead.hits[0], scans, around, known=True)
         findings[at] = located(findings[at], lead.signature, incident, knowledge)
-    if unknown := first_unexplained(scans, root, knowledge):
+    is_warned = any(match.severity is Severity.WARNING for match in standing)
+    if unknown := first_unexplained(scans, root, is_warned, knowledge):
         first = root is None or unknown.before_known
         findings.insert(0 if first else len(findings), _unknown(unknown, scans, around, knowledge))
     findings = by_severity(findings)

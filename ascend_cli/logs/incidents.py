@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ascend_cli.logs.launches import LoggedLaunch, logged_launch
-from ascend_cli.logs.lines import split_origin
+from ascend_cli.logs.lines import Alarm, message, split_origin
 from ascend_cli.logs.matching import NEAR
 from ascend_cli.logs.scan import Hit, Scan
 from ascend_cli.logs.suspects import phase_of
 from ascend_cli.logs.tracebacks import Traceback
+
+_MOST_LOGGED_LINES = 6
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ def incident_at(
     """Gather what the logs say of the error on this line. `known` tells that a signature matched it."""
     whole = traceback_at(scan, hit)
     origin, text = split_origin(hit.text)
+    if not whole and (logged := scan.alarms.get(Alarm.LOGGED)):
+        # An error that was only logged often takes several lines.
+        more = (other.text for other in logged.hits if 0 < other.line - hit.line <= _MOST_LOGGED_LINES)
+        text = "\n".join([text, *map(message, more)])
     traceback = whole.root() if whole else Traceback(hit.line, logger=origin.logger, message=text)
     if known and whole:
         own = next((link for link in whole.chain() if link.start <= hit.line <= link.end), whole)

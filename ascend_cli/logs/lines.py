@@ -39,7 +39,7 @@ NATIVE_CRASH = re.compile(
 )
 _LEVEL = re.compile(
     r"(?:^|[\s\[:])(DEBUG|INFO|WARNING|WARN|EVENT|ERROR|CRITICAL|FATAL)(?=[\s\]:])"
-    r"|(?:^|\[)([IWEF])(?:\d{3,4}|\d{8}) \d\d:"
+    r"|(?:^|\[|\) |\]: ?)([IWEF])(?:\d{3,4}|\d{8}) \d\d:"
 )
 _EXCEPTION = re.compile(
     r"(?:^|(?<=[)\]:|] )|(?<=：))(?:[a-z_][\w]*\.){0,8}(?:[A-Z]\w{0,60}(?:Error|Exception)|Exception)(?::|$)"
@@ -52,6 +52,7 @@ _TRACEBACK = re.compile(r'Traceback \(most recent call last\)|HTTP/1\.[01]" 50\d
 _FRAME = re.compile(r'File "|raise |except |frame #\d|The above exception|During handling of')
 # vLLM puts its prefix before each line of a traceback, the quoted source too.
 _QUOTED_SOURCE = re.compile(r"\.py:\d+\] {5}")
+_CANN_TRACE = re.compile(r"\[FUNC:\w+\]\[FILE:")
 _TIME = re.compile(
     r"(\d\d)-(\d\d)[- T](\d\d:\d\d:\d\d(?:[.,]\d+)*)|\[[IWEF](\d\d?)(\d\d) (\d\d:\d\d:\d\d[.\d]*)"
 )
@@ -62,7 +63,7 @@ ALARM_NEEDLES = (
     *("Error", "ERROR", "error", "Exception", "Traceback", "FATAL", "CRITICAL", "_dynamo.exc."),
     *("terminate called", "what(): ", "Segmentation fault", "Segfault encountered", "core dumped", "Killed"),
     *(": Assertion ", "double free", "corrupted ", "(): invalid", "(): unaligned", "stack smashing"),
-    *("Illegal instruction", '.0" 50', '.1" 50', ":[E", ":[F"),
+    *("Illegal instruction", '.0" 50', '.1" 50', ":[E", ":[F", "[FUNC:"),
 )
 
 
@@ -127,6 +128,8 @@ def alarm(line: str) -> Alarm:
         return Alarm.NONE
     if _EXCEPTION.search(text) or NATIVE_CRASH.search(text):
         return Alarm.RAISED
+    if _CANN_TRACE.search(text):
+        return Alarm.LOGGED
     return Alarm.LOGGED if _level(line) and text and not _QUOTED_SOURCE.search(line) else Alarm.NONE
 
 

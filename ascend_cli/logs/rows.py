@@ -26,7 +26,8 @@ _LINE_START = (
     r"|\[?\d{4}-\d\d-\d\d[ T]\d|[A-Z][a-z]{2} [ \d]\d \d\d:|[\w.-]+ +\| |\{\"|> |```|\+[-=]{3}|\| "
     r"| *(?:Traceback \(most|File \"|E[A-Z0-9]\d{4}: |(?:\w+\.)*[A-Z]\w+(?:Error|Exception): )"
     r"|Segmentation fault|Killed|Fatal Python error|terminate called"
-    r"|double free|LLVM ERROR|!!!!|(?:Process|Thread) \d+| +\S+ \(\S+:\d+\)(?:\n|$))"
+    r"|export |vllm serve|pip3? |python3? |[$#] |double free|LLVM ERROR|!!!!"
+    r"|(?:Process|Thread) \d+| +\S+ \(\S+:\d+\)(?:\n|$))"
 )
 _BEGINS_LINE = re.compile(_LINE_START)
 _BEFORE_OTHER_ROW = re.compile(rf"\n(?!{_LINE_START}|\n|\Z)")

@@ -89,13 +89,14 @@ def pointed_to(
     possible = [(feature, on) for feature in features if (on := is_on(feature, launch)) is not False]
     # A feature's own folder may lie inside one that another feature has as a wrapper.
     owned = innermost and any(part in innermost.module for one, _ in possible for part in one.modules)
+    ends = [innermost, frames[-1]] if innermost else []
     scored = []
     for feature, on in possible:
-        wraps = innermost and not owned and any(part in innermost.module for part in feature.wrappers)
-        own = [f for f in frames if (f is innermost and wraps) or _belongs(f, feature, f is innermost)]
+        wrapped = [end for end in ends if not owned and any(part in end.module for part in feature.wrappers)]
+        own = [frame for frame in frames if _belongs(frame, feature, frame is innermost)] + wrapped
         name = next((name for name in feature.names if f"_{name}_" in said), "")
         if own or name:
-            clues = bool(name) + any(frame is innermost for frame in own)
+            clues = bool(name) + (bool(wrapped) or any(frame is innermost for frame in own))
             score = feature.weight + _IN_USE * shows_signs(feature, launch) + _FOR_CLUES[clues]
             scored.append((score, Suspect(feature, str(own[-1]) if own else name, on)))
     return [suspect for _, suspect in sorted(scored, key=lambda pair: -pair[0])]

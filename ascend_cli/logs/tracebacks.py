@@ -27,7 +27,7 @@ _SPY_PROCESS = re.compile(r"Process (\d+): (\S{1,60})")
 _SPY_FRAME = re.compile(r"(\S+) \((\S+\.py):\d+\)$")
 _THREAD = re.compile(r"(?:Current thread|Thread|Stack) .{0,80}(?:most recent call first|\((?:active|idle))")
 _TYPE = r"(?:[a-z_]\w*\.){0,8}_?(?:[A-Z]\w{0,60})?(?:Error|Exception|Interrupt|Exit|Traceback)(?:\(\w+\))?"
-_RAISED = re.compile(rf"(?:^|(?<=[)\]:|>-] )|(?<=：))({_TYPE})(?:: ?(.*)|$)")
+_RAISED = re.compile(rf"(?:^|(?<=[)\]:|>-] )|(?<=[：`]))({_TYPE})(?:: ?(.*)|$)")
 # Once frames have been seen, any name of a class ends them.
 _ANY_TYPE = re.compile(
     r"((?:[a-z_]\w*\.){1,8}[A-Z]\w*[a-z]\w*|StopIteration|[A-Z]\w+(?=: [A-Za-z]+ ))(?:: (.*)|$)"

@@ -146,11 +146,11 @@ signatures:
   source: "@versions"
   en:
     title: A use of {function} does not fit its definition
-    cause: This is how mismatched versions of vLLM and vllm-ascend (or of transformers) usually fail.
+    cause: This is how mismatched versions of vLLM and vllm-ascend (or of transformers) usually fail. Another library may also have patched the function, as MindSpeed and torch_npu's transfer_to_npu do; then import vLLM first.
     fix: Run `ascend doctor` on the host, which compares the two packages, and install matching versions.
   zh:
     title: 对 {function} 的调用与其定义不符
-    cause: vLLM 与 vllm-ascend（或 transformers）版本不匹配时通常如此报错。
+    cause: vLLM 与 vllm-ascend（或 transformers）版本不匹配时通常如此报错。也可能是其他库（如 MindSpeed、torch_npu 的 transfer_to_npu）替换了该函数，此时请先导入 vLLM。
     fix: 在主机上运行 `ascend doctor` 比对两个包，并安装配套版本。
 - id: vllm-shadowed
   match:

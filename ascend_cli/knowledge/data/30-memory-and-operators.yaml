@@ -196,7 +196,7 @@ signatures:
     cause: 本 SoC 的算子包缺少该算子或该数据类型。[[{its_chip} 上已知的有 IsNegInf、AddRmsNormQuant、ApplyTopKTopP。]]
     fix: 避开用到它的功能，换用更新的镜像，或用 `ascend serve --fallback OP` 回退到 torch 实现（见 `ascend ops`）。
 - id: kernel-config-missing
-  match: ["Parse dynamic kernel config fail"]
+  match: ["Parse dynamic kernel config fail", "opp_kernel package is installed", "binary_info_config.json failed"]
   hints: ["ADD_TO_LAUNCHER_LIST_AICORE failed"]
   certainty: inferred
   source: "#2892 ggml-org/llama.cpp#10161"

@@ -115,6 +115,7 @@ signatures:
 - id: hccl-group-not-created
   match: ["HCCL function error: ...{call:[Hh]ccl(?:CommInit|GetRootInfo|CreateSubComm)[A-Za-z]*}", "createHCCLComm...HCCL function error"]
   role: vague
+  suspects: [pipeline-parallel]
   certainty: inferred
   source: torch-npu's ProcessGroupHCCL; vllm-ascend's multi-node tutorials
   en:

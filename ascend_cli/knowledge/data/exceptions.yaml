@@ -121,6 +121,20 @@ exceptions:
     title: "C++ 源码编译失败：{error}"
     cause: CANN、torch-npu 或 Python 的头文件缺失或版本不符，或编译器过旧。
     fix: "安装配套的 CANN、torch-npu 和 Python 头文件，source set_env.sh 后在干净目录中构建，或使用官方镜像。[[{pair}]]"
+- id: python-too-old
+  error: "operand type\\(s\\) for \\|: '(?:type|types\\.\\w+|_\\w*Alias|\\w*Meta|NoneType)' and '(?:type|NoneType|types|_)|'(?:type|ABCMeta)' object is not subscriptable|dataclass\\(\\) got an unexpected|zip\\(\\) takes no keyword|cannot import name '\\w+' from '(?:typing|enum)' "
+  blame: install
+  features: false
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "Python is too old for this code: {error}"
+    cause: The code uses a feature of a newer Python, such as `X | None` from 3.10.
+    fix: Make the environment again with Python 3.11, or use the release's image.
+  zh:
+    title: "Python 版本过低：{error}"
+    cause: 代码用到了较新 Python 的特性，例如 3.10 起才支持的 `X | None`。
+    fix: 用 Python 3.11 重建环境，或使用官方镜像。
 - id: cann-module-missing
   error: "No module named '(?P<module>acl|te|tbe|hccl|llm_datadist|op_compile_tool|auto_tune)[.']"
   blame: install
@@ -384,6 +398,20 @@ exceptions:
   zh:
     title: "torch.compile 无法为图模式追踪模型[[（{feature}）]]：{error}"
     fix: 若更换过版本，请删除 ~/.cache/vllm/torch_compile_cache。
+- id: graph-engine-failed
+  error: '\[Compile\]\[Graph\]|InferShapePass|FILE:(?:graph_manager|ge_api|inner_session)\.cc'
+  blame: engine
+  suspects: [torchair]
+  certainty: inferred
+  source: *message
+  en:
+    title: "CANN's graph engine cannot compile or run a graph[[, in {feature}]]: {error}"
+    cause: The TorchAir graph mode uses it. An operator in the graph does not take these shapes, or this CANN lacks it.
+    fix: "Run without torchair_graph_config, or use the CANN of your release.[[ {pair}]]"
+  zh:
+    title: "CANN 图引擎（GE）无法编译或执行图[[（{feature}）]]：{error}"
+    cause: TorchAir 图模式会用到它。图中某个算子不支持这些形状，或当前 CANN 没有该算子。
+    fix: "去掉 torchair_graph_config 再运行，或使用配套的 CANN。[[{pair}]]"
 - id: not-supported
   error: '(?i)^NotImplementedError|not (?:yet |currently |be )?(?:support|implement|compatible)|unsupported(?! operand)|only support|only (?:be )?(?:used|valid|available)|incompatible|n.t support'
   blame: launch
@@ -467,6 +495,20 @@ exceptions:
     title: "NPU 驱动报错：{error}"
     cause: 驱动和固件可能与 CANN 不配套，或设备仍处于此前故障留下的异常状态。
     fix: "用 `npu-smi info` 检查芯片健康状态，并安装与 CANN 配套的驱动和固件（HDK）。同时把引擎日志交给 `ascend doctor`。"
+- id: share-is-empty
+  error: "shape '\\[(?:[^\\]]*, )?0[,\\]].* is invalid|cannot reshape tensor of 0 elements|^ZeroDivisionError"
+  blame: unknown
+  suspects: [data-parallel]
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "A size came out as zero[[ in {feature}]]: {error}"
+    cause: At start-up, there are usually more ranks than the model has heads, groups or experts to share out. Later, a rank got an empty batch.
+    fix: Lower --tensor-parallel-size to that of the model's tutorial, and use further chips by data or pipeline parallelism.
+  zh:
+    title: "[[{feature}中]]某个尺寸为零：{error}"
+    cause: 若发生在启动时，通常是 rank 数多于模型可供切分的 head、分组或专家数；若发生在运行中，则是某个 rank 收到了空 batch。
+    fix: 把 --tensor-parallel-size 降到模型教程中的值，多余的卡用于数据并行或流水线并行。
 - id: shapes-differ
   error: '(?i)size of tensor|shape .* is invalid|shape mismatch|sizes of tensors must|expanded size|could not (?:be )?broadcast|shapes cannot be|match the broadcast shape|split_with_sizes|exceeds dimension size|out of bounds for'
   blame: engine

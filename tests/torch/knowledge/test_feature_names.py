@@ -45,6 +45,7 @@ def test_every_name_exists_in_some_release():
             identifiers = set(re.findall(r"\w+", text))
             words = snake_case(" ".join(identifiers).replace(" ", " 0 "))
             names = {name for name in names if f"_{name}_" not in words}
-            names = {name for name in names if "_" not in name or name.replace("_", " ") not in text}
+            spellings = {name: (name.replace("_", " "), name.replace("_", ".", 1)) for name in names}
+            names = {name for name in names if "_" not in name or not any(s in text for s in spellings[name])}
             settings -= identifiers
     assert sorted(modules | names | settings) == []

@@ -222,6 +222,15 @@ def test_logged_objects_become_flags_again(first):
             "`cos_cached` points to attention",
         ),
         ("RuntimeError: The size of tensor a (3) must match\n", "usual one is speculative decoding"),
+        (
+            "Can't load the configuration of '/m'\n" + "INFO 07-01 08:00:01 [a.py:1] up\n" * 9,
+            "cannot be found",
+        ),
+        ("It says `KeyError: 'odd.bias'` at start.\n", "checkpoint's tensors"),
+        (
+            raised("KeyError: 7", "vllm/model_executor/models/a.py:f", "torch/_dynamo/utils.py:g"),
+            "in graph mode",
+        ),
         ("Error in KVCacheTransferThread. error=odd\n", "KV transfer"),
         ("AttributeError: 'PPMissingLayer' object has no attribute 'x'\n", "pipeline parallelism"),
         (raised("", DRAFTER, source="raise KeyError(").partition("\n")[2], "speculative decoding"),
@@ -237,6 +246,23 @@ def test_a_fragment_is_enough(first, text, said):
 def test_the_words_of_an_answer_or_a_sentence_are_no_identifiers(first):
     assert "points to" not in first('{"text": "!!!!!!!!!!!!", "logprobs": null, "total_tokens": 9}\n').cause
     assert "points to" not in first("ValueError: odd cos_cached here\n").cause
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{STARTED}(EngineCore pid=2) W1229 14:09:44.811000 2 torch/a.py:11] [0/0] AttributeError: odd\n",
+        "export NOTE='not supported'\n# it failed once\nvllm serve /m --port 1\n",
+    ],
+)
+def test_torchs_warnings_and_a_scripts_words_are_no_errors(examine, text):
+    assert not {finding.severity for finding in examine(text).findings} & {"error", "warning"}
+
+
+def test_a_fragment_is_not_guessed_at_beside_a_known_warning_or_a_server_that_ran(examine):
+    assert examine("Memory copy failed\n").status == 1
+    assert examine("Memory copy failed\n", STARTED).status == 0
+    assert examine("Memory copy failed\nErrCode=107030\n").findings[0].id == "capture-copy-logged"
 
 
 def test_a_models_name_points_to_no_feature(first):
@@ -382,6 +408,9 @@ KINDS = {
     "name-undefined": "NameError: name 'odd' is not defined\n",
     "object-does-not-pickle": "TypeError: cannot pickle 'odd' object\n",
     "wait-ran-out": "TimeoutError: odd\n",
+    "python-too-old": "TypeError: unsupported operand type(s) for |: 'type' and 'NoneType'\n",
+    "graph-engine-failed": "  odd.[FUNC:Run][FILE:odd.cc]\n  odd.[FUNC:Build][FILE:ge_api.cc]\n",
+    "share-is-empty": "RuntimeError: shape '[4, 0, -1]' is invalid for input of size 8\n",
     "interrupted": raised("KeyboardInterrupt", RUNNER),
     "program-failed": "subprocess.CalledProcessError: Command 'odd' returned non-zero exit status 1.\n",
     "flag-refused": "vllm serve: error: argument --dtype: odd\n",
