@@ -16,12 +16,16 @@ from ascend_runtime.switchboard.host import through_host, written_arguments
 from ascend_runtime.wrapped_numbers import TakingNumbers
 
 _CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
+# The CPU has no kernel for these products, which take an `out_dtype`. Routers of experts use them.
+_WIDENING = {f"aten::{name}.dtype": getattr(torch, name) for name in ("mm", "bmm", "addmm", "baddbmm")}
 
 
 def tiers_of(full_name: str) -> tuple[Tier, ...]:
     """Return the operator's tiers other than `vendor`. The name includes the overload."""
     if full_name in PORTABLE:
         return (Tier.TORCH, Tier.HOST)
+    if full_name in _WIDENING:
+        return (Tier.HOST,)
     # An `_overrideable` operator is a hook for devices, and only raises on the CPU.
     on_cpu = torch._C._dispatch_has_computed_kernel_for_dispatch_key(full_name, "CPU")
     own = full_name.startswith("aten::") or torch._C._dispatch_has_kernel_for_dispatch_key(full_name, "CPU")
@@ -47,8 +51,15 @@ def _function(full_name: str, tier: Tier, device_type: str) -> Callable[..., Any
         return HOST[full_name]
     if full_name in PORTABLE:
         return through_host(schema, PORTABLE[full_name], device_type, CATALOGUE[schema.name].also_writes)
+    if full_name in _WIDENING:
+        return through_host(schema, functools.partial(_in_float32, _WIDENING[full_name]), device_type)
     # Where the CPU plays the device, redispatching would come back to the override.
     on_cpu = (
         torch.library.get_kernel(full_name, "CPU").call_boxed if device_type == "cpu" else operator.redispatch
     )
     return through_host(schema, functools.partial(TakingNumbers(schema, on_cpu), _CPU), device_type)
+
+
+def _in_float32(product: Callable[..., torch.Tensor], *args: Any, **factors: Any) -> torch.Tensor:
+    *operands, out_dtype = args
+    return product(*(operand.float() for operand in operands), **factors).to(out_dtype)
