@@ -21,7 +21,7 @@ from ascend_cli.ops.listing import OperatorRow, list_operators, new_table
 from ascend_runtime.plan import Tier
 
 if TYPE_CHECKING:
-    from ascend_cli.ops.trace import Trace
+    from ascend_cli.ops.trace import TracedCalls
 
 _ATEN = "aten::*"
 _NOISE = "aten::exponential_"
@@ -87,7 +87,7 @@ def derived(options: LaunchOptions, dry_run: bool) -> ModelOperators:
     return ModelOperators(launch, rows, limits, (*derivation.caveats(launch, traits), *refused))
 
 
-def traced(launch: Launch, trace: "Trace") -> ModelOperators:
+def traced(launch: Launch, trace: "TracedCalls") -> ModelOperators:
     ran = [name for name in sorted(trace.calls) if name == _NOISE or not name.startswith("aten::")]
     rows, limits = _rows(launch, _traits(launch), {name: trace.tiers.get(name, ()) for name in ran})
     calls = {name: trace.calls[name] for name in ran}

@@ -33,7 +33,7 @@ _RARER = {"temperature": 0.8, "repetition_penalty": 1.1, "presence_penalty": 0.1
 
 
 @dataclass(frozen=True)
-class Trace:
+class TracedCalls:
     # Each operator's calls on all ranks, those in replayed graphs included and those of start-up not.
     calls: Mapping[str, int]
     # The fallbacks that the ranks found for each operator.
@@ -59,7 +59,7 @@ def workload_for(launch: Launch) -> Workload:
     )
 
 
-def trace_launch(options: LaunchOptions, out: Path | None) -> tuple[Launch, Path, Trace]:
+def trace_launch(options: LaunchOptions, out: Path | None) -> tuple[Launch, Path, TracedCalls]:
     """Plans the launch with the recorder on, and traces it in a new run folder."""
     launch = plan_launch(options, record="host")
     prepare(launch)
@@ -69,7 +69,7 @@ def trace_launch(options: LaunchOptions, out: Path | None) -> tuple[Launch, Path
         return launch, folder, trace(launch, folder, display)
 
 
-def trace(launch: Launch, folder: Path, observer: Observer) -> Trace:
+def trace(launch: Launch, folder: Path, observer: Observer) -> TracedCalls:
     engine = Engine(launch, folder)
     with termination_as_interrupt(), Monitor(engine, observer=observer) as monitor:
         ready = engine.reports(fresh=not monitor.ended)
@@ -88,4 +88,6 @@ def trace(launch: Launch, folder: Path, observer: Observer) -> Trace:
         raise CannotTell(
             "The ranks recorded no operator.", f"Recording needs torch 2.9 or later. See {folder}."
         )
-    return Trace(calls, {name: tiers for rank in ranks for name, tiers in rank.tiers.items()}, outcome.notes)
+    return TracedCalls(
+        calls, {name: tiers for rank in ranks for name, tiers in rank.tiers.items()}, outcome.notes
+    )

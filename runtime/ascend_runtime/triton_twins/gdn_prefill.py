@@ -13,7 +13,7 @@ from ascend_runtime.triton_twins.indexing import Grid, load, spans, steps
 _BLOCK = 16
 
 
-class _Chunks:
+class _ChunkLayout:
     """Cuts tokens into chunks, of which a sequence's last is padded with zeros, and joins them again."""
 
     def __init__(self, like: Tensor, cu_seqlens: Tensor | None, size: int) -> None:
@@ -57,7 +57,7 @@ def cumulative_sums(
     chunk_size: int,
 ) -> None:
     require_one_of("chunk_local_cumsum_scalar_kernel", "HEAD_FIRST", head_first, (False,))
-    chunks = _Chunks(s, cu_seqlens, chunk_size)
+    chunks = _ChunkLayout(s, cu_seqlens, chunk_size)
     values = chunks.cut(s.unsqueeze(3))
     sums = values.flip(2).cumsum(2).flip(2) if reverse else values.cumsum(2)
     chunks.join(sums if scale is None else sums * scale, o)
@@ -75,7 +75,7 @@ def key_products(
     bt: int,
 ) -> None:
     """Multiply each key by the earlier ones of its chunk, by its strength, and by the decay between them."""
-    chunks = _Chunks(k, cu_seqlens, bt)
+    chunks = _ChunkLayout(k, cu_seqlens, bt)
     keys = chunks.cut(k)
     products = _for_each_head(keys @ keys.mT, h) * chunks.cut_by_head(beta, h)
     if g_cumsum is not None:
@@ -105,7 +105,7 @@ def _invert(lower: Tensor, inverses: Tensor) -> Tensor:
 @by_name("chunk_indices T H IS_VARLEN LARGE_BLOCK_T EXTRACT_SLICE_STRIDE_1")
 def invert_blocks(grid: Grid, a: Tensor, ad: Tensor, cu_seqlens: Tensor | None, bt: int) -> None:
     """Invert the diagonal blocks of `I + a`, where `a` is strictly lower triangular in each chunk."""
-    chunks = _Chunks(a, cu_seqlens, bt)
+    chunks = _ChunkLayout(a, cu_seqlens, bt)
     blocks = _diagonal(chunks.cut(a), _BLOCK)
     # The axes before a block's are merged, because an NPU multiplies tensors of at most six axes.
     lower = blocks.flatten(0, 2)
@@ -115,7 +115,7 @@ def invert_blocks(grid: Grid, a: Tensor, ad: Tensor, cu_seqlens: Tensor | None, 
 
 @by_name("chunk_indices T H IS_VARLEN")
 def merge_inverses(grid: Grid, a: Tensor, ad: Tensor, ai: Tensor, cu_seqlens: Tensor | None, bt: int) -> None:
-    chunks = _Chunks(a, cu_seqlens, bt)
+    chunks = _ChunkLayout(a, cu_seqlens, bt)
     chunks.join(_invert(chunks.cut(a), chunks.cut(ad).unflatten(2, (-1, _BLOCK))), ai)
 
 
@@ -134,7 +134,7 @@ def solved_keys_and_values(
     bt: int,
 ) -> None:
     """Apply each chunk's inverse to its weighted values, giving `u`, and to its decayed keys, giving `w`."""
-    chunks = _Chunks(k, cu_seqlens, bt)
+    chunks = _ChunkLayout(k, cu_seqlens, bt)
     inverses, strength = chunks.cut(a), chunks.cut_by_head(beta, h)
     chunks.join(inverses @ (chunks.cut(v) * strength), u)
     keys = _for_each_head(chunks.cut(k), h)
