@@ -97,6 +97,7 @@ parts:
     generates v1 no-310p: triton::apply_all_penalties_kernel triton::token_bin_counts_and_mask_kernel
     generates v2 no-310p: >-
       triton::_temperature_kernel triton::_penalties_kernel triton::_bincount_kernel
+      triton::_pack_prompt_bin_mask_kernel
       triton::_topk_log_softmax_kernel triton::_ranks_kernel
       triton::_get_num_sampled_and_rejected_kernel triton::_post_update_kernel
   speculation:
