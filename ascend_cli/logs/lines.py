@@ -93,7 +93,7 @@ def unwrap(line: str) -> str:
             line = logged if isinstance(logged, str) else line
     if "&" in line:
         line = re.sub(r"&(?:quot|amp|lt|gt|#39|#x27);", lambda entity: html.unescape(entity[0]), line)
-    return _without(_WRAPPING, _BARE_COLOUR.sub("", line)).rstrip()
+    return _without(_WRAPPING, _BARE_COLOUR.sub("", line)).removesuffix("^M").rstrip()
 
 
 def message(line: str) -> str:

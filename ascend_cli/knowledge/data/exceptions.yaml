@@ -53,11 +53,36 @@ exceptions:
     title: "程序被外部中断：{error}"
     cause: 它被 Ctrl-C 或信号终止。调用栈只表明当时执行到的位置。
     fix: 若当时像是卡住，下次请对每个 worker 执行 `py-spy dump --pid PID`，并把输出交给 `ascend doctor`。若无人手动终止，请检查探针或调度系统的超时设置。
+- id: served-name-differs
+  error: 'The model `[^`]*` does not exist'
+  blame: request
+  features: false
+  source: &message the message itself
+  en:
+    title: "The request names a model that the server does not serve: {error}"
+    fix: Send the name that `curl URL/v1/models` lists, or start the server with that --served-model-name.
+  zh:
+    title: "请求中的模型名不是服务所提供的：{error}"
+    fix: 使用 `curl URL/v1/models` 列出的名称，或在启动时用 --served-model-name 指定该名称。
+- id: seen-by-a-client
+  error: '^openai\.(?:InternalServer|APIConnection|APITimeout|API)Error|ClientPayloadError|ServerDisconnectedError|"type": ?"Internal ?Server ?Error"'
+  blame: unknown
+  symptom: true
+  certainty: unresolved
+  source: *message
+  en:
+    title: "A client lost its answer, and only the server's log tells why: {error}"
+    cause: The engine failed or hung during the request, or a proxy in between gave up.
+    fix: Give `ascend doctor` the server's log, and run `ascend probe --url URL`.
+  zh:
+    title: "客户端没有收到完整回答，原因只能从服务端日志得知：{error}"
+    cause: 引擎在处理该请求时出错或卡住，或中间的代理已超时。
+    fix: 请把服务端日志交给 `ascend doctor`，并运行 `ascend probe --url URL`。
 - id: flag-refused
   error: '(?:vllm[\w ]*|\.py): error: '
   blame: launch
   features: false
-  source: &message the message itself
+  source: *message
   en:
     title: "vLLM does not accept the command line: {error}"
     cause: The flag or its value is misspelt, badly quoted, or of another version of vLLM.
@@ -218,7 +243,7 @@ exceptions:
     cause: vllm-ascend 在导入时会改写 vLLM 的部分代码，两者必须严格配套，main 分支须精确到 commit。
     fix: *match_zh
 - id: cuda-only-code
-  error: "not compiled with CUDA|'_OpNamespace' '_(?:moe_)?C(?:_cache_ops)?' object|Found no NVIDIA driver|libcuda|arguments from the '(?:CUDA|npu|PrivateUse1)' backend"
+  error: "not compiled with CUDA|instantiate dummy base class|'_OpNamespace' '_(?:moe_)?C(?:_cache_ops)?' object|Found no NVIDIA driver|libcuda|arguments from the '(?:CUDA|npu|PrivateUse1)' backend"
   blame: engine
   certainty: inferred
   source: *traceback
@@ -256,6 +281,20 @@ exceptions:
     title: "模型的 {config} 缺少 {name}[[，而{feature}的代码需要它]]"
     cause: 所选代码面向另一种架构或另一种 config.json 结构，或 transformers 版本不符合模型要求。
     fix: 使用模型教程指定的 vllm-ascend 版本或镜像、transformers 和权重。
+- id: model-config-not-understood
+  error: "^KeyError: '(?:rope_\\w+|factor|original_max_position_embeddings|architectures|(?:qwen|glm|deepseek|gemma|kimi|minimax|llama|ernie|hunyuan|mistral)\\w*)'"
+  blame: install
+  features: false
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The model's config.json is not what this transformers or vLLM expects: {error}"
+    cause: The model is newer than the installed packages, or transformers has another major version than vLLM was made for. An edited rope_scaling does this too.
+    fix: Use the vllm-ascend release or image, and the transformers, that the model's tutorial names. Check --hf-overrides.
+  zh:
+    title: "模型的 config.json 与当前 transformers 或 vLLM 的预期不符：{error}"
+    cause: 模型比已安装的包更新，或 transformers 的大版本与 vLLM 不配套。手工修改过 rope_scaling 也会如此。
+    fix: 使用模型教程指定的 vllm-ascend 版本或镜像及 transformers，并检查 --hf-overrides。
 - id: object-lacks-attribute
   error: "(?:'(?!NoneType|Tensor|Parameter|list|tuple|dict|int|str)\\w+' object|type object '\\w+') has no attribute '\\w+'"
   blame: unknown
@@ -304,12 +343,12 @@ exceptions:
   source: *traceback
   en:
     title: "The checkpoint's tensors are not those that the model's code expects: {error}"
-    cause: The weights are quantized in a way that this release or this launch does not read, lack a part such as the MTP layer, or belong to another variant of the model.
-    fix: &right_weights Use the weights and the release that the model's tutorial names. ModelSlim weights need `--quantization ascend` and their own quant_model_description.json, and other weights must not have that flag.
+    cause: The weights are quantized in a way that this release or this launch does not read (often AWQ, GPTQ or FP8), lack a part such as the MTP layer, or belong to another variant of the model.
+    fix: &right_weights Use the weights and the release that the model's tutorial names, or unquantized weights. ModelSlim weights need `--quantization ascend` and their own quant_model_description.json, and other weights must not have that flag.
   zh:
     title: "权重中的张量与模型代码期望的不一致：{error}"
-    cause: 权重的量化方式不被当前版本或启动参数支持、缺少 MTP 层等部分，或属于该模型的其他变体。
-    fix: &right_weights_zh 使用模型教程指定的权重和版本。ModelSlim 权重需要 `--quantization ascend` 和配套的 quant_model_description.json，其他权重则不能加该参数。
+    cause: 权重的量化方式（常见为 AWQ、GPTQ、FP8）不被当前版本或启动参数支持、缺少 MTP 层等部分，或属于该模型的其他变体。
+    fix: &right_weights_zh 使用模型教程指定的权重和版本，或改用非量化权重。ModelSlim 权重需要 `--quantization ascend` 和配套的 quant_model_description.json，其他权重则不能加该参数。
 - id: weight-shapes-differ
   through: ':(?:_?load_\w*weights?|\w*weight_loader\w*|_load_w(?:13|2))$'
   error: '(?i)^AssertionError|shape|size|exceeds dimension'
@@ -349,7 +388,7 @@ exceptions:
     title: "主机拒绝了文件、空间或线程的申请：{error}"
     fix: 检查 `df -h`（包括 /dev/shm 和 /tmp）、`ulimit -a`、容器限额，以及报错路径的权限。
 - id: file-missing
-  error: '^FileNotFoundError|No such file or directory'
+  error: '^FileNotFoundError|No such file or directory|: command not found'
   blame: unknown
   certainty: inferred
   source: *message
@@ -413,7 +452,7 @@ exceptions:
     cause: TorchAir 图模式会用到它。图中某个算子不支持这些形状，或当前 CANN 没有该算子。
     fix: "去掉 torchair_graph_config 再运行，或使用配套的 CANN。[[{pair}]]"
 - id: not-supported
-  error: '(?i)^NotImplementedError|not (?:yet |currently |be )?(?:support|implement|compatible)|unsupported(?! operand)|only support|only (?:be )?(?:used|valid|available)|incompatible|n.t support'
+  error: '(?i)^NotImplementedError|not (?:yet |currently |be )?(?:support(?!ed between)|implement|compatible(?! with input tensor))|unsupported(?! operand)|only support|only (?:be )?(?:used|valid|available)|incompatible|n\Wt support'
   blame: launch
   certainty: inferred
   source: *message
@@ -510,7 +549,7 @@ exceptions:
     cause: 若发生在启动时，通常是 rank 数多于模型可供切分的 head、分组或专家数；若发生在运行中，则是某个 rank 收到了空 batch。
     fix: 把 --tensor-parallel-size 降到模型教程中的值，多余的卡用于数据并行或流水线并行。
 - id: shapes-differ
-  error: '(?i)size of tensor|shape .* is invalid|shape mismatch|sizes of tensors must|expanded size|could not (?:be )?broadcast|shapes cannot be|match the broadcast shape|split_with_sizes|exceeds dimension size|out of bounds for'
+  error: '(?i)size of tensor|shape .* is invalid|shape mismatch|sizes of tensors must|expanded size|could not (?:be )?broadcast|shapes cannot be|match the broadcast shape|split_with_sizes|exceeds dimension size|out of bounds for|Dimension out of range|negative dimension|too many indices'
   blame: engine
   symptom: true
   certainty: inferred
@@ -565,3 +604,51 @@ exceptions:
     title: "[[{feature}中]]等待超时：{error}"
     cause: 它所等待的进程或节点已退出、卡住、加载或编译过慢，或网络不通。
     fix: 先查看对方的日志，或对其执行 `py-spy dump --pid PID`。只有对方仍在推进时才应调大超时。
+- id: value-is-none
+  error: "'NoneType'|of NoneType|non-iterable NoneType|^assert .* is not None"
+  blame: engine
+  symptom: true
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "A value was never set[[ in {feature}]]: {error}"
+    cause: The code relies on a buffer, a piece of metadata or a field of config.json that only other models or other mixes of features provide.
+    fix: *bisect
+  zh:
+    title: "[[{feature}中]]某个值没有被设置：{error}"
+    cause: 这段代码依赖的缓冲区、元数据或 config.json 字段，只有在其他模型或其他特性组合下才会提供。
+    fix: *bisect_zh
+- id: value-has-another-type
+  error: "'(?:Tensor|Parameter|list|tuple|dict|int|str)' object (?:has no attribute|is not (?:iterable|callable|subscriptable))|unhashable type|indices must be integers"
+  blame: unknown
+  symptom: true
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "A value has another type than the code expects[[, in {feature}]]: {error}"
+    cause: Either vLLM and vllm-ascend do not match, or the model has a layout, such as several groups of KV caches or packed weights, that this launch or this release does not handle.
+    fix: "Use the image and the launch, with its variables, that the model's tutorial gives for your release.[[ {pair}]]"
+  zh:
+    title: "某个值的类型与代码预期不符[[（{feature}）]]：{error}"
+    cause: 可能是 vLLM 与 vllm-ascend 不配套，也可能是模型的布局（如多组 KV cache 或打包的权重）不被当前启动方式或版本支持。
+    fix: "使用模型教程为该版本给出的镜像和启动命令（包括环境变量）。[[{pair}]]"
+- id: text-does-not-parse
+  error: 'invalid literal for int|could not convert string to float'
+  blame: launch
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "A text is not the number that was expected[[, in {feature}]]: {error}"
+    cause: The quoted text comes from a flag, a variable such as ASCEND_RT_VISIBLE_DEVICES, or the output of npu-smi, whose layout varies by driver.
+    fix: Correct the flag or variable that holds it. If it is from npu-smi, turn off CPU binding (enable_cpu_binding) or upgrade vllm-ascend.
+  zh:
+    title: "某段文本不是预期的数字[[（{feature}）]]：{error}"
+    cause: 报错中的文本来自启动参数、ASCEND_RT_VISIBLE_DEVICES 等环境变量，或 npu-smi 的输出（其格式随驱动而异）。
+    fix: 修正含有该文本的参数或变量。若它来自 npu-smi，请关闭绑核（enable_cpu_binding）或升级 vllm-ascend。
+- id: message-names-a-setting
+  error: '^(?:ValueError|AssertionError|RuntimeError): .*(?: --[a-z]+-?[a-z]|[Pp]lease (?:set|use|specify|disable|enable|increase|reduce|install))'
+  blame: launch
+  certainty: inferred
+  source: *message
+  en: *refused
+  zh: *refused_zh
