@@ -85,16 +85,19 @@ def located(finding: Finding, signature: Signature, incident: Incident, knowledg
     if symptom and suspects and finding.certainty in (Certainty.VERIFIED, Certainty.STATED):
         cause = f"{finding.cause} {knowledge.phrase('inferred')}"
         finding = replace(finding, certainty=Certainty.INFERRED, cause=cause)
+    # A signature of one feature's own messages already names it, and says what to check.
+    own = pointed_to(knowledge.features.values(), (), signature.match, incident.launch)
+    is_news = bool(direct) and all(direct[0].feature is not suspect.feature for suspect in own)
     if symptom:
-        name = knowledge.wording(direct[0].feature).title if direct else None
+        name = knowledge.wording(direct[0].feature).title if is_news else None
         kernel = next((kernel for kernel in _kernels(incident)[:1] if kernel not in finding.title), None)
         title = knowledge.phrase("in_feature", title=finding.title, kernel=kernel, feature=name)
         finding = replace(finding, title=title)
     reading = Reading(
         suspects,
-        steps_first=symptom and bool(direct),
+        steps_first=symptom and is_news,
         may_be_fixed=symptom and bool(suspects),
-        is_specific=not symptom,
+        is_specific=not (symptom and is_news),
         waited=waited,
         edit=edit,
     )

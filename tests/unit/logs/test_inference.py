@@ -96,6 +96,13 @@ def test_the_frame_that_waited_is_not_blamed(first):
     assert found.title.endswith("at bgmv_shrink, probably in LoRA")
 
 
+def test_a_title_names_its_feature_once(first):
+    stack = raised(
+        "RuntimeError: Mooncake transfer failed", "vllm_ascend/distributed/kv_transfer/kv_p2p/a.py:f"
+    )
+    assert first(stack).title == "KV transfer between prefill and decode failed"
+
+
 def test_an_inference_never_outranks_a_known_cause(first):
     found = first(launched(**DRAFTS) + raised("RuntimeError: NPU out of memory. Tried to allocate", DRAFTER))
     assert (found.id, found.certainty) == ("npu-oom", "stated")
