@@ -73,7 +73,9 @@ def _checksum(words: list[str]) -> str:
 
 def tables_of(packages: Iterable[Path]) -> tuple[str, str]:
     """Both tables. Words that occur in the code of several features, or of none, tell nothing."""
-    features = knowledge_files.bundled(knowledge_files.Language.EN).features.values()
+    every = knowledge_files.bundled(knowledge_files.Language.EN).features.values()
+    # The second runner repeats the words of the first, which is common code.
+    features = [feature for feature in every if feature.id != "v2-runner"]
 
     @functools.cache
     def feature_of(frame: StackFrame) -> str | None:
@@ -125,6 +127,8 @@ def _identifier_of(node: ast.AST) -> str:
         return node.name
     if isinstance(node, ast.Attribute):
         return node.attr
+    if isinstance(node, ast.Name):
+        return node.id if node.id[0].isupper() else ""
     if isinstance(node, ast.arg):
         return node.arg
     if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):

@@ -150,7 +150,7 @@ features:
   zh: {title: 编译期融合（npugraph_ex）, cause: 它们用融合算子改写编译后的模型。}
 - id: graphs
   modules: [torch_npu/npu/graphs.py]
-  wrappers: [compilation/, acl_graph.py, aclgraph_utils.py, config/compilation.py, _dynamo/, _inductor/]
+  wrappers: [compilation/, acl_graph.py, aclgraph_utils.py, config/compilation.py, torch/_dynamo/, _inductor/]
   names: [capture_model, graph_params, attn_params, full_graph, graph_capture, graph_task_update, cudagraph_capture_sizes, cudagraph_dispatcher, capture_sizes, capture_begin, capture_end, npu_graph, aclgraphs, replay, uniform_decode, batch_descriptor]
   enabled: ["graph-mode~full|piecewise"]
   default: true
@@ -277,7 +277,7 @@ features:
   en: {title: vllm-ascend's own schedulers, cause: "They copy vLLM's scheduler, and lag behind its changes."}
   zh: {title: vllm-ascend 自带的调度器, cause: 它们复制自 vLLM 的调度器，可能跟不上其变化。}
 - id: mlapo
-  names: [mlapo, mla_preprocess_only_decode, sfa_preprocess_decode, ascend_mla_preprocess, mla_prolog]
+  names: [mlapo, mla_preprocess_only_decode, ascend_mla_preprocess, mla_prolog]
   weight: 2
   switches:
   - {change: {flags: {additional-config: {enable_mlapo: false}}}, releases: ">=0.23", cost: *slower_decode}

@@ -1,6 +1,8 @@
 """Every name in the map of features is a name of some release."""
 
 import re
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -36,6 +38,10 @@ def test_every_name_exists_in_some_release():
     settings = {name.replace("-", "_") for name in settings - ELSEWHERE}
     names = {name for feature in features for name in feature.names}
     modules = {part for feature in features for part in (*feature.modules, *feature.wrappers)}
+    torch = Path(find_spec("torch").origin).parent
+    modules = {
+        part for part in modules if not (torch.parent / part).exists() or not part.startswith("torch/")
+    }
     for wheel in WHEELS:
         files = list(wheel_site(wheel).rglob("*.py"))
         listing = "\n".join(map(str, files))

@@ -252,6 +252,8 @@ def test_a_fragment_is_enough(first, text, said):
 
 def test_the_words_of_an_answer_or_a_sentence_are_no_identifiers(first):
     assert "points to" not in first('{"text": "!!!!!!!!!!!!", "logprobs": null, "total_tokens": 9}\n').cause
+    assert "points to" not in first("AttributeError: 'NPUModelRunner' object has no attribute 'odd'\n").cause
+    assert "points to" not in first("AttributeError: 'VllmConfig' object has no attribute 'odd'\n").cause
     assert "points to" not in first("ValueError: odd cos_cached here\n").cause
 
 
