@@ -335,6 +335,8 @@ class FeatureEntry(Strict):
     """Whether so many launches turn it on that it is suspected where the launch is not known."""
     signs: Conditions = ()
     """Each of these shows that it was in use, where the launch does not say."""
+    needs_requests: bool = False
+    """Whether it acts only on requests, so that being on does not make it a suspect at start-up."""
     weight: Annotated[int, Field(ge=0, le=4)] = 0
     """How often it is at fault when it is in play. From 2, being on is enough to be suspected."""
     depends_on: Literal["host", "model"] | None = None

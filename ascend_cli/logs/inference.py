@@ -39,13 +39,18 @@ def inferred(incident: Incident, evidence: str, torch_npu_class: str | None, kno
     traceback = incident.traceback
     kind, values = _kind_of(incident, knowledge)
     direct = _direct(incident, knowledge) if kind is None or kind.features else []
+    if incident.phase == "import" and traceback.engine_frames:
+        # Modules are imported whether their features are on or not, so only a caller's frame tells.
+        direct = [suspect for suspect in direct if suspect.clue in map(str, traceback.frames)]
+    in_engine = direct or (traceback.engine_frames and not traceback.is_echo)
+    blame = kind.blame if kind else _blame(incident, direct) if in_engine else None
     runs = incident.phase not in _BEFORE_THE_MODEL_RUNS
-    guess = runs and (kind is None or kind.symptom)
+    guess = runs and (kind.symptom if kind else blame in (None, "engine"))
     usual = kind.suspects if kind else ()
     # Nothing tells that an error without any of these even comes from the engine.
     is_bare = traceback.exception in _PLAIN_ERRORS and not traceback.frames
     guess = guess and bool(kind or direct or is_bare or traceback.engine_frames or incident.launch.model)
-    suspects = line_up(direct, usual, knowledge.features, incident.launch, guess)
+    suspects = line_up(direct, usual, knowledge.features, incident.launch, guess, incident.phase)
     if not guess:
         suspects = [suspect for suspect in suspects if suspect.clue or suspect.feature.id in usual]
     values |= {
@@ -57,9 +62,10 @@ def inferred(incident: Incident, evidence: str, torch_npu_class: str | None, kno
     }
     advice = kind or knowledge.advice["feature-failure" if direct else UNKNOWN]
     finding = knowledge.finding(advice, evidence, None, **values)
-    in_engine = direct or (traceback.engine_frames and not traceback.is_echo)
-    blame = kind.blame if kind else _blame(incident, direct) if in_engine else None
     is_open = blame == "engine" or kind is None
+    if kind is None and blame in ("host", "model"):
+        # Bisect searches the engine's settings, and these lie outside them.
+        finding = replace(finding, fix="")
     finding = advised(
         finding, incident, Reading(suspects, blame, steps_first=is_open, may_be_fixed=is_open), knowledge
     )
@@ -78,7 +84,7 @@ def located(finding: Finding, signature: Signature, incident: Incident, knowledg
     guess = runs and (
         on_device or (symptom and (incident.phase or incident.launch.model) not in ("", "starting"))
     )
-    suspects = line_up(direct, signature.suspects, knowledge.features, incident.launch, guess)
+    suspects = line_up(direct, signature.suspects, knowledge.features, incident.launch, guess, incident.phase)
     if not symptom:
         suspects = [s for s in suspects if s.clue or s.feature.id in signature.suspects]
     edit = edit_for(signature.change, incident.launch) if signature.change else None

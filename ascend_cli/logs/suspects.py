@@ -40,6 +40,7 @@ _PHASES = {
     "config": r"/arg_utils\.py|^vllm/config|/ascend_config\.py|:check_and_update_config$|:parse_args$",
     "serving": r":(?:execute_model|sample_tokens|execute_dummy_batch|schedule|update_from_output|step\w*"
     r"|create_(?:chat_)?completion|\w+_stream_generator|add_request)$",
+    "starting": r":(?:from_vllm_config|from_engine_args|build_async_engine_client\w*)$",
 }
 
 
@@ -108,6 +109,7 @@ def line_up(
     features: Mapping[str, FeatureEntry],
     launch: LoggedLaunch,
     any_that_is_on: bool,
+    phase: str | None = None,
 ) -> list[Suspect]:
     """The few to name: those pointed to, their `usual` triggers, and then any risky feature that is on."""
     triggers = [*usual, *(name for suspect in direct for name in suspect.feature.triggers)]
@@ -123,6 +125,9 @@ def line_up(
             found.append(Suspect(feature, "", on))
     # What is known to be on comes before what may be.
     found.sort(key=lambda s: not (s.is_on or (s.feature.default and (launch.complete or launch.resolved))))
+    # The layout of the KV cache already depends on how requests will be served.
+    if phase not in (None, "serving", "kv_cache"):
+        found = [suspect for suspect in found if not suspect.feature.needs_requests]
     kept = {suspect.feature.id: suspect for suspect in direct[:1]}
     for suspect in (*direct[1:], *found):
         # A rare feature is not suspected merely because the log does not rule it out.

@@ -165,6 +165,7 @@ features:
   en: {title: graph mode (ACL graphs), cause: "A graph fixes shapes and addresses at capture, and each model's attention must support that."}
   zh: {title: 图模式（ACL Graph）, cause: 图在捕获时固定了形状和地址，需要模型的 attention 支持。}
 - id: prefix-caching
+  needs_requests: true
   modules: [core/block_pool.py, worker/mamba_utils.py, patch_mamba_utils.py]
   names: [prefix_caching, prefix_cache, find_longest_cache_hit, cache_full_blocks, get_computed_blocks, block_hash, block_hashes, hash_block_size, mamba_cache_mode, preprocess_mamba, postprocess_mamba, batch_memcpy]
   enabled: [enable-prefix-caching]
@@ -178,6 +179,7 @@ features:
   en: {title: prefix caching, cause: It is least mature for hybrid (Mamba) models and together with speculation.}
   zh: {title: 前缀缓存, cause: 它在混合（Mamba）模型上以及与投机解码同用时最不成熟。}
 - id: async-scheduling
+  needs_requests: true
   wrappers: [sched/async_scheduler.py]
   names: [async_scheduling, prev_sampled_token_ids, num_output_placeholders, prepare_input_ids]
   enabled: [async-scheduling]
@@ -410,8 +412,8 @@ features:
   wrappers: [fused_moe/]
   names: [moe, grouped_matmul, select_experts]
   triggers: [fused-mc2, expert-parallel, flashcomm, graphs]
-  en: {title: the MoE layers, cause: "Their routing and grouped products limit the number of experts, the sizes and the dtypes."}
-  zh: {title: MoE 层, cause: 其路由和分组矩阵乘对专家数、尺寸和数据类型有限制。}
+  en: {title: the MoE layers, cause: "Their routing and grouped products limit the number of experts, the sizes and the dtypes.", fix: "Use the parallel sizes and the weights of the model's tutorial. `ascend ops MODEL` lists the fallbacks of its operators."}
+  zh: {title: MoE 层, cause: 其路由和分组矩阵乘对专家数、尺寸和数据类型有限制。, fix: 使用模型教程中的并行规模和权重。`ascend ops MODEL` 可列出其算子的回退实现。}
 - id: sampling
   wrappers: [sample/]
   names: [top_k_top_p, exponential, multinomial, logprobs, gumbel, random_sample, logits_processors]
@@ -419,6 +421,7 @@ features:
   en: {title: sampling, fix: "Try the request with temperature 0, and without top_k, top_p and logprobs."}
   zh: {title: 采样, fix: 把 temperature 设为 0，并去掉 top_k、top_p 和 logprobs 再请求。}
 - id: chunked-prefill
+  needs_requests: true
   names: [chunked_prefill, chunked_context, compute_prefill_context]
   enabled: [enable-chunked-prefill]
   default: true

@@ -103,6 +103,12 @@ def test_a_title_names_its_feature_once(first):
     assert first(stack).title == "KV transfer between prefill and decode failed"
 
 
+def test_what_acts_only_on_requests_is_no_suspect_at_start_up(first):
+    launch = launched(enforce_eager=True, enable_prefix_caching=True, async_scheduling=True)
+    assert "--no-enable-prefix-caching" in first(launch + raised("KeyError: 7", RUNNER)).fix
+    assert "--no-" not in first(launch + raised("KeyError: 7", "vllm_ascend/worker/a.py:profile_run")).fix
+
+
 def test_an_inference_never_outranks_a_known_cause(first):
     found = first(launched(**DRAFTS) + raised("RuntimeError: NPU out of memory. Tried to allocate", DRAFTER))
     assert (found.id, found.certainty) == ("npu-oom", "stated")
