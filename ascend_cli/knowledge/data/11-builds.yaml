@@ -358,7 +358,7 @@ signatures:
     cause: 后续的安装改变了 numpy 的版本，常由 opencv 引起。
     fix: 安装 vllm-ascend 指定的 numpy 版本，并重装调用栈中的那个包。
 - id: cann-python-package-missing
-  match: ["Failed to import Python module...No module named '{module}'", "EC0010...No module named"]
+  match: ["Failed to import Python module...No module named '{module}'", "EC0010...No module named "]
   explains: [compiler-init-failed, platform-init-failed, numpy-2-compiler]
   source: "@install"
   en:

@@ -257,7 +257,8 @@ signatures:
   match:
   - "Failed to receive ACK"
   - "Timed out waiting for ACK"
-  - "Failed to {verb:send|receive} data ...after ... retries"
+  - "Failed to send data ...after ... retries"
+  - "Failed to receive data ...after ... retries"
   - "Receive failed after all retries"
   - "Send failed after all retries"
   - "Failed to connect to metaserver"
