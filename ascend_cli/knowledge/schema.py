@@ -337,6 +337,8 @@ class FeatureEntry(Strict):
     """Each of these shows that it was in use, where the launch does not say."""
     needs_requests: bool = False
     """Whether it acts only on requests, so that being on does not make it a suspect at start-up."""
+    fails_on_device: bool = False
+    """Whether its faults are hangs and errors of the device, so that being on explains no error of Python."""
     weight: Annotated[int, Field(ge=0, le=4)] = 0
     """How often it is at fault when it is in play. From 2, being on is enough to be suspected."""
     depends_on: Literal["host", "model"] | None = None

@@ -40,7 +40,8 @@ class Reading:
 def advised(finding: Finding, incident: Incident, reading: Reading, knowledge: Knowledge) -> Finding:
     traceback, launch, suspects = incident.traceback, incident.launch, reading.suspects
     frames = [] if traceback.is_echo else (traceback.engine_frames or traceback.frames)[-_QUOTED_FRAMES:]
-    place = "waited_in" if reading.waited else "raised_in" if traceback.exception else "stood_in"
+    is_whole = traceback.exception and not traceback.is_cut
+    place = "waited_in" if reading.waited else "raised_in" if is_whole else "stood_in"
     lines = [
         [knowledge.phrase(place, place=frames[-1]) if frames else "", _when(incident, knowledge)],
         _reasons(suspects, str(frames[-1]) if frames else "", knowledge),

@@ -93,4 +93,4 @@ def _with_nearby_stack(traceback: Traceback, scan: Scan, known: bool) -> Traceba
     stack = min(fitting, key=lambda stack: abs(stack.line - traceback.line))
     if (traceback.is_echo or not traceback.exception) and (stack.exception or not traceback.message):
         return stack
-    return replace(traceback, frames=[*stack.frames, *traceback.frames])
+    return replace(traceback, frames=[*stack.frames, *traceback.frames], is_cut=not stack.exception)

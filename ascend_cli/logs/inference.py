@@ -50,7 +50,9 @@ def inferred(incident: Incident, evidence: str, torch_npu_class: str | None, kno
     # Nothing tells that an error without any of these even comes from the engine.
     is_bare = traceback.exception in _PLAIN_ERRORS and not traceback.frames
     guess = guess and bool(kind or direct or is_bare or traceback.engine_frames or incident.launch.model)
-    suspects = line_up(direct, usual, knowledge.features, incident.launch, guess, incident.phase)
+    is_pythons = bool(traceback.exception) and not (kind and kind.certainty is Certainty.UNRESOLVED)
+    features = {name: f for name, f in knowledge.features.items() if not (is_pythons and f.fails_on_device)}
+    suspects = line_up(direct, usual, features, incident.launch, guess, incident.phase)
     if not guess:
         suspects = [suspect for suspect in suspects if suspect.clue or suspect.feature.id in usual]
     values |= {

@@ -36,10 +36,13 @@ _STATEMENT = re.compile(r"(?:^|\s)(?:raise|except|assert|class|import) ")
 _CUT = re.compile(r"^raise ([A-Z]\w+)|^assert ")
 _CHAINED = re.compile(r"The above exception was the direct|During handling of the above exception")
 _MARKS = re.compile(r'[\s~^"]*|\.\.\.<\d+ lines>\.\.\.|\[Previous line repeated.*')
-_OTHER_TEXT = re.compile(r"```|#|\$ |export |</?\w+>|.*(?:vllm serve|(?:^| )--[a-z]+-)")
+_OTHER_TEXT = re.compile(
+    r"```|#|\$ |export |\w+ = LLM\(|from \S+ import |import \w+$|</?\w+>|.*(?:vllm serve|(?:^| )--[a-z]+-)"
+)
 _FLATTENED = re.compile(rf'\\n|(?<=\s)(?=File "[^"]+", line |Traceback \(most|{_TYPE}: )')
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/|.*/(?=transformers_modules/)|.*/(?=python3\.\d+/)")
 _CHECKED_OUT = re.compile(r".*/(?=(?:vllm|vllm_ascend|torch_npu)/)")
+_OF_ONE_LINE = ("KeyError", "IndexError", "AttributeError", "NameError")
 _ENGINE = ("vllm", "vllm_ascend")
 _QUOTES_ANOTHER = re.compile(
     r"Worker failed with error '(.*?)(?:', please check|$)|method failed: (.*)", re.DOTALL
@@ -91,6 +94,8 @@ class Traceback:
     message: str = ""
     is_dump: bool = False
     """Whether it shows where a thread stood, and not where an exception was raised."""
+    is_cut: bool = False
+    """Whether frames may be missing between its last one and its exception."""
     is_main: bool = False
     """Whether a dump marks its thread as the main or the current one."""
     is_ignored: bool = False
@@ -247,7 +252,8 @@ class TracebackReader:
                 now.traceback.exception, now.traceback.message = raised[1], raised[2] or ""
                 now.traceback.line, now.awaits_source = number, False
                 # Python writes no colon for an exception without a message.
-                now.message_lines = _MOST_MESSAGE_LINES if raised[2] is None else 0
+                is_whole = raised[2] is None or raised[1] in _OF_ONE_LINE
+                now.message_lines = _MOST_MESSAGE_LINES if is_whole else 0
         elif now is None or not _continues(now, logger, text):
             return
         now.traceback.end = number

@@ -251,6 +251,7 @@ features:
     cause: 所有副本同步推进，任一副本退出、落后或配置不同都会拖住其他副本。
     fix: 在其他 rank 和节点的日志中查找更早的错误。各节点使用相同的参数、地址和端口，并设置 GLOO_SOCKET_IFNAME、HCCL_SOCKET_IFNAME 和 HCCL_IF_IP。
 - id: multistream
+  fails_on_device: true
   names: [multistream, multistream_overlap_shared_expert, weight_prefetch]
   enabled: [additional-config.multistream_overlap_shared_expert, additional-config.multistream_overlap_gate, additional-config.weight_prefetch_config]
   weight: 2
@@ -260,6 +261,7 @@ features:
   en: {title: overlap on several streams, cause: Work on a second stream may race with the first.}
   zh: {title: 多流并行, cause: 第二条流上的任务可能与主流产生竞争。}
 - id: aiv
+  fails_on_device: true
   enabled: [HCCL_OP_EXPANSION_MODE~AIV]
   weight: 2
   switches:
@@ -276,7 +278,7 @@ features:
       flags: {additional-config: {ascend_scheduler_config: null, enable_balance_scheduling: null, profiling_chunk_config: null, scheduler_config: null}}
       env: {VLLM_ASCEND_BALANCE_SCHEDULING: null}
     cost: [vLLM's own scheduler is used, 改用 vLLM 自带的调度器]
-  en: {title: vllm-ascend's own schedulers, cause: "They copy vLLM's scheduler, and lag behind its changes."}
+  en: {title: the schedulers of vllm-ascend, cause: "They copy vLLM's scheduler, and lag behind its changes."}
   zh: {title: vllm-ascend 自带的调度器, cause: 它们复制自 vLLM 的调度器，可能跟不上其变化。}
 - id: mlapo
   names: [mlapo, mla_preprocess_only_decode, ascend_mla_preprocess, mla_prolog]

@@ -109,6 +109,19 @@ def test_what_acts_only_on_requests_is_no_suspect_at_start_up(first):
     assert "--no-" not in first(launch + raised("KeyError: 7", "vllm_ascend/worker/a.py:profile_run")).fix
 
 
+def test_a_setting_of_the_device_is_suspected_of_a_crash_but_not_of_pythons_error(first):
+    launch = f"export HCCL_OP_EXPANSION_MODE=AIV\n{launched(enforce_eager=True)}"
+    assert "AIV" in first(f"{launch}double free or corruption (out)\n").fix
+    assert "AIV" not in first(launch + raised("KeyError: 7", RUNNER)).fix
+
+
+def test_a_script_and_a_cut_stack_after_an_error_are_not_its_message_or_its_place(first):
+    cut = raised("", RUNNER).replace("(Worker pid=3)", "(Worker pid=4)")
+    found = first(f"KeyError: 7\nenable_prefix_caching=False,\n{cut}")
+    assert f"The stack ends in {RUNNER}" in found.cause
+    assert "points to" not in found.cause
+
+
 def test_an_inference_never_outranks_a_known_cause(first):
     found = first(launched(**DRAFTS) + raised("RuntimeError: NPU out of memory. Tried to allocate", DRAFTER))
     assert (found.id, found.certainty) == ("npu-oom", "stated")
