@@ -4,7 +4,8 @@
     python -m bench.doctor_breakages score FOLDER
 
 `collect` writes a trimmed `NAME.log` and its `NAME.expected.json`. The expected words were fixed before the
-doctor saw any log, and one of them must be in the title of its first finding.
+doctor saw any log, and one of them must be in the title of its first finding. The logs that it gave are in
+tests/cases/doctor/breakages.
 """
 
 import argparse
@@ -25,6 +26,7 @@ from pathlib import Path
 
 from ascend_cli.base.folders import cache_folder
 from ascend_cli.logs.explain import explain
+from ascend_cli.logs.inference import UNKNOWN
 from testkit.cli import ASCEND
 
 _ENGINE = "0.23.0"
@@ -56,14 +58,20 @@ def _cut(name):
     return lambda model, overlay: os.truncate(model / name, (model / name).stat().st_size // 2)
 
 
+def _shadow(overlay):
+    """Put a copy of vllm-ascend, made of links, in front of the installed one."""
+    package = next((cache_folder() / "engines").glob(f"{_ENGINE}-*/lib/*/site-packages/vllm_ascend"))
+    copy = overlay / package.name
+    shutil.copytree(package, copy, copy_function=os.symlink, ignore=shutil.ignore_patterns("__pycache__"))
+    return copy
+
+
 def _edit(module, function, statement):
     """Shadow vllm-ascend with a copy in which one function begins with a faulty statement."""
 
     def damage(model, overlay):
-        package = next((cache_folder() / "engines").glob(f"{_ENGINE}-*/lib/*/site-packages/vllm_ascend"))
-        copy = overlay / package.name
-        shutil.copytree(package, copy, copy_function=os.symlink, ignore=shutil.ignore_patterns("__pycache__"))
-        source = (package / module).read_text()
+        copy = _shadow(overlay)
+        source = (copy / module).read_text()
         nodes = (node for node in ast.walk(ast.parse(source)) if getattr(node, "name", "") == function)
         first = next(node for node in nodes if isinstance(node, ast.FunctionDef)).body[0]
         lines = source.splitlines(keepends=True)
@@ -88,6 +96,10 @@ BREAKAGES = {
     "package_shadowed": Breakage(
         ("xgrammar",), damage=lambda model, overlay: (overlay / "xgrammar.py").write_text("")
     ),
+    "plugin_file_missing": Breakage(
+        ("vllm-ascend",), damage=lambda model, overlay: (_shadow(overlay) / "ascend_config.py").unlink()
+    ),
+    "template_missing": Breakage(("template",), ("--chat-template", "/absent/chat.jinja")),
     "weights_cut": Breakage(("damaged", "incomplete", "corrupt"), damage=_cut("model.safetensors")),
     "layer_missing": Breakage(("checkpoint", "weights"), damage=_config(num_hidden_layers=3)),
     "wrong_width": Breakage(("checkpoint", "weights"), damage=_config(vocab_size=1024)),
@@ -181,12 +193,13 @@ def collect(folder, names, dry_run):
 
 
 def score(folder):
-    print("| Breakage | Right | First finding |\n|---|---|---|")
+    print("| Breakage | Right | By | First finding |\n|---|---|---|---|")
     for log in sorted(folder.glob("*.log")):
         errors = [finding for finding in explain(log) if finding.is_error]
         title = errors[0].title if errors else ""
         right = any(word in title.lower() for word in BREAKAGES[log.stem].expected)
-        print(f"| {log.stem} | {'yes' if right else 'no'} | {title} |")
+        by = "signature" if errors and UNKNOWN not in (errors[0].id, *errors[0].aliases) else "inference"
+        print(f"| {log.stem} | {'yes' if right else 'no'} | {by} | {title} |")
 
 
 def main():

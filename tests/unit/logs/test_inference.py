@@ -16,6 +16,7 @@ from testkit.paths import CASE_DATA
 from testkit.saved_forms import DOCKER_JSON, SAVED_FORMS
 
 REPORTS = sorted((CASE_DATA / "doctor/reports").glob("*.log"))
+BREAKAGES = sorted((CASE_DATA / "doctor/breakages").glob("*.log"))
 STARTED = "INFO:     Application startup complete.\n"
 SERVED = 'INFO:     127.0.0.1:5011 - "POST /v1/completions HTTP/1.1" 200 OK\n'
 RUNNER = "vllm_ascend/worker/model_runner_v1.py:execute_model"
@@ -61,6 +62,13 @@ def test_a_report_from_the_tracker(case, examine):
     assert [word for word in expected["must_mention"] if word not in advice] == []
     if expected["evidence"] in ("inferred", "unresolved") and found.id != "cann-version":
         assert found.certainty in ("inferred", "unresolved")
+
+
+@pytest.mark.parametrize("case", BREAKAGES, ids=lambda path: path.stem)
+def test_a_real_breakage_of_the_engine(case, examine):
+    expected = json.loads(case.with_suffix(".expected.json").read_text())
+    [found] = [finding for finding in examine(case.read_text()).findings if finding.is_error]
+    assert any(word in found.title.lower() for word in expected["title_has_one_of"])
 
 
 def test_the_form_in_which_a_report_was_saved_changes_nothing(examine):
