@@ -78,7 +78,12 @@ def corrected(name, plan):
     if name == "--soc 310p3 --engine 0.35.0rc1":
         # This release draws a number for each entry of the vocabulary, which is too slow on the host.
         text = re.sub(r'aten::exponential_(\\?": ?\\?")host', r"sampler::random_sample\1torch", text)
-    return json.loads(text)
+    plan = json.loads(text)
+    if "310p3" in name and "--speculative-config" in plan.get("argv", ()):
+        # Without Triton, a request with penalties crashed an engine that speculates.
+        plan["fallbacks"] = {"sampler::draft_penalties": "torch"}
+        plan["env"]["ASCEND_CLI_PLAN"] = '{"version":1,"operators":{"sampler::draft_penalties":"torch"}}'
+    return plan
 
 
 def without_newer_operators(today, old):
