@@ -11,21 +11,22 @@ from testkit.tokens import TOKENS, answers
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 LIMITS = ("--max-model-len", 512, "--max-num-seqs", 8, "--max-num-batched-tokens", 160)
-# The hang comes during this request, after a trial's first answers. Bisect then needs no reference trial.
-CALLS_BEFORE_THE_HANG = 200
-REQUEST = {"prompt": "A long story:", "temperature": 0, "max_tokens": 200, "ignore_eos": True}
+# A trial's first answers take some 54 steps, and the hang comes in the request that follows them.
+# Bisect then has output to compare with, and needs no reference trial.
+STEPS_BEFORE_THE_HANG = 64
+REQUEST = {"prompt": "A long story:", "temperature": 0, "max_tokens": 32, "ignore_eos": True}
 
 
 @pytest.mark.parametrize(
-    ("name", "kernel"),
+    ("name", "kernel", "calls_a_step"),
     [
-        ("qwen3", "triton::_compute_slot_mappings_kernel"),
-        ("mla", "npu::npu_fused_infer_attention_score_v2"),
-        ("gdn", "fla_npu::recurrent_gated_delta_rule"),
+        ("qwen3", "triton::_compute_slot_mappings_kernel", 1),
+        ("mla", "npu::npu_fused_infer_attention_score_v2", 2),
+        ("gdn", "fla_npu::recurrent_gated_delta_rule", 1),
     ],
     ids=["triton", "mla", "gdn"],
 )
-def test_a_hang_is_found_and_its_cure_serves_the_right_tokens(tmp_path, name, kernel):
+def test_a_hang_is_found_and_its_cure_serves_the_right_tokens(tmp_path, name, kernel, calls_a_step):
     from testkit.model_zoo import write_model
 
     model, requests = write_model(name, tmp_path / "model"), tmp_path / "requests.jsonl"
@@ -33,7 +34,7 @@ def test_a_hang_is_found_and_its_cure_serves_the_right_tokens(tmp_path, name, ke
     device = ("--virtual", "910b3", "--engine", "0.35.0rc1")
     result = bisect(
         *(model.folder, *device, "--graph-mode", "none", "--out", tmp_path / "run"),
-        *("--fault", f"hang={kernel},after={CALLS_BEFORE_THE_HANG}"),
+        *("--fault", f"hang={kernel},after={STEPS_BEFORE_THE_HANG * calls_a_step}"),
         *("--prompts", requests, "--stall-timeout", 4, "--quick", "--", *LIMITS, *model.flags),
     )
     assert (result["verdict"], result["cure"], result["race"]) == ("found", [kernel], False)
