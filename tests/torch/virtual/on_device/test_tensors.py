@@ -99,3 +99,13 @@ def test_the_composite_exponential_has_the_right_distribution():
     draws = torch.empty(20000, device="npu").exponential_(2, generator=torch.Generator("npu").manual_seed(1))
     assert (draws.mean().item(), draws.std().item()) == pytest.approx((0.5, 0.5), abs=0.02)
     assert draws.min().item() > 0
+
+
+def test_index_copy_takes_an_int32_index_but_no_float():
+    rows, index = torch.tensor([5.0, 7]).npu(), torch.tensor([2, 0], dtype=torch.int32).npu()
+    target = torch.zeros(3).npu()
+    assert target.index_copy(0, index, rows).tolist() == [7, 0, 5]
+    target.index_copy_(0, index, rows)
+    assert target.tolist() == [7, 0, 5]
+    with pytest.raises(RuntimeError, match="long tensor"):
+        target.index_copy_(0, index.float(), rows)
