@@ -23,6 +23,7 @@ from ascend_cli.bisect.switches import (
 )
 from ascend_cli.bisect.trials import Purpose, Switch, Trial, TrialResult, TrialSpec
 from ascend_cli.hardware.host import Host
+from ascend_cli.launch.environment import inherited_from
 from ascend_cli.launch.installation import python_path
 from ascend_cli.launch.operators import Resolution, TierOptions, resolve
 from ascend_cli.launch.options import changed
@@ -76,7 +77,8 @@ class CommandSubject:
         )
         if not subject.offered(history):
             on_npu = self.virtual or self._machine.device_numbers()
-            offers += variable_switches(env, job.options.env, NPU_DEFAULTS if on_npu else {})
+            chosen = (*job.options.env, *self._exported(env))
+            offers += variable_switches(env, chosen, NPU_DEFAULTS if on_npu else {})
         confirmed = not failure and spec.purpose is Purpose.CONFIRM
         result = TrialResult(
             offers=subject.by_cost(offers),
@@ -122,8 +124,13 @@ class CommandSubject:
         ours = {k: v for k, v in env.items() if inherited.get(k) != v and k != reports.VARIABLE}
         return {**dict.fromkeys(name for name in inherited if name not in env), **redact_env(ours)}
 
+    def _exported(self, env: Mapping[str, str]) -> dict[str, str]:
+        """The shell's settings that are still in `env`."""
+        settings = inherited_from(self._machine.environ).settings
+        return {name: value for name, value in settings.items() if env.get(name) == value}
+
     def _line(self, env: Mapping[str, str]) -> str:
-        changes = self._changes(env)
+        changes = {**self._exported(env), **self._changes(env)}
         unset = [word for name, value in changes.items() if value is None for word in ("-u", name)]
         assigned = [f"{name}={value}" for name, value in changes.items() if value is not None]
         return shell.join(["env", *unset, *assigned, "sh", "-c", redact(self._job.command or "")])

@@ -190,6 +190,8 @@ class EngineSubject:
         test = job.accuracy
         if test is None and result.failure == WRONG_OUTPUT:
             test = _test_of_output(history, trial.route, launch, folder)
+        # The command must repeat the trial from another shell too.
+        options = replace(options, env={**launch.inherited.settings, **options.env})
         result = replace(result, command=self._rerun(options, folder, limit, test))
         if spec.purpose is Purpose.REFERENCE and (sample := result.details.sample) and not result.failure:
             progress("comparing the output")
@@ -226,6 +228,8 @@ class EngineSubject:
             plain += f", drop {' and '.join(dropped)}"
         lines[f"{plain}:"] = "\n".join(
             [
+                *(f"export {k}={shell.quote(v)}" for k, v in after.inherited.settings.items()),
+                *(f"# Keep {name} as it is in your shell." for name in after.inherited.secrets),
                 *(f"unset {k}" if v is None else f"export {k}={shell.quote(v)}" for k, v in env.items()),
                 f"vllm serve ... {shell.join(flags)}".rstrip(),
             ]

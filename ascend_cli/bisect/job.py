@@ -51,7 +51,9 @@ class BisectJob:
     tolerance: float = 1.0
     cwd: str = "."
     variables: Mapping[str, str | None] = field(default_factory=dict)
-    """The shell's values of the environment variables that are switches."""
+    """The shell's values of the environment variables that bear on the engine."""
+    all_variables: bool = False
+    """Whether a setting that is not in `variables` was unset. Older journals kept only a few."""
     idle_memory: Mapping[str, int] = field(default_factory=dict)
     """Megabytes in use on each chip before the first trial."""
     secrets: tuple[str, ...] = ()

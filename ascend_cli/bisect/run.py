@@ -31,6 +31,7 @@ from ascend_cli.hardware.detect import detect
 from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES, memory_in_use
 from ascend_cli.launch.display import prepare
+from ascend_cli.launch.environment import inherited_from
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import changed
 from ascend_cli.launch.planner import plan_launch
@@ -99,7 +100,11 @@ def start(job: BisectJob, out: Path | None, display: BisectDisplay) -> BisectRes
     machine = Host.current()
     variables = {name: machine.environ.get(name) for name in (*SHELL_VARIABLES, VISIBLE_DEVICES)}
     job = replace(
-        job, cwd=str(machine.cwd), variables=variables, secrets=stored.secrets_needed(job, machine.environ)
+        job,
+        cwd=str(machine.cwd),
+        variables={**variables, **inherited_from(machine.environ).values},
+        all_variables=True,
+        secrets=stored.secrets_needed(job, machine.environ),
     )
     launch = _plan(job, machine)
     if launch:
@@ -131,7 +136,9 @@ def resume(
         if not Path(job.cwd).is_dir():
             raise UsageError(f"The run began in {job.cwd}, which is gone.", "Make that folder again.")
         here = Host.current()
-        machine = replace(here, environ=changed(here.environ, job.variables), cwd=Path(job.cwd))
+        machine = replace(
+            here, environ=changed(here.environ, stored.shell_changes(job, here.environ)), cwd=Path(job.cwd)
+        )
         job = stored.with_secrets(job, journal, machine)
         stored.show_and_confirm(journal, machine, agreed)
         enter_run_folder(folder)

@@ -16,12 +16,11 @@ from ascend_cli.bisect.job import BisectJob
 from ascend_cli.bisect.journal import Journal
 from ascend_cli.bisect.trials import SwitchKind, Trial
 from ascend_cli.hardware.host import Host
+from ascend_cli.launch.environment import inherited_from
 from ascend_cli.launch.flags import parse_flags
 from ascend_cli.launch.options import SECRET_FLAGS
 from ascend_cli.launch.recipe import format_recipe, load_recipe
 
-# A shell holds many secrets. An engine reads those whose names begin so.
-_ENGINE_PREFIXES = ("VLLM_", "HF_", "HUGGING_FACE_", "MODELSCOPE_")
 # A trial's stored command has one of these two forms in place of a secret.
 _LEFT_OUT = re.compile(rf"""^(\w+)="\$\{{\1:\?| '(\w+)={HIDDEN}'(?=.* sh -c )""", re.MULTILINE)
 
@@ -31,11 +30,10 @@ def secrets_needed(job: BisectJob, environ: Mapping[str, str]) -> tuple[str, ...
     options = job.options
     flags = parse_flags(options.engine_args)
     inherited = {
-        name: value
-        for name, value in environ.items()
-        if name.startswith(_ENGINE_PREFIXES) or name in re.findall(r"\$\{?(\w+)", job.command or "")
+        name: value for name, value in environ.items() if name in re.findall(r"\$\{?(\w+)", job.command or "")
     }
     names = [name for name, value in {**inherited, **options.env}.items() if value and is_secret(name)]
+    names += inherited_from(environ, but=options.env).secrets
     return tuple(sorted({*names, *(name for flag, name in SECRET_FLAGS.items() if flag in flags)}))
 
 
@@ -51,7 +49,15 @@ def with_secrets(job: BisectJob, journal: Journal, machine: Host) -> BisectJob:
             f"The run began with {', '.join(missing)}, which this shell lacks. Secrets are never stored.",
             f"Export {' and '.join(missing)} with the same value, and resume again.",
         )
-    return replace(job, options=job.options.with_env({name: machine.environ[name] for name in names}))
+    # A value with a password inside it stays the shell's, since options are printed.
+    secrets = {name: machine.environ[name] for name in names if is_secret(name)}
+    return replace(job, options=job.options.with_env(secrets))
+
+
+def shell_changes(job: BisectJob, environ: Mapping[str, str]) -> dict[str, str | None]:
+    """What gives a shell the variables that the run began with."""
+    added = inherited_from(environ, but=job.secrets).settings if job.all_variables else {}
+    return {**dict.fromkeys(added), **job.variables}
 
 
 def remember_job(journal: Journal, machine: Host) -> None:
@@ -100,7 +106,7 @@ def _describe(job: BisectJob, trials: Sequence[Trial], recipe: str) -> Iterator[
         yield f"command: {redact(job.command)}"
     if words:
         yield f"{'launch' if job.command is None else 'options'}: {shell.join(redact_argv(words))}"
-    changes = {**job.variables, **options.env}
+    changes = {**shell_changes(job, os.environ), **options.env}
     for name, value in redact_env({k: v for k, v in changes.items() if v is not None}).items():
         yield f"environment: {name}={shell.quote(value)}"
     if unset := [name for name, value in changes.items() if value is None and name in os.environ]:

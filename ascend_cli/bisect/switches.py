@@ -7,14 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.secrets import is_secret
 from ascend_cli.bisect.config_keys import ActiveKey, active_keys
 from ascend_cli.bisect.trials import Switch, SwitchKind
-from ascend_cli.hardware.inventory import VISIBLE_DEVICES
 from ascend_cli.knowledge.releases import MOVED_VARIABLES, Feature
+from ascend_cli.launch.environment import is_switch
 from ascend_cli.launch.flags import merge_flags, normalise_flags
 from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.network import NODE_VARIABLES
 from ascend_cli.launch.operators import SYNC, Resolution, fallback_option
 from ascend_cli.launch.options import LaunchOptions
 from ascend_runtime.graph_rules import GraphMode
@@ -54,8 +52,6 @@ VARIABLES: Mapping[str, str | None] = {
 }
 NPU_DEFAULTS: Mapping[str, str] = {_TASK_QUEUE: "1"}
 """What torch_npu takes these variables for while they are unset."""
-# An environment variable that gives a place or a timeout is no switch.
-_PLACE = re.compile(r"PATH$|HOME$|_DIR$|_ROOT$|_PORT|TIMEOUT|CACHE|^HF_|MODELSCOPE|(?i:proxy)|^ASCEND_|^LD_")
 
 SHELL_VARIABLES = (*VARIABLES, *MOVED_VARIABLES)
 
@@ -205,7 +201,8 @@ def setting_switches(launch: Launch, log: str, mode: GraphMode | None = None) ->
         for f in faults
         if f.flags or f.env
     )
-    variables = variable_switches(launch.environment, launch.config.env, _engine_defaults(launch))
+    chosen = (*launch.config.env, *launch.inherited.values)
+    variables = variable_switches(launch.environment, chosen, _engine_defaults(launch))
     fixed = (_V2_RUNNER,) if launch.release.has(Feature.V2_RUNNER_ONLY) else ()
     return [
         *known,
@@ -218,7 +215,7 @@ def setting_switches(launch: Launch, log: str, mode: GraphMode | None = None) ->
 def variable_switches(
     environment: Mapping[str, str], chosen: Iterable[str], defaults: Mapping[str, str]
 ) -> list[Switch]:
-    """The switches for the known environment variables, and for any that the launch itself sets.
+    """The switches for the known environment variables, and for the `chosen` ones.
 
     `defaults` are the values that hold while a variable is unset.
     """
@@ -227,10 +224,7 @@ def variable_switches(
         # torch_npu then has no queue, whatever its variable says.
         effective.pop(_TASK_QUEUE, None)
     own = (
-        name
-        for name in chosen
-        if name not in (*NODE_VARIABLES, VISIBLE_DEVICES, *MOVED_VARIABLES)
-        and not (is_secret(name) or _PLACE.search(name))
+        name for name in chosen if name not in MOVED_VARIABLES and is_switch(name, environment.get(name, ""))
     )
     return [
         _setting_switch(name, TUNING_COST, env={name: off})

@@ -1,3 +1,4 @@
+import sys
 from typing import Annotated
 
 import typer
@@ -52,4 +53,4 @@ def recipes(
         output.out.print(as_table(found))
         output.note("`ascend recipes NAME` shows one, and `ascend serve --recipe NAME` starts it.")
     else:
-        print(format_recipe(found[0]), end="")
+        print(format_recipe(found[0], sys.stdout.encoding), end="")

@@ -12,6 +12,7 @@ from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import memory_in_use
 from ascend_cli.knowledge.releases import Release
 from ascend_cli.launch.config import LaunchConfig
+from ascend_cli.launch.environment import Inherited, inherited_from
 from ascend_cli.launch.flags import Flags, Parallelism, count, format_flags, lookup
 from ascend_cli.launch.graphs import VLLM_MAX_NUM_SEQS
 from ascend_cli.launch.model import ModelSource
@@ -224,6 +225,11 @@ class Launch:
         """All of the engine's environment variables, the inherited ones included."""
         return changed(self.machine.environ, {**dict.fromkeys(self.unset), **self.env, **self.secret_env})
 
+    @property
+    def inherited(self) -> Inherited:
+        """The shell's variables that bear on the engine, and that the launch leaves as they are."""
+        return inherited_from(self.machine.environ, but={*self.env, *self.unset, *self.secret_env})
+
     def to_json(self) -> dict[str, object]:
         """The launch as JSON, without its secrets."""
         return {
@@ -231,6 +237,8 @@ class Launch:
             "env": redact_env(self.env),
             "unset": list(self.unset),
             "secret_env": list(self.secret_env),
+            "inherited_env": dict(self.inherited.values),
+            "inherited_secrets": list(self.inherited.secrets),
             "prerequisite": list(self.prerequisite),
             "model": self.served_model,
             "soc": self.soc.name,

@@ -198,7 +198,7 @@ def recipe_of(launch: Launch, name: str, description: str = "", source: str = ""
         "fallbacks": config.fallbacks,
         "workarounds": config.workarounds,
         "flags": {k: v for k, v in config.common_flags.items() if k not in ("host", "port")},
-        "env": config.common_env,
+        "env": {**launch.inherited.settings, **config.common_env},
         "baselines": base.baselines if config.model == base.model else (),
     }
     return redacted_recipe(Recipe.model_validate({**dict(base), **changes}))
@@ -243,11 +243,12 @@ def redacted_recipe(recipe: Recipe) -> Recipe:
     return public.model_copy(update={**kept, **changes})
 
 
-def format_recipe(recipe: Recipe) -> str:
+def format_recipe(recipe: Recipe, encoding: str = "utf-8") -> str:
     stated = public_recipe(recipe).model_dump(mode="json", exclude_defaults=True)
     text = yaml.safe_dump(stated, sort_keys=False, allow_unicode=True, width=110)
-    # YAML escapes the marks that reorder text only if it escapes all that is not ASCII.
-    return text if visible(text) == text else yaml.safe_dump(stated, sort_keys=False, width=110)
+    # Marks that reorder text, and letters that `encoding` lacks, need YAML to escape all that is not ASCII.
+    is_safe = visible(text).encode(encoding, "replace").decode(encoding) == text
+    return text if is_safe else yaml.safe_dump(stated, sort_keys=False, width=110)
 
 
 def save_recipe(recipe: Recipe, path: Path) -> None:

@@ -8,7 +8,7 @@ from ascend_cli.launch.script.syntax import PLACEHOLDER, Position, as_written
 
 _TOKEN = re.compile(r"[\w./-]+")
 _STAND_IN = re.compile(
-    r"(?<![a-z0-9])(?:x{3,}|xx\.xx|x\.x\.x|your[_-][a-z]+|path[/_]to)(?![a-z0-9])", re.IGNORECASE
+    r"(?<![a-z0-9])(?:x{3,}|xx\.xx|x\.x\.x|your[_-][a-z0-9]+|path[/_]to)(?![a-z0-9])", re.IGNORECASE
 )
 # Inside quotes, <think> and <tool_call> are a model's tokens.
 _ASKS_FOR_A_VALUE = re.compile(

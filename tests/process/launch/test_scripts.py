@@ -102,6 +102,7 @@ def test_the_server_is_found_in_its_many_forms(read, text):
         ("vllm serve m --host <your ip> \\\n --seed 1", "your_ip"),
         ('a="<IP>"\nvllm serve m --host $a', "IP"),
         ("a=xx.xx.xx.1\nvllm serve m --host $a", "a"),
+        ("a=your_node0_ip\nvllm serve m --host $a", "a"),
         ("vllm serve m --host $ADDRESS", "ADDRESS"),
         ('vllm serve m --host "${ADDRESS:?}"', "ADDRESS"),
         ("read -r a\nvllm serve m --host $a", "a"),
@@ -280,7 +281,8 @@ def test_the_printed_recipe_plans_the_same_launch_as_the_script(tmp_path):
     values, plan = ("--set", "local_ip=127.0.0.1"), ("serve", "--dry-run", "--json", "--soc", "910b3")
     missing = ascend(*plan, "--recipe", script)
     assert (missing.status, "Add --set local_ip=VALUE" in missing.stderr) == (2, True)
-    (tmp_path / "start.yaml").write_text(ascend("recipes", "--from", "-", *values, stdin=START).stdout)
+    printed = ascend("recipes", "--from", "-", *values, stdin=START, env={"PYTHONIOENCODING": "ascii"})
+    (tmp_path / "start.yaml").write_text(printed.stdout)
     direct = ascend(*plan, "--recipe", script, *values)
     assert direct.json == ascend(*plan, "--recipe", tmp_path / "start.yaml").json
     assert (direct.json["env"]["HCCL_IF_IP"], "skipped `sysctl`" in direct.stderr) == ("127.0.0.1", True)

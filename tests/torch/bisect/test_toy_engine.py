@@ -130,3 +130,23 @@ def test_on_hardware_the_memory_of_our_chips_is_noted(tmp_path, tiny_model):
     assert "out-of-memory" in result["failure"]["signature"] or "oom" in result["failure"]["signature"]
     assert (result["verdict"], result["trials"], result["virtual"]) == ("inconclusive", 2, False)
     assert len(journal_lines(Path(result["folder"]))[0]["job"]["idle_memory"]) == 1
+
+
+@pytest.mark.slow
+def test_a_variable_of_the_shell_is_the_cure_of_a_script_also_from_a_new_shell(toy, tmp_path):
+    model, *options = toy.launch
+    script, folder = tmp_path / "start.sh", tmp_path / "run"
+    script.write_text(f"export HCCL_ALGO=$1\nvllm serve {model} --api-key hush-key\n")
+    options += ["--recipe", script, "--set", "1=ring", "--stall-timeout", "3", "--requests", "4"]
+    exported = {"HCCL_BUFFSIZE": "512", "CPU_AFFINITY_CONF": "2", "HF_TOKEN": "hush-token"}
+    fault = ("--fault", "hang=aten::exponential_,env=HCCL_BUFFSIZE")
+    bisect(*options, *fault, "--budget", "1", "--out", folder, env=toy.env | exported, status=3)
+    other = {"HF_TOKEN": "hush-token", "ACL_OP_INIT_MODE": "1"}
+    result = bisect("--resume", folder, "--budget", "20", env=toy.env | other)
+    assert result["cure"] == ["HCCL_BUFFSIZE"]
+    cured = load_recipe(result["recipe"]).env
+    assert cured.items() >= {"HCCL_BUFFSIZE": None, "CPU_AFFINITY_CONF": "2", "HCCL_ALGO": "ring"}.items()
+    assert "ACL_OP_INIT_MODE" not in cured
+    assert "export CPU_AFFINITY_CONF=2\n" in result["next"][1]
+    assert "--env HCCL_BUFFSIZE=512" in result["history"][0]["command"]
+    assert [path for path in folder.rglob("*") if path.is_file() and b"hush" in path.read_bytes()] == []
