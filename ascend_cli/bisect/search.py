@@ -467,7 +467,7 @@ def _find_alternative(
     state: SearchState, culprit: Switch, rest: list[Switch], found: list[Switch], widely: bool
 ) -> Switch | None:
     """Return a switch that cures in the culprit's place and is not among those `found`, if there is one."""
-    candidates = _alternative_candidates(state, culprit, found, widely)
+    candidates = _alternative_candidates(state, culprit, rest, found, widely)
     least, most = state.set_of(rest), state.set_of([*rest, *candidates.switches])
     unrelated = [t for t in state.unrelated if is_subset(least, t.applied) and is_subset(t.applied, most)]
     if unrelated and widely:
@@ -493,17 +493,20 @@ def _find_alternative(
 
 
 def _alternative_candidates(
-    state: SearchState, culprit: Switch, found: list[Switch], widely: bool
+    state: SearchState, culprit: Switch, rest: list[Switch], found: list[Switch], widely: bool
 ) -> Candidates:
     """List what might cure in the culprit's place: what comes with its fallback, then the others by cost."""
     known = state.switches
     control = [known[culprit.control]] if culprit.control in known else []
     implied = {name for switch in (culprit, *control) for name in switch.implies}
     side_effects = [*sorted((known[name] for name in implied if name in known), key=_cost), *control]
-    others = []
-    if widely:
-        controls = {switch.control for switch in known.values()}
-        others = [s for s in known.values() if s.name not in controls and not (s.broad or s.slow)]
+    controls = {switch.control for switch in known.values()}
+    others = [s for s in known.values() if s.name not in controls and not (s.broad or s.slow)]
+    if not widely:
+        # An alternative that was found while there was budget to spare must not be forgotten.
+        passed = {trial.applied for trial in state.passed if trial.spec.purpose is Purpose.CONTROL}
+        kept = state.set_of(rest)
+        others = [s for s in others if kept | state.with_implied[s.name] in passed]
     found_names = {switch.name for switch in found}
     switches = [
         switch

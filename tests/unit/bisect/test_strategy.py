@@ -265,3 +265,11 @@ def test_the_second_faults_suspect_goes_before_the_first_ones_lesser_suspects():
 
     _, trials = search(SearchConfig(), run)
     assert [trial.spec.names for trial in trials[1:3]] == [("op9",), ("op9", "op30")]
+
+
+@pytest.mark.parametrize("budget", range(20, 24))
+def test_a_cheaper_cure_that_was_found_is_kept_when_the_spare_budget_ends(budget):
+    settings = [Switch(f"variable{number}", SwitchKind.SETTING, cost=10) for number in range(12)]
+    rule = hangs_unless({"op3"}, {"variable2"})
+    answer, _ = solve([*settings, *operators(20)], rule, suspects=["op3"], budget=budget)
+    assert cure_of(answer) == {"variable2"}
