@@ -1,6 +1,6 @@
 """Seeded launch scripts, and what bash gives a stand-in `vllm` when it runs one.
 
-The scripts only set variables, test them, and call `vllm`.
+The scripts only set variables, test them, and call `cat` and `vllm`.
 """
 
 import json
@@ -30,7 +30,9 @@ def run_in_bash(script, folder, arguments=()):
     assert done.stdout, done.stderr
     count, *words = done.stdout.decode().split("\0")[:-1]
     variables = dict(word.split("=", 1) for word in words[int(count) :])
-    return words[: int(count)], {name: value for name, value in variables.items() if name not in OF_BASH and "%" not in name}
+    return words[: int(count)], {
+        name: value for name, value in variables.items() if name not in OF_BASH and "%" not in name
+    }
 
 
 def environment(folder):
@@ -90,6 +92,8 @@ class ScriptWriter:
             lambda: f"{self.pick('export', 'export -n', 'declare -x')} {name}",
             lambda: f"export {number}=$(({self.sum()}))",
             lambda: self.pick(f"(({number}++))", f"(({number} += 2))", f"let {number}=N+1"),
+            lambda: f'{self.pick("", "IFS=, ")}read -ra LIST <<< "{self.pick("0,1", "a, b,,", " c  d ")}"',
+            lambda: self.here_document(name),
             lambda: f"LIST+=({self.word()} {self.word()})",
             lambda: self.pick("set -a", "set +a", "unset D", f"{name}=~/w:~/v", "set -- u 'v w'"),
             lambda: f': "${{{name}:={self.pick(*_BARE[:4])}}}"',
@@ -109,6 +113,10 @@ class ScriptWriter:
             return self.statement(depth + 1)
 
         return self.pick(*plain, *(nested if depth < 2 else ()))()
+
+    def here_document(self, name):
+        body = '{"a": $N,\n "b": "${A}\\$ \\" \\\\"}\n'
+        return f"{name}=$(cat <<{self.pick('EOF', repr('EOF'))}\n{body}\nEOF\n)"
 
     def jump(self):
         return self.pick(":", f"{self.test()} && break", f"{self.test()} && continue\nN=5")

@@ -1,11 +1,12 @@
 """The shell's own commands that only change its state, and those with which a script finds its folder."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 
 from ascend_cli.launch.options import NAME
-from ascend_cli.launch.script.blanks import Blank, marks_in
-from ascend_cli.launch.script.state import ShellState
+from ascend_cli.launch.script.blanks import Blank, is_known, marks_in
+from ascend_cli.launch.script.state import ShellState, Status
 from ascend_cli.launch.script.syntax import Position
 from ascend_cli.launch.script.words import Expander
 
@@ -51,7 +52,7 @@ def _set(expander: Expander, words: Sequence[str], place: Position) -> bool:
     return True
 
 
-def _cd(expander: Expander, words: Sequence[str], place: Position) -> bool:
+def _cd(expander: Expander, words: Sequence[str], place: Position) -> Status:
     state, blanks = expander.state, expander.blanks
     target = next((word for word in words if word not in ("--", "-P", "-L")), None)
     if target == "-":
@@ -60,10 +61,10 @@ def _cd(expander: Expander, words: Sequence[str], place: Position) -> bool:
         target = expander.read("HOME", place) if target is None else target
         folder = marks_in(target) or state.path(target)
     state.folder = state.variables["PWD"] = blanks.named("PWD", folder)
-    return True
+    return os.path.isdir(state.folder) or blanks.mark(Blank(place, "depends on a folder that is not here"))  # noqa: PTH112
 
 
-STATE_COMMANDS: dict[str, Callable[[Expander, Sequence[str], Position], bool]] = {
+STATE_COMMANDS: dict[str, Callable[[Expander, Sequence[str], Position], Status]] = {
     "unset": _unset,
     "shift": _shift,
     "set": _set,
@@ -71,6 +72,30 @@ STATE_COMMANDS: dict[str, Callable[[Expander, Sequence[str], Position], bool]] =
     "pushd": _cd,
     "popd": lambda expander, _, place: _cd(expander, ["-"], place),
 }
+
+
+def split_into_array(expander: Expander, words: Sequence[str], given: str) -> bool:
+    """Does `IFS=, read -ra NAME <<< TEXT`, and tells whether the command is of that form."""
+    separators, line = expander.state.variables.get("IFS", " "), given.partition("\n")[0]
+    if " ".join(words[:-1]) not in ("-ra", "-r -a", "-a") or "\\" in line or not is_known(line):
+        return False
+    if separators in (" ", " \t\n"):
+        items = re.findall(f"[^{separators}]+", line)
+    elif separators in (",", ":", ";"):
+        items = line.removesuffix(str(separators)).split(str(separators)) if line else []
+    else:
+        return False
+    expander.assign(words[-1], tuple(items))
+    return True
+
+
+def forget_variables(expander: Expander, command: str, words: Sequence[str], place: Position) -> None:
+    """Makes blanks of the variables that a command such as `read` sets."""
+    is_array = command in ("mapfile", "readarray") or any(re.fullmatch(r"-\w*a", word) for word in words)
+    reason = f"is set by {command}" + (", to items that --set takes with spaces between" if is_array else "")
+    for name in filter(NAME.fullmatch, [*words, *(["OPTARG"] if command == "getopts" else [])]):
+        unknown = expander.blanks.fill(Blank(place, reason, name))
+        expander.assign(name, (unknown,) if is_array else unknown)
 
 
 def folder_named(command: str, words: Sequence[str], state: ShellState) -> str | None:

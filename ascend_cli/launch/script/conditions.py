@@ -45,7 +45,7 @@ def single_brackets(expander: Expander, words: Sequence[str], place: Position) -
     if len(words) == 3 and words[1] in ("=", "==", "!="):
         return (as_written(words[0]) == as_written(words[2])) == (words[1] != "!=")
     if len(words) == 3 and words[1] in _NUMERIC:
-        if all(re.fullmatch(r"-?[0-9]{1,18}", number) for number in words[::2]):
+        if all(re.fullmatch(r"-?[0-9]{1,19}", number) for number in words[::2]):
             return bool(_NUMERIC[words[1]](int(words[0]), int(words[2])))
         return undecided(expander, place)
     if len(words) in (2, 3, 4) and words[0] == "!":

@@ -16,7 +16,7 @@ from ascend_cli.launch.config import with_config_file
 from ascend_cli.launch.flags import FlagValue, flag_name, is_flag, json_object, parse_flags
 from ascend_cli.launch.options import SECRET_FLAGS, SET, LaunchOptions, parse_values
 from ascend_cli.launch.script.blanks import Blank, Blanks, is_known, marks_in
-from ascend_cli.launch.script.programs import ServeCall
+from ascend_cli.launch.script.programs import ServeCall, no_server
 from ascend_cli.launch.script.shell import ShellReader
 from ascend_cli.launch.script.state import ShellState
 from ascend_cli.launch.script.syntax import Position, as_written, read_script
@@ -81,13 +81,10 @@ def _follow(source: str | Path, blanks: Blanks, machine: Host) -> tuple[ShellRea
     reader = ShellReader(replace(state, arguments=arguments, shifted=0), blanks, name)
     # A launcher may pass more arguments than one script reads.
     blanks.names.update(str(number) for number in range(1, count + 1))
-    reader.follow(read_script(source))
+    reader.follow(statements := read_script(source))
     calls = reader.calls
     if not calls:
-        raise next(iter(reader.obstacles), None) or UsageError(
-            f"{name} does not start vLLM's server.",
-            "It needs `vllm serve` or `python -m vllm.entrypoints.openai.api_server` where bash gets to.",
-        )
+        raise reader.obstacles[0] if reader.obstacles else no_server(name, statements)
     if len(calls) == 1:
         return reader, calls[0]
     blanks.names.add(CHOICE)
@@ -145,10 +142,10 @@ def _flags(
         if is_secret(name):
             remember(map(str, value if isinstance(value, list) else [value]))
         groups.append((name if "." not in typed else f"{name}.", group))
-    kept = []
+    kept, last = [], {name: number for number, (name, _) in enumerate(groups)}
     for number, (name, group) in enumerate(groups):
         # vLLM takes the last of a repeated flag whole, and its dotted keys in place of that.
-        replaced = name in (later for later, _ in groups[number + 1 :]) or f"{name}." in dict(groups)
+        replaced = last[name] > number or f"{name}." in last
         if replaced and name != "middleware" and not name.endswith("."):
             reader.remark(group[0].place, f"skipped --{name}, since vLLM reads only its other mention")
         else:

@@ -11,7 +11,7 @@ from ascend_cli.base.text import plain_line_ends, read_verbatim
 from ascend_cli.launch.options import NAME
 from ascend_cli.launch.script.blanks import Blanks, MissingValues, is_known, marks_in
 from ascend_cli.launch.script.state import ShellState
-from ascend_cli.launch.script.syntax import MOST_BYTES, Position
+from ascend_cli.launch.script.syntax import MOST_BYTES, Node, Position, nodes_in
 from ascend_cli.launch.script.words import Word
 
 Remark = Callable[[Position, str], None]
@@ -95,6 +95,20 @@ def hidden_server(words: Sequence[Word], blanks: Blanks) -> UsageError:
         f"`{_program(first)}` is not followed, and no other command starts vLLM's server.",
         "Give a script that has the line `vllm serve MODEL ...` itself.",
     )
+
+
+def no_server(script: str, statements: Sequence[Node]) -> UsageError:
+    """The error for a script that starts no server. It names the first line that speaks of one."""
+    texts = (node for node in nodes_in(statements) if node.get("Type") in ("Lit", "SglQuoted"))
+    lines = [
+        node["at"].line + text.count("\n", 0, found.start())
+        for node in texts
+        if (found := re.search(rf"^vllm$|{_SERVER.pattern}", text := node.get("Value", "")))
+    ]
+    fix = "It needs `vllm serve`, or `python -m vllm.entrypoints.openai.api_server`, as a command of its own."
+    if lines:
+        return Position(script, min(lines)).error("this is not reached, or starts no server of vLLM.", fix)
+    return UsageError(f"{script} does not start vLLM's server.", fix)
 
 
 def _program(word: Word) -> str:

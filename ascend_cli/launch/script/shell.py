@@ -15,7 +15,7 @@ from ascend_cli.base.errors import UsageError
 from ascend_cli.launch.options import NAME
 from ascend_cli.launch.script import conditions, programs
 from ascend_cli.launch.script.blanks import Blank, Blanks, is_known, marks_in
-from ascend_cli.launch.script.commands import STATE_COMMANDS, folder_named
+from ascend_cli.launch.script.commands import STATE_COMMANDS, folder_named, forget_variables, split_into_array
 from ascend_cli.launch.script.programs import NestedScript, ServeCall
 from ascend_cli.launch.script.state import ShellState, Status, Value, merged
 from ascend_cli.launch.script.syntax import Node, Position, parse, read_script
@@ -52,7 +52,7 @@ class ShellReader:
         self._blanks, self._script = blanks, script
         self._scopes: list[_Scope] = []
         self._doubts: list[str] = []
-        self._steps = self._nested = 0
+        self._steps = self._nested = self._commands_substituted = 0
         self._output: list[str] | None = None
         self._last_call: ServeCall | None = None
 
@@ -85,16 +85,18 @@ class ShellReader:
             if redirection["Op"] in (">", ">>", ">|"):
                 self._writes(self._expander.text(redirection["Word"]), statement["at"])
         with self._subshell() if statement.get("Background") else contextlib.nullcontext():
-            status = self._command(statement["Cmd"]) if "Cmd" in statement else True
+            status = (
+                self._command(statement["Cmd"], statement.get("Redirs", ())) if "Cmd" in statement else True
+            )
         if statement.get("Background"):
             return True
         return conditions.negated(status) if statement.get("Negated") else status
 
-    def _command(self, node: Node) -> Status:
+    def _command(self, node: Node, redirections: Sequence[Node]) -> Status:
         place = node["at"]
         match node["Type"]:
             case "CallExpr":
-                return self._simple(node)
+                return self._simple(node, redirections)
             case "DeclClause":
                 self._declare(node["Variant"]["Value"], node.get("Args", ()))
             case "Block":
@@ -111,10 +113,10 @@ class ShellReader:
             case "CaseClause":
                 return self._case(self._tester.text(node["Word"]), node.get("Items", ()))
             case "ForClause":
-                self._for(node)
+                return self._for(node)
             case "WhileClause":
                 wanted = conditions.negated if node.get("Until") else lambda status: status
-                self._loop(lambda: wanted(self.follow(node["Cond"])), node.get("Do", ()))
+                return self._loop(lambda: wanted(self.follow(node["Cond"])), node.get("Do", ()))
             case "FuncDecl":
                 self._expander.state.functions[node["Name"]["Value"]] = node["Body"]
             case "TestClause":
@@ -180,16 +182,15 @@ class ShellReader:
         self._state = merged(ends, condition, self._blanks)
         return statuses[0] if statuses[0] == statuses[1] else condition
 
-    def _for(self, node: Node) -> None:
+    def _for(self, node: Node) -> Status:
         loop, place, body = node["Loop"], node["at"], node.get("Do", ())
         if loop["Type"] == "CStyleLoop":
             self._tester.compute(loop.get("Init"), place)
-            self._loop(
+            return self._loop(
                 lambda: self._is_nonzero(loop["Cond"], place) if "Cond" in loop else True,
                 body,
                 lambda: self._tester.compute(loop.get("Post"), place),
             )
-            return
         expander = self._expander
         listed = [word.text for word in expander.words(loop.get("Items", ()))]
         items = listed if "InPos" in loop else list(expander.state.arguments)
@@ -204,7 +205,7 @@ class ShellReader:
             self._expander.assign(loop["Name"]["Value"], item)
             return marks or True
 
-        self._loop(take, body, counted=not marks)
+        return self._loop(take, body, counted=not marks)
 
     def _loop(
         self,
@@ -212,8 +213,9 @@ class ShellReader:
         body: Sequence[Node],
         step: Callable[[], object] = str,
         counted: bool = False,
-    ) -> None:
+    ) -> Status:
         """Follows a loop until its condition fails, or until another round would change nothing."""
+        last: Status = True
         with self._scope("break") as loop:
             while self._state:
                 before = self._state.copy()
@@ -222,8 +224,9 @@ class ShellReader:
                 if isinstance(status, str):
                     loop.states.append(self._state.copy())
                     loop.why += status
-                with self._scope("continue"):
-                    self.follow(body)
+                with self._scope("continue") as this_round:
+                    last = self.follow(body)
+                last = marks_in(this_round.why) or last
                 if self._state:
                     step()
                 if self._state and loop.why and not counted:
@@ -231,6 +234,7 @@ class ShellReader:
                 if self._state == before and not counted:
                     self._state = self._state if loop.states else None
                     break
+        return marks_in(loop.why) or last
 
     @contextlib.contextmanager
     def _scope(self, *jumps: str) -> Iterator[_Scope]:
@@ -248,17 +252,17 @@ class ShellReader:
         self._state, self._scopes = before, scopes
 
     def _output_of(self, node: Node) -> str:
-        """The output of `$(...)` is known only where its commands do nothing but name a folder."""
+        """The output of `$(...)` is known where its commands only name a folder or give a here-document."""
         outer, self._output = self._output, []
         with self._subshell():
             status = self.follow(node.get("Stmts", ()))
         lines, self._output = self._output, outer
-        redirected = any(
-            r.get("N", {}).get("Value") != "2" for s in node.get("Stmts", ()) for r in s.get("Redirs", ())
-        )
+        redirections = [r for statement in node.get("Stmts", ()) for r in statement.get("Redirs", ())]
+        redirected = any(r.get("N", {}).get("Value") != "2" and r["Op"] != "<<" for r in redirections)
         if status is not True or redirected or any(not is_known(line) for line in lines):
+            self._commands_substituted += 1
             return self._blanks.fill(Blank(node["at"], "is the output of a command"))
-        return "\n".join(lines)
+        return "".join(lines).rstrip("\n")
 
     def _assign(self, assignment: Node) -> None:
         expander, name = self._expander, assignment["Name"]["Value"]
@@ -314,7 +318,7 @@ class ShellReader:
                     self._expander.assign(name, "")
                 state.changed |= {name: None} if name in state.variables else {}
 
-    def _simple(self, node: Node) -> Status:
+    def _simple(self, node: Node, redirections: Sequence[Node]) -> Status:
         arguments, assignments = node.get("Args", ()), node.get("Assigns", ())
         testing = bool(arguments) and arguments[0]["Parts"][0].get("Value") in ("[", "test")
         words = (self._tester if testing else self._expander).words(arguments)
@@ -329,14 +333,13 @@ class ShellReader:
                 "End each of its lines but the last with a backslash, with no space or comment after it.",
             )
         if not words:
+            substituted = self._commands_substituted
             for assignment in assignments:
                 self._assign(assignment)
-            substitutes = any("CmdSubst" in str(assignment.get("Value")) for assignment in assignments)
-            return (
-                conditions.undecided(self._expander, node["at"], "a command's result")
-                if substitutes
-                else True
-            )
+            # A line of assignments has the status of the commands that it substitutes.
+            known = self._commands_substituted == substituted
+            return known or conditions.undecided(self._expander, node["at"], "a command's result")
+        given = self._expander.input_text(redirections) if words[0].text in ("cat", "read") else None
         names = [assignment["Name"]["Value"] for assignment in assignments]
         state = self._expander.state
         shadowed = {name: (state.variables.get(name), name in state.exported) for name in names}
@@ -344,7 +347,7 @@ class ShellReader:
         for assignment in assignments:
             self._assign(assignment)
         state.exported.update(names)
-        status = self._run(words)
+        status = self._run(words, given)
         self._restore(shadowed, was_changed)
         return status
 
@@ -358,13 +361,16 @@ class ShellReader:
             if name not in was_changed:
                 state.changed.pop(name, None)
 
-    def _run(self, words: Sequence[Word]) -> Status:
+    def _run(self, words: Sequence[Word], given: str | None) -> Status:
+        """`given` is the command's standard input, where the script states it."""
         state, place = self._expander.state, words[0].place
         name, *rest = (word.text for word in words)
         if name in state.functions:
             return self._call(name, rest, place)
         if self._output is not None and name not in ("cd", "[", "test"):
-            self._output.append(folder_named(name, rest, state) or self._unknown_result(name, place))
+            folder = folder_named(name, rest, state)
+            printed = given if [name, *rest] == ["cat"] else folder and f"{folder}\n"
+            self._output.append(printed or self._unknown_result(name, place))
             return True
         match name:
             case "[" | "test":
@@ -375,23 +381,24 @@ class ShellReader:
                 if not self._doubts:
                     fix = "Give it arguments with --set 1=VALUE, and variables with --set NAME=VALUE."
                     self.obstacles.append(place.error("the script exits before it starts vLLM.", fix))
-                self._state = None
+                status, self._state = self._unknown_result(name, place), None
+                return status
             case "return" | "break" | "continue":
                 self._jump(name, rest, place)
             case _ if name in STATE_COMMANDS:
                 return STATE_COMMANDS[name](self._expander, rest, place)
             case "source" | "." if rest:
-                self._source(rest, place)
+                return self._source(rest, place)
             case "eval":
                 text = " ".join(rest)
                 if text and marks_in(text) == text:
                     state.needs += text
                     return True
                 return self.follow(self._parse(text, place))
+            case "read" if given is not None and split_into_array(self._expander, rest, given):
+                pass
             case _ if name in _READS_INPUT or (name == "printf" and "-v" in rest):
-                unknown = self._blanks.mark(Blank(place, f"is set by {name}"))
-                for variable in filter(NAME.fullmatch, [*rest, *(["OPTARG"] if name == "getopts" else [])]):
-                    self._expander.assign(variable, unknown)
+                forget_variables(self._expander, name, rest, place)
                 return self._unknown_result(name, place)
             case _ if name not in _WITHOUT_EFFECT:
                 return self._program(words)
@@ -405,6 +412,8 @@ class ShellReader:
                 self.follow(self._parse(found.text.text, found.text.place))
         elif found:
             self._last_call = found
+            if self._doubts:
+                self.remark(place, "whether bash gets to this server depends on something that was not run")
             self.calls += [] if found in self.calls else [found]
         elif name != "exec":
             for word in words[1:] if name == "tee" else ():
@@ -445,7 +454,7 @@ class ShellReader:
             scopes[0].why += "".join(self._doubts)
             self._state = None
 
-    def _source(self, words: Sequence[str], place: Position) -> None:
+    def _source(self, words: Sequence[str], place: Position) -> Status:
         state = self._expander.state
         path = state.path(words[0])
         name = os.path.basename(path)  # noqa: PTH119
@@ -466,10 +475,12 @@ class ShellReader:
             outer = (state.arguments, state.shifted)
             if words[1:]:
                 state.arguments, state.shifted = tuple(words[1:]), None
-            with self._scope("return"):
-                self.follow(read_script(path))
+            with self._scope("return") as scope:
+                status = self.follow(read_script(path))
             if self._state and words[1:]:
                 self._state.arguments, self._state.shifted = outer
+            return self._unknown_result("source", place) if scope.states else status
+        return True
 
     def _parse(self, text: str, place: Position) -> list[Node]:
         self._count_nested(place)

@@ -4,7 +4,6 @@ import functools
 import importlib.metadata
 import json
 import re
-import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,7 +56,7 @@ def read_script(source: str | Path) -> list[Node]:
         raise place.error(f"U+{ord(found[0]):04X} is no text.", "Check that it is the right file.")
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1] + fenced[2]
-    text = textwrap.dedent(_ODD_INDENTATION.sub(lambda found: found[0].translate(_AS_INDENTATION), text))
+    text = _ODD_INDENTATION.sub(lambda found: found[0].translate(_AS_INDENTATION), text)
     return parse(_WRITTEN_PLACEHOLDER.sub(lambda found: found[0].translate(_HIDE), text), Position(name, 1))
 
 

@@ -59,15 +59,34 @@ class Expander:
     """In a test, a variable that is not set is empty, and a placeholder is only text."""
 
     def words(self, nodes: Iterable[Node]) -> list[Word]:
-        words = []
+        words, size = [], 0
         for node in nodes:
-            words += [Word(text, node["at"]) for text in self._fields(node)]
-            self._limit(sum(len(word.text) + 1 for word in words[-_MOST_FILES:]), node["at"])
+            fields = self._fields(node)
+            words += [Word(text, node["at"]) for text in fields]
+            size += sum(len(text) + 1 for text in fields)
+            self._limit(size, node["at"])
         return words
 
     def text(self, node: Node | None, assigned: bool = False) -> str:
         """Expands a word that is not split, such as the value of an assignment."""
         return "".join(text for text, _ in self._word(node, assigned)) if node else ""
+
+    def input_text(self, redirections: Sequence[Node]) -> str | None:
+        """The text of a here-string or a here-document, if that is a command's standard input."""
+        last = next((r for r in reversed(redirections) if r["Op"].startswith("<")), None)
+        if last is None or "N" in last or last["Op"] not in ("<<", "<<<"):
+            return None
+        if last["Op"] == "<<<":
+            return self.text(last["Word"]) + "\n"
+        verbatim = any(part["Type"] != "Lit" or "\\" in part["Value"] for part in last["Word"]["Parts"])
+        texts = []
+        for part in last.get("Hdoc", {}).get("Parts", ()):
+            if part["Type"] != "Lit":
+                texts += [text for text, _ in self._part(part, quoted=True)]
+            else:
+                text = part["Value"] if verbatim else re.sub(r"\\([$`\\])", r"\1", part["Value"])
+                texts.append(self._literal(text, part["at"], False))
+        return "".join(texts)
 
     def pattern(self, node: Node | None) -> str | None:
         """A word as a pattern of `fnmatch`, or None where `fnmatch` would read it otherwise than bash."""
@@ -145,12 +164,15 @@ class Expander:
     def _word(self, node: Node, assigned: bool = False, quoting: Quoting = Quoting.BARE) -> list[Piece]:
         pieces: list[Piece] = []
         parts = node.get("Parts", ())
+        size = 0
         for part in parts:
             if part["Type"] == "Lit" and quoting is not Quoting.QUOTED:
-                pieces += self._bare(part, part is parts[0], part is parts[-1], assigned, quoting)
+                more = list(self._bare(part, part is parts[0], part is parts[-1], assigned, quoting))
             else:
-                pieces += self._part(part, quoting is Quoting.QUOTED, assigned and len(parts) == 1)
-            self._limit(sum(len(text) + 1 for text, _ in pieces), part["at"])
+                more = self._part(part, quoting is Quoting.QUOTED, assigned and len(parts) == 1)
+            pieces += more
+            size += sum(len(text) + 1 for text, _ in more)
+            self._limit(size, part["at"])
         return pieces
 
     def _bare(self, part: Node, first: bool, last: bool, assigned: bool, quoting: Quoting) -> Iterator[Piece]:

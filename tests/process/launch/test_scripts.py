@@ -111,6 +111,9 @@ def test_the_server_is_found_in_its_many_forms(read, text):
         ("a=1; while curl -s x; do a=$((a + 1)); done\nvllm serve m --host $a", "a"),
         ("for a in x y; do ping $a && break; done\nvllm serve m --host $a", "a"),
         ("f() { ping x || return; a=y; }; a=x; f\nvllm serve m --host $a", "a"),
+        ("a=x; cd /no/such || a=y\nvllm serve m --host $a", "a"),
+        ("a=x; (exit 1) || a=y\nvllm serve m --host $a", "a"),
+        ("a=x; for b in 1; do ping x; done || a=y\nvllm serve m --host $a", "a"),
         ("b=a; vllm serve m --host ${!b}", "line2:26"),
     ],
 )
@@ -140,6 +143,12 @@ def test_arguments_choose_a_branch_and_a_number_chooses_a_server(read):
         read(text)
     second = read(text, "launch=2")
     assert (second.flags, second.env) == ({"port": 8001}, {"ASCEND_RT_VISIBLE_DEVICES": "1"})
+
+
+def test_a_supplied_array_has_an_item_for_each_word(read):
+    assert read("read -ra D < file\nvllm serve m -tp ${#D[@]}", "D=0 1 2").flags == {
+        "tensor-parallel-size": 3
+    }
 
 
 def test_a_models_tokens_are_no_placeholders_and_a_repeated_flag_is_not_merged(read):
@@ -193,6 +202,8 @@ def test_nothing_of_a_script_is_run(read, tmp_path):
         ("\n[ $# -eq 2 ] || exit 1\nvllm serve m", "line 2: the script exits before it starts vLLM"),
         ("\ntmux new -d 'vllm serve m'", "line 2: `tmux` is not followed"),
         ("\n$PYTHON -m vllm.entrypoints.openai.api_server", "line 2: PYTHON is not set"),
+        ("docker exec -i box bash <<EOF\ncd /\nvllm serve m\nEOF", "line 3: this is not reached"),
+        ("never() {\n  vllm serve m\n}", "line 2: this is not reached"),
         ("# vllm serve m\nls", "does not start vLLM's server"),
         ("source start.sh", "line 1: the script reads more than 50 others"),
         ("f() { f; }; f", "nested too deeply"),
