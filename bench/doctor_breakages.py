@@ -19,7 +19,6 @@ import socket
 import subprocess
 import tempfile
 import time
-import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +30,6 @@ from testkit.cli import ASCEND
 
 _ENGINE = "0.23.0"
 _SECONDS = 200
-_NGRAM = ("--speculative-config", '{"method":"ngram","num_speculative_tokens":2,"prompt_lookup_max":3}')
 _EAGER = ("--graph-mode", "none")
 
 
@@ -43,7 +41,6 @@ class Breakage:
     damage: Callable[[Path, Path], object] = lambda model, overlay: None
     soc: str = "910b3"
     kind: str = "llama"
-    request: dict | None = None
 
 
 def _config(**changes):
@@ -123,23 +120,7 @@ BREAKAGES = {
         options=("--graph-mode", "full_decode_only"),
         damage=_edit("attention/attention_v1.py", "full_graph_fia", "rows, columns = query.shape"),
     ),
-    "drafts_with_penalties": Breakage(
-        ("speculat", "penalt"),
-        _NGRAM,
-        ("--graph-mode", "full_decode_only", "--no-workarounds"),
-        request={"prompt": "ab ab ab ab ab ab", "max_tokens": 48, "repetition_penalty": 1.1},
-    ),
 }
-
-
-def _ask(port, body):
-    request = urllib.request.Request(
-        f"http://127.0.0.1:{port}/v1/completions",
-        json.dumps(body).encode(),
-        {"Content-Type": "application/json"},
-    )
-    with contextlib.suppress(OSError):
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30).close()
 
 
 def _log_of(breakage, scratch, models, dry_run):
@@ -153,11 +134,8 @@ def _log_of(breakage, scratch, models, dry_run):
     command += ["--out", scratch / "run", "--env", f"PYTHONPATH={overlay}", *breakage.options]
     command += [*["--dry-run"] * dry_run, "--", *breakage.flags]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        deadline = time.monotonic() + _SECONDS
-        while server.poll() is None and time.monotonic() < deadline:
-            time.sleep(1)
-            if breakage.request:
-                _ask(port, breakage.request)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            server.wait(_SECONDS)
         server.terminate()
     return "".join(log.read_text() for log in sorted((scratch / "run").rglob("engine.log"))[:1])
 

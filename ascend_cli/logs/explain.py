@@ -125,11 +125,13 @@ def _before(root: Match, scans: Sequence[Scan]) -> Unexplained | None:
 
 def _alone(scan: Scan, knowledge: Knowledge) -> list[tuple[Alarm, Unexplained]]:
     starts = [hit.line for _, hit in scan.hits(STARTED)]
-    fatal = [hit for _, hit in scan.hits((*knowledge.knock_on, *TORCH_NPU_CLASS))]
+    end = _asked_to_stop(scan) or scan.lines
+    fatal = [hit for _, hit in scan.hits((*knowledge.knock_on, *TORCH_NPU_CLASS)) if hit.line <= end]
     found = []
     harmless = (s.match for s in knowledge.signatures.values() if s.role is Role.HARMLESS)
     excused = {hit.line for _, hit in scan.hits(pattern for patterns in harmless for pattern in patterns)}
     benign = [range(t.start, t.line) for t in scan.tracebacks if t.line in excused]
+    benign.append(range(end + 1, scan.lines + 1))
     for alarm, sightings in scan.alarms.items():
         if not (hits := [hit for hit in sightings.hits if not any(hit.line in lines for lines in benign)]):
             continue
@@ -152,6 +154,13 @@ def _alone(scan: Scan, knowledge: Knowledge) -> list[tuple[Alarm, Unexplained]]:
     if fatal:
         found.append((Alarm.NONE, Unexplained(scan, fatal[0], Severity.ERROR)))
     return found
+
+
+def _asked_to_stop(scan: Scan) -> int | None:
+    """The line where a signal stopped the last server, whose processes then fail as they lose each other."""
+    last = {kind: notes[-1][0] for kind, notes in scan.notes.lines.items()}
+    is_last = last.get("stopped", 0) > max(last.get("arguments", 0), last.get("started", 0))
+    return last["stopped"] if is_last else None
 
 
 def _fragment(scan: Scan, knowledge: Knowledge) -> Hit | None:

@@ -23,6 +23,7 @@ _MARKS = {
     "started": "Application startup complete",
     # Older releases log every argument, defaults included.
     "namespace": "args: Namespace(",
+    "stopped": "API server: shutdown triggered",
     "async": "Asynchronous scheduling is ",
 }
 # The phase that follows each of these lines of a start.

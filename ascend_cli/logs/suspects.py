@@ -27,10 +27,12 @@ _WAIT = re.compile(
     r"|current working operator|LocalScalarDense|npuSynchronizeDevice"
 )
 _IDLE = re.compile(r"shm_broadcast|/entrypoints/|core_client|:(?:_process_input_queue|wait_for_\w+)$")
+_COMPILER = re.compile(
+    r"^torch/_(?:dynamo/(?!eval_frame)|inductor/)|compilation/(?:backends|compiler_interface|passes/)"
+)
 # The first phase whose code is in the stack is the one. Later ones enclose or repeat the earlier ones' code.
 _PHASES = {
     "install": r"(?:^|/)(?:setup\.py|build_meta\.py|_in_process\.py)|^(?:pip|setuptools)/",
-    "compile": r"^torch/_(?:dynamo/(?!eval_frame)|inductor/)|compilation/(?:backends|compiler_interface)",
     "capture": r":_?capture_(?:model|cudagraphs|aclgraphs)$",
     "load": r":(?:load_model|load_weights|initialize_model|process_weights_after_loading)$|/model_loader/",
     "profile": r":(?:profile_run|determine_available_memory|determine_num_available_blocks)$",
@@ -62,6 +64,10 @@ def phase_of(traceback: Traceback) -> str | None:
     places = list(map(str, traceback.frames))
     if any(map(_is_import, traceback.frames)) or re.search(r"Import|ModuleNot", traceback.exception):
         return "import"
+    # A compiled model also runs inside the compiler's wrappers, so these count only at the stack's end.
+    last = max((at for at, frame in enumerate(traceback.frames) if frame.in_engine), default=0)
+    if traceback.exception.startswith("torch._") or any(map(_COMPILER.search, places[last:])):
+        return "compile"
     return next((name for name, code in _PHASES.items() if any(re.search(code, p) for p in places)), None)
 
 

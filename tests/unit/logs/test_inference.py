@@ -130,6 +130,20 @@ def test_a_script_and_a_cut_stack_after_an_error_are_not_its_message_or_its_plac
     assert "points to" not in found.cause
 
 
+def test_errors_after_a_signal_to_stop_are_no_failure(examine):
+    stop = "INFO 07-01 08:13:14 [launcher.py:100] [shutdown] API server: shutdown triggered\n"
+    echo = raised("vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue.", RUNNER)
+    assert examine(STARTED + stop + echo).status == 0
+    assert examine(STARTED + echo + stop).status == 1
+    assert examine(STARTED + stop + launched() + echo).status == 1
+
+
+def test_a_compiled_model_that_runs_is_not_being_compiled(first):
+    wrapper = "torch/_inductor/compile_fx.py:wrapper"
+    assert "while requests were served" in first(raised("KeyError: 7", RUNNER, wrapper, DRAFTER)).cause
+    assert "while the model was compiled" in first(raised("KeyError: 7", RUNNER, wrapper)).cause
+
+
 def test_an_inference_never_outranks_a_known_cause(first):
     found = first(launched(**DRAFTS) + raised("RuntimeError: NPU out of memory. Tried to allocate", DRAFTER))
     assert (found.id, found.certainty) == ("npu-oom", "stated")
