@@ -347,4 +347,10 @@ class Expander:
 
 
 def _as_pattern(pieces: Iterable[Piece]) -> str:
-    return "".join(glob.escape(text) if quoting is Quoting.QUOTED else text for text, quoting in pieces)
+    """A backslash that a variable brings into a pattern quotes the next character."""
+    return "".join(
+        glob.escape(text)
+        if quoting is Quoting.QUOTED
+        else re.sub(r"\\(.)", lambda m: glob.escape(m[1]), text)
+        for text, quoting in pieces
+    )
