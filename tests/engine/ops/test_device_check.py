@@ -19,7 +19,7 @@ def test_the_check_finds_each_broken_kernel_and_carries_on():
     result = ascend("ops", "--virtual", "310p3", "--check", "--timeout", "8", *faults, "--json", timeout=850)
     results = {name: row["result"] for name, row in by_name(result).items() if row["checks"]}
     assert result.status == 1
-    assert {name: value for name, value in results.items() if value != "pass"} == {
+    assert {name: value for name, value in results.items() if value not in ("pass", "skipped")} == {
         "aten::exponential_": "hang",
         "npu::npu_swiglu": "crash",
         "npu::npu_rms_norm": "wrong",
@@ -39,7 +39,11 @@ def test_the_check_finds_each_broken_kernel_and_carries_on():
 def test_a_healthy_device_passes(soc):
     result = ascend("ops", "--virtual", soc, "--check", "--json", timeout=850)
     assert result.status == 0, result.stdout
-    assert {row["result"] for row in result.json["operators"] if row["checks"]} == {"pass"}
+    others = {name: row["result"] for name, row in by_name(result).items() if row["checks"]}
+    others = {name: outcome for name, outcome in others.items() if outcome != "pass"}
+    # The default release lacks the two operators that 0.35 renamed.
+    renamed = ("_C_ascend::chunk_gated_delta_rule_fwd_h_vllm", "_C_ascend::chunk_fwd_o_vllm")
+    assert others == dict.fromkeys(renamed, "skipped")
     replayed = [
         check["tier"] for check in by_name(result)["npu::npu_quant_matmul"]["checks"] if check["in_graph"]
     ]
