@@ -39,7 +39,8 @@ _PHASES = {
     "warm_up": r":compile_or_warm_up_model$",
     "kv_cache": r":(?:_?initialize_kv_caches?|initialize_from_config|get_kv_cache_spec|register_kv_caches)$",
     "devices": r":(?:_?init_device|init_worker|_?init_(?:worker_)?distributed_environment)$",
-    "config": r"/arg_utils\.py|^vllm/config|/ascend_config\.py|:check_and_update_config$|:parse_args$",
+    "config": r"/arg_utils\.py|^vllm/config|/ascend_config\.py|:check_and_update_config$|:parse_args$"
+    r"|:validate_parsed_serve_args$|:init_\w*app_state$",
     "serving": r":(?:execute_model|sample_tokens|execute_dummy_batch|schedule|update_from_output|step\w*"
     r"|create_(?:chat_)?completion|\w+_stream_generator|add_request)$",
     "starting": r":(?:from_vllm_config|from_engine_args|build_async_engine_client\w*)$",

@@ -71,6 +71,10 @@ def test_a_real_breakage_of_the_engine(case, examine):
     assert any(word in found.title.lower() for word in expected["title_has_one_of"])
 
 
+def test_a_check_of_the_servers_flags_refuses_the_launch_and_no_request(first):
+    assert first((CASE_DATA / "doctor/breakages/template_missing.log").read_text()).id == "launch-refused"
+
+
 def test_the_form_in_which_a_report_was_saved_changes_nothing(examine):
     text = (CASE_DATA / "doctor/reports/mtp_batch_index_range.log").read_text()
     plain = examine(text).findings[0]
