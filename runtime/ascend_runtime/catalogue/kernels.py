@@ -24,6 +24,7 @@ _TRITON = {
         "split_qkv_rmsnorm_rope_kernel": "split, QK norm and rotary embedding",
         "split_qkv_rmsnorm_mrope_kernel": "split, QK norm and multimodal rotary embedding",
         "muls_add_kernel": "scale and add",
+        "_shared_expert_gate_add_kernel": "gating the shared expert, and adding the others",
         "_swiglu_quant_kernel": "the experts' SwiGLU, quantised",
         "_fused_eh_norm_kernel": "norms of an MTP layer's input",
         "fused_qkvzba_split_reshape_cat_kernel": "GDN split of interleaved projections",

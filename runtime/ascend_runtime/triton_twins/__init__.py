@@ -80,6 +80,7 @@ _KERNELS: dict[str, dict[str, Function]] = {
     f"{_OPS}.linearnorm.split_qkv_rmsnorm_mrope": {"split_qkv_rmsnorm_mrope_kernel": rope.split_norm_mrope},
     f"{_OPS}.linearnorm.fused_eh_norm": {"_fused_eh_norm_kernel": layers.draft_input_norms},
     f"{_OPS}.muls_add": {"muls_add_kernel": layers.scale_and_add},
+    f"{_OPS}.qwen4_exp.moe_gate_add": {"_shared_expert_gate_add_kernel": layers.gate_and_add},
     f"{_OPS}.activation.swiglu_quant": {"_swiglu_quant_kernel": layers.swiglu_quant},
     f"{_OPS}.layernorm_gated": {"_layer_norm_fwd_1pass_kernel_npu": layers.gated_norm},
     f"{_OPS}.fused_gdn_gating": {"fused_gdn_gating_kernel": layers.gdn_gates},

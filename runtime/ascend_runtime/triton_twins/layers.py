@@ -137,6 +137,25 @@ def scale_and_add(
 
 
 @by_name(
+    "rows WIDTH SHARED_STRIDE GATE_STRIDE ROUTED_STRIDE SHARED_COL_STRIDE ROUTED_COL_STRIDE BLOCK_M BLOCK_N"
+)
+def gate_and_add(
+    grid: Grid,
+    shared_ptr: Tensor,
+    gate_ptr: Tensor,
+    routed_ptr: Tensor,
+    output_ptr: Tensor,
+    routed_rows: int,
+    routed_row_offset: int,
+) -> None:
+    """The shared rows may be a shard of the routed ones, and may reach beyond their end."""
+    gates = gate_ptr.reshape(-1, 1).float().sigmoid().to(gate_ptr.dtype)
+    output_ptr.copy_(shared_ptr * gates)
+    routed = routed_ptr[routed_row_offset:routed_rows][: len(output_ptr)]
+    output_ptr[: len(routed)].add_(routed)
+
+
+@by_name(
     "group_list_ptr NUM_EXPERTS NUM_EXPERTS_ALGIN GROUP_LIST_TYPE NUM_CORES COL_BLOCK_SIZE "
     "TOTAL_COLS HALF_COLS"
 )

@@ -202,6 +202,16 @@ def scale_and_add(m):
     return (2,), dict(**tensors, scale=2.5, n_elements=21, n_blocks=3, BLOCK_SIZE=8)
 
 
+@launches("_shared_expert_gate_add_kernel", seeds=3)
+def gate_and_add(m):
+    rows = {"shared": 5, "routed": 7, "output": 5}
+    tensors = {f"{name}_ptr": m.floats(count, 6) for name, count in rows.items()}
+    strides = dict.fromkeys(("WIDTH", "SHARED_STRIDE", "ROUTED_STRIDE"), 6)
+    strides |= dict.fromkeys(("GATE_STRIDE", "SHARED_COL_STRIDE", "ROUTED_COL_STRIDE"), 1)
+    sizes = {"rows": 5, "routed_rows": 7, "routed_row_offset": 4 * m.number, "BLOCK_M": 4, "BLOCK_N": 4}
+    return (2, 2), dict(**tensors, gate_ptr=m.floats(5, 1), **strides, **sizes)
+
+
 @launches("_swiglu_quant_kernel")
 def swiglu_quant(m):
     return (2,), {
