@@ -18,7 +18,8 @@ parts:
   norms:
     no-gemma_norm|310p|a5: npu::npu_rms_norm
     a2|a3 gemma_norm: _C_ascend::npu_gemma_rms_norm
-    a2|a3 v1|no-plain_layers: _C_ascend::npu_add_rms_norm_bias
+    a2|a3 v1|no-plain_layers v1|no-gemma_norm: _C_ascend::npu_add_rms_norm_bias
+    a2|a3 v2 gemma_norm: npu::npu_add_rms_norm
     310p|a5 v1|no-plain_layers no-gemma_norm|a5: npu::npu_add_rms_norm
     fuse_norm_quant W8A8|W8A8_MIX: npu::npu_add_rms_norm_quant
     fuse_norm_quant W8A8_DYNAMIC: npu::npu_add_rms_norm_dynamic_quant
@@ -64,11 +65,15 @@ parts:
       fla_npu::causal_conv1d_fn fla_npu::causal_conv1d_update fla_npu::recurrent_gated_delta_rule
       triton::fused_gdn_gating_kernel
     gdn v2 no-310p bfloat16: fla_npu::chunk_gated_delta_rule_fwd
-    gdn no-310p: >-
-      triton::l2norm_fwd_kernel2_loop triton::_layer_norm_fwd_1pass_kernel_npu triton::_clear_ssm_states_kernel
+    gdn no-310p: triton::_layer_norm_fwd_1pass_kernel_npu
+    gdn no-310p v1: triton::_clear_ssm_states_kernel
+    gdn no-310p v2: >-
+      triton::_gather_ssm_states_kernel triton::_scatter_ssm_states_kernel triton::_scatter_num_accepted_kernel
+      triton::_zero_kv_blocks_kernel triton::_aligned_indices_kernel triton::preprocess_mamba_align_fused_kernel
+      triton::precopy_mamba_align_fused_kernel triton::postprocess_mamba_fused_kernel
     gdn no-310p no-mrope: triton::fused_qkvzba_split_reshape_cat_kernel
     gdn no-310p v1|no-bfloat16: >-
-      triton::chunk_local_cumsum_scalar_kernel triton::chunk_scaled_dot_kkt_fwd_kernel
+      triton::l2norm_fwd_kernel2_loop triton::chunk_local_cumsum_scalar_kernel triton::chunk_scaled_dot_kkt_fwd_kernel
       triton::solve_tril_16x16_kernel triton::merge_16x16_to_64x64_inverse_kernel triton::recompute_w_u_fwd_kernel
   experts:
     moe: npu::npu_moe_token_unpermute
@@ -81,6 +86,8 @@ parts:
     moe a2|a3 W8A8_DYNAMIC no-W4A8_DYNAMIC: _C_ascend::grouped_matmul_swiglu_quant_weight_nz
     moe a5 W8A8_DYNAMIC: npu::npu_grouped_matmul_swiglu_quant_v2
     moe W4A8_DYNAMIC: _C_ascend::grouped_matmul_swiglu_quant_v2
+    moe v2 no-310p gemma_norm: triton::_shared_expert_gate_add_kernel
+    moe v2 no-310p mla: triton::muls_add_kernel
     moe expert_parallel a3: >-
       npu::npu_moe_distribute_dispatch_v2 npu::npu_moe_distribute_combine_v2 npu::npu_moe_token_permute
   inputs:
