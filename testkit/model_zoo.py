@@ -18,6 +18,8 @@ _SECOND_LAYER = 0.25
 _FIRST = "model.layers.0."
 _OUTPUTS = ("o_proj", "down_proj")
 _MARGIN, _NOISE, _NOISY_RUNS = 0.15, 0.01, 8
+# A little rounding moves int8 values by whole steps, and so the gap between two logits by up to 0.35.
+_INT8_LEAD = 0.15
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,8 @@ class TinyModel:
     """What vLLM needs to serve it, with its draft if it has one."""
     reference: torch.nn.Module
     """The same model in `transformers`, in float32."""
+    lead: float
+    """How far the best logit must stay ahead under noise."""
 
     def clear_cases(self, lengths, tokens):
         """A prompt of each length with its greedy tokens, chosen so that rounding does not change them."""
@@ -62,17 +66,19 @@ class TinyModel:
             return [self._clear_case(length, tokens) for length in lengths]
 
     def _clear_case(self, length, tokens):
-        for _ in range(100):
+        # There are too few prompts of one token to ask for a lead.
+        lead = self.lead if length > 1 else 0
+        for _ in range(300):
             ids = torch.randint(1, 257, (max(16, 256 // length), length))
             while len(ids) and ids.shape[1] < length + tokens:
                 best = self.reference(ids, logits_to_keep=1, use_cache=False).logits[:, -1].topk(2)
-                ids = torch.cat((ids, best.indices[:, :1]), 1)[-best.values.diff()[:, 0] > _MARGIN]
+                ids = torch.cat((ids, best.indices[:, :1]), 1)[-best.values.diff()[:, 0] > _MARGIN + lead]
             for row in ids:
-                if len(row[length:].unique()) > 3 and self._survives_noise(row, tokens):
+                if len(row[length:].unique()) > 3 and self._survives_noise(row, tokens, lead):
                     return row[:length].tolist(), row[length:].tolist()
         raise AssertionError(f"No prompt of {length} tokens has clear answers.")
 
-    def _survives_noise(self, row, tokens):
+    def _survives_noise(self, row, tokens, lead):
         """A margin between logits is not enough: rounding may also choose another expert."""
         hooks = [
             module.register_forward_hook(lambda _, inputs, y: y * (1 + _NOISE * torch.randn_like(y)))
@@ -84,7 +90,8 @@ class TinyModel:
         ).logits
         for hook in hooks:
             hook.remove()
-        return bool((logits.argmax(-1) == row[-tokens:]).all())
+        best = logits.topk(2)
+        return bool((best.indices[..., 0] == row[-tokens:]).all() and (-best.values.diff() >= lead).all())
 
 
 def _from_the_embedding(like, factor):
@@ -146,4 +153,4 @@ def write_model(name: str, folder: Path) -> TinyModel:
             _write_eagle(folder, folder / "draft", model.config)
             speculation["model"] = str(folder / "draft")
         flags += ["--speculative-config", json.dumps(speculation)]
-    return TinyModel(folder, tuple(flags), reference)
+    return TinyModel(folder, tuple(flags), reference, _INT8_LEAD if design.w8a8 else 0)
