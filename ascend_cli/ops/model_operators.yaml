@@ -115,7 +115,10 @@ parts:
       triton::rejection_greedy_sample_triton triton::rejection_random_sample_kernel
       triton::sample_recovered_tokens_kernel
     draft_model v1 no-310p: triton::prepare_inputs_padded_kernel
-    drafts v2 no-310p: triton::_expand_idx_mapping_kernel
+    drafts v2 no-310p: triton::_expand_idx_mapping_kernel triton::_gather_draft_sampled_kernel
     drafts v2 no-310p no-rejection_sample: >-
       triton::_compute_local_logits_stats_kernel triton::_probabilistic_rejection_kernel triton::_resample_kernel
+      triton::_categorical_finalize_kernel
     draft_model v2 no-310p: triton::_prepare_decode_inputs_kernel triton::_update_draft_inputs_kernel
+    # A draft model has vLLM's own layers, even where its target has not.
+    draft_model v2 plain_layers a2|a3: _C_ascend::npu_add_rms_norm_bias triton::_triton_rope
