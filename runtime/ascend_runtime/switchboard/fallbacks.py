@@ -57,7 +57,16 @@ def _function(full_name: str, tier: Tier, device_type: str) -> Callable[..., Any
     on_cpu = (
         torch.library.get_kernel(full_name, "CPU").call_boxed if device_type == "cpu" else operator.redispatch
     )
-    return through_host(schema, functools.partial(TakingNumbers(schema, on_cpu), _CPU), device_type)
+    compute = functools.partial(TakingNumbers(schema, on_cpu), _CPU)
+    if schema.name in ("aten::index_copy", "aten::index_copy_"):
+        compute = functools.partial(_with_long_index, compute)
+    return through_host(schema, compute, device_type)
+
+
+def _with_long_index(compute: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """An NPU takes an int32 index, and the CPU does not."""
+    target, dim, index, source = args
+    return compute(target, dim, index.long(), source, **kwargs)
 
 
 def _in_float32(product: Callable[..., torch.Tensor], *args: Any, **factors: Any) -> torch.Tensor:

@@ -20,10 +20,11 @@ def test_the_host_tier_computes_what_the_cpu_does_and_never_runs_the_kernel(tmp_
     assert not {"aten::copy_", "aten::empty", "aten::view", "aten::detach"} & set(report.calls)
 
 
-def test_a_product_into_float32_has_a_host_tier_though_the_cpu_has_no_kernel_for_it(tmp_path):
-    plan = Plan({"aten::mm": Tier.HOST})
-    report = run(SCENARIOS / "widening_product.py", plan, tmp_path, faults=["crash=aten::mm"])
-    assert report.hits["aten::mm"] == 1
+def test_the_host_tier_takes_calls_that_the_cpus_own_kernels_refuse(tmp_path):
+    names = "aten::mm", "aten::index_copy_"
+    plan, faults = Plan(dict.fromkeys(names, Tier.HOST)), [f"crash={name}" for name in names]
+    report = run(SCENARIOS / "beyond_the_cpu.py", plan, tmp_path, faults=faults)
+    assert [report.hits[name] for name in names] == [1, 1]
 
 
 def test_recording_changes_no_bit_of_any_result(tmp_path):
