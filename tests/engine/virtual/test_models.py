@@ -75,10 +75,18 @@ def test_drafts_are_often_accepted_and_change_no_token(zoo, name, mode):
         assert 0.1 < acceptance(server) < 1
 
 
-@pytest.mark.parametrize("name", ["mla"])
-def test_two_ranks(zoo, name):
-    model, cases = zoo(name)
+def test_latent_attention_on_two_cards(zoo):
+    model, cases = zoo("mla")
     mode = "full_decode_only"
     with serving(*arguments(model, NEW, A2, mode, extra=("--tensor-parallel-size", 2))) as server:
         check(server, cases, mode)
         assert len(server.workers()) == 2
+
+
+def test_the_default_passes_fuse_norms_with_quantisation(zoo):
+    model, cases = zoo("w8a8")
+    mode = "full_decode_only"
+    with serving(*arguments(model, NEW, A2, mode, "--record", "host")) as server:
+        check(server, cases, mode)
+        fused = {"npu::npu_add_rms_norm_quant", "npu::npu_add_rms_norm_dynamic_quant"}
+        assert fused <= set(server.workers()[0].calls)
