@@ -144,7 +144,8 @@ def steps_for(
         ]
         sure = suspect.clue or suspect.is_on or launch.complete
         name = wording.title[:1].upper() + wording.title[1:]
-        own = wording.fix if suspect.clue and suspect is suspects[0] else ""
+        is_seen = not suspect.feature.enabled and suspect.is_on
+        own = wording.fix if is_seen or (suspect.clue and suspect is suspects[0]) else ""
         own = "" if is_specific and suspect.feature.depends_on else own
         listed = knowledge.joint("then").join(tries)
         tried = knowledge.phrase("rule_out" if own else "try", switches=listed) if tries else ""

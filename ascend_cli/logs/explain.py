@@ -42,9 +42,16 @@ _COMPLAINT = re.compile(
     r"^(?:assert |Error |Failed to )|\b[Ee]rror[=:] ?[A-Za-z]"
     r"""|[a-z\])] failed\b|\w(?:Error|Exception)(?::|\(f?["'])"""
 )
+# Whoever pastes a few lines does so for the failure in them, so milder words count there.
+_TROUBLE = re.compile(
+    r"(?i)\b(?:fails? to|failed|failure|cannot|can't|could not|unable to|not found|invalid|exception|mismatch"
+    r"|error (?:code|message))\b(?![-_=/])|失败"
+)
 _LAST_WORDS = 4
 _SHORT_PASTE = 40
-_COMMAND = re.compile(r"export |echo |--|#|[A-Z_]+=")
+_COMMAND = re.compile(
+    r"export |echo |--|#|[A-Z_]+=|(?:[\w ]+: )?(?:python[\d.]*|vllm|bash|docker|curl) [^:]* --"
+)
 # A warning about the installation does explain these.
 _NAME_IS_MISSING = re.compile(r"(?:Import|ModuleNotFound|Name|Attribute)Error(?!: 'NoneType)")
 _REQUEST_HANDLER = re.compile(r"^(?:starlette|fastapi)/|^vllm/entrypoints/.*serving")
@@ -178,7 +185,10 @@ def _fragment(scan: Scan, knowledge: Knowledge) -> Hit | None:
         if is_short and not _COMMAND.match(text) and any(error.search(text) for error in kinds):
             return hit
     complaints = (hit for hit, text in said.items() if _COMPLAINT.search(text) and not _COMMAND.match(text))
-    return next(complaints, None)
+    troubles = (
+        hit for hit, text in reversed(said.items()) if _TROUBLE.search(text) and not _COMMAND.match(text)
+    )
+    return next(complaints, None) or (next(troubles, None) if is_short else None)
 
 
 def _ran(scan: Scan) -> bool:

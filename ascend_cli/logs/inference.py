@@ -14,11 +14,11 @@ from ascend_cli.base.secrets import redact
 from ascend_cli.knowledge.load import Knowledge
 from ascend_cli.knowledge.releases import RELEASES
 from ascend_cli.knowledge.schema import ExceptionKind, Role, Signature
-from ascend_cli.logs.advice import Reading, advised, steps_for
+from ascend_cli.logs.advice import Reading, advised, before_grade, steps_for
 from ascend_cli.logs.changes import edit_for, is_on
 from ascend_cli.logs.incidents import Incident
 from ascend_cli.logs.launches import logged_launch
-from ascend_cli.logs.matching import KERNEL, NEAR, OPERATOR, nearest
+from ascend_cli.logs.matching import KERNEL, NEAR, OPERATOR, REFUSING, nearest
 from ascend_cli.logs.raise_sites import raise_site, telling_identifiers
 from ascend_cli.logs.scan import Hit, Scan, values_in
 from ascend_cli.logs.suspects import Suspect, is_idle, is_waiting, line_up, phase_of, pointed_to
@@ -31,6 +31,10 @@ _QUOTED_NAME = re.compile(r"(?<=')\w+(?=')|\w+(?=\(\))|\baclnn\w+")
 _KERNEL_HASH = re.compile(r"_[0-9a-f]{16,}.*|(?:_\d+)+$")
 _BEFORE_THE_MODEL_RUNS = ("install", "import", "config", "load", "devices")
 _PLAIN_ERRORS = ("AssertionError", "IndexError", "KeyError", "RuntimeError", "TypeError", "ZeroDivisionError")
+# No feature is suspected of these merely for being on.
+_OF_THE_FILES = re.compile(
+    r"(?i)tokenizer|checkpoint|safetensors|config\.json|hf_(?:text_)?config|model_type"
+)
 _SETTING_UP = ("config", "load", "devices", "kv_cache")
 
 
@@ -49,11 +53,15 @@ def inferred(incident: Incident, evidence: str, torch_npu_class: str | None, kno
     usual = kind.suspects if kind else ()
     # Nothing tells that an error without any of these even comes from the engine.
     is_bare = traceback.exception in _PLAIN_ERRORS and not traceback.frames
+    is_bare = is_bare or "Worker failed with error" in incident.hit.text
     guess = guess and bool(kind or direct or is_bare or traceback.engine_frames or incident.launch.model)
+    guess = guess and bool(direct or not _OF_THE_FILES.search(traceback.error.partition("\n")[0]))
     is_pythons = bool(traceback.exception) and not (kind and kind.certainty is Certainty.UNRESOLVED)
     features = {name: f for name, f in knowledge.features.items() if not (is_pythons and f.fails_on_device)}
     suspects = line_up(direct, usual, features, incident.launch, guess, incident.phase)
-    if not guess:
+    # Code that cannot be turned off is avoided through the features that lead to it.
+    has_no_way_out = runs and direct and not direct[0].feature.switches and blame == "unknown"
+    if not (guess or has_no_way_out):
         suspects = [suspect for suspect in suspects if suspect.clue or suspect.feature.id in usual]
     values |= {
         "error": _headline(traceback),
@@ -132,11 +140,13 @@ def without_a_failure(finding: Finding, scans: Sequence[Scan], knowledge: Knowle
         return advised(finding, incident, Reading(suspects, steps_first=True), knowledge)
     suspects = line_up((), (), knowledge.features, launch, True) if launch.model or launch.flags else []
     steps = steps_for(suspects, launch, knowledge)[0]
-    return (
-        replace(finding, fix="\n".join([finding.fix, knowledge.phrase("if_misbehaving"), *steps]))
-        if steps
-        else finding
-    )
+    if not steps:
+        return finding
+    if finding.certainty is not Certainty.VERIFIED:
+        names = knowledge.joint("semicolon").join(knowledge.wording(s.feature).title for s in suspects)
+        likeliest = "\n" + knowledge.phrase("silent_suspects", features=names)
+        finding = replace(finding, cause=before_grade(finding.cause, likeliest, knowledge))
+    return replace(finding, fix="\n".join([finding.fix, knowledge.phrase("if_misbehaving"), *steps]))
 
 
 def _stalled(scans: Sequence[Scan]) -> tuple[Scan, Traceback, StackFrame | None] | None:
@@ -209,8 +219,8 @@ def _direct(incident: Incident, knowledge: Knowledge, waited: bool = False) -> l
 
 
 def _kernels(incident: Incident) -> list[str]:
-    """The kernel that the device reports as faulty, or else the operator that could not be launched."""
-    for patterns in (KERNEL, OPERATOR[:1]):
+    """The kernel that the device reports as faulty, or else the operator that CANN did not launch."""
+    for patterns in (KERNEL, OPERATOR[:1], REFUSING):
         found = filter(None, (nearest(incident.scan, (one,), incident.hit.line) for one in patterns))
         names = [name for pair in found for name in values_in(*pair).values() if name != "none"]
         if names:

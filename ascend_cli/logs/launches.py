@@ -51,6 +51,14 @@ _PROSE = re.compile(r" +(?:(?:with|and|to|on|in|is|for)\b(?![\w/-])|[a-z]+ [a-z]
 _VARIABLE = re.compile(r"""(?:^(?:[$+] )?(?:export )?|-e )([A-Z][A-Z0-9_]+)=["']?([^\s"']{0,200})""")
 _SERVED = re.compile(r'"POST /\S+ HTTP/1\.[01]" 200|generation throughput: (?!0\.0 )')
 _CHIP = re.compile(r"(?i:\bAscend ?)(310P\d?|910B\d[\w-]{0,2}|910_9\d{3}|950\w{0,8})|[/.]_(310p)[/.]")
+# An image's tag, a card's name and npu-smi's table also give a 310P away.
+_CARD_310P = re.compile(r"(?i)\d-310p\b|\b300I[ _-]?(?:Duo|Pro)|\b310P\d\b")
+_IN_USE = re.compile(r"SpecDecoding metrics|Speculative metrics|Replaying aclgraph|Graph capturing finished")
+_REQUEST_FIELD = re.compile(
+    r"\b(stop_token_ids|logit_bias|allowed_token_ids|bad_words|response_format|guided_[a-z]+|tool_choice|tools"
+    r"""|(?:image|video|audio)_url|(?:prompt_)?logprobs|[a-z]+_penalty)\\?["']: ?"""
+    r"""(?!null|None|false|\[\]|[01]\.0\b)"""
+)
 _RELEASE = re.compile(r"(?i)vllm[-_ ]ascend(?: version)?(?:==|[: ]+)v?(0\.\d+\.\d+(?:rc\d+)?)(?![.\w]*dev)")
 # A paste may hold flags without their command, or a script's arguments to `LLM`.
 _LOOSE_FLAG = re.compile(r"""(?:^|\s)--([a-z][\w.-]+)(?:[ =]+(['"]?\{.*?\}+|[^\s\\-]\S*))?""")
@@ -94,6 +102,7 @@ class LaunchNotes:
     mentioned: dict[str, Any] = field(default_factory=dict)
     """These flags stand outside any command that could be read."""
     writers: set[str] = field(default_factory=set)
+    mentions: set[str] = field(default_factory=set)
     chip: str = ""
     release: str = ""
     _command_lines: int = 0
@@ -104,6 +113,10 @@ class LaunchNotes:
             self.writers.update((origin.process.partition(" pid=")[0], origin.logger))
         if text == line and _OF_THE_ENGINE.search(line) and len(self.mentioned) < _MOST_VARIABLES:
             self.mentioned |= _loose_flags(line)
+        if found := _IN_USE.search(line):
+            self.mentions.add(found[0])
+        elif text == line and len(self.mentions) < _MOST_VARIABLES:
+            self.mentions.update(_REQUEST_FIELD.findall(line))
         if not self.release and "scend" in line and (found := _RELEASE.search(line)):
             self.release = found[1]
         if self._command_lines and self._goes_on(line):
@@ -121,6 +134,8 @@ class LaunchNotes:
             self.variables.update(_VARIABLE.findall(line))
         if not self.chip and ("310" in line or "scend9" in line) and (found := _CHIP.search(line)):
             self.chip = (found[1] or found[2]).upper()
+        elif not self.chip and ("310" in line or "300" in line) and _CARD_310P.search(line):
+            self.chip = "310P"
 
     def nearest(self, kind: str, line: int) -> tuple[int, str] | None:
         """The last note before the line, since a log may hold several launches, or else the first."""
@@ -168,6 +183,8 @@ class LoggedLaunch:
     chip: str = ""
     writers: str = ""
     """The names of the processes and source files that wrote the log."""
+    mentions: str = ""
+    """The messages that show a feature at work, and the optional fields of a pasted request."""
 
     @property
     def graph_mode(self) -> GraphMode | None:
@@ -179,7 +196,7 @@ class LoggedLaunch:
 
     def setting(self, name: str) -> Any:
         """The value of a flag, of a dotted key in one, or of a variable. None if the log does not give it."""
-        if name in ("model", "writers"):
+        if name in ("model", "writers", "mentions", "chip"):
             return getattr(self, name) or None
         if name == "graph-mode":
             return self.graph_mode and self.graph_mode.value
@@ -228,6 +245,7 @@ def logged_launch(notes: Sequence[LaunchNotes], line: int) -> LoggedLaunch:
         next((one.release for one in notes if one.release), ""),
         next((one.chip for one in notes if one.chip), ""),
         " ".join(sorted({writer for one in notes for writer in one.writers})),
+        " ".join(sorted({words for one in notes for words in one.mentions})),
     )
 
 

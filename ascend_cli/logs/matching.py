@@ -25,6 +25,12 @@ STARTED = ("Application startup complete", "Uvicorn running on")
 MODEL = ("with config: model='{model:[^']+}'", "'model_tag': '{model:[^']+}'")
 OPERATOR = ("current working operator name is {operator}", "fault kernel_name={operator:[A-Za-z0-9]+}")
 KERNEL = ("fault kernel_name={kernel:[A-Za-z0-9_]+}", "kernel info ext={kernel:[A-Za-z0-9_]+}")
+REFUSING = (
+    "OpName:[{kernel:[A-Za-z0-9_]+}",
+    "Optype [{kernel:[A-Za-z0-9_]+}",
+    "kernelName={kernel:[A-Za-z0-9_]+}",
+    "Execute {kernel:aclnn[A-Za-z0-9_]+} failed",
+)
 TORCH_NPU_CLASS = (" ERR0{number:[0-9]+} ",)
 
 
@@ -127,6 +133,7 @@ def scanner_for(knowledge: Knowledge) -> Scanner:
             *MODEL,
             *OPERATOR,
             *KERNEL,
+            *REFUSING,
         ],
     )
 

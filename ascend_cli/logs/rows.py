@@ -31,7 +31,9 @@ _LINE_START = (
 )
 _BEGINS_LINE = re.compile(_LINE_START)
 _BEFORE_OTHER_ROW = re.compile(rf"\n(?!{_LINE_START}|\n|\Z)")
-_ENDS_LINE = re.compile(r"[.!)\]}] *$")
+_ENDS_LINE = re.compile(r"[.!)\]}] *$|, line \d+, in \S+$|\.py:\d+: *$")
+# These openings are too common inside lines to part the rows of a log that is surely wrapped.
+_MAY_BEGIN_LINE = re.compile(r" {2,}\S|[A-Za-z][\w.]*: |[A-Z][a-z]+ [a-z]|[A-Z]\w+(?:Error|Exception)\b")
 
 Measure = Callable[[str], int]
 
@@ -92,6 +94,11 @@ def _find_wrapping(first: bytes) -> _Wrapping | None:
     continued = [sample[sample.rfind("\n", 0, end) + 1 : end] for end in ends]
     if not any(len(row) >= _NARROWEST // 2 for row in continued):
         return None
+    broken = [
+        row
+        for row, end in zip(continued, ends, strict=True)
+        if not (_ENDS_LINE.search(row) or _MAY_BEGIN_LINE.match(sample, end + 1))
+    ]
     rows = sample.split("\n")
     found = []
     # A terminal counts columns, and a program that folds text may count characters.
@@ -103,7 +110,7 @@ def _find_wrapping(first: bytes) -> _Wrapping | None:
             wider = sum(other > width for other in widths)
             sure = count >= max(_SURE_ROWS, len(rows) / 50) and wider <= count / 10
             # Every log has a longest line. Alone, it is taken as cut only if it does not end as lines do.
-            cut = count > 1 or any(measure(row) == width and not _ENDS_LINE.search(row) for row in continued)
+            cut = count > 1 or any(measure(row) == width for row in broken)
             if sure or (cut and not wider and len(first) <= _SAMPLE_BYTES):
                 trimmed = sure and not any(without_colours(row).endswith(" ") for row in rows)
                 found.append((count, _Wrapping(width, measure, trimmed)))

@@ -20,6 +20,7 @@ _SUSPECTED_WHEN_ON = 2
 _SUSPECTED_BY_DEFAULT = 3
 
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])")
+_ONE_WORD = re.compile(r"LoRA|MoE|SwiGlu|MatMul")
 # Models' folders and requests' ids hold words such as `mtp` that say nothing of the failure.
 _PATH = re.compile(r"\S*/\S*|input_value=.*|\[(?:PID|FUNC|FILE):[^\]]*\]")
 _WAIT = re.compile(
@@ -57,7 +58,7 @@ class Suspect:
 
 def snake_case(text: str) -> str:
     """The text's words in lower case, with an underscore around each."""
-    text = _WORD_START.sub("_", text.replace("LoRA", "Lora").replace("MoE", "Moe"))
+    text = _WORD_START.sub("_", _ONE_WORD.sub(lambda word: word[0].capitalize(), text))
     return f"_{re.sub(r'[^a-z0-9]+', '_', text.lower())}_"
 
 
@@ -136,6 +137,10 @@ def line_up(
     if phase not in (None, "serving", "kv_cache"):
         found = [suspect for suspect in found if not suspect.feature.needs_requests]
     kept = {suspect.feature.id: suspect for suspect in direct[:1]}
+    # The chip, or a field of the request, has no switch and is a suspect all the same.
+    for feature in risky:
+        if not (feature.enabled or feature.switches) and shows_signs(feature, launch):
+            kept.setdefault(feature.id, Suspect(feature, "", True))
     for suspect in (*direct[1:], *found):
         # A rare feature is not suspected merely because the log does not rule it out.
         is_usual = suspect.feature.usual or suspect.feature.id in usual

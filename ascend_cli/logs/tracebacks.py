@@ -22,7 +22,7 @@ _LONGEST_PAUSE = 2000
 
 _FRAME = re.compile(r"""File ["“]([^"”]{1,400})["”], line -?\d+(?:,? in (\S+))?""")
 # pytest, Rich and IPython write a frame in these ways.
-_OTHER_FRAME = re.compile(r"(?:│ |File )?(\S*/\S+\.py):\d+[:,]? in (?:\w+\.)*([\w<>]+)")
+_OTHER_FRAME = re.compile(r"(?:│ |File )?(\S*/\S+\.py):\d+(?:[:,]? in (?:\w+\.)*([\w<>]+)|:$)")
 _SPY_PROCESS = re.compile(r"Process (\d+): (\S{1,60})")
 _SPY_FRAME = re.compile(r"(\S+) \((\S+\.py):\d+\)$")
 _THREAD = re.compile(r"(?:Current thread|Thread|Stack) .{0,80}(?:most recent call first|\((?:active|idle))")

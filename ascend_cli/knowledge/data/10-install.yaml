@@ -240,12 +240,12 @@ signatures:
   source: "#692 #2210"
   en:
     title: CANN failed to initialise (500001)
-    cause: ACL reports an internal failure, usually while it starts its operator compiler. Several different faults end in this code.
-    fix: Read the first error in ~/ascend/log/debug/plog, and run `ascend doctor` on the host to check CANN and the Python packages that it needs.
+    cause: ACL reports an internal failure, usually while it starts its operator compiler. Most often that compiler cannot import a Python package, or CANN's own modules are not on PYTHONPATH.
+    fix: Source CANN's set_env.sh without overwriting PYTHONPATH, and install numpy below 2, decorator, scipy, attrs, psutil and setuptools. Read the first error in ~/ascend/log/debug/plog, and run `ascend doctor` on the host to check CANN and the Python packages that it needs.
   zh:
     title: CANN 初始化失败（500001）
-    cause: ACL 报告内部错误，通常发生在启动算子编译器时。多种故障都会得到这个错误码。
-    fix: 查看 ~/ascend/log/debug/plog 中的第一条错误，并在主机上运行 `ascend doctor` 检查 CANN 及其依赖的 Python 包。
+    cause: ACL 报告内部错误，通常发生在启动算子编译器时。最常见的是该编译器无法导入某个 Python 包，或 CANN 自身的模块不在 PYTHONPATH 中。
+    fix: source CANN 的 set_env.sh 且不要覆盖 PYTHONPATH，并安装低于 2 的 numpy、decorator、scipy、attrs、psutil 和 setuptools。查看 ~/ascend/log/debug/plog 中的第一条错误，并在主机上运行 `ascend doctor` 检查 CANN 及其依赖的 Python 包。
 - id: wheel-for-another-family
   match: ["does not match the installed version's device type"]
   source: "#11160 #6206"
@@ -334,6 +334,7 @@ signatures:
   match:
   - "Failed to infer device type"
   - "RuntimeError: Device string must not be empty"
+  - "vLLM is running on UnspecifiedPlatform"
   role: vague
   certainty: inferred
   source: "@faq #262"

@@ -297,6 +297,8 @@ signatures:
   match:
   - "have conflicting dependencies"
   - "ResolutionImpossible"
+  - "ERROR: Cannot install "
+  - "The conflict is caused by:"
   - "No solution found when resolving"
   - "requirements are unsatisfiable"
   - "resolution-too-deep"
@@ -590,7 +592,7 @@ exceptions:
     cause: 可能是 vLLM、vllm-ascend 与 torch-npu 版本不配套，也可能是该模型或功能走到了返回值形式不同的路径。
     fix: 安装配套的版本（在主机上运行 `ascend doctor` 可比对）。[[{pair}]]
 - id: patched-class-not-sent
-  error: 'Can''t pickle .*(?:not the same object|attribute lookup)'
+  error: '(?s)Can''t pickle .*(?:not the same object|attribute lookup)'
   blame: engine
   features: false
   suspects: [speculation, kv-transfer]

@@ -223,17 +223,17 @@ signatures:
     cause: 已知情形是在 A5 之前的芯片上使用 fp8 权重，或 ops 包对应其他 SoC。
     fix: 用 W8A8 或 bf16 权重代替 fp8，并确认 ops 包对应本芯片。
 - id: atb-setup-failed
-  match: ["{operator:[A-Za-z]+Operation} setup failed", "setup failed!"]
+  match: ["{operator:[A-Za-z]+Operation} setup failed", "setup failed!", "{operator:[A-Za-z]+Operation} CreateOperation failed"]
   certainty: unresolved
   source: "#6842 #4594"
   en:
     title: "ATB rejected an operator's inputs[[: {operator} setup failed]]"
     cause: ATB refused the shapes, dtypes or formats that it was given. It writes the reason to its own log, not to this one.
-    fix: No fix is confirmed. Read the ATB log under ~/ascend/log/atb, and try a newer image for this chip, or `ascend serve --tier torch`.
+    fix: No fix is confirmed. Read the ATB log under ~/ascend/log/atb, and try a newer image for this chip, `--dtype float16` on a 310P, or `ascend serve --tier torch`.
   zh:
     title: "ATB 拒绝了算子的输入[[：{operator} setup failed]]"
     cause: ATB 不接受传入的形状、数据类型或格式，具体原因写在它自己的日志里。
-    fix: 尚无确认的修复。请查看 ~/ascend/log/atb 下的日志，并尝试更新的镜像或 `ascend serve --tier torch`。
+    fix: 尚无确认的修复。请查看 ~/ascend/log/atb 下的日志，并尝试更新的镜像、在 310P 上使用 `--dtype float16`，或 `ascend serve --tier torch`。
 - id: attention-padding
   match: ["actualSeqLengthsKv...equal to the batchSize"]
   certainty: inferred

@@ -111,12 +111,12 @@ signatures:
   source: CANN's error messages
   en:
     title: "CANN has no such operator for this chip[[: {operator}]]"
-    cause: The model or the feature uses an operator that this chip lacks, or the ops package is older than the release needs, or is for another chip.
-    fix: Install the CANN and ops package that the release lists, or use its image for this chip. Otherwise avoid the feature, or use `ascend serve --fallback OP`.
+    cause: The model or the feature uses an operator that this chip lacks, at least for this dtype, or the ops package is older than the release needs, or is for another chip.
+    fix: "[[On a {its_chip}, which has no bfloat16, use `--dtype float16`. ]]Install the CANN and ops package that the release lists, or use its image for this chip. Otherwise avoid the feature, or use `ascend serve --fallback OP`."
   zh:
     title: CANN 在本芯片上没有该算子[[：{operator}]]
-    cause: 模型或功能用到了本芯片不支持的算子，或 ops 包比该版本要求的旧，或对应其他芯片。
-    fix: 安装该版本配套的 CANN 和 ops 包，或使用对应本芯片的镜像。否则请避开该功能，或使用 `ascend serve --fallback OP`。
+    cause: 模型或功能用到了本芯片不支持的算子或数据类型，或 ops 包比该版本要求的旧，或对应其他芯片。
+    fix: "[[{its_chip} 不支持 bfloat16，请使用 `--dtype float16`。]]安装该版本配套的 CANN 和 ops 包，或使用对应本芯片的镜像。否则请避开该功能，或使用 `ascend serve --fallback OP`。"
 - id: weight-layout-refused
   match:
   - "{what:[Ff]ormat}...{verb:must be|should be|only support|not support}...FRACTAL_NZ"

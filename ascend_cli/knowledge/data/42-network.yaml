@@ -112,6 +112,36 @@ signatures:
     title: 部分 rank 未能通过主机网络连到 HCCL 的根节点（EI0015）
     cause: 某个 rank 已退出或过慢，或 HCCL 选用了其他节点无法访问的网卡。
     fix: 查看其他节点的日志。在每个节点上把 HCCL_IF_IP 和 HCCL_SOCKET_IFNAME 设为本机的地址和网卡，使用 host 网络，放通防火墙，并调高 HCCL_CONNECT_TIMEOUT。
+- id: mc2-links-failed
+  match: ["HcclAllocComResourceByTiling"]
+  role: vague
+  not_in_warnings: true
+  suspects: [expert-parallel]
+  explains: [operator-failed, cann-message]
+  certainty: inferred
+  source: CANN's error messages
+  en:
+    title: An operator that communicates (MC2) cannot set up its HCCL links
+    cause: MoE's dispatch and combine under expert parallelism need a buffer and a link to every other rank.
+    fix: Between nodes, connect the NPUs through a switch and check them with hccn_tool. Lower --gpu-memory-utilization to leave room for HCCL_BUFFSIZE.
+  zh:
+    title: 通算融合算子（MC2）无法建立 HCCL 链路
+    cause: 专家并行下 MoE 的 dispatch 和 combine 需要缓冲区，以及到其他每个 rank 的链路。
+    fix: 跨节点时请通过交换机连接 NPU，并用 hccn_tool 检查。调低 --gpu-memory-utilization，为 HCCL_BUFFSIZE 留出空间。
+- id: hccl-unsupported
+  match: ["code:207000"]
+  near: ["call hccl api failed", "HCCL function error"]
+  explains: [hccl-group-not-created]
+  certainty: inferred
+  source: torch-npu's rt_error_codes.h
+  en:
+    title: This card or its driver lacks what HCCL needs (207000)
+    cause: Tensor and other parallelism communicate through HCCL, which some inference cards, virtual NPUs and old drivers do not support.
+    fix: Run on one NPU (--tensor-parallel-size 1), or install the driver and firmware that go with your CANN.
+  zh:
+    title: 该卡或其驱动不具备 HCCL 所需的功能（207000）
+    cause: 张量并行等通过 HCCL 通信，而部分推理卡、虚拟 NPU 和旧驱动不支持它。
+    fix: 使用单卡运行（--tensor-parallel-size 1），或安装与 CANN 配套的驱动和固件。
 - id: hccl-group-not-created
   match: ["HCCL function error: ...{call:[Hh]ccl(?:CommInit|GetRootInfo|CreateSubComm)[A-Za-z]*}", "createHCCLComm...HCCL function error"]
   role: vague

@@ -92,31 +92,31 @@ signatures:
     fix: 将驱动和固件升级到与 CANN 配套的 HDK。
 - id: aicore-exception
   match: ["code:507015"]
-  hints: ["aicore exception", "The aicore execution is abnormal", "there is an aicore error"]
+  hints: ["aicore exception", "The aicore execution is abnormal", "there is an aicore error", "exception of aicore error", "fftsplus aicore error"]
   asynchronous: true
   certainty: unresolved
   source: "#5661 !11807 !7943 !10369"
   en:
     title: A kernel faulted on an AI Core (507015)
-    cause: The code says that a kernel failed, not why. Cases that were patched include an empty segment in a GDN kernel, and xlite with a block size of 256.
+    cause: The code says that a kernel failed, not why.
     fix: Upgrade vllm-ascend. To name the kernel, look for "fault kernel_name" in plog, or rerun with --enforce-eager and ASCEND_LAUNCH_BLOCKING=1.
   zh:
     title: AI Core 算子执行异常（507015）
-    cause: 错误码只说明算子失败，不说明原因。已修复的案例有 GDN 算子遇到空分段、xlite 使用 256 的 block size 等。
+    cause: 错误码只说明算子失败，不说明原因。
     fix: 升级 vllm-ascend。要确定是哪个算子，可在 plog 中查找 “fault kernel_name”，或加上 --enforce-eager 和 ASCEND_LAUNCH_BLOCKING=1 重跑。
 - id: vector-core-exception
   match: ["code:507035"]
-  hints: ["vector core exception", "The vector core execution is abnormal", "there is an aivec error", "aivector error"]
+  hints: ["vector core exception", "The vector core execution is abnormal", "there is an aivec error", "aivector error", "exception of aivec error", "errorStr: timeout or trap error"]
   asynchronous: true
   certainty: unresolved
   source: "!6042 #2763 #2349 #15903"
   en:
     title: A kernel faulted on a vector core (507035)
-    cause: The code says that a kernel failed, not why. It has been the Triton mrope kernel and MoE's top-k, and is often unexplained.
+    cause: The code says that a kernel failed, not why.
     fix: Upgrade vllm-ascend, or fall back to the native operator with `ascend serve --fallback OP`. Look for "fault kernel_name" in plog.
   zh:
     title: Vector Core 算子执行异常（507035）
-    cause: 错误码只说明算子失败，不说明原因。已知的有 Triton mrope 算子和 MoE 的 top-k，很多案例原因不明。
+    cause: 错误码只说明算子失败，不说明原因。
     fix: 升级 vllm-ascend，或用 `ascend serve --fallback OP` 回退到原生算子。可在 plog 中查找 “fault kernel_name”。
 - id: graph-execution-failed
   match: ["code:507011"]

@@ -137,7 +137,7 @@ advice:
     fix: 如果服务没有响应，请运行 `ascend probe --url URL`。
 - id: nothing-recognised
   severity: skipped
-  certainty: verified
+  certainty: unresolved
   source: the log itself
   en:
     title: "Cannot tell: {name} shows neither an error nor a running server"

@@ -27,7 +27,7 @@ advice:
     fix: *bisect_zh
 exceptions:
 - id: cause-not-shown
-  error: '^\S*(?:EngineDeadError|RuntimeError|Exception): .*(?:See (?:root cause|stack trace)|Engine process failed)|died unexpectedly|^EngineCore (?:failed to start|encountered a fatal)|^WorkerProc (?:hit an|failed to)'
+  error: '^\S*(?:EngineDeadError|RuntimeError|Exception): .*(?:See (?:root cause|stack trace)|Engine process failed)|died unexpectedly|main process disappeared|(?:Async|MQ)EngineDeadError|^EngineCore (?:failed to start|encountered a fatal)|^WorkerProc (?:hit an|failed to)'
   blame: unknown
   symptom: true
   certainty: unresolved
@@ -78,6 +78,33 @@ exceptions:
     title: "客户端没有收到完整回答，原因只能从服务端日志得知：{error}"
     cause: 引擎在处理该请求时出错或卡住，或中间的代理已超时。
     fix: 请把服务端日志交给 `ascend doctor`，并运行 `ascend probe --url URL`。
+- id: request-rejected
+  error: '"type": ?"BadRequest(?:Error)?"|"code": ?4(?:00|22)\b|^openai\.BadRequestError'
+  blame: request
+  certainty: inferred
+  source: *message
+  en:
+    title: "The server rejected a request: {error}"
+    cause: "The request asks for more than the launch allows, or for something that this model does not do."
+    fix: "Change the request as the message says, or start the server with the flag or the limit that it names."
+  zh:
+    title: "服务拒绝了请求：{error}"
+    cause: "请求超出了启动参数允许的范围，或要求了该模型不具备的功能。"
+    fix: "按报错修改请求，或在启动时加上报错提到的参数或调大相应限制。"
+- id: server-not-reached
+  error: 'curl: \((?:7|52|56)\)|ClientConnectorError|Cannot connect to host'
+  features: false
+  blame: host
+  certainty: inferred
+  source: *message
+  en:
+    title: "A client cannot reach the server: {error}"
+    cause: "The server is still starting or has died, listens on another address or port, or a proxy takes the request."
+    fix: "Wait for `Application startup complete`, check --host, --port and the container's ports, and put the address in no_proxy."
+  zh:
+    title: "客户端连接不上服务：{error}"
+    cause: "服务仍在启动或已退出、监听在其他地址或端口，或请求被代理拦截。"
+    fix: "等待出现 `Application startup complete`，检查 --host、--port 和容器端口，并把该地址加入 no_proxy。"
 - id: flag-refused
   error: '(?:vllm[\w ]*|\.py): error: '
   blame: launch
@@ -146,8 +173,64 @@ exceptions:
     title: "C++ 源码编译失败：{error}"
     cause: CANN、torch-npu 或 Python 的头文件缺失或版本不符，或编译器过旧。
     fix: "安装配套的 CANN、torch-npu 和 Python 头文件，source set_env.sh 后在干净目录中构建，或使用官方镜像。[[{pair}]]"
+- id: source-patch-rejected
+  error: 'patch does not apply|patch failed: |Hunk #\d+ FAILED|hunks? FAILED|can.t find file to patch|previously applied\) patch'
+  features: false
+  blame: install
+  certainty: inferred
+  source: *message
+  en:
+    title: "A patch was made for another version of this source: {error}"
+    cause: "The checkout is not at the commit that the patch expects, or already has the patch."
+    fix: "Use the image or the commit that the patch names, with a clean checkout, or a newer release that needs no patch."
+  zh:
+    title: "补丁是为其他版本的源码制作的：{error}"
+    cause: "当前源码不是补丁要求的 commit，或已打过该补丁。"
+    fix: "使用补丁指定的镜像或 commit 并保持源码干净，或改用无需补丁的较新版本。"
+- id: container-not-started
+  error: 'Error response from daemon|OCI runtime \w+ failed'
+  features: false
+  blame: host
+  certainty: inferred
+  source: *message
+  en:
+    title: "Docker cannot pull the image or start the container: {error}"
+    cause: "The registry cannot be reached or lacks the tag, or a runtime, device or mount of the command does not exist on this host."
+    fix: "For a pull, check the tag, and use a mirror or a proxy. Otherwise use the `docker run` line of the installation guide, with only this host's devices; `--runtime ascend` needs Ascend Docker Runtime."
+  zh:
+    title: "Docker 无法拉取镜像或启动容器：{error}"
+    cause: "镜像仓库不可达或没有该标签，或命令中的 runtime、设备、挂载在本机不存在。"
+    fix: "拉取失败时请核对标签，并使用镜像站或代理。否则请使用安装指南中的 `docker run` 命令，只映射本机已有的设备；`--runtime ascend` 需要 Ascend Docker Runtime。"
+- id: system-owns-package
+  error: 'Cannot uninstall |uninstall-(?:distutils|no-record)|externally-managed-environment|Could not install packages due to'
+  features: false
+  blame: install
+  certainty: inferred
+  source: *message
+  en:
+    title: "pip cannot change this Python's packages: {error}"
+    cause: "The system's package manager owns them, or the folder is full, damaged or not writable."
+    fix: "Install into a fresh virtual environment, or pass --ignore-installed for that package. Check the free space and the rights."
+  zh:
+    title: "pip 无法修改该 Python 的软件包：{error}"
+    cause: "这些包归系统的包管理器所有，或目录已满、损坏、不可写。"
+    fix: "在新的虚拟环境中安装，或对该包加 --ignore-installed。检查剩余空间和权限。"
+- id: system-package-not-found
+  error: 'Unable to locate package|Unable to find a match: |Failed to download metadata for repo|^E: Failed to fetch'
+  features: false
+  blame: host
+  certainty: inferred
+  source: *message
+  en:
+    title: "The system's package manager cannot get a package: {error}"
+    cause: "Its lists are stale, its mirror cannot be reached, or the package has another name in this distribution."
+    fix: "Run `apt-get update` or `yum makecache` with a mirror that you can reach, and use this distribution's name for the package."
+  zh:
+    title: "系统包管理器无法获取软件包：{error}"
+    cause: "软件源列表已过期、镜像源不可达，或该包在此发行版中名称不同。"
+    fix: "换用可达的镜像源后执行 `apt-get update` 或 `yum makecache`，并使用此发行版中的包名。"
 - id: python-too-old
-  error: "operand type\\(s\\) for \\|: '(?:type|types\\.\\w+|_\\w*Alias|\\w*Meta|NoneType)' and '(?:type|NoneType|types|_)|'(?:type|ABCMeta)' object is not subscriptable|dataclass\\(\\) got an unexpected|zip\\(\\) takes no keyword|cannot import name '\\w+' from '(?:typing|enum)' "
+  error: "operand type\\(s\\) for \\|: '(?:type|types\\.\\w+|_\\w*Alias|\\w*Meta|NoneType)' and '(?:type|NoneType|types|_)|'(?:type|ABCMeta)' object is not subscriptable|dataclass\\(\\) got an unexpected|zip\\(\\) takes no keyword|cannot import name '\\w+' from '(?:typing|enum)' |^SyntaxError: (?:invalid syntax|f-string)"
   blame: install
   features: false
   certainty: inferred
@@ -226,6 +309,20 @@ exceptions:
     title: "已安装的 [[{package}]][[{module}]][[{parent}]] 与使用它的代码不匹配：{error}"
     cause: "这段代码是为含有该名称[[（{name}）]][[（{attribute}）]]的其他版本编写的。"
     fix: &match_zh "安装与 vllm-ascend 版本配套的各个包，或使用官方镜像；`pip check` 和在主机上运行 `ascend doctor` 可显示差异。[[{pair}]]"
+- id: torch-too-old
+  error: 'infer_schema\(func\): .* unsupported type|torch\._(?:inductor|dynamo)\.config\.\w+ does not exist'
+  features: false
+  blame: install
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "This vLLM was written for another torch: {error}"
+    cause: "torch-npu pins torch, and this vLLM uses something that the pinned version lacks."
+    fix: *match
+  zh:
+    title: "当前 vLLM 是为其他版本的 torch 编写的：{error}"
+    cause: "torch-npu 固定了 torch 的版本，而当前 vLLM 用到了该版本没有的功能。"
+    fix: *match_zh
 - id: patch-does-not-fit
   raised_in: '^vllm_ascend/patch/'
   error: '(?i)^(?:Attribute|Import|Name)Error|patch'
@@ -243,20 +340,20 @@ exceptions:
     cause: vllm-ascend 在导入时会改写 vLLM 的部分代码，两者必须严格配套，main 分支须精确到 commit。
     fix: *match_zh
 - id: cuda-only-code
-  error: "not compiled with CUDA|instantiate dummy base class|'_OpNamespace' '_(?:moe_)?C(?:_cache_ops)?' object|Found no NVIDIA driver|libcuda|arguments from the '(?:CUDA|npu|PrivateUse1)' backend"
+  error: "not compiled with CUDA|instantiate dummy base class|'_OpNamespace' '_(?:moe_)?C(?:_cache_ops)?' object|Found no NVIDIA driver|CUDA error: |No CUDA GPUs|libcuda|arguments from the '(?:CUDA|npu|PrivateUse1)' backend|(?:vllm|_C)::\\w+' with arguments from"
   blame: engine
   certainty: inferred
   source: *traceback
   en:
     title: "Code for CUDA was reached on an NPU[[, in {feature}]]: {error}"
-    cause: This release has no Ascend version of that part of the model, weight format or option, or the plugin did not load.
-    fix: Check the release's support matrix, and use a release or a weight format that it lists. The log must say that the platform plugin ascend is activated.
+    cause: This release has no Ascend version of that part of the model, weight format or option, vLLM is not the version that vllm-ascend was made for, or the plugin did not load.
+    fix: Install the matching vLLM. Check the release's support matrix, and use a release or a weight format that it lists. The log must say that the platform plugin ascend is activated.
   zh:
     title: "在 NPU 上执行到了 CUDA 专用代码[[（{feature}）]]：{error}"
-    cause: 当前版本没有该模型、权重格式或选项相应部分的 Ascend 实现，或插件没有加载。
-    fix: 查看该版本的支持矩阵，使用其中列出的版本或权重格式。日志中应有 Platform plugin ascend is activated。
+    cause: 当前版本没有该模型、权重格式或选项相应部分的 Ascend 实现，vLLM 与 vllm-ascend 不配套，或插件没有加载。
+    fix: 安装配套的 vLLM。查看该版本的支持矩阵，使用其中列出的版本或权重格式。日志中应有 Platform plugin ascend is activated。
 - id: call-does-not-fit
-  error: '^(?:TypeError: )?(?P<function>[\w.<>]+)\(\) (?:got an unexpected|missing \d+ required|takes .* positional|got multiple values|expected at most)|Can.t instantiate abstract class|Unknown keyword argument .* for operator'
+  error: '^(?:(?:Type|Runtime)Error: )?(?P<function>[\w.<>:]+)\(\) (?:got an unexpected|missing \d+ required|is missing value for|takes .* positional|got multiple values|expected at most)|Can.t instantiate abstract class|Unknown keyword argument .* for operator'
   blame: install
   certainty: inferred
   source: *traceback
@@ -282,7 +379,7 @@ exceptions:
     cause: 所选代码面向另一种架构或另一种 config.json 结构，或 transformers 版本不符合模型要求。
     fix: 使用模型教程指定的 vllm-ascend 版本或镜像、transformers 和权重。
 - id: model-config-not-understood
-  error: "^KeyError: '(?:rope_\\w+|factor|original_max_position_embeddings|architectures|(?:qwen|glm|deepseek|gemma|kimi|minimax|llama|ernie|hunyuan|mistral)\\w*)'"
+  error: "^KeyError: '(?:rope_\\w+|factor|original_max_position_embeddings|architectures|(?:qwen|glm|deepseek|gemma|kimi|minimax|llama|ernie|hunyuan|mistral)\\w*)'|Unrecognized configuration class"
   blame: install
   features: false
   certainty: inferred
@@ -295,6 +392,49 @@ exceptions:
     title: "模型的 config.json 与当前 transformers 或 vLLM 的预期不符：{error}"
     cause: 模型比已安装的包更新，或 transformers 的大版本与 vLLM 不配套。手工修改过 rope_scaling 也会如此。
     fix: 使用模型教程指定的 vllm-ascend 版本或镜像及 transformers，并检查 --hf-overrides。
+- id: config-has-no-model
+  error: "'NoneType' object has no attribute '(?:hf_config|hf_text_config|model_config|is_deepseek_mla|use_mla|enforce_eager|max_model_len)'"
+  features: false
+  blame: engine
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "vllm-ascend reads the model's config where there is none: {error}"
+    cause: "A VllmConfig was made without a model, as tests, other frameworks and some versions of vLLM do, and this vllm-ascend does not check for that."
+    fix: "Give the VllmConfig a model_config, or install the vllm-ascend that matches this vLLM, or a newer pair.[[ {pair}]]"
+  zh:
+    title: "vllm-ascend 读取了并不存在的模型配置：{error}"
+    cause: "测试、其他框架或某些版本的 vLLM 会创建不含模型的 VllmConfig，而当前 vllm-ascend 没有检查这种情况。"
+    fix: "为 VllmConfig 提供 model_config，或安装与该 vLLM 配套的 vllm-ascend，或更新的一组版本。[[{pair}]]"
+- id: layer-left-out
+  error: "'(?:Stage|PP)MissingLayer' object"
+  features: false
+  blame: engine
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The code uses a part of the model that this launch left out: {error}"
+    cause: "With pipeline parallelism the other stages' layers are left out, and with text-only serving the vision tower is."
+    fix: "Run without --pipeline-parallel-size, --language-model-only and multimodal limits of 0, or use a newer release."
+  zh:
+    title: "代码用到了本次启动未加载的模型部分：{error}"
+    cause: "流水线并行不加载其他 stage 的层，纯文本模式不加载视觉部分。"
+    fix: "去掉 --pipeline-parallel-size、--language-model-only 以及为 0 的多模态限制，或使用更新的版本。"
+- id: library-does-not-fit
+  raised_in: '^(?P<library>transformers|tokenizers|modelscope|huggingface_hub|xgrammar|compressed_tensors|fastapi|starlette|prometheus\w+|numba|mistral_common)(?:_modules)?/'
+  error: '^(?:Attribute|Type|Key|Name)Error'
+  features: false
+  blame: install
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "The installed {library} fails in its own code: {error}"
+    cause: "Its version is not one that this vLLM or this model's files were made for, or that version has a bug."
+    fix: "Install the {library} that the release's image or the model's tutorial has; `pip check` shows a broken pin.[[ {pair}]]"
+  zh:
+    title: "已安装的 {library} 在自身代码中出错：{error}"
+    cause: "它的版本与当前 vLLM 或模型文件不配套，或该版本有缺陷。"
+    fix: "安装官方镜像或模型教程所用版本的 {library}；`pip check` 可显示不满足的依赖。[[{pair}]]"
 - id: object-lacks-attribute
   error: "(?:'(?!NoneType|Tensor|Parameter|list|tuple|dict|int|str)\\w+' object|type object '\\w+') has no attribute '\\w+'"
   blame: unknown
@@ -323,7 +463,7 @@ exceptions:
     cause: 下载不完整，或留下的是 Git LFS 指针而不是权重。
     fix: 在每个节点上对照仓库核对文件大小和校验值，重新下载不一致的文件。
 - id: model-not-found
-  error: 'HFValidationError|Repo id must|Invalid repository ID|RepositoryNotFound|LocalEntryNotFound|huggingface\.co|Can.t load the configuration|does not appear to have a file named'
+  error: 'HFValidationError|Repo id must|Invalid repository ID|RepositoryNotFound|LocalEntryNotFound|huggingface\.co|Can.t load the configuration|does not appear to have a file named|outgoing traffic has been disabled|OfflineModeIsEnabled|modelscope\.(?:cn|hub\.errors)'
   blame: launch
   features: false
   certainty: inferred
@@ -331,13 +471,13 @@ exceptions:
   en:
     title: "The model cannot be found or downloaded: {error}"
     cause: A name that is no folder with a config.json is taken for a repository of the hub.
-    fix: Check the path and its mount inside the container. To download, set VLLM_USE_MODELSCOPE=true or HF_ENDPOINT.
+    fix: Check the path and its mount inside the container. Offline, download the model first and give its folder. To download, unset HF_HUB_OFFLINE, and set VLLM_USE_MODELSCOPE=true or HF_ENDPOINT.
   zh:
     title: "找不到或无法下载模型：{error}"
     cause: 如果该名称不是含 config.json 的目录，就会被当作模型仓库名。
-    fix: 检查路径及其在容器内的挂载。如需下载，请设置 VLLM_USE_MODELSCOPE=true 或 HF_ENDPOINT。
+    fix: 检查路径及其在容器内的挂载。离线时请先下载模型并给出其目录。如需下载，请取消 HF_HUB_OFFLINE，并设置 VLLM_USE_MODELSCOPE=true 或 HF_ENDPOINT。
 - id: weight-names-differ
-  error: "KeyError: .*\\w\\.(?:\\w+\\.)*(?:\\w*weight\\w*|bias|\\w*scale\\w*|\\w*offset)|not initialized from checkpoint|no module or parameter named"
+  error: "(?:KeyError: .*|^'[\\w.]*)\\w\\.(?:\\w+\\.)*(?:\\w*weight\\w*|bias|\\w*scale\\w*|\\w*offset)|KeyError: 'quant_(?:method|algo)|(?:Missing|Unexpected) key\\(s\\)|not initialized from checkpoint|no module or parameter named"
   blame: model
   certainty: inferred
   source: *traceback
@@ -355,14 +495,21 @@ exceptions:
   blame: model
   certainty: inferred
   source: *traceback
-  en:
+  en: &weight_shape
     title: "A tensor of the checkpoint does not have the expected shape: {error}"
     cause: The weights do not fit their config.json, their quantization, or the way in which --tensor-parallel-size splits them.
     fix: *right_weights
-  zh:
+  zh: &weight_shape_zh
     title: "权重张量的形状与预期不符：{error}"
     cause: 权重与其 config.json、量化方式或 --tensor-parallel-size 的切分不匹配。
     fix: *right_weights_zh
+- id: weight-does-not-fit
+  error: 'Attempted to load weight|size mismatch for [\w.]+|loaded_weight\.(?:shape|size)|start \(\d+\) \+ length \(\d+\) exceeds'
+  blame: model
+  certainty: inferred
+  source: *traceback
+  en: *weight_shape
+  zh: *weight_shape_zh
 - id: sizes-do-not-divide
   error: '(?i)(?:not|must be|should be) (?:evenly )?divisible by'
   blame: launch
@@ -425,7 +572,7 @@ exceptions:
     cause: 对端已退出或尚未启动、地址或网卡不对，或端口被占用。
     fix: 先查看对端日志。检查地址、GLOO_SOCKET_IFNAME、TP_SOCKET_IFNAME、HCCL_IF_IP、/etc/hosts 和代理，并用 `ss -ltnp` 查找占用端口的进程。
 - id: model-does-not-compile
-  error: '^torch\._(?:dynamo|inductor)\.|ConstraintViolation|GuardOnDataDependent'
+  error: '^torch\._(?:dynamo|inductor)\.|ConstraintViolation|Constraints violated|GuardOnDataDependent|BackendCompilerFailed|Dynamo (?:failed|does not)|Observed exception|TORCH_LOGS=|TORCHDYNAMO_VERBOSE|data-dependent (?:expression|branching)|backend=.\w+. raised|FakeTensor'
   blame: engine
   symptom: true
   suspects: [graphs]
@@ -451,6 +598,19 @@ exceptions:
     title: "CANN 图引擎（GE）无法编译或执行图[[（{feature}）]]：{error}"
     cause: TorchAir 图模式会用到它。图中某个算子不支持这些形状，或当前 CANN 没有该算子。
     fix: "去掉 torchair_graph_config 再运行，或使用配套的 CANN。[[{pair}]]"
+- id: operator-does-not-compile
+  error: '(?i)failed to compile op|compile (?:op|operator)\b.* failed|Pre-?compile op.* failed'
+  blame: install
+  certainty: inferred
+  source: *message
+  en:
+    title: "CANN cannot compile an operator[[, in {feature}]]: {error}"
+    cause: "It compiles one only where the ops (kernels) package has no binary for this chip and dtype, and its compiler needs several Python packages."
+    fix: "Install the ops package for this chip and this CANN, with numpy below 2, decorator, scipy, attrs and psutil, or use the image for this chip. On a 310P, use `--dtype float16`."
+  zh:
+    title: "CANN 无法编译某个算子[[（{feature}）]]：{error}"
+    cause: "只有 ops（kernels）包缺少对应芯片和数据类型的二进制时才会在线编译，而其编译器依赖若干 Python 包。"
+    fix: "安装对应本芯片和当前 CANN 的 ops 包，以及低于 2 的 numpy、decorator、scipy、attrs 和 psutil，或使用对应的镜像。310P 上请使用 `--dtype float16`。"
 - id: not-supported
   error: '(?i)^NotImplementedError|not (?:yet |currently |be )?(?:support(?!ed between)|implement|compatible(?! with input tensor))|unsupported(?! operand)|only support|only (?:be )?(?:used|valid|available)|incompatible|n\Wt support'
   blame: launch
@@ -478,6 +638,22 @@ exceptions:
     cause: 参数之间或参数与模型 config.json 之间的校验没有通过。
     fix: 按报错修改该设置。`ascend serve MODEL --dry-run -- 你的vLLM参数` 可在不启动的情况下检查。
 - {id: launch-refused, deliberate: true, phases: [config], blame: launch, certainty: inferred, source: *message, en: *refused, zh: *refused_zh}
+- id: plugin-does-not-start
+  raised_in: '^vllm_ascend/(?:platform|__init__|utils)\.py'
+  error: '^(?:Attribute|Type|Key)Error'
+  deliberate: false
+  phases: [import, config]
+  blame: install
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "vllm-ascend cannot set itself up in this vLLM: {error}"
+    cause: "It changes vLLM's arguments and config at start-up, and these are not as it expects. The two versions probably do not match."
+    fix: *match
+  zh:
+    title: "vllm-ascend 无法在当前 vLLM 中完成初始化：{error}"
+    cause: "它在启动时修改 vLLM 的参数和配置，而这些与其预期不符，两者版本很可能不配套。"
+    fix: *match_zh
 - id: request-refused
   through: '^vllm/(?:entrypoints/.*(?:serving|chat_utils|protocol)|renderers/|v1/engine/(?:input_)?processor)'
   deliberate: true
@@ -491,7 +667,7 @@ exceptions:
     title: "服务拒绝了一个请求：{error}"
     fix: 按报错修改请求，或调大其中提到的限制，如 --max-model-len。
 - id: layer-not-registered
-  error: "^KeyError: '[\\w.]*layers\\.\\d+[\\w.]*'"
+  error: "^(?:KeyError: )?'[\\w.]*layers\\.\\d+[\\w.]*'"
   blame: engine
   symptom: true
   suspects: [pipeline-parallel, speculation, graphs]
@@ -548,6 +724,32 @@ exceptions:
     title: "[[{feature}中]]某个尺寸为零：{error}"
     cause: 若发生在启动时，通常是 rank 数多于模型可供切分的 head、分组或专家数；若发生在运行中，则是某个 rank 收到了空 batch。
     fix: 把 --tensor-parallel-size 降到模型教程中的值，多余的卡用于数据并行或流水线并行。
+- id: float16-overflows
+  error: 'converted to type (?:at|c10)::Half without overflow'
+  blame: launch
+  certainty: inferred
+  source: *message
+  en:
+    title: "A value does not fit float16[[, in {feature}]]: {error}"
+    cause: "The model or a mask uses a constant that only bfloat16 and float32 can hold."
+    fix: "Use `--dtype bfloat16` where the chip has it, or else a newer release."
+  zh:
+    title: "某个值超出了 float16 的范围[[（{feature}）]]：{error}"
+    cause: "模型或掩码用到了只有 bfloat16 和 float32 才能表示的常量。"
+    fix: "芯片支持时请使用 `--dtype bfloat16`，否则请使用更新的版本。"
+- id: engine-inside-a-daemon
+  error: 'daemonic processes are not allowed'
+  blame: launch
+  certainty: inferred
+  source: *message
+  en:
+    title: "A daemon process cannot start a child[[, in {feature}]]: {error}"
+    cause: "The engine runs inside a pool's worker, or one of its own workers starts a process."
+    fix: "Start the engine from an ordinary process, or set VLLM_ENABLE_V1_MULTIPROCESSING=0."
+  zh:
+    title: "守护进程不能创建子进程[[（{feature}）]]：{error}"
+    cause: "引擎运行在进程池的 worker 中，或其自身的 worker 又创建了进程。"
+    fix: "从普通进程启动引擎，或设置 VLLM_ENABLE_V1_MULTIPROCESSING=0。"
 - id: shapes-differ
   error: '(?i)size of tensor|shape .* is invalid|shape mismatch|sizes of tensors must|expanded size|could not (?:be )?broadcast|shapes cannot be|match the broadcast shape|split_with_sizes|exceeds dimension size|out of bounds for|Dimension out of range|negative dimension|too many indices'
   blame: engine
@@ -563,7 +765,7 @@ exceptions:
     cause: 引擎的两个部分对该 batch 或模型的大小理解不同，常因其中一方做了填充或缓冲区较小。
     fix: *bisect_zh
 - id: name-undefined
-  error: '^(?:NameError|UnboundLocalError)'
+  error: '^(?:NameError|UnboundLocalError)|.NoneType. object is not callable'
   blame: engine
   certainty: inferred
   source: *traceback
@@ -645,6 +847,34 @@ exceptions:
     title: "某段文本不是预期的数字[[（{feature}）]]：{error}"
     cause: 报错中的文本来自启动参数、ASCEND_RT_VISIBLE_DEVICES 等环境变量，或 npu-smi 的输出（其格式随驱动而异）。
     fix: 修正含有该文本的参数或变量。若它来自 npu-smi，请关闭绑核（enable_cpu_binding）或升级 vllm-ascend。
+- id: json-is-broken
+  error: 'JSONDecodeError|JSON [Pp]arse error|Unterminated string|Invalid JSON|Expecting (?:value|property name|.,. delimiter)'
+  suspects: [speculation]
+  blame: unknown
+  certainty: inferred
+  source: *message
+  en:
+    title: "A text is not valid JSON[[, in {feature}]]: {error}"
+    cause: "In an answer or a tool call, it was cut at max_tokens, or the parser lost text when a step gave several tokens. At start-up, a file or a flag is malformed."
+    fix: "Raise max_tokens and try without streaming; at start-up, check the file or the flag's quotes."
+  zh:
+    title: "某段文本不是合法的 JSON[[（{feature}）]]：{error}"
+    cause: "若出现在回答或工具调用中，是被 max_tokens 截断，或一步产生多个 token 时解析器丢失了文本；若在启动时，则是文件或参数格式有误。"
+    fix: "调大 max_tokens 并尝试非流式请求；若在启动时，请检查该文件或参数的引号。"
+- id: plugin-not-loaded
+  error: 'Failed to load plugin \w+'
+  features: false
+  blame: install
+  certainty: inferred
+  source: *message
+  en:
+    title: "vLLM cannot import a plugin: {error}"
+    cause: "CANN is not sourced, or vLLM and the plugin are of versions that do not match."
+    fix: "Source CANN's set_env.sh, run `python -c 'import torch_npu, vllm_ascend'` to see the error, and install matching versions.[[ {pair}]]"
+  zh:
+    title: "vLLM 无法导入某个插件：{error}"
+    cause: "没有 source CANN，或 vLLM 与该插件版本不配套。"
+    fix: "source CANN 的 set_env.sh，用 `python -c 'import torch_npu, vllm_ascend'` 查看报错，并安装配套的版本。[[{pair}]]"
 - id: message-names-a-setting
   error: '^(?:ValueError|AssertionError|RuntimeError): .*(?: --[a-z]+-?[a-z]|[Pp]lease (?:set|use|specify|disable|enable|increase|reduce|install))'
   blame: launch

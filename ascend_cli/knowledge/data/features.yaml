@@ -8,7 +8,7 @@ features:
   names: [mtp, eagle, eagle3, dflash, dspark, medusa, ngram, proposer, speculator, drafter, draft, speculative, spec_decode, spec_decoding, spec_token, spec_tokens, rejection_sampler, rejection_sample, reject_sample, rejection_greedy, rejection_random, recovered_tokens, prepare_inputs_padded, num_accepted_tokens, aux_hidden, target_hidden_states, target_token_ids, bonus_token, bonus_logits, decode_threshold, valid_sampled_token_count, lookahead, suffix_decoding, extract_hidden_states, nextn]
   enabled: [speculative-config]
   usual: true
-  signs: [step.drafts, "writers~proposer|speculative|speculator|mtp|eagle"]
+  signs: [step.drafts, "writers~proposer|speculative|speculator|mtp|eagle", "mentions~Spec\\w+ metrics"]
   weight: 4
   triggers: [graphs, async-scheduling]
   switches:
@@ -151,10 +151,10 @@ features:
 - id: graphs
   modules: [torch_npu/npu/graphs.py]
   wrappers: [compilation/, acl_graph.py, aclgraph_utils.py, config/compilation.py, torch/_dynamo/, _inductor/]
-  names: [capture_model, graph_params, attn_params, full_graph, graph_capture, graph_task_update, cudagraph_capture_sizes, cudagraph_dispatcher, capture_sizes, capture_begin, capture_end, npu_graph, aclgraphs, replay, uniform_decode, batch_descriptor]
+  names: [capture_model, graph_params, attn_params, full_graph, graph_capture, graph_task_update, cudagraph_capture_sizes, cudagraph_dispatcher, capture_sizes, capture_begin, capture_end, npu_graph, aclgraphs, aclgraph_support, cudagraph_support, replay, uniform_decode, batch_descriptor]
   enabled: ["graph-mode~full|piecewise"]
   default: true
-  signs: [writers~acl_graph]
+  signs: [writers~acl_graph, mentions~graph]
   weight: 3
   triggers: [speculation]
   switches:
@@ -337,7 +337,7 @@ features:
 - id: structured-output
   modules: [structured_output/]
   names: [grammar, xgrammar, bitmask, structured_output, structured_outputs, guided_decoding, llguidance]
-  signs: [step.grammar]
+  signs: [step.grammar, "mentions~response_format|guided_"]
   weight: 3
   triggers: [speculation, async-scheduling]
   switches:
@@ -347,7 +347,7 @@ features:
   zh: {title: 结构化输出, cause: 带 response_format 或强制 tool_choice 的请求会用到它。, fix: 去掉这些字段再请求，并使用 vLLM 指定版本的 xgrammar。}
 - id: penalties
   names: [penalties, penalty, bincount, bin_counts]
-  signs: [step.penalties]
+  signs: [step.penalties, mentions~_penalty]
   weight: 3
   triggers: [speculation, async-scheduling]
   switches:
@@ -358,14 +358,15 @@ features:
 - id: parsers
   modules: [tool_parsers/, vllm/reasoning/, vllm/parser/]
   names: [tool_parser, tool_call, tool_calls, tool_choice, reasoning_parser, chat_template]
+  signs: [mentions~tool]
   weight: 2
   en: {title: "tool calls, reasoning and the chat template", cause: Each parser and template fits one family of models., fix: "Use the --tool-call-parser, --reasoning-parser and chat template that the model's tutorial names, or try the request without tools and streaming."}
   zh: {title: 工具调用、推理解析与对话模板, cause: 每种解析器和模板只适用于一类模型。, fix: 使用模型教程指定的 --tool-call-parser、--reasoning-parser 和对话模板，或去掉 tools 和流式输出再请求。}
 - id: multimodal
   modules: [vllm/multimodal/]
   wrappers: [_vl.py, _vl_, _omni, _ocr, siglip, whisper]
-  names: [multimodal, mm_encoder, mm_embeddings, mm_hash, encoder_cache, vision, visual, vit, pixel_values, image_input, video_input, grid_thw, deepstack, mrope, audio, mm_features, mm_inputs, mm_items, mm_kwargs, mm_embeds, image_processor, image_token, video]
-  signs: [step.images, "model~[-_.]VL|omni|OCR"]
+  names: [multimodal, mm_encoder, mm_embeddings, mm_hash, encoder_cache, vision, visual, vit, conv3d, conv2d, pixel_values, image_input, video_input, grid_thw, deepstack, mrope, audio, mm_features, mm_inputs, mm_items, mm_kwargs, mm_embeds, image_processor, image_token, video]
+  signs: [step.images, mentions~_url, "model~[-_.]VL|omni|OCR"]
   weight: 2
   triggers: [speculation, flashcomm, graphs]
   switches:
@@ -407,9 +408,10 @@ features:
 - id: chip-310p
   wrappers: [_310p/]
   names: [310p]
+  signs: [chip~310P]
   triggers: [graphs, speculation, prefix-caching]
-  en: {title: the 310P's own code, cause: "A 310P has few operators, no bfloat16 and no Triton, and supports only some models.", fix: "Use the newest -310p image, `--dtype float16` and a model that its tutorial lists."}
-  zh: {title: 310P 专用代码, cause: 310P 的算子较少，不支持 bfloat16 和 Triton，只支持部分模型。, fix: 使用最新的 -310p 镜像、`--dtype float16` 以及其教程列出的模型。}
+  en: {title: the 310P's limited support, cause: "A 310P has few operators, no bfloat16 and no Triton, and supports only some models.", fix: "Use the newest -310p image, `--dtype float16` and a model that its tutorial lists."}
+  zh: {title: 310P 的有限支持, cause: 310P 的算子较少，不支持 bfloat16 和 Triton，只支持部分模型。, fix: 使用最新的 -310p 镜像、`--dtype float16` 以及其教程列出的模型。}
 - id: moe
   wrappers: [fused_moe/]
   names: [moe, grouped_matmul, select_experts]
@@ -419,9 +421,17 @@ features:
 - id: sampling
   wrappers: [sample/]
   names: [top_k_top_p, exponential, multinomial, logprobs, gumbel, random_sample, logits_processors]
+  signs: [mentions~logprobs]
   triggers: [speculation, async-scheduling]
   en: {title: sampling, fix: "Try the request with temperature 0, and without top_k, top_p and logprobs."}
   zh: {title: 采样, fix: 把 temperature 设为 0，并去掉 top_k、top_p 和 logprobs 再请求。}
+- id: token-lists
+  names: [stop_token_ids, logit_bias, allowed_token_ids, bad_words, min_tokens]
+  signs: ["mentions~token_ids|logit_bias|bad_words"]
+  weight: 1
+  triggers: [speculation]
+  en: {title: "a request's own token ids (stop_token_ids, logit_bias)", cause: They index the logits on the device., fix: "Send the request without them, or only with ids below the model's vocab_size."}
+  zh: {title: 请求自带的 token id（stop_token_ids、logit_bias）, cause: 它们会在设备上作为 logits 的索引。, fix: 去掉这些字段再请求，或只使用小于模型 vocab_size 的 id。}
 - id: chunked-prefill
   needs_requests: true
   names: [chunked_prefill, chunked_context, compute_prefill_context]
@@ -433,9 +443,14 @@ features:
     cost: [--max-num-batched-tokens must hold a whole prompt, --max-num-batched-tokens 须容纳完整的提示词]
   en: {title: chunked prefill}
   zh: {title: 分块 prefill}
+- id: rotary
+  names: [rotary, rope, cos_sin_cache]
+  triggers: [speculation, graphs]
+  en: {title: the rotary embedding, cause: "Its fused kernels take only some head sizes, often no partial rotary dimension, and no position beyond the table.", fix: "Keep --max-model-len within the model's, and a draft model's, own length. Otherwise use the native rotary embedding (`ascend ops` lists the fallback), or a release that supports this model."}
+  zh: {title: 旋转位置编码（RoPE）, cause: 其融合算子只支持部分 head 维度，往往不支持部分旋转，位置也不能超出表长。, fix: 让 --max-model-len 不超过模型及草稿模型自身的长度。否则请改用原生实现（`ascend ops` 可列出回退），或支持该模型的版本。}
 - id: attention
   wrappers: [attention/]
-  names: [fused_infer_attention, paged_attention, flash_attention, reshape_and_cache, lightning_indexer, mla, sfa, dsa, attn_metadata, rotary, rope, self_attention, incre_flash_attention, actual_seq_lengths, query_start_loc, slot_mapping, attn_mask, atten_mask, seq_lens, indexer, sparse_attn]
+  names: [fused_infer_attention, paged_attention, flash_attention, reshape_and_cache, reshape_cache, lightning_indexer, mla, sfa, dsa, attn_metadata, self_attention, incre_flash_attention, actual_seq_lengths, query_start_loc, slot_mapping, attn_mask, atten_mask, seq_lens, indexer, sparse_attn]
   triggers: [speculation, context-parallel, flashcomm, graphs]
   en: {title: attention, cause: "Its kernels limit head sizes, heads on a rank, block sizes and batch sizes, and trust the lengths that they are given."}
   zh: {title: attention, cause: 其算子对 head 维度、每卡 head 数、block size 和 batch 大小有限制，并依赖传入的序列长度。}
@@ -445,6 +460,11 @@ features:
   triggers: [flashcomm, fusion-passes, graphs]
   en: {title: the norm and activation operators, cause: "Some are vllm-ascend's own kernels, which are built for one family of chips and one CANN.", fix: "Use the image for your chip. `ascend ops` lists the fallbacks for `ascend serve --fallback`."}
   zh: {title: 归一化与激活算子, cause: 其中一部分是 vllm-ascend 的自定义算子，只针对一个芯片系列和一个 CANN 版本构建。, fix: 使用对应芯片的镜像。`ascend ops` 可列出 `ascend serve --fallback` 的回退实现。}
+- id: linear-layers
+  names: [matmul, addmm]
+  triggers: [nz-weights, flashcomm, graphs]
+  en: {title: the matrix products, cause: They are the first operators to need CANN's kernels for this chip and dtype., fix: "Install the ops (kernels) package for this chip and this CANN, or use the image for this chip. On a 310P, use `--dtype float16`."}
+  zh: {title: 矩阵乘, cause: 它们是最先用到本芯片、本数据类型的 CANN 算子的地方。, fix: 安装对应本芯片和当前 CANN 的 ops（kernels）包，或使用对应的镜像。310P 上请使用 `--dtype float16`。}
 - id: kv-cache
   wrappers: [v1/core/, block_table.py]
   names: [kv_cache_tensors, kv_cache_spec, kv_cache_groups, page_size, block_table]
@@ -462,8 +482,8 @@ features:
   wrappers: [npu_communicator.py, base_device_communicator.py, distributed/parallel_state.py]
   names: [hccl, hcom, gloo, all_reduce, allreduce, all_gather, allgather, reduce_scatter, init_process_group, tcp_store]
   triggers: [aiv, data-parallel]
-  en: {title: communication between ranks, cause: A collective also fails when another rank has died or is late., fix: "Look for an earlier error in the other ranks' logs. Check HCCL_IF_IP, HCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME, and the links with hccn_tool."}
-  zh: {title: rank 之间的通信, cause: 其他 rank 退出或迟到时，集合通信也会失败。, fix: 在其他 rank 的日志中查找更早的错误。检查 HCCL_IF_IP、HCCL_SOCKET_IFNAME 和 GLOO_SOCKET_IFNAME，并用 hccn_tool 检查链路。}
+  en: {title: communication between ranks, cause: A collective also fails when another rank has died or is late., fix: "Look for an earlier error in the other ranks' logs. Check HCCL_IF_IP, HCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME, and the links with hccn_tool. A run on one NPU rules it out."}
+  zh: {title: rank 之间的通信, cause: 其他 rank 退出或迟到时，集合通信也会失败。, fix: 在其他 rank 的日志中查找更早的错误。检查 HCCL_IF_IP、HCCL_SOCKET_IFNAME 和 GLOO_SOCKET_IFNAME，并用 hccn_tool 检查链路。单卡运行可排除它。}
 - id: tokenizer
   depends_on: model
   modules: [tokenizers/]

@@ -72,6 +72,7 @@ phrases:
   - "vllm-ascend {version} goes with vLLM {vllm}, torch-npu {torch_npu} and CANN {cann}."
   - "vllm-ascend {version} 配套 vLLM {vllm}、torch-npu {torch_npu} 和 CANN {cann}。"
   newer_release: ["A newer vllm-ascend may have the fix[[: this is {version}, and {release} is out]].", "较新的 vllm-ascend 可能已修复[[：当前为 {version}，已发布 {release}]]。"]
+  silent_suspects: ["For a hang or a wrong answer, the likeliest causes in this launch are: {features}.", "若是卡住或输出异常，本次启动中最可疑的依次是：{features}。"]
   if_misbehaving: ["If it hangs or answers wrongly, rule out its features one at a time:", "如果卡住或输出异常，请逐个排除以下特性："]
   stalled_in: ["Stalled in {process}:", "卡在 {process}："]
   launched_as: ["The launch: {command}", "启动命令：{command}"]

@@ -207,6 +207,8 @@ tiling-failed: ["call aclnnGroupedMatmulV5 failed, error code is 561002\nEZ9999:
 atb-operator-failed: ["RuntimeError: The Inner error is reported as above. The current working operator name is RopeOperation."]
 triton-launch-failed: ["RuntimeError: The Inner error is reported as above. The current working operator name is l2norm_fwd_kernel."]
 batch-above-compiled-range: ["AssertionError: Shape: 4100 out of considered ranges: [(1, 4096)]"]
+mc2-links-failed: ["RuntimeError: HcclAllocComResourceByTiling returned 9"]
+hccl-unsupported: ["ERR02200 DIST call hccl api failed.\nrtStreamSetMode failed, runtime result = 207000."]
 hccl-tls-differs: ["Config_Error(EI0016): Value false for config \"tls\" is invalid. Expected value: All ranks are consistent."]
 hccl-variable-invalid: ["EI0001: [PID: 9] 2026-01-01-01:01:01.001.001 Environment variable [HCCL_IF_IP] is invalid. Reason: it should be \"ip[%ifname]\"."]
 hccl-ranks-invalid: ["Ranktable_Check_Failed(EI0014): The ranktable information check failed, Reason:[device ip is repeated]."]

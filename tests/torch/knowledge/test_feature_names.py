@@ -17,7 +17,7 @@ WHEELS = (
     *(TORCH_NPU, "triton-ascend==3.2.0"),
 )
 # These are read by libraries that no wheel holds, or are worked out by the doctor.
-ELSEWHERE = {"graph-mode", "writers", "step", "HCCL_OP_EXPANSION_MODE"}
+ELSEWHERE = {"graph-mode", "writers", "mentions", "chip", "step", "HCCL_OP_EXPANSION_MODE"}
 
 
 def keys(values):
