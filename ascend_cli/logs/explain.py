@@ -8,6 +8,7 @@ reads the root cause's traceback.
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from packaging.version import Version
@@ -188,7 +189,9 @@ def _fragment(scan: Scan, knowledge: Knowledge) -> Hit | None:
     troubles = (
         hit for hit, text in reversed(said.items()) if _TROUBLE.search(text) and not _COMMAND.match(text)
     )
-    return next(complaints, None) or (next(troubles, None) if is_short else None)
+    # The paste may hold only the frames of a library that the engine called.
+    stacks = (Hit(t.line, str(t.frames[-1]).encode()) for t in scan.tracebacks if t.frames and not t.is_dump)
+    return next(chain(complaints, stacks, troubles) if is_short else complaints, None)
 
 
 def _ran(scan: Scan) -> bool:

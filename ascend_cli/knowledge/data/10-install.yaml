@@ -335,6 +335,7 @@ signatures:
   - "Failed to infer device type"
   - "RuntimeError: Device string must not be empty"
   - "vLLM is running on UnspecifiedPlatform"
+  unless: ["Serving Benchmark Result"]
   role: vague
   certainty: inferred
   source: "@faq #262"

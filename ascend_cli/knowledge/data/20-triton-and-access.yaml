@@ -126,7 +126,7 @@ signatures:
     cause: 驱动没有加载，或容器缺少设备节点及其访问权限。
     fix: 先在宿主机上运行 `npu-smi info`。若正常，在容器内运行 `ascend doctor` 获取 `docker run` 命令；否则重装驱动并重启。
 - id: invalid-device
-  match: ["code:107001", "Failed to set visible device"]
+  match: ["code:107001", "Failed to set visible device", "valid device range is"]
   source: "!10125"
   explains: [no-context]
   en:

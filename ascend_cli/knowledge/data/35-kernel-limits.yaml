@@ -117,6 +117,21 @@ signatures:
     title: CANN 在本芯片上没有该算子[[：{operator}]]
     cause: 模型或功能用到了本芯片不支持的算子或数据类型，或 ops 包比该版本要求的旧，或对应其他芯片。
     fix: "[[{its_chip} 不支持 bfloat16，请使用 `--dtype float16`。]]安装该版本配套的 CANN 和 ops 包，或使用对应本芯片的镜像。否则请避开该功能，或使用 `ascend serve --fallback OP`。"
+- id: operator-does-not-compile
+  match: ["Failed to compile Op", "Failed to precompile Op", "compile op ... failed", "Compile operator failed"]
+  role: vague
+  not_in_warnings: true
+  explains: [operator-failed, cann-message]
+  certainty: inferred
+  source: CANN's error messages
+  en:
+    title: "CANN cannot compile an operator"
+    cause: "It compiles one only where the ops (kernels) package has no binary for this chip and dtype, and its compiler needs several Python packages."
+    fix: "Install the ops package for this chip and this CANN, with numpy below 2, decorator, scipy, attrs and psutil, or use the image for this chip. On a 310P, use `--dtype float16`."
+  zh:
+    title: "CANN 无法编译某个算子"
+    cause: "只有 ops（kernels）包缺少对应芯片和数据类型的二进制时才会在线编译，而其编译器依赖若干 Python 包。"
+    fix: "安装对应本芯片和当前 CANN 的 ops 包，以及低于 2 的 numpy、decorator、scipy、attrs 和 psutil，或使用对应的镜像。310P 上请使用 `--dtype float16`。"
 - id: weight-layout-refused
   match:
   - "{what:[Ff]ormat}...{verb:must be|should be|only support|not support}...FRACTAL_NZ"

@@ -161,7 +161,7 @@ exceptions:
     cause: 主机内存或容器限额用尽时，Linux 会杀掉最大的进程。
     fix: 用 `dmesg -T | grep -i kill` 确认。调大容器限额，或调小 --swap-space、卸载容量或 MAX_JOBS。
 - id: source-does-not-compile
-  error: '\.(?:c|cc|cpp|cxx|h|hpp):\d+(?::\d+)?: (?:fatal )?error: '
+  error: '\.(?:c|cc|cpp|cxx|h|hpp):\d+(?::\d+)?: (?:fatal )?error: |undefined reference to '
   blame: install
   certainty: inferred
   source: *traceback
@@ -339,8 +339,21 @@ exceptions:
     title: "vllm-ascend 的补丁与当前 vLLM 不匹配：{error}"
     cause: vllm-ascend 在导入时会改写 vLLM 的部分代码，两者必须严格配套，main 分支须精确到 commit。
     fix: *match_zh
+- id: import-cut-short
+  error: '^from (?P<package>\w+)[\w.]* import '
+  blame: install
+  certainty: inferred
+  source: *traceback
+  en:
+    title: "An import from {package} failed, and the paste ends before its error"
+    cause: "Such an import usually fails because that package is missing, or its version does not match the code that uses it."
+    fix: *match
+  zh:
+    title: "从 {package} 导入时失败，但粘贴的内容在报错之前就结束了"
+    cause: "这类导入失败通常是因为缺少该包，或其版本与使用它的代码不配套。"
+    fix: *match_zh
 - id: cuda-only-code
-  error: "not compiled with CUDA|instantiate dummy base class|'_OpNamespace' '_(?:moe_)?C(?:_cache_ops)?' object|Found no NVIDIA driver|CUDA error: |No CUDA GPUs|libcuda|arguments from the '(?:CUDA|npu|PrivateUse1)' backend|(?:vllm|_C)::\\w+' with arguments from"
+  error: "not compiled with CUDA|instantiate dummy base class|'_OpNamespace' '_(?:moe_)?C(?:_cache_ops)?' object|Found no NVIDIA driver|CUDA error: |operator _(?:moe_)?C::\\w+ does not exist|No CUDA GPUs|libcuda|arguments from the '(?:CUDA|npu|PrivateUse1)' backend|(?:vllm|_C)::\\w+' with arguments from"
   blame: engine
   certainty: inferred
   source: *traceback
@@ -379,7 +392,7 @@ exceptions:
     cause: 所选代码面向另一种架构或另一种 config.json 结构，或 transformers 版本不符合模型要求。
     fix: 使用模型教程指定的 vllm-ascend 版本或镜像、transformers 和权重。
 - id: model-config-not-understood
-  error: "^KeyError: '(?:rope_\\w+|factor|original_max_position_embeddings|architectures|(?:qwen|glm|deepseek|gemma|kimi|minimax|llama|ernie|hunyuan|mistral)\\w*)'|Unrecognized configuration class"
+  error: "^KeyError: '(?:rope_\\w+|factor|original_max_position_embeddings|architectures|(?:qwen|glm|deepseek|gemma|kimi|minimax|llama|ernie|hunyuan|mistral)\\w*)'|Unrecognized configuration class|Invalid type of HuggingFace"
   blame: install
   features: false
   certainty: inferred
@@ -422,7 +435,7 @@ exceptions:
     fix: "去掉 --pipeline-parallel-size、--language-model-only 以及为 0 的多模态限制，或使用更新的版本。"
 - id: library-does-not-fit
   raised_in: '^(?P<library>transformers|tokenizers|modelscope|huggingface_hub|xgrammar|compressed_tensors|fastapi|starlette|prometheus\w+|numba|mistral_common)(?:_modules)?/'
-  error: '^(?:Attribute|Type|Key|Name)Error'
+  error: '^(?:Attribute|Type|Key|Name)Error|^$'
   features: false
   blame: install
   certainty: inferred
@@ -436,7 +449,7 @@ exceptions:
     cause: "它的版本与当前 vLLM 或模型文件不配套，或该版本有缺陷。"
     fix: "安装官方镜像或模型教程所用版本的 {library}；`pip check` 可显示不满足的依赖。[[{pair}]]"
 - id: object-lacks-attribute
-  error: "(?:'(?!NoneType|Tensor|Parameter|list|tuple|dict|int|str)\\w+' object|type object '\\w+') has no attribute '\\w+'"
+  error: "(?:'(?!NoneType|Tensor|Parameter|list|tuple|dict|int|str)\\w+' object|type object '\\w+') has no attribute '\\w+'|object has no setter"
   blame: unknown
   certainty: inferred
   source: *traceback
@@ -463,7 +476,7 @@ exceptions:
     cause: 下载不完整，或留下的是 Git LFS 指针而不是权重。
     fix: 在每个节点上对照仓库核对文件大小和校验值，重新下载不一致的文件。
 - id: model-not-found
-  error: 'HFValidationError|Repo id must|Invalid repository ID|RepositoryNotFound|LocalEntryNotFound|huggingface\.co|Can.t load the configuration|does not appear to have a file named|outgoing traffic has been disabled|OfflineModeIsEnabled|modelscope\.(?:cn|hub\.errors)'
+  error: 'HFValidationError|Repo id must|Invalid repository ID|RepositoryNotFound|LocalEntryNotFound|huggingface\.co|Can.t load the configuration|does not appear to have a file named|outgoing traffic has been disabled|OfflineModeIsEnabled|requests\.exceptions\.(?:SSL|Proxy)Error|modelscope\.(?:cn|hub\.errors)'
   blame: launch
   features: false
   certainty: inferred
@@ -598,19 +611,6 @@ exceptions:
     title: "CANN 图引擎（GE）无法编译或执行图[[（{feature}）]]：{error}"
     cause: TorchAir 图模式会用到它。图中某个算子不支持这些形状，或当前 CANN 没有该算子。
     fix: "去掉 torchair_graph_config 再运行，或使用配套的 CANN。[[{pair}]]"
-- id: operator-does-not-compile
-  error: '(?i)failed to compile op|compile (?:op|operator)\b.* failed|Pre-?compile op.* failed'
-  blame: install
-  certainty: inferred
-  source: *message
-  en:
-    title: "CANN cannot compile an operator[[, in {feature}]]: {error}"
-    cause: "It compiles one only where the ops (kernels) package has no binary for this chip and dtype, and its compiler needs several Python packages."
-    fix: "Install the ops package for this chip and this CANN, with numpy below 2, decorator, scipy, attrs and psutil, or use the image for this chip. On a 310P, use `--dtype float16`."
-  zh:
-    title: "CANN 无法编译某个算子[[（{feature}）]]：{error}"
-    cause: "只有 ops（kernels）包缺少对应芯片和数据类型的二进制时才会在线编译，而其编译器依赖若干 Python 包。"
-    fix: "安装对应本芯片和当前 CANN 的 ops 包，以及低于 2 的 numpy、decorator、scipy、attrs 和 psutil，或使用对应的镜像。310P 上请使用 `--dtype float16`。"
 - id: not-supported
   error: '(?i)^NotImplementedError|not (?:yet |currently |be )?(?:support(?!ed between)|implement|compatible(?! with input tensor))|unsupported(?! operand)|only support|only (?:be )?(?:used|valid|available)|incompatible|n\Wt support'
   blame: launch
@@ -821,7 +821,7 @@ exceptions:
     cause: 这段代码依赖的缓冲区、元数据或 config.json 字段，只有在其他模型或其他特性组合下才会提供。
     fix: *bisect_zh
 - id: value-has-another-type
-  error: "'(?:Tensor|Parameter|list|tuple|dict|int|str)' object (?:has no attribute|is not (?:iterable|callable|subscriptable))|unhashable type|indices must be integers"
+  error: "'(?:Tensor|Parameter|list|tuple|dict|int|str)' object (?:has no attribute|is not (?:iterable|callable|subscriptable))|unhashable type|must be Tensor, not (?!None)|indices must be integers"
   blame: unknown
   symptom: true
   certainty: inferred

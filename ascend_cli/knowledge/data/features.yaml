@@ -269,7 +269,7 @@ features:
   en: {title: collectives on the vector cores (AIV)}
   zh: {title: AIV 模式的集合通信}
 - id: ascend-schedulers
-  wrappers: [patch_balance_schedule.py, core/scheduler_dynamic_batch.py, core/scheduler_profiling_chunk.py]
+  wrappers: [vllm_ascend/core/scheduler.py, patch_balance_schedule.py, core/scheduler_dynamic_batch.py, core/scheduler_profiling_chunk.py]
   names: [ascend_scheduler, balance_scheduling, balance_scheduler, balance_gather, profiling_chunk]
   enabled: [additional-config.ascend_scheduler_config.enabled, additional-config.enable_balance_scheduling, additional-config.profiling_chunk_config, additional-config.scheduler_config, VLLM_ASCEND_BALANCE_SCHEDULING]
   weight: 2

@@ -519,7 +519,7 @@ KINDS = {
     "system-owns-package": "error: externally-managed-environment\n",
     "system-package-not-found": "E: Unable to locate package libfoo\n",
     "torch-too-old": "ValueError: infer_schema(func): Parameter x has unsupported type list[int].\n",
-    "operator-does-not-compile": "E40021: Failed to compile Op [Foo].\n",
+    "import-cut-short": raised("", "vllm_ascend/ops/a.py:f", source="from vllm.a import b"),
     "float16-overflows": "RuntimeError: value cannot be converted to type at::Half without overflow\n",
     "engine-inside-a-daemon": "AssertionError: daemonic processes are not allowed to have children\n",
     "plugin-not-loaded": "ERROR 01-02 03:04:05 [__init__.py:1] Failed to load plugin ascend\n",

@@ -9,6 +9,14 @@ NO_OPERATOR = "EZ3003: No supported Ops kernel and engine are found for [Foo1]\n
 
 
 KINDS = [
+    ("library-does-not-fit", 'File "/w/site-packages/transformers/a.py", line 1, in load\n  x = y'),
+    ("feature-failure", 'File "/w/site-packages/torch/_dynamo/convert.py", line 1, in step\n  x = y'),
+    ("cuda-only-code", "RuntimeError: operator _C::foo does not exist"),
+    ("source-does-not-compile", "a.o: undefined reference to `foo'"),
+    ("value-has-another-type", "TypeError: linear(): argument 'input' must be Tensor, not tuple"),
+    ("object-lacks-attribute", "AttributeError: property 'x' of 'Foo' object has no setter"),
+    ("model-config-not-understood", "TypeError: Invalid type of HuggingFace processor."),
+    ("model-not-found", "requests.exceptions.ProxyError: refused"),
     ("model-does-not-compile", "RuntimeError: Worker failed with error 'Constraints violated (n)!'"),
     ("dependency-conflict", "ERROR: Cannot install one==1 and other"),
     ("weight-names-differ", "ERROR 01-02 03:04:05 [engine.py:1] 'model.layers.3.mlp.up_proj.weight'"),
@@ -49,6 +57,10 @@ def test_the_kind_is_told_and_not_graded_as_known(kind, text, first):
     ("text", "step"),
     [
         (NO_OPERATOR, "--dtype float16"),
+        (
+            'File "/w/vllm_ascend/core/scheduler.py", line 1, in schedule\nKeyError: 3',
+            "ascend_scheduler_config",
+        ),
         ("image: vllm-ascend:v0.11.0-310p\n" + DEVICE_FAULT, "-310p image"),
         ('curl x -d \'{"logit_bias": {"999999": 1}}\'\n' + DEVICE_FAULT, "vocab_size"),
         ('"response_format": {"type": "json_object"}\n' + DEVICE_FAULT, "xgrammar"),
@@ -107,3 +119,8 @@ def test_the_title_quotes_the_error_and_not_the_command(first):
 def test_the_longest_line_is_not_taken_for_a_wrapped_one(following):
     text = f"this is the longest line of the paste, and it ends in a word\n{following}\n".encode()
     assert b"".join(whole for _, whole in rejoined([text])) == text
+
+
+def test_a_benchmark_client_needs_no_platform(first):
+    notice = "INFO 01-02 03:04:05 [__init__.py:1] vLLM is running on UnspecifiedPlatform"
+    assert not first(f"{notice}\n==== Serving Benchmark Result ====").is_error
