@@ -380,7 +380,7 @@ def _asked_for(launch: Launch) -> Iterator[tuple[str, str, str]]:
     flags, facts, chip = launch.flags, launch.model.facts, launch.soc.capabilities
     for key in not_virtual(launch.target):
         if lookup(flags, path := f"additional-config.ascend_compilation_config.{key}"):
-            yield key, "its kernels need CANN or Triton", f"Switch it off: -- --{path}=false"
+            yield key, "its kernels have no form that runs here", f"Switch it off: -- --{path}=false"
     for name, why in _flags(launch):
         if flags.get(name):
             yield f"--{name}", why, f"Leave it out; --without {name} drops it from a recipe."

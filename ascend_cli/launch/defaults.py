@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge.releases import Feature
 from ascend_cli.launch.flags import Flags, FlagValue, count, speculation_method
 from ascend_cli.launch.model import ModelSource
@@ -57,7 +58,12 @@ def default_flags(target: Target, model: ModelSource, chosen: Flags) -> dict[str
 
 def not_virtual(target: Target) -> tuple[str, ...]:
     """The keys of `ascend_compilation_config` that must be off on this virtual NPU."""
-    return _NEED_CANN if _has_npugraph_ex(target) else (*NOT_VIRTUAL, *_NEED_CANN)
+    return (*(_needs_mx(target) if _has_npugraph_ex(target) else NOT_VIRTUAL), *_NEED_CANN)
+
+
+def _needs_mx(target: Target) -> tuple[str, ...]:
+    """On A5, this pass runs MX quantisation as it registers its patterns, and that has no portable form."""
+    return ("fuse_norm_quant",) if target.soc.family is Family.A5 else ()
 
 
 def _has_npugraph_ex(target: Target) -> bool:
@@ -72,6 +78,8 @@ def _virtual_config(target: Target) -> dict[str, Any]:
     # Older releases keep the launch that they had here before, which starts sooner. A flag turns each key on.
     if not (_has_npugraph_ex(target) and target.release.has(Feature.V2_RUNNER_ONLY)):
         config["ascend_compilation_config"] = dict.fromkeys(NOT_VIRTUAL, False)
+    elif lacking := _needs_mx(target):
+        config["ascend_compilation_config"] = dict.fromkeys(lacking, False)
     if target.release.has(Feature.LOG_PATH):
         # The default log path would leave ~/ascend on a machine that has no other use for it.
         config["ascend_log_path"] = str(vllm_cache(target) / "log")

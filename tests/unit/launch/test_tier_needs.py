@@ -186,3 +186,10 @@ def test_what_the_newest_release_calls_on_a2_and_a3_is_in_the_torch_tier(draft, 
     assert draft(soc=soc, engine="0.35.0rc1", tier="torch").plan.tier_of(name) is Tier.TORCH
     named = draft(soc=soc, engine="0.35.0rc1", graph_mode="none", fallbacks=(name,))
     assert named.resolution.warnings == ()
+
+
+def test_the_virtual_a5_does_without_the_fusion_that_needs_mx(draft):
+    assert fusions(draft(virtual="a5", engine="0.35.0rc1")) == {"fuse_norm_quant": False}
+    assert fusions(draft(virtual="a2", engine="0.35.0rc1")) == {}
+    asked = additional(ascend_compilation_config={"fuse_norm_quant": True})
+    assert [error.id for error in errors(draft(*asked, virtual="a5", engine="0.35.0rc1"))] == ["not-virtual"]
