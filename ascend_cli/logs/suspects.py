@@ -161,8 +161,9 @@ def _is_import(frame: StackFrame) -> bool:
 
 
 def _belongs(frame: StackFrame, feature: FeatureEntry, is_innermost: bool) -> bool:
-    # A patch wraps code that has nothing to do with it, so its file counts only where it raised.
-    module = frame.module if is_innermost or "/patch/" not in frame.module else ""
+    # A patch or a decorator wraps code that has nothing to do with it, so its file counts only if it raised.
+    wraps = "/patch/" in frame.module or frame.function.strip("_") in ("wrapper", "wrapped", "inner")
+    module = frame.module if is_innermost or not wraps else ""
     if any(part in module for part in feature.modules):
         return True
     if not (frame.in_engine or is_innermost):

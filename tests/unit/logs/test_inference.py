@@ -93,6 +93,12 @@ def test_a_drafter_outranks_the_attention_that_it_calls(first):
     assert command(found) == ["vllm", "serve", "/m", "--compilation-config", '{"cudagraph_mode":"FULL"}']
 
 
+def test_a_decorator_around_every_step_is_no_suspect(first):
+    around = "vllm/v1/worker/gpu/eplb_utils.py:wrapper"
+    found = first(launched() + raised("IndexError: odd", around, RUNNER, "vllm_ascend/ops/gdn.py:forward"))
+    assert "EPLB" not in found.title + found.cause + found.fix
+
+
 def test_only_switches_that_are_on_are_advised(first):
     stack = raised("IndexError: odd", RUNNER, "vllm_ascend/ops/gdn.py:forward")
     found = first(launched(enforce_eager=True, enable_prefix_caching=True) + stack)
