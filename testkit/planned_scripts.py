@@ -17,8 +17,8 @@ SCENARIOS = CASE_DATA / "switchboard"
 DEADLINE = 240
 
 
-def environment(plan, folder, device="npu", faults=(), **variables):
-    base = virtual_env(faults=faults) if device == "npu" else os.environ
+def environment(plan, folder, device="npu", faults=(), soc="Ascend310P3", **variables):
+    base = virtual_env(soc, faults) if device == "npu" else os.environ
     return command_environment(plan, folder, {**base, "DEVICE": device, "OMP_NUM_THREADS": "1", **variables})
 
 

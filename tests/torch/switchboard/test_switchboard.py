@@ -116,7 +116,7 @@ def test_fallbacks_generators_graphs_and_late_operators(tmp_path):
 
 def test_any_triton_kernel_runs_in_the_interpreter(tmp_path):
     pytest.importorskip("triton")
-    report = run(SCENARIOS / "triton_kernel.py", Plan({"triton::*": Tier.HOST}), tmp_path)
+    report = run(SCENARIOS / "triton_kernel.py", Plan({"triton::*": Tier.HOST}), tmp_path, soc="910b3")
     assert report.hits == {"triton::row_sums": 1}
 
 
