@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ascend_runtime.index_dtypes import with_long_index
 from ascend_runtime.overloads import overload_named
 from ascend_virtual import formats, generators, storage_ops, strictness
 from ascend_virtual.composites import COMPOSITES
@@ -19,8 +20,6 @@ _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 # their parts.
 _WHOLE = ("embedding", "convolution", "convolution_backward", "native_layer_norm", "native_group_norm")
 _TAKE_HOST_INDICES = ("aten::index", "aten::_index_put_impl_")
-# The CPU wants int64 here, and vllm-ascend gives int32 when it stores GDN's states on 310P.
-_TAKE_INT32_INDEX = ("aten::index_copy", "aten::index_copy_")
 # Most CPUs multiply 16-bit matrices far faster by way of float32.
 # Below this many rows, converting the weights costs more than it saves.
 _CONVERT_FROM_ROWS = 4
@@ -92,8 +91,7 @@ def _computation(operator: Any) -> Callable[..., Any]:
     names = [argument.name for argument in schema.arguments]
     if "generator" in names:
         compute = _with_host_generator(compute, names.index("generator"))
-    if schema.name in _TAKE_INT32_INDEX:
-        compute = _with_long_index(compute, names.index("index"))
+    compute = with_long_index(schema, compute)
     if "device" in names:
         compute = _on_cpu(compute)
     if not torch._C._should_allow_numbers_as_tensors(schema.name.partition("::")[2]):
@@ -112,15 +110,6 @@ def _with_host_generator(compute: Callable[..., Any], position: int) -> Callable
         return compute(*args, **kwargs)
 
     return draw
-
-
-def _with_long_index(compute: Callable[..., Any], position: int) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        if args[position].dtype == torch.int32:
-            args = (*args[:position], args[position].long(), *args[position + 1 :])
-        return compute(*args, **kwargs)
-
-    return call
 
 
 def _on_cpu(compute: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from ascend_runtime.catalogue import CATALOGUE
+from ascend_runtime.index_dtypes import with_long_index
 from ascend_runtime.operators import PORTABLE
 from ascend_runtime.operators.host import HOST
 from ascend_runtime.overloads import overload_named
@@ -58,15 +59,7 @@ def _function(full_name: str, tier: Tier, device_type: str) -> Callable[..., Any
         torch.library.get_kernel(full_name, "CPU").call_boxed if device_type == "cpu" else operator.redispatch
     )
     compute = functools.partial(TakingNumbers(schema, on_cpu), _CPU)
-    if schema.name in ("aten::index_copy", "aten::index_copy_"):
-        compute = functools.partial(_with_long_index, compute)
-    return through_host(schema, compute, device_type)
-
-
-def _with_long_index(compute: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """An NPU takes an int32 index, and the CPU does not."""
-    target, dim, index, source = args
-    return compute(target, dim, index.long(), source, **kwargs)
+    return through_host(schema, with_long_index(schema, compute), device_type)
 
 
 def _in_float32(product: Callable[..., torch.Tensor], *args: Any, **factors: Any) -> torch.Tensor:
