@@ -115,7 +115,7 @@ def _judged(step: Step, share: float, expected: str) -> Step:
     return replace(step, result=Result.WRONG, error=share, detail=detail)
 
 
-def checked_overload(name: str) -> str:
+def _overload(name: str) -> str:
     """The engine calls some operators only in their `out` form, so only that has a fallback."""
     return f"{name}.out" if name not in PORTABLE and f"{name}.out" in PORTABLE else name
 
@@ -128,7 +128,7 @@ def _vendors(name: str) -> Any:
 
 
 def _function(step: Step, device: Device) -> Callable[..., Any]:
-    name = checked_overload(step.operator)
+    name = _overload(step.operator)
     make = functions.function_fallback if name.startswith(functions.NAMESPACE) else fallback
     return _vendors(name) if step.tier is Tier.VENDOR else make(name, step.tier, device.type)
 
@@ -140,7 +140,7 @@ def _reference(name: str, case: Example) -> list[Tensor]:
 
 def check_directly(step: Step, family: str, device: Device, vendor: dict[str, list[Tensor]]) -> Step:
     """`vendor` keeps the results of the vendor's kernels, with which later tiers are compared."""
-    name = checked_overload(step.operator)
+    name = _overload(step.operator)
     problem = load(name.partition("::")[0])
     try:
         _vendors(name)
@@ -171,13 +171,13 @@ def is_captured(step: Step, family: str) -> bool:
     entry = CATALOGUE.get(name)
     if step.tier is Tier.HOST or entry is None or entry.place not in (Place.MODEL, Place.ATTENTION):
         return False
-    stays_nz = meets_nz(name, family, WeightLayout(nz_mode=0)) and example(checked_overload(name), family).nz
+    stays_nz = meets_nz(name, family, WeightLayout(nz_mode=0)) and example(_overload(name), family).nz
     return entry.capture_safe(family) and not (step.tier is Tier.TORCH and stays_nz)
 
 
 def check_in_graph(step: Step, family: str, device: Device) -> Step:
     """Capture the call on other inputs, put the example's in their place, and judge the replay."""
-    name, function = checked_overload(step.operator), _function(step, device)
+    name, function = _overload(step.operator), _function(step, device)
     case = example(name, family)
     if step.tier is Tier.TORCH:  # A launch that captures this tier keeps its weights out of NZ.
         case = replace(case, nz=())
