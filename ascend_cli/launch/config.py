@@ -19,8 +19,8 @@ from ascend_cli.launch.flags import (
     without_flags,
 )
 from ascend_cli.launch.hubs import USE_MODELSCOPE, Hub
-from ascend_cli.launch.options import Changes, LaunchOptions
-from ascend_cli.launch.virtual_engine import DEFAULT_MODEL
+from ascend_cli.launch.options import Changes, LaunchOptions, changed, is_on
+from ascend_cli.launch.virtual_engine import DEFAULT_MODEL, DEFAULT_REVISION
 from ascend_runtime.graph_rules import GRAPH_MODES, GraphMode
 
 if TYPE_CHECKING:
@@ -77,18 +77,27 @@ def merge_config(options: LaunchOptions, recipe: "Recipe | None", machine: Host)
     if chosen and typed_mode and chosen is not typed_mode:
         message = f"--graph-mode {chosen.value} wins over {typed_mode.name} in the flags after --."
         problems.append(warning("graph-mode-twice", message))
+    model = str(model or DEFAULT_MODEL)
+    env = {**hub_env, **written_env, **(node.env if node else {}), **options.env}
+    pinned = _pinned(model, changed(machine.environ, env)) if options.virtual else {}
     return LaunchConfig(
-        model=str(model or DEFAULT_MODEL),
+        model=model,
         graph_mode=chosen or typed_mode or (recipe.graph_mode if recipe else None) or written_mode,
         tier=options.tier if options.tier is not None or not recipe else recipe.tier,
         fallbacks=(*(recipe.fallbacks if recipe else ()), *options.fallbacks),
         workarounds=options.workarounds and (recipe.workarounds if recipe else True),
-        flags=without_flags(merge_flags(written, node.flags if node else {}, typed), dropped),
-        env={**hub_env, **written_env, **(node.env if node else {}), **options.env},
+        flags=without_flags(merge_flags(pinned, written, node.flags if node else {}, typed), dropped),
+        env=env,
         common_flags=without_flags(merge_flags(written, typed), dropped),
         common_env={**written_env, **options.env},
         problems=tuple(problems),
     )
+
+
+def _pinned(model: str, env: Mapping[str, str]) -> Flags:
+    """The virtual NPU's own model comes at a fixed commit. No recipe keeps it: its model may be replaced."""
+    is_ours = model == DEFAULT_MODEL and not is_on(env.get(USE_MODELSCOPE))
+    return {"revision": DEFAULT_REVISION} if is_ours else {}
 
 
 def with_config_file(flags: dict[str, FlagValue], machine: Host) -> dict[str, FlagValue]:

@@ -23,6 +23,8 @@ from ascend_cli.knowledge.releases import DEFAULT_RELEASE, RELEASES, known_relea
 
 PINS = Path(__file__).with_name("pins")
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# The commit that the tests use. Without one, a start fails on a mirror that lists a commit it does not hold.
+DEFAULT_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
 # A build may fetch several gigabytes over a slow link. uv ends a stalled download by itself much sooner.
 _BUILD_DEADLINE = 4 * 3600.0
 _LAST_LINES = 11

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import openai
 import pytest
-from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
 from ascend_cli.knowledge.releases import known_release
 from ascend_cli.launch.network import free_port
@@ -45,9 +44,7 @@ print("\\n" + json.dumps(refused))
 
 def test_the_default_model_answers_the_openai_client():
     model = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    # A mirror of the hub may list a newer commit than the one whose files it has.
-    revision = get_hf_file_metadata(hf_hub_url(model, "config.json")).commit_hash
-    with serving("--virtual", "310p3", "--api-key", "hush-hush", "--", "--revision", revision) as server:
+    with serving("--virtual", "310p3", "--api-key", "hush-hush") as server:
         assert server.model == model
         assert (server.ready["soc"], server.ready["engine"]) == ("Ascend310P3", "0.23.0")
         assert_released_keys("engine serve ready", server.ready)

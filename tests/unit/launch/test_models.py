@@ -5,6 +5,8 @@ import pytest
 from ascend_cli.base.errors import UsageError
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
+from ascend_cli.launch.recipe import recipe_of
+from ascend_cli.launch.virtual_engine import DEFAULT_MODEL, DEFAULT_REVISION
 
 MODELSCOPE = {"VLLM_USE_MODELSCOPE": "True"}
 
@@ -18,6 +20,16 @@ def test_a_model_in_the_hugging_face_cache(draft, write_model, tmp_path):
     model = draft(model="Qwen/Qwen3.5-2B").model
     assert (model.argument, model.facts.layers) == ("Qwen/Qwen3.5-2B", 7)
     assert draft("--revision", "def", model="Qwen/Qwen3.5-2B").model.facts.layers == 9
+
+
+def test_the_virtual_npus_own_model_comes_at_a_fixed_commit(draft):
+    own = draft(virtual="310p3", model=None)
+    assert own.revision == draft(virtual="910b3", model=DEFAULT_MODEL).revision == DEFAULT_REVISION
+    assert "revision" not in recipe_of(own, "mine").flags
+    assert draft("--revision", "main", virtual="310p3", model=None).revision == "main"
+    assert draft(virtual="310p3", model=None, env=MODELSCOPE).revision is None
+    assert draft(virtual="310p3", model="Qwen/Qwen3-8B").revision is None
+    assert draft(model=DEFAULT_MODEL).revision is None
 
 
 @pytest.mark.parametrize(
