@@ -66,7 +66,7 @@ class EngineTrial:
         )
         try:
             if gate:
-                self._check_accuracy(gate)
+                self._check_accuracy(gate, history)
             elif self._check_output(spec, history):
                 self._provoke(spec, history, ready)
         except ServerFailed as error:
@@ -128,12 +128,16 @@ class EngineTrial:
             self.round_seconds = (time.monotonic() - began) / self.round
         return True
 
-    def _check_accuracy(self, gate: AccuracyGate) -> None:
+    def _check_accuracy(self, gate: AccuracyGate, history: Sequence[Trial]) -> None:
         began = time.monotonic()
         checks = gate.judge(self.monitor, self.engine.launch, self.engine.known_step_tokens)
         self.checked, self.round, self.round_seconds = True, None, time.monotonic() - began
-        if not checks.passed:
+        if outputs.is_another_fault(checks, history):
+            note = f"The sampler has a fault of its own, which this search leaves alone: {checks.summary}"
+            self.details = replace(self.details, note=note)
+        elif not checks.passed:
             self.checks = checks
+            self.details = replace(self.details, failed_checks=tuple(checks.failed_groups))
             self._fail(Failure(Verdict.GARBLED, WRONG_OUTPUT, checks.summary))
 
     def _fail(self, failure: Failure) -> bool:

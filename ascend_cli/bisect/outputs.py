@@ -24,6 +24,7 @@ from ascend_cli.launch.launch import Launch
 
 GARBLED = "garbled"
 _TOKENS = 16
+_SAMPLER_CHECKS = {"seed", "sampling"}
 _TEXTS = dict(list(choose_texts(0).items())[:4])
 _UNCONFIRMED = "The output with everything switched was taken to be right, without a second opinion."
 
@@ -79,6 +80,16 @@ def reference(history: Sequence[Trial]) -> tuple[int, Sample] | None:
         if sample and (plainest or (sound_until_it_failed and not trial.spec.switches)):
             return number, sample
     return None
+
+
+def is_another_fault(checks: CheckResults, history: Sequence[Trial]) -> bool:
+    """Whether only the sampler's checks failed, in a search for wrong logits.
+
+    Those checks judge the draws by the logits that the server reports, so neither fault explains the other.
+    """
+    first = first_failure(with_hindsight(history))
+    about_logits = first is not None and bool(set(first.result.details.failed_checks) - _SAMPLER_CHECKS)
+    return about_logits and not checks.passed and set(checks.failed_groups) <= _SAMPLER_CHECKS
 
 
 def difference(sample: Sample, right: Sample, tolerance: float) -> str | None:

@@ -158,6 +158,8 @@ class TrialDetails:
     note: str = ""
     located: str = ""
     """Where the output first goes wrong, in a sentence."""
+    failed_checks: tuple[str, ...] = ()
+    """The groups of accuracy checks that failed."""
 
     part: str = ""
     """The part of the load that failed, as `ReproLoad.part` names it."""

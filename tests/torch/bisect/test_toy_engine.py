@@ -155,3 +155,12 @@ def test_a_variable_of_the_shell_is_the_cure_of_a_script_also_from_a_new_shell(t
     assert "export CPU_AFFINITY_CONF=2\n" in result["next"][1]
     assert "--env HCCL_BUFFSIZE=512" in result["history"][0]["command"]
     assert [path for path in folder.rglob("*") if path.is_file() and b"hush" in path.read_bytes()] == []
+
+
+@pytest.mark.slow
+def test_a_search_for_wrong_logits_only_notes_a_fault_of_the_sampler(toy):
+    # The toy engine ignores a request's seed.
+    check = ("--accuracy", "none", "--accuracy-check", "batched,seed")
+    result = toy("--fault", "wrong=npu::npu_swiglu,chance=0.5", *check, "--quick")
+    assert result["cure"] == ["npu::npu_swiglu"]
+    assert "The sampler has a fault of its own" in Path(result["bug_report"]).read_text()

@@ -3,10 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from ascend_cli.accuracy.checks import CheckResults, at_most
 from ascend_cli.base.errors import CannotTell, UsageError
 from ascend_cli.base.findings import error
 from ascend_cli.bisect.job import BisectJob
 from ascend_cli.bisect.journal import new_journal, reopened_journal
+from ascend_cli.bisect.outputs import is_another_fault
 from ascend_cli.bisect.repro_load import loads
 from ascend_cli.bisect.subject import ineffective_operators, signature_of
 from ascend_cli.bisect.switches import (
@@ -235,3 +237,19 @@ def test_a_damaged_journal_is_refused_and_left_as_it_is(journalled, change, said
     with pytest.raises(UsageError, match=said), reopened_journal(path.parent):
         pass
     assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("first", "now", "expected"),
+    [
+        (("reference", "seed"), ("seed", "sampling"), True),
+        (("reference",), ("seed", "decode"), False),
+        (("reference",), (), False),
+        (("sampling",), ("seed",), False),
+    ],
+)
+def test_the_samplers_checks_are_another_fault_only_in_a_search_for_wrong_logits(first, now, expected):
+    result = TrialResult("wrong_output", details=TrialDetails(failed_checks=first))
+    checks = CheckResults(others=[at_most(f"{group}.check", 1, 0) for group in now])
+    assert is_another_fault(checks, [Trial(TrialSpec(Purpose.REPRODUCE), result)]) is expected
+    assert not is_another_fault(checks, [])
