@@ -24,6 +24,8 @@ VERSION = 1
 # A report on disk is at most this many seconds behind its process, and a logged one at most LOGGED_INTERVAL.
 INTERVAL = 0.25
 LOGGED_INTERVAL = 3.0
+# While steps flow and nothing is recorded, a report waits for this long, unless it is asked for.
+BUSY_INTERVAL = 1.0
 
 _LOGGED = re.compile(r"ASCEND_CLI_REPORT [a-z]+ ([A-Za-z0-9+/=]+)")
 _MOST_LOGGED_BYTES = 8 << 20

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from ascend_runtime import reports
-from ascend_runtime.plan import Plan, Tier
+from ascend_runtime.plan import Plan, RecordLevel, Tier
 from ascend_runtime.recorder import ring
 from ascend_runtime.stacks import REPORT_REQUEST, REQUEST, start_time, take_request
 
@@ -63,6 +63,7 @@ class Session:
         # These gather what can only be learnt while a failed process still lives.
         self.on_failure: list[Callable[[], None]] = []
         self._sent: object = None
+        self._sent_at, self._polled_steps = 0.0, 0
         self._notes: list[str] = []
         self._facts: dict[str, Any] = {}
         named = os.environ.get(reports.VARIABLE)
@@ -166,7 +167,7 @@ class Session:
             if logged:
                 sys.stderr.write(reports.log_line(report, recording) + "\n")
                 sys.stderr.flush()
-            self._sent = state
+            self._sent, self._sent_at = state, time.monotonic()
 
     def send_after_failure(self) -> None:
         self.send()
@@ -201,16 +202,26 @@ class Session:
         started = start_time(os.getpid())
         self._identity = replace(self._identity, stacks_signal=int(_STACKS_SIGNAL), started=started)
 
+    def _can_wait(self) -> bool:
+        """Whether a report would only say that the engine still takes steps. Writing one holds a step up."""
+        before, self._polled_steps = self._polled_steps, self.steps
+        is_recent = time.monotonic() - self._sent_at < reports.BUSY_INTERVAL
+        return is_recent and self.steps > before and self.plan.record is RecordLevel.OFF
+
     def _keep_reporting(self) -> None:
         while True:
             time.sleep(reports.INTERVAL if self._shared else reports.LOGGED_INTERVAL)
-            # A request is looked for before reporting, so that its answer holds all that came before it.
-            wanted = self._shared is not None and os.access(self.path(REPORT_REQUEST), os.F_OK)
+            self._poll()
+
+    def _poll(self) -> None:
+        # A request is looked for before reporting, so that its answer holds all that came before it.
+        wanted = self._shared is not None and os.access(self.path(REPORT_REQUEST), os.F_OK)
+        if not self._can_wait() or wanted:
             self.send()
-            if wanted:
-                take_request(self.path(REPORT_REQUEST))
-            if self._identity.stacks_signal and take_request(self.path(REQUEST)):
-                faulthandler.dump_traceback(self._stacks, all_threads=True)
+        if wanted:
+            take_request(self.path(REPORT_REQUEST))
+        if self._identity.stacks_signal and take_request(self.path(REQUEST)):
+            faulthandler.dump_traceback(self._stacks, all_threads=True)
 
     def _end(self) -> None:
         self.send()
