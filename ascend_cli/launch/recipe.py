@@ -81,10 +81,9 @@ _Hub = Annotated[Hub, _named({hub.value: hub for hub in Hub}, "hub")]
 _GraphMode = Annotated[GraphMode, _named(dict(GRAPH_MODES), "graph mode")]
 
 
-class RoleRecipe(_RecipePart):
-    """What one prefill or decode engine adds to the recipe."""
-
+class _EngineSettings(_RecipePart):
     model: str | None = None
+    # `model` is fetched from this hub. The hub does not apply to another MODEL given on the command line.
     hub: _Hub | None = None
     graph_mode: _GraphMode | None = None
     tier: str | None = None
@@ -93,6 +92,10 @@ class RoleRecipe(_RecipePart):
     flags: FlagTable = {}
     env: VariableTable = {}
     nodes: tuple[Node, ...] = ()
+
+
+class RoleRecipe(_EngineSettings):
+    """What one prefill or decode engine adds to the recipe."""
 
 
 class Proxy(_RecipePart):
@@ -123,7 +126,7 @@ class TaskBaseline(_RecipePart):
     thinking: bool | None = None
 
 
-class Recipe(_RecipePart):
+class _Heading(_RecipePart):
     version: Literal[1]
     name: str = ""
     description: str = ""
@@ -131,16 +134,10 @@ class Recipe(_RecipePart):
     # A recipe that names no family or release applies to all of them.
     families: tuple[Annotated[Family, _named({f.value: f for f in Family}, "chip family")], ...] = ()
     releases: Annotated[str, AfterValidator(_specifier)] = ""
-    model: str | None = None
-    # `model` is fetched from this hub. The hub does not apply to another MODEL given on the command line.
-    hub: _Hub | None = None
-    graph_mode: _GraphMode | None = None
-    tier: str | None = None
-    fallbacks: tuple[str, ...] = ()
-    workarounds: bool = True
-    flags: FlagTable = {}
-    env: VariableTable = {}
-    nodes: tuple[Node, ...] = ()
+
+
+# A recipe is printed with the fields of its last base first.
+class Recipe(_EngineSettings, _Heading):
     roles: dict[
         Annotated[str, Field(pattern=f"^{ROLE_NAME}$"), AfterValidator(_not_the_proxy)], RoleRecipe
     ] = {}
