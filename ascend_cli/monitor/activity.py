@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 
 from ascend_cli.base.durations import format_duration
 from ascend_cli.base.output import Progress
+from ascend_cli.client.canary import Canary
 from ascend_cli.client.http import Client, Health, cancel
 from ascend_cli.client.metrics import Metrics, ProgressMeter
 from ascend_cli.client.request import Reply
@@ -105,6 +106,8 @@ class Watch:
         self.meter = ProgressMeter()
         self.token_readings = 0
         """How many readings of `/metrics` have shown new tokens."""
+        self.canary: Canary | None = None
+        """The canary with which the activity asks for signs of life, if it has no requests of its own."""
         self._bad_readings = 0
         self._was_up = False
         self._progress: Hashable = None

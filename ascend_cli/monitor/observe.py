@@ -15,14 +15,13 @@ from ascend_cli.client.http import cancel
 from ascend_cli.client.metrics import Metrics
 from ascend_cli.client.stats import Stats, TimelinePoint
 from ascend_cli.monitor.activity import Activity, Watch, without_pace
-from ascend_cli.monitor.outcome import Failure, Outcome, Verdict
+from ascend_cli.monitor.outcome import Failure, Outcome
 from ascend_cli.monitor.watchdog import ProgressSample, Timeouts, Watchdog
 
 _SCRAPE = 2.0
 # With no client in sight, a canary is still sent after this many stall limits. The client that met a hang
 # may have given up between two polls, and some engines hang while idle.
 _IDLE_LIMITS = 3
-_FAILED_CANARIES = 3
 # Tokens a second. The watchdog allows four times as long, so a step may take a second for each 200 tokens.
 _SLOW_PREFILL = 800
 
@@ -62,7 +61,7 @@ class Observe(Activity):
         allowing_for_prefill(watch.watchdog)
         self._scrape = min((watch.timeouts.stall_timeout or 4 * _SCRAPE) / 4, _SCRAPE)
         if watch.handle.server:
-            self._canary = Canary(watch.client)
+            self._canary = watch.canary = Canary(watch.client)
             await watch.read()
             watch.follow(self._scrape)
 
@@ -124,18 +123,12 @@ class Observe(Activity):
                 ProgressSample(canary.waiting_since, work, prefill=watch.handle.step_tokens),
             )
 
-    async def check(self, watch: Watch, now: float) -> Failure | None:
+    async def check(self, watch: Watch, now: float) -> None:
         # The counters move only at a scrape, so a point between two scrapes would show a rate of zero.
         metrics, plotted_at = self._plotted
         if watch.metrics is not metrics or now - plotted_at > 2 * self._scrape:
             self._plotted = (watch.metrics, now)
             self._stats.mark(self._point(watch, now))
-        # No /health covers the path through a proxy, and a transfer that fails leaves every engine well.
-        canary = self._canary
-        if canary and canary.failures >= _FAILED_CANARIES and watch.client.server.decode:
-            summary = f"{canary.failures} requests in a row have failed on their way through the proxy."
-            return Failure(Verdict.ERRORS, "path_fails", summary, after=now - watch.start)
-        return None
 
     def _point(self, watch: Watch, now: float) -> TimelinePoint:
         metrics, state = watch.metrics, watch.watchdog.state

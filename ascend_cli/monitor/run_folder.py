@@ -22,7 +22,6 @@ from ascend_cli.client.workload import Workload, load_workload
 from ascend_cli.launch.stored import StoredLaunch, read_launch, start_folder
 from ascend_cli.monitor.node_folders import saved_states
 from ascend_cli.monitor.outcome import Failure, Verdict
-from ascend_cli.monitor.stacks import saved_stalled_thread
 from ascend_cli.report.files import read_stored
 from ascend_runtime.recorder.suspects import rank_states, suspects
 
@@ -43,8 +42,6 @@ class RunRecord:
     suspects: tuple[str, ...] = ()
     """Operator names, likeliest first. There are none if the run had no recorder."""
     findings: tuple[Finding, ...] = ()
-    stalled_in: tuple[str, ...] = ()
-    """The frames of the thread that stalled, innermost first."""
     traffic: Traffic | None = None
     sent: Workload | None = None
     """The load that the run sent itself. It comes before the black box, which saw only its shapes."""
@@ -86,7 +83,7 @@ def read_run(run: str | Path) -> RunRecord:
     # A plain `vllm serve` writes its black box straight into the folder that it is given.
     ranks = start / "ranks" if (start / "ranks").is_dir() else start
     traffic = TRAFFIC.load(start / REQUESTS) if (start / REQUESTS).exists() else read_traffic(ranks)
-    launch, failure, thread = read_launch(start), _failure(result), saved_stalled_thread(start)
+    launch, failure = read_launch(start), _failure(result)
     own = [
         load_workload(path) if path.exists() else None
         for path in (start / "workload.json", start / "failure.json")
@@ -104,7 +101,6 @@ def read_run(run: str | Path) -> RunRecord:
         failure,
         tuple(named or ()),
         tuple(filter(None, findings)),
-        tuple(thread.frames) if thread and failure and failure.verdict is Verdict.HANG else (),
         traffic,
         *own,
     )

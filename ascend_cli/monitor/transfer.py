@@ -31,6 +31,7 @@ STALLED_TRANSFER, STALLED_PROXY = "stalled_transfer", "stalled_proxy"
 # Prompt tokens up to this many between two readings may be those of our own canaries.
 _CANARY_TOKENS = 8
 _DYING = 1.0
+_FAILED_CANARIES = 3
 
 
 @dataclass
@@ -112,6 +113,10 @@ class RolesWatch(Companion):
         for role in self._roles:
             if crash := role.watch.crash(trust_health=True):
                 return _of_role(role, crash)
+        # No /health covers the path through a proxy, and a transfer that fails leaves every engine well.
+        if watch.canary and watch.canary.failures >= _FAILED_CANARIES:
+            summary = f"{watch.canary.failures} requests in a row have failed on their way through the proxy."
+            return Failure(Verdict.ERRORS, "path_fails", summary, after=now - watch.start)
         return None
 
     def further_samples(self, watch: Watch, now: float) -> Iterator[tuple[str, Watchdog, ProgressSample]]:
