@@ -44,6 +44,7 @@ from ascend_cli.monitor.live import LiveEngine, Orders
 from ascend_cli.monitor.load import prepare_process
 from ascend_cli.monitor.node_folders import EVIDENCE, RANKS
 from ascend_cli.monitor.outcome import Evidence
+from ascend_cli.monitor.remote import NodeStart
 from ascend_runtime.control.channel import Order, RankAnswer
 
 _LONGEST_GREETING = 200
@@ -100,8 +101,8 @@ class NodeService:
     def resolve(self, launch: Launch, variables: dict[str, str], fallbacks: tuple[str, ...]) -> Resolution:
         return resolve_with(self._here(launch, variables), fallbacks)
 
-    def chips(self) -> list[Chip]:
-        return list(detect(host=self._machine).chips)
+    def chips(self, launch: Launch, variables: dict[str, str]) -> list[Chip]:
+        return list(self._here(launch, variables).read_chips())
 
     def examine(self, options: LaunchOptions, variables: dict[str, str], language: str) -> Mapping[str, Any]:
         from ascend_cli.doctor.live import examine_host
@@ -122,14 +123,7 @@ class NodeService:
             build(engine)
 
     def start(
-        self,
-        engine: int,
-        launch: Launch,
-        variables: dict[str, str],
-        needs_free_chips: bool,
-        live: bool,
-        fast_start: bool,
-        known_faults: bool,
+        self, engine: int, launch: Launch, variables: dict[str, str], how: NodeStart, known_faults: bool
     ) -> str:
         """Returns the folder of the engine's files."""
         launch, link = self._here(launch, variables), self._link
@@ -149,10 +143,10 @@ class NodeService:
         try:
             wait_until_free(launch.idle_memory, lambda: detect(host=launch.machine), waiting)
         except CannotTell as error:
-            if needs_free_chips:
+            if how.needs_free_chips:
                 raise
             echo(f"{error.message} Starting anyway.")
-        own = engine_for(launch, self._folder / str(engine), None, echo, live, fast_start)
+        own = engine_for(launch, self._folder / str(engine), None, echo, how.live, how.fast_start)
         own.known_faults = known_faults
         with contextlib.ExitStack() as stack:
             ray_head = stack.enter_context(_start_ray_head(launch)) if launch.prerequisite else None

@@ -14,8 +14,8 @@ from ascend_cli.heal.options import HealOptions
 from ascend_cli.launch.options import KeepRequests, LaunchOptions
 
 if TYPE_CHECKING:
-    from ascend_cli.heal.supervisor import HealingService
     from ascend_cli.launch.launch import Launch
+    from ascend_cli.serve import Service
 
 _DEFAULT_PORT = 8000
 _LOOPBACK = "127.0.0.1"
@@ -86,24 +86,27 @@ def serve(
         their_host, their_port = served_address(options)
         host, port = host or their_host, their_port if port is None else port
     launch = plan_launch(options, host=host, port=port, default_port=_DEFAULT_PORT, dry_run=dry_run)
-    service = None
+    healed = None
     if healing.heal:
         from ascend_cli.heal.supervisor import HealingService
 
-        service = HealingService(launch, healing, dry_run)
+        healed = HealingService(launch, healing, dry_run)
     if dry_run:
-        show_dry_run(service.launch() if service else launch, as_json)
+        show_dry_run(healed.launch() if healed else launch, as_json)
         return
     folder = new_run_folder("serve", out)
-    if not _serve(launch, folder, restart, service, outlets, stall_timeout, verbose, as_json):
+    from ascend_cli.serve import Service
+
+    if not _serve(
+        launch, folder, healed or Service(launch, restart), outlets, stall_timeout, verbose, as_json
+    ):
         raise typer.Exit(Exit.PROBLEM)
 
 
 def _serve(
     launch: "Launch",
     folder: Path,
-    restart: bool,
-    service: "HealingService | None",
+    service: "Service",
     outlets: _Outlets,
     stall: float | None,
     verbose: bool,
@@ -118,7 +121,6 @@ def _serve(
     from ascend_cli.monitor.outcome import Outcome
     from ascend_cli.monitor.past_runs import make_room_for_serve
     from ascend_cli.report.terminal import print_document
-    from ascend_cli.serve import serve_watched
     from ascend_cli.service.events import running_for_events
     from ascend_cli.service.exporter import exporting
     from ascend_cli.service.status import ServiceStatus
@@ -144,11 +146,7 @@ def _serve(
             output.note(f"Metrics: {url}/metrics")
         if outlets.command:
             status.send = stack.enter_context(running_for_events(outlets.command))
-        echo = output.note if verbose else None
-        if service:
-            failed = service.serve(folder, status, on_failure, stall, echo)
-        else:
-            failed = serve_watched(launch, folder, status, on_failure, restart, stall, echo)
+        failed = service.serve(folder, status, on_failure, stall, output.note if verbose else None)
     if failed is None:
         for engine in served:
             display.show_unused(engine)

@@ -7,6 +7,7 @@ from typing import Any
 from ascend_cli.base import output
 from ascend_cli.base.errors import AscendError
 from ascend_cli.base.findings import Finding, error
+from ascend_cli.base.parallel import at_once
 from ascend_cli.doctor.nodes import SavedNode, compare_nodes, take_saved
 from ascend_cli.doctor.report import DoctorReport
 from ascend_cli.hardware.host import Host
@@ -15,7 +16,7 @@ from ascend_cli.launch.hosts import shared_variables
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import draft_launch
 from ascend_cli.launch.recipe import load_recipe
-from ascend_cli.launch.remote import RemoteHost, at_once, remote_hosts
+from ascend_cli.launch.remote import RemoteHost, remote_hosts
 
 _DEADLINE = 900.0
 

@@ -1,35 +1,28 @@
 """Telling a failure that no switch can cure: that of a card, the disk, the installation or the host."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 from ascend_cli.base.findings import Finding, root_cause
 from ascend_cli.base.folders import lack_of_room
 from ascend_cli.bisect.config_keys import knowledge
-from ascend_cli.hardware.detect import detect
-from ascend_cli.hardware.inventory import Chip
 from ascend_cli.knowledge.schema import Role
-from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.remote import at_once, connect_all
 from ascend_cli.launch.roles import PROXY
 from ascend_cli.launch.shared_checks import unhealthy_chips
+from ascend_cli.monitor.engine import Engine
 from ascend_cli.monitor.outcome import Outcome, Verdict
 
 _NOT_THE_ENGINE = ("install", "host", "model")
 
 
-def outside_cause(outcome: Outcome, launch: Launch, folder: Path) -> str | None:
+def outside_cause(outcome: Outcome, engine: Engine) -> str | None:
     """The cause in a sentence, if it lies outside the engine's settings."""
-    if full := lack_of_room(folder):
+    if full := lack_of_room(engine.folder):
         return f"The disk is full. {full.message}"
-    role = outcome.failure.role if outcome.failure else ""
-    if role == PROXY:
+    if outcome.failure and outcome.failure.role == PROXY:
         return "The proxy has failed."
-    launch = launch.roles.get(role, launch)
     for finding in outcome.evidence.findings:
         if finding.is_error and finding.id in knowledge().odds.card_faults:
             return f"A card or its link is faulty: {finding.title}."
-    for where, chips in () if launch.virtual else _chips(launch):
+    for host, chips in engine.chips().items():
+        where = f" of {host}" if host else ""
         # A mere warning is common on a card that works.
         for found in unhealthy_chips([chip for chip in chips if (chip.health or "").lower() != "warning"]):
             return f"A card{where} is faulty. npu-smi reports {found.evidence}."
@@ -37,18 +30,6 @@ def outside_cause(outcome: Outcome, launch: Launch, folder: Path) -> str | None:
     if cause and outcome.verdict is Verdict.CRASH and _has_no_switch(cause):
         return f"{cause.title.rstrip('.')}."
     return None
-
-
-def _chips(launch: Launch) -> list[tuple[str, Sequence[Chip]]]:
-    """The launch's chips as they are now, after the words that name their host."""
-    if not launch.nodes:
-        return [("", detect(host=launch.machine).chips[: launch.parallelism.local_ranks])]
-    hosts = connect_all(launch.options)
-    found = at_once(lambda host: host.call(list[Chip], "chips"), hosts)
-    return [
-        (f" of {host.host}", chips[: node.parallelism.local_ranks])
-        for host, node, chips in zip(hosts, launch.nodes, found, strict=True)
-    ]
 
 
 def _has_no_switch(cause: Finding) -> bool:

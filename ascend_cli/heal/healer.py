@@ -18,14 +18,10 @@ from ascend_cli.heal.options import DEFAULT_ATTEMPTS, NEVER, HealOptions
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.planner import replan
 from ascend_cli.monitor.outcome import Failure, Phase, Verdict
-from ascend_cli.serve import was_healthy
+from ascend_cli.serve import GiveUp, was_healthy
 
 _UNCHANGED = "The launch stays as it is"
 _NONE_LEFT = "No switch is left that healing may apply."
-
-
-class GiveUp(Exception):
-    """No further restart is worth its time. The argument says why."""
 
 
 class Healer:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from ascend_cli.base.errors import AscendError, UsageError
 from ascend_cli.base.findings import Finding
 from ascend_cli.base.output import Progress, visible
+from ascend_cli.base.parallel import at_once
 from ascend_cli.base.secrets import remember
 from ascend_cli.hardware.host import Host
 from ascend_cli.hardware.inventory import Inventory
@@ -23,7 +24,7 @@ from ascend_cli.launch.options import API_KEY, HOSTS, LaunchOptions
 from ascend_cli.launch.preflight import check_nodes
 from ascend_cli.launch.recipe import Recipe
 from ascend_cli.launch.refusals import with_ignored
-from ascend_cli.launch.remote import Connection, at_once, connect_all, remote_hosts
+from ascend_cli.launch.remote import Connection, connect_all, remote_hosts
 
 Item = TypeVar("Item", Finding, str)
 

@@ -1,15 +1,16 @@
 """One planned `vllm serve`: a value that can be checked, printed, started, and started again."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ascend_cli.base import shell
 from ascend_cli.base.findings import Finding
 from ascend_cli.base.secrets import is_secret, labelled_secrets, redact_argv, redact_env
+from ascend_cli.hardware.detect import detect
 from ascend_cli.hardware.families import Soc
 from ascend_cli.hardware.host import Host
-from ascend_cli.hardware.inventory import memory_in_use
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES, Chip, memory_in_use
 from ascend_cli.knowledge.releases import Release
 from ascend_cli.launch.config import LaunchConfig
 from ascend_cli.launch.environment import Inherited, inherited_from
@@ -131,6 +132,11 @@ class Launch:
         inventory = None if self.roles else self.target.inventory
         return memory_in_use(inventory.chips[: self.parallelism.local_ranks] if inventory else ())
 
+    def read_chips(self) -> tuple[Chip, ...]:
+        """The launch's chips on this host, as they are now."""
+        environ = changed(self.machine.environ, {VISIBLE_DEVICES: self.environment.get(VISIBLE_DEVICES)})
+        return detect(host=replace(self.machine, environ=environ)).chips[: self.parallelism.local_ranks]
+
     @property
     def url(self) -> str:
         """The server's root."""
@@ -230,10 +236,6 @@ class Launch:
     def is_enabled(self, flag: str) -> bool | None:
         """Whether the flag turns its feature on or off. None where it is left to the engine."""
         return self.flags[flag] is not False if flag in self.flags else None
-
-    def additional_config(self, path: str) -> Any:
-        """The value of a dotted key of `--additional-config`, or None."""
-        return lookup(self.flags, f"additional-config.{path}")
 
     def flags_changed_from(self, before: "Launch") -> tuple[list[str], list[str]]:
         """The words of the flags that are new or differ, and the flags that are gone. The port is ignored."""

@@ -9,11 +9,10 @@ import shlex
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -24,14 +23,12 @@ from ascend_cli.base.durations import format_duration, parse_duration
 from ascend_cli.base.errors import AscendError, CannotTell, Exit, NodeLost, UsageError
 from ascend_cli.base.link import Link, LinkClosed, Message
 from ascend_cli.base.output import visible
+from ascend_cli.base.parallel import at_once
 from ascend_cli.base.process import CANNOT_START, Supervised, how_it_ended, read_lines
 from ascend_cli.base.secrets import redact
 from ascend_cli.base.text import clean
 from ascend_cli.base.tunnel import Tunnel
 from ascend_cli.launch.options import HOSTS, REMOTE_ASCEND, VIA, LaunchOptions
-
-T = TypeVar("T")
-Item = TypeVar("Item")
 
 COMMAND = "node"
 TIMEOUT_VARIABLE = "ASCEND_CLI_NODE_TIMEOUT"
@@ -83,22 +80,6 @@ def as_data(value: object) -> Any:
 def from_data(kind: Any, data: object) -> Any:
     """Raises ValidationError for data that is no value of this type."""
     return _adapter(kind).validate_python([data])[0]
-
-
-def at_once(ask: Callable[[Item], T], items: Iterable[Item]) -> list[T]:
-    """Asks about all items in parallel, and raises the first item's error once all have answered."""
-    items = list(items)
-    if len(items) < 2:
-        return list(map(ask, items))
-    pool = ThreadPoolExecutor(len(items))
-    try:
-        return list(pool.map(ask, items))
-    except AscendError:
-        pool.shutdown()
-        raise
-    finally:
-        # An interrupt must not wait for a node.
-        pool.shutdown(wait=False)
 
 
 @dataclass(frozen=True)

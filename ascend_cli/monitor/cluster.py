@@ -5,39 +5,31 @@ from dataclasses import replace
 from pathlib import Path
 
 from ascend_cli.base.output import Progress
+from ascend_cli.base.parallel import at_once
 from ascend_cli.base.secrets import redact
 from ascend_cli.launch.hosts import node_titles, shared_variables
 from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.remote import at_once, remote_hosts
+from ascend_cli.launch.remote import remote_hosts
 from ascend_cli.monitor.activity import Activity
 from ascend_cli.monitor.group import EngineGroup
 from ascend_cli.monitor.node_folders import NODES, StoredNode, save_nodes, states_of
 from ascend_cli.monitor.outcome import Evidence
-from ascend_cli.monitor.remote import RemoteEngine
+from ascend_cli.monitor.remote import NodeStart, RemoteEngine
 from ascend_runtime.recorder.suspects import RankState
 from ascend_runtime.reports import workers
 
 
 class Cluster(EngineGroup):
     def __init__(
-        self,
-        launch: Launch,
-        folder: Path,
-        needs_free_chips: bool,
-        echo: Callable[[str], None] | None = None,
-        live: bool = False,
-        fast_start: bool = False,
+        self, launch: Launch, folder: Path, echo: Callable[[str], None] | None, how: NodeStart
     ) -> None:
-        """Each node waits for its chips' memory. With `needs_free_chips`, it never starts without it."""
         super().__init__(launch, folder, echo)
         variables = shared_variables(launch.machine)
         self._nodes: dict[str, RemoteEngine] = {}
         for number, (part, host) in enumerate(zip(launch.nodes, remote_hosts(launch.options), strict=True)):
             name = f"node{number}"
             place = self.folder / NODES / name
-            self._nodes[name] = RemoteEngine(
-                part, host, variables, place, needs_free_chips, self.echo_of(name), live, fast_start
-            )
+            self._nodes[name] = RemoteEngine(part, place, self.echo_of(name), host, variables, how)
         self.members.update(self._nodes)
         self._titles = dict(zip(self._nodes, node_titles(launch.options), strict=True))
 

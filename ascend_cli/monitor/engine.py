@@ -5,7 +5,7 @@ import contextlib
 import platform
 import re
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from ascend_cli.client.request_log import without_content
 from ascend_cli.client.stats import Stats
 from ascend_cli.client.workload import MOST_IN_FLIGHT
 from ascend_cli.hardware.host import read_software
+from ascend_cli.hardware.inventory import Chip
 from ascend_cli.launch.installation import ENGINE_PACKAGES, read_installation
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.stored import save_planned
@@ -145,6 +146,10 @@ class Engine(Child):
 
     def has_clients(self) -> bool:
         return has_clients(self.process.pids(), self.launch.port)
+
+    def chips(self) -> dict[str, Sequence[Chip]]:
+        """The real chips that it uses, as they are now, by their host. This host has no name."""
+        return {} if self.launch.virtual else {"": self.launch.read_chips()}
 
     def notes(self) -> tuple[str, ...]:
         found = self.launch.resolution.unused(self.reports())

@@ -23,8 +23,9 @@ def engine_for(
         return RoleGroup(launch, folder, echo, lambda role, own, echo: engine_for(role, own, echo=echo), kept)
     if launch.nodes:
         from ascend_cli.monitor.cluster import Cluster
+        from ascend_cli.monitor.remote import NodeStart
 
-        return Cluster(launch, folder, idle_memory is not None, echo, live, fast_start)
+        return Cluster(launch, folder, echo, NodeStart(idle_memory is not None, live, fast_start))
     if live:
         return LiveEngine(launch, folder, idle_memory, echo, fast_start)
     return Engine(launch, folder, idle_memory, echo)

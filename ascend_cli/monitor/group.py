@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 from ascend_cli.base.findings import Finding
 from ascend_cli.base.folders import noting_loss, write_whole
 from ascend_cli.base.output import Progress
+from ascend_cli.base.parallel import at_once
 from ascend_cli.client.traffic import Traffic
+from ascend_cli.hardware.inventory import Chip
 from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.remote import at_once
 from ascend_cli.monitor.activity import Activity
 from ascend_cli.monitor.child import Child
 from ascend_cli.monitor.engine import Engine, Startup
@@ -131,6 +132,12 @@ class EngineGroup(LiveEngine):
 
     def has_clients(self) -> bool:
         return any(self._each(lambda member: member.has_clients()).values())
+
+    def chips(self) -> dict[str, Sequence[Chip]]:
+        found: dict[str, Sequence[Chip]] = {}
+        for own in self._each(lambda m: m.chips() if isinstance(m, Engine) else {}).values():
+            found |= {host: (*found.get(host, ()), *chips) for host, chips in own.items()}
+        return found
 
     def reports(self, fresh: bool = False) -> list[Report]:
         """Each report has its member's name as its host, because pids and host names can repeat."""

@@ -2,8 +2,8 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ from ascend_cli.base.errors import AscendError, NodeLost
 from ascend_cli.base.link import Message
 from ascend_cli.base.output import Progress, visible
 from ascend_cli.base.text import tail
+from ascend_cli.hardware.inventory import Chip
 from ascend_cli.launch.hosts import LONG_DEADLINE
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.network import LOOPBACK, url_of
@@ -31,6 +32,16 @@ _STOP_DEADLINE = 120.0
 _LOG_BYTES, _LOG_LINES = 200_000, 150
 
 
+@dataclass(frozen=True)
+class NodeStart:
+    """How a node starts its engine. It first waits until its chips' memory is free."""
+
+    needs_free_chips: bool
+    """Without this, it starts all the same once it has waited in vain."""
+    live: bool
+    fast_start: bool
+
+
 class RemoteEngine(LiveEngine):
     """Its log arrives line by line, and its other files when the evidence is collected and when it stops.
 
@@ -40,23 +51,16 @@ class RemoteEngine(LiveEngine):
     def __init__(
         self,
         launch: Launch,
+        folder: Path,
+        echo: Callable[[str], None],
         host: RemoteHost,
         variables: Mapping[str, str],
-        folder: Path,
-        needs_free_chips: bool,
-        echo: Callable[[str], None] | None = None,
-        live: bool = False,
-        fast_start: bool = False,
+        how: NodeStart,
     ) -> None:
         super().__init__(launch, folder, echo=echo)
         self.host, self.clock = host, Clock(0, 0)
         self.channel = _RemoteChannel(self)
-        self._manner = {
-            "variables": variables,
-            "needs_free_chips": needs_free_chips,
-            "live": live,
-            "fast_start": fast_start,
-        }
+        self._variables, self._how = variables, how
         self._connection: Connection | None = None
         self._number, self._unreachable, self._how_it_ended, self._kept_in = 0, "", "", ""
         self._has_ended, self._has_stopped = threading.Event(), False
@@ -90,7 +94,8 @@ class RemoteEngine(LiveEngine):
                 engine=self._number,
                 launch=self.launch,
                 known_faults=self.known_faults,
-                **self._manner,
+                variables=self._variables,
+                how=self._how,
             )
         except NodeLost as error:
             self._unreachable = error.message
@@ -185,6 +190,13 @@ class RemoteEngine(LiveEngine):
 
     def has_clients(self) -> bool:
         return self.ask(bool, "has_clients", False)
+
+    def chips(self) -> dict[str, Sequence[Chip]]:
+        """Raises NodeLost. The engine may have stopped, so this asks about its launch."""
+        if self.launch.virtual:
+            return {}
+        node = self.host.connect()
+        return {self.host.name: node.call(list[Chip], "chips", launch=self.launch, variables=self._variables)}
 
     def rank_states(self) -> list[RankState]:
         self._copy(only_ranks=True)

@@ -13,6 +13,7 @@ from ascend_cli.base.folders import noting_loss
 from ascend_cli.base.output import Progress, no_progress
 from ascend_cli.client.http import Server
 from ascend_cli.hardware.detect import detect, wait_until_free
+from ascend_cli.hardware.inventory import Chip
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.roles import DECODE, PREFILL, PROXY, first_of
 from ascend_cli.monitor.activity import Activity, Watch
@@ -188,6 +189,11 @@ class RoleGroup(EngineGroup):
 
     def has_clients(self) -> bool:
         return PROXY in self.members and has_clients(self.front.process.pids(), self.launch.port)
+
+    def chips(self) -> dict[str, Sequence[Chip]]:
+        """After the failure of one engine, only that one's."""
+        failed = self._failure and self.engines.get(self._failure.role)
+        return failed.chips() if failed else super().chips()
 
     def graph_mode(self) -> GraphMode | None:
         return self.engines[self._decode].graph_mode()

@@ -12,13 +12,15 @@ from ascend_cli.bisect.clues import Clues
 from ascend_cli.bisect.switches import setting_changes
 from ascend_cli.heal.causes import outside_cause
 from ascend_cli.heal.check import StartCheck
-from ascend_cli.heal.healer import GiveUp, Healer
+from ascend_cli.heal.healer import Healer
 from ascend_cli.heal.learnt import FILE, LearntStore, all_learnt, confirm
 from ascend_cli.heal.options import HealOptions
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
 from ascend_cli.logs.explain import explain
+from ascend_cli.monitor.engine import Engine
 from ascend_cli.monitor.outcome import Evidence, Failure, Outcome, Phase, Verdict
+from ascend_cli.serve import GiveUp
 from testkit.paths import ROOT
 
 HANG = Failure(Verdict.HANG, "no_progress", "")
@@ -149,7 +151,7 @@ def test_an_outside_cause_is_named_and_changes_nothing(planned):
 def test_a_log_tells_a_broken_install_from_a_fault_of_the_engine(planned, tmp_path, log, is_outside):
     findings = tuple(explain(Path(ROOT, "tests/cases/doctor/logs", f"{log}.log")))
     outcome = Outcome(Failure(Verdict.CRASH, "exited", ""), evidence=Evidence(findings=findings))
-    assert bool(outside_cause(outcome, planned(soc=None, virtual="910b3"), tmp_path)) == is_outside
+    assert bool(outside_cause(outcome, Engine(planned(soc=None, virtual="910b3"), tmp_path))) == is_outside
 
 
 def test_a_full_disk_is_an_outside_cause(planned, tmp_path, monkeypatch):
@@ -157,7 +159,7 @@ def test_a_full_disk_is_an_outside_cause(planned, tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(folders.tempfile, "TemporaryFile", full)
-    assert outside_cause(Outcome(HANG), planned(), tmp_path).startswith("The disk is full.")
+    assert outside_cause(Outcome(HANG), Engine(planned(), tmp_path)).startswith("The disk is full.")
 
 
 def learn(launch, clues):
