@@ -36,6 +36,7 @@ class StoredNode:
     clock_error: float = 0
     ranks: tuple[int, ...] = ()
     lost: str = ""
+    hostname: str = ""
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ def states_of(nodes: Iterable[tuple[StoredNode, Path]]) -> list[RankState]:
     """The states of all ranks, from each node's folder of reports. The likeliest culprit comes first."""
     return node_states(
         [
-            NodeRecordings(node.host, folder, node.clock_offset, node.ranks, bool(node.lost))
+            NodeRecordings(
+                node.host, folder, node.clock_offset, node.ranks, bool(node.lost), "", node.hostname
+            )
             for node, folder in nodes
         ]
     )

@@ -276,6 +276,9 @@ def _deadlock(barriers: Sequence[_Barrier]) -> StuckCollective | None:
     if barrier is None:
         return None
     cycle = list(path)[list(path).index(barrier) :][:_MOST_IN_CYCLE]
+    if len(cycle) < 2:
+        # A recording that was read while its rank ran can show it in a collective that it has yet to count.
+        return None
     cycle.sort(key=lambda each: (not _frees_all(each.missing, barriers), len(each.missing), each.since))
     first, second = cycle[:2]
     is_tie = len(second.missing) == len(first.missing) and _frees_all(second.missing, barriers)

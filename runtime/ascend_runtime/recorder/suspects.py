@@ -5,16 +5,20 @@ is the oldest call that the device has not finished, and where the host stands c
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
+from typing import TypeVar
 
 from ascend_runtime.operator_kinds import GRAPH_REPLAY, is_collective
 from ascend_runtime.recorder.matching import CollectiveMatch, Rank, RankPosition, StuckCollective, match
 from ascend_runtime.recorder.positions import position_of
 from ascend_runtime.recorder.ring import SLOTS, Call, Entry, Marker, Recording
 from ascend_runtime.reports import Report, read_recording, read_reports
+
+T = TypeVar("T")
 
 # Without device evidence, this many of the last distinct operators are offered.
 _RECENT = 8
@@ -49,6 +53,8 @@ class NodeRecordings:
     lost: bool = False
     # Nodes of different engines, such as prefill and decode, share no collective, and each has a rank 0.
     engine: str = ""
+    # What the machine calls itself. Ray's workers report to the head's folder, and are placed by this.
+    hostname: str = ""
 
 
 @dataclass(frozen=True)
@@ -119,7 +125,7 @@ def rank_states(folder: Path) -> list[RankState]:
 
 def node_states(nodes: Sequence[NodeRecordings]) -> list[RankState]:
     """As `rank_states`, over several nodes. The states' times are by our clock."""
-    reports = [(node, read_reports(node.folder)) for node in nodes]
+    reports = list(_reports_by_node(nodes))
     context = SLOTS if sum(len(own) for _, own in reports) <= _MOST_WHOLE else _CONTEXT
     states: list[RankState] = []
     for engine in dict.fromkeys(node.engine for node in nodes):
@@ -127,10 +133,28 @@ def node_states(nodes: Sequence[NodeRecordings]) -> list[RankState]:
         placed = {rank: Rank(rank, node.name) for node, _ in parts for rank in node.ranks}
         known = (_rank_of(report, node.name) for node, own in parts for report in own)
         placed |= {rank.number: rank for rank in known if rank}
-        lost = [node.name for node, _ in parts if node.lost]
+        lost = list(dict.fromkeys(node.name for node, _ in parts if node.lost))
         read = [each for node, own in parts if not node.lost for each in _read(node, own, context)]
         states += _judge_engine(read, placed, (lost[0] if len(lost) == 1 else "") if lost else None)
     return sorted(states, key=_likelihood)
+
+
+def _reports_by_node(nodes: Sequence[NodeRecordings]) -> Iterator[tuple[NodeRecordings, list[Report]]]:
+    """Each group of reports with the node that they are from, and the folder that they are in."""
+    homes = by_hostname((node.hostname, node) for node in nodes)
+    for node in nodes:
+        found: dict[str, list[Report]] = {"": []}
+        for report in read_reports(node.folder):
+            found.setdefault("" if homes.get(report.host, node) is node else report.host, []).append(report)
+        for host, own in found.items():
+            yield (replace(homes[host], folder=node.folder) if host else node), own
+
+
+def by_hostname(nodes: Iterable[tuple[str, T]]) -> dict[str, T]:
+    """The nodes that their host names tell apart. Containers may all have one name."""
+    nodes = list(nodes)
+    counts = Counter(name for name, _ in nodes)
+    return {name: node for name, node in nodes if name and counts[name] == 1}
 
 
 def stuck_collective(states: Iterable[RankState]) -> StuckCollective | None:

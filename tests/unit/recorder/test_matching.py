@@ -8,8 +8,9 @@ import pytest
 
 from ascend_runtime.recorder import ring
 from ascend_runtime.recorder.groups import RankGroup, compact
-from ascend_runtime.recorder.matching import Rank, Reason
+from ascend_runtime.recorder.matching import GroupKey, Rank, RankPosition, Reason, match
 from ascend_runtime.recorder.suspects import State, node_states, rank_states, stuck_collective, suspects
+from ascend_runtime.reports import read_reports, write_report
 from testkit.simulated_ranks import FAULTS, START, Layout, simulate
 
 REASONS = {
@@ -127,3 +128,29 @@ def test_damaged_files_lose_only_their_own_rank(tmp_path):
         assert len(states) >= 3
         assert all(map(str, [*states, stuck_collective(states)]))
         path.write_bytes(whole)
+
+
+def test_a_rank_that_stands_in_a_collective_which_it_has_yet_to_count_is_no_deadlock():
+    key = GroupKey("tp", range(2))
+    ranks = (
+        RankPosition(Rank(number), {key: 4 + number}, {key: (5, 5)}, exact=True, labels={key: "tp"})
+        for number in range(2)
+    )
+    assert match(ranks) is None
+
+
+@pytest.mark.parametrize("names_differ", [True, False])
+def test_ranks_that_report_to_the_heads_folder_are_placed_by_their_host_names(tmp_path, names_differ):
+    layout = Layout(tensor=4, pipeline=1, data=1, per_node=2, layers=2, steps=1)
+    head, worker = simulate(tmp_path, layout, "stall", 0).nodes
+    before = [(state.rank, state.state, state.entry) for state in node_states([head, worker])]
+    for report in read_reports(worker.folder):
+        write_report(moved := replace(report, host="far"), head.folder)
+        (worker.folder / f"{report.stem}.ring").rename(head.folder / f"{moved.stem}.ring")
+        (worker.folder / f"{report.stem}.json").unlink()
+    head = replace(head, hostname="near" if names_differ else "far")
+    states = node_states([head, replace(worker, hostname="far")])
+    if names_differ:
+        assert [(state.rank, state.state, state.entry) for state in states] == before
+    else:
+        assert [state.node for state in states] == ["node0"] * 4
