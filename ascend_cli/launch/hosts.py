@@ -108,7 +108,7 @@ def plan_on_hosts(request: PlanRequest, machine: Host, earlier: Launch | None = 
             ),
         )
         if before:
-            node, same_address = before[number], request.port == before[0].port
+            node, same_address = before[number], earlier and request.port == earlier.port
             own = replace(own, all_chips=node.target.all_chips)
             own = replace(own, host=node.host, port=node.port) if same_address else own
         planned: Launch = connections[number].call(
@@ -116,25 +116,28 @@ def plan_on_hosts(request: PlanRequest, machine: Host, earlier: Launch | None = 
         )
         return planned
 
-    whole = _whole(request, machine, names, at_once(plan, range(len(names))))
-    if earlier or request.dry_run or len(names) < 2:
-        return whole
-    return replace(whole, problems=(*whole.problems, *_compare(whole, connections, variables)))
+    return _whole(request, machine, names, at_once(plan, range(len(names))))
 
 
-def _compare(
-    launch: Launch, connections: Sequence[Connection], variables: Mapping[str, str]
-) -> list[Finding]:
-    """The checks before the first start. Those that fail name their nodes in the title."""
+def compare_hosts(launch: Launch, machine: Host) -> list[Finding]:
+    """The checks before the first start, over all roles. Those that fail name their nodes in the title."""
+    variables = shared_variables(machine)
+    nodes = {
+        f"{role} on {title}" if role else title: (role, connection, node)
+        for role, engine in (launch.roles or {"": launch}).items()
+        for title, connection, node in zip(
+            node_titles(engine.options), connect_all(engine.options), engine.nodes, strict=True
+        )
+    }
     descriptions = at_once(
-        lambda node: node[0].call(Description, "describe_node", launch=node[1], variables=variables),
-        zip(connections, launch.nodes, strict=True),
+        lambda node: node[1].call(Description, "describe_node", launch=node[2], variables=variables),
+        nodes.values(),
     )
-    named = dict(zip(node_titles(launch.options), descriptions, strict=True))
-    found = with_ignored(check_nodes(named, bundled(Language.EN)), launch.options.ignored_checks)
+    roles = {title: role for title, (role, _, _) in nodes.items()}
+    found = check_nodes(dict(zip(nodes, descriptions, strict=True)), bundled(Language.EN), roles)
     return [
         replace(one, title=visible("\n  ".join([one.title, *one.evidence.splitlines()])), evidence="")
-        for one in found
+        for one in with_ignored(found, launch.options.ignored_checks)
     ]
 
 

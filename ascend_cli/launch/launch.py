@@ -106,11 +106,15 @@ class Launch:
         return bool(self.flags.get("headless")) or self.is_ray_worker
 
     @property
-    def spans_nodes(self) -> bool:
-        """Whether a second start would need other nodes to start again too. Ray starts its own workers."""
+    def is_partial(self) -> bool:
+        """Whether other nodes start the rest of its engine. Ray starts its own workers."""
         spread = self.parallelism
-        partial = self.headless or spread.reporting_ranks < spread.tensor * spread.pipeline * spread.data
-        return partial and not self.joined
+        return self.headless or spread.reporting_ranks < spread.tensor * spread.pipeline * spread.data
+
+    @property
+    def spans_nodes(self) -> bool:
+        """Whether a second start would need other nodes to start again too, which we cannot start."""
+        return self.is_partial and not self.joined
 
     @property
     def reporting_ranks(self) -> int:

@@ -164,10 +164,10 @@ def _part(launch: Launch, chips: list[str]) -> Part:
     start = "data-parallel-rank" if "data-parallel-rank" in flags else "data-parallel-start-rank"
     place, meeting = ("node-rank", "master-addr") if by_node else (start, "data-parallel-address")
     # vLLM's executors find each other by these flags. Ray, and a node that has a whole engine, need none.
-    meets = launch.spans_nodes and not spread.ray
+    meets = launch.is_partial and not spread.ray
     head = str(flags.get(meeting, "127.0.0.1"))
     is_first = meets and not _number(flags.get(place)) and not launch.headless
-    listens = dict(_ports(launch, is_first, _number(flags.get(start))))
+    listens = dict(_ports(launch, is_first))
     splits_model = spread.tensor * spread.pipeline > spread.local_ranks > 0
     shares_experts = bool(launch.model.facts.experts) and spread.data > 1 and (meets or spread.ray)
     given = {**SHAPE_FLAGS, **flags}
@@ -190,7 +190,7 @@ def _part(launch: Launch, chips: list[str]) -> Part:
     )
 
 
-def _ports(launch: Launch, is_first: bool, first_replica: int) -> Iterator[tuple[int, str]]:
+def _ports(launch: Launch, is_first: bool) -> Iterator[tuple[int, str]]:
     flags, spread = launch.flags, launch.parallelism
     if not launch.headless:
         yield launch.port, "--port"
@@ -199,17 +199,21 @@ def _ports(launch: Launch, is_first: bool, first_replica: int) -> Iterator[tuple
     if is_first and _number(flags.get("nnodes")) > 1:
         yield _number(flags.get("master-port"), _MASTER_PORT), "--master-port"
     connector, role = (str(lookup(flags, f"kv-transfer-config.kv_{key}")) for key in ("connector", "role"))
-    # Each worker of a producer listens for the handshake, on the next port.
     if connector in ("MooncakeConnector", "MooncakeConnectorV1") and role == "kv_producer":
-        first = _number(lookup(flags, "kv-transfer-config.kv_port"), _KV_PORT)
-        first += (first_replica * spread.tensor * spread.pipeline) + _number(
-            flags.get("node-rank")
-        ) * spread.local_ranks
-        yield from ((first + worker, "kv_port") for worker in range(spread.local_ranks))
+        yield from ((port, "kv_port") for port in kv_ports(launch))
+
+
+def kv_ports(launch: Launch) -> range:
+    """The ports on which the workers of a Mooncake producer listen for the handshake, one each."""
+    flags, spread = launch.flags, launch.parallelism
+    replica = _number(flags.get("data-parallel-rank", flags.get("data-parallel-start-rank")))
+    first = _number(lookup(flags, "kv-transfer-config.kv_port"), _KV_PORT)
+    first += replica * spread.tensor * spread.pipeline + _number(flags.get("node-rank")) * spread.local_ranks
+    return range(first, first + spread.local_ranks)
 
 
 def _number(value: object, default: int = 0) -> int:
-    return int(str(value)) if str(value).isdecimal() else default
+    return int(str(value)) if str(value).isdecimal() and len(str(value)) < 10 else default
 
 
 def _written(value: object) -> str:

@@ -66,7 +66,8 @@ def plan_launch(
     Port 0 picks a free port. `record` applies where the options name no level. With `dry_run`, the launch may
     be for another machine, and nothing is asked of the network.
     """
-    launch = _draft(options, machine or Host.current(), host, port, default_port, record, dry_run)
+    machine = machine or Host.current()
+    launch = _with_node_checks(_draft(options, machine, host, port, default_port, record, dry_run), machine)
     refuse_errors(launch.problems)
     return launch
 
@@ -95,7 +96,18 @@ def draft_launch(
     knowledge_files: tuple[Path, ...] = (),
 ) -> Launch:
     """Plans as `plan_launch` does, but leaves what the checks find in `problems`. Bad input still raises."""
-    return _draft(options, machine or Host.current(), dry_run=dry_run, knowledge_files=knowledge_files)
+    machine = machine or Host.current()
+    return _with_node_checks(
+        _draft(options, machine, dry_run=dry_run, knowledge_files=knowledge_files), machine
+    )
+
+
+def _with_node_checks(launch: Launch, machine: Host) -> Launch:
+    if launch.dry_run or len(launch.nodes) < 2:
+        return launch
+    from ascend_cli.launch.hosts import compare_hosts
+
+    return replace(launch, problems=(*launch.problems, *compare_hosts(launch, machine)))
 
 
 def resolve_with(launch: Launch, fallbacks: tuple[str, ...]) -> Resolution:

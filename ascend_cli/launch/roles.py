@@ -22,6 +22,7 @@ from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.hosts import Whereabouts, whereabouts
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.network import LOOPBACK, free_port, is_loopback, try_port, url_of
+from ascend_cli.launch.node_description import kv_ports
 from ascend_cli.launch.options import FOR, LaunchOptions
 from ascend_cli.launch.recipe import ROLE_NAME, VERSION, Proxy, Recipe, RoleRecipe, load_recipe
 from ascend_cli.launch.refusals import with_ignored
@@ -290,12 +291,8 @@ def _held_by(role: Launch) -> Iterator[tuple[str, str, str]]:
     ranks = role.parallelism.local_ranks
     if not role.headless:
         yield "port", str(role.port), "Give each role a --port of its own, or none to get a free one."
-    first = str(lookup(role.flags, "kv-transfer-config.kv_port"))
-    # Mooncake's connector listens on one port for each rank of a producer.
-    if first.isdecimal() and len(first) <= 5 and kind_of(role) == PREFILL:
-        offset = role.flags.get("data-parallel-rank", 0)
-        start = int(first) + ranks * (int(str(offset)) if str(offset).isdecimal() else 0)
-        yield from (("port", str(start + rank), "Move the kv_port of one.") for rank in range(ranks))
+    if kind_of(role) == PREFILL and lookup(role.flags, "kv-transfer-config.kv_port") is not None:
+        yield from (("port", str(port), "Move the kv_port of one.") for port in kv_ports(role))
     if not role.virtual:
         listed = role.environment.get(VISIBLE_DEVICES)
         chips = [chip.strip() for chip in listed.split(",")] if listed else list(map(str, range(ranks)))
