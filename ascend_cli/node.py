@@ -6,6 +6,7 @@ It listens on no port. When its streams close or fall silent, it ends its engine
 import contextlib
 import os
 import shutil
+import socket
 import sys
 import tempfile
 import threading
@@ -88,6 +89,9 @@ class NodeService:
 
     def clock(self) -> float:
         return time.time()
+
+    def hostname(self) -> str:
+        return socket.gethostname()
 
     def whereabouts(self, host: str) -> hosts.Whereabouts:
         return hosts.whereabouts(host, self._machine)

@@ -5,7 +5,7 @@ With `--runner pooling` it serves embeddings, of which a batch calls sqrt. With 
 answers one request at a time, and keeps each in the black box. With `--data-parallel-rpc-port`, it is one of
 two nodes, and each step of the first waits for the same step of the `--headless` one.
 With `--kv-transfer-config` it has /metrics, and a request that comes from prefill waits for a transfer,
-on which a fault can be put.
+on which a fault can be put. With `--data-parallel-rank` it has /metrics too, and serves alone.
 """
 
 import contextlib
@@ -30,7 +30,8 @@ def flag(name, default=None):
     return sys.argv[sys.argv.index(name) + 1] if name in sys.argv else default
 
 
-PEER_PORT, RANK = flag("--data-parallel-rpc-port"), int(flag("--data-parallel-start-rank", 0))
+PEER_PORT = flag("--data-parallel-rpc-port")
+RANK = int(flag("--data-parallel-start-rank") or flag("--data-parallel-rank", 0))
 
 
 def install(folder):
@@ -174,7 +175,7 @@ def tokens_of(body):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        if self.path == "/metrics" and "--kv-transfer-config" in sys.argv:
+        if self.path == "/metrics" and {"--kv-transfer-config", "--data-parallel-rank"} & set(sys.argv):
             self.begin(200, "text/plain")
             self.wfile.write(self.server.model.metrics().encode())
             return
@@ -246,6 +247,8 @@ class Handler(BaseHTTPRequestHandler):
 if __name__ == "__main__":
     model = Model()
     ThreadingHTTPServer.request_queue_size = 64
-    server = ThreadingHTTPServer(("127.0.0.1", int(PEER_PORT if RANK else flag("--port"))), Handler)
+    server = ThreadingHTTPServer(
+        ("127.0.0.1", int(PEER_PORT if "--headless" in sys.argv else flag("--port"))), Handler
+    )
     server.model = model
     server.serve_forever()

@@ -9,6 +9,7 @@ import errno
 import json
 import os
 import time
+import zlib
 from dataclasses import dataclass, field
 from enum import Enum
 from types import SimpleNamespace
@@ -19,7 +20,7 @@ import aiohttp
 from pydantic_core import from_json
 
 from ascend_cli.base.errors import AscendError, CannotTell, UsageError
-from ascend_cli.client.metrics import Metrics, parse_metrics
+from ascend_cli.client.metrics import Metrics, parse_metrics, summed
 from ascend_cli.client.request import ErrorKind, Reply, Route, error_message
 
 _API_PATHS = ("/v1/chat/completions", "/v1/completions", "/v1/models", "/v1/embeddings", "/v1", "/health")
@@ -59,6 +60,23 @@ class Server:
     prefill: str | None = None
     decode: str | None = None
     """The roots of two engines behind a proxy, which passes on nothing but generation."""
+
+    balanced: tuple[tuple[str, int], ...] = ()
+    """The roots of several servers that the user's balancer would join, each with its number of engines.
+
+    They count as one server with all those data-parallel engines.
+    """
+
+    def route(self, request: str, engine: int | None) -> tuple[str, int | None]:
+        """The root for a request of this name, and the engine's number there. A replay goes the same way."""
+        if not self.balanced:
+            return self.root, engine
+        if engine is None:
+            return self.balanced[zlib.crc32(request.encode(errors="replace")) % len(self.balanced)][0], None
+        engines = [
+            (root, own if count > 1 else None) for root, count in self.balanced for own in range(count)
+        ]
+        return engines[engine % len(engines)]
 
     @classmethod
     def at(
@@ -221,14 +239,14 @@ class Client:
         return await self._fresh.request(method, url, **options)
 
     async def ask(
-        self, path: str, timeout: float | None, body: object = None, fresh: bool = False
+        self, path: str, timeout: float | None, body: object = None, fresh: bool = False, root: str = ""
     ) -> tuple[int, str]:
         """The status and text of a GET, or with `body` of a POST. Raises `Unreachable` or `Silent`.
 
         With `fresh` it opens a new connection, which a balancer may give to another replica.
         """
         method, limit = "GET" if body is None else "POST", aiohttp.ClientTimeout(total=timeout)
-        root = self.server.decode or self.server.root
+        root = root or self.server.decode or self.server.root
         try:
             async with await self._request(method, path, fresh, root, json=body, timeout=limit) as answer:
                 return answer.status, await self._read(answer)
@@ -302,8 +320,14 @@ class Client:
         return Health.UNHEALTHY if status >= 500 and status != 501 else Health.UP
 
     async def metrics(self, timeout: float = 5) -> Metrics | None:
+        if not self.server.balanced:
+            return await self._metrics(timeout)
+        readings = await asyncio.gather(*(self._metrics(timeout, root) for root, _ in self.server.balanced))
+        return None if None in readings else summed([each for each in readings if each])
+
+    async def _metrics(self, timeout: float, root: str = "") -> Metrics | None:
         try:
-            status, text = await self.ask("/metrics", timeout, fresh=not self.server.ours)
+            status, text = await self.ask("/metrics", timeout, fresh=not self.server.ours, root=root)
         except (Unreachable, Silent):
             return None
         return parse_metrics(text) if status == 200 else None
@@ -320,12 +344,12 @@ class Client:
         body = {key: value for key, value in request.payload.items() if key not in without}
         if model := request.adapter or self.model.name:
             body["model"] = model
-        engine = request.engine if engine is None else engine
+        root, engine = self.server.route(request.name, request.engine if engine is None else engine)
         generates = request.route.generates
         if generates and body.setdefault("stream", True) and "stream_options" not in without:
             body["stream_options"] = {"include_usage": True}
         headers = None if engine is None else {"X-data-parallel-rank": str(engine)}
-        root = self.server.prefill if self.server.prefill and not _is_transferable(body) else None
+        root = self.server.prefill if self.server.prefill and not _is_transferable(body) else root
         try:
             async with await self._request(
                 "POST", path or request.route.path, root=root, json=body, headers=headers

@@ -1,7 +1,9 @@
 """What vLLM's `/metrics` says about progress, its queue and speculation."""
 
+import itertools
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -108,6 +110,29 @@ def parse_metrics(text: str) -> Metrics | None:
         asleep=asleep,
         speculation=speculation,
         deferred=reasons["deferred"] if reasons else int(sums.get("num_requests_waiting", 0)),
+    )
+
+
+def summed(readings: Sequence[Metrics]) -> Metrics:
+    """The readings of several servers, as one server with all their engines would give them."""
+    drafting = [each.speculation for each in readings if each.speculation]
+    positions = itertools.zip_longest(*(each.accepted_by_position for each in drafting), fillvalue=0)
+    speculation = Speculation(
+        sum(each.drafts for each in drafting),
+        sum(each.draft_tokens for each in drafting),
+        sum(each.accepted for each in drafting),
+        tuple(map(sum, positions)),
+    )
+    return Metrics(
+        running=sum(each.running for each in readings),
+        waiting=sum(each.waiting for each in readings),
+        generated=sum(each.generated for each in readings),
+        prefilled=sum(each.prefilled for each in readings),
+        work=tuple(map(sum, zip(*(each.work for each in readings), strict=True))),
+        work_by_engine=tuple(work for each in readings for work in each.work_by_engine or (each.work,)),
+        asleep=any(each.asleep for each in readings),
+        speculation=speculation if drafting else None,
+        deferred=sum(each.deferred for each in readings),
     )
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from ascend_cli.base.output import Progress
-from ascend_cli.base.parallel import at_once
 from ascend_cli.base.secrets import redact
 from ascend_cli.launch.hosts import node_titles, shared_variables
 from ascend_cli.launch.launch import Launch
@@ -15,8 +14,7 @@ from ascend_cli.monitor.group import EngineGroup
 from ascend_cli.monitor.node_folders import NODES, StoredNode, save_nodes, states_of
 from ascend_cli.monitor.outcome import Evidence
 from ascend_cli.monitor.remote import NodeStart, RemoteEngine
-from ascend_runtime.recorder.suspects import RankState
-from ascend_runtime.reports import workers
+from ascend_runtime.recorder.suspects import RankState, by_hostname
 
 
 class Cluster(EngineGroup):
@@ -38,6 +36,9 @@ class Cluster(EngineGroup):
 
     def start(self, progress: Progress) -> Activity:
         startup = super().start(progress)
+        servers = [(node.server.root, _replicas(node.launch)) for node in self._nodes.values() if node.server]
+        if self.server and len(servers) > 1:
+            self.server = replace(self.server, balanced=tuple(servers))
         self._save_nodes()
         return startup
 
@@ -53,14 +54,24 @@ class Cluster(EngineGroup):
             node.become(part, self.folder / NODES / name)
 
     def _stored_nodes(self) -> list[StoredNode]:
-        def stored(name: str, node: RemoteEngine) -> StoredNode:
-            ranks = (report.rank for report in workers(node.reports()) if report.rank is not None)
-            clock = node.clock
-            return StoredNode(
-                name, self.title_of(name), clock.offset, clock.error, (*ranks,), node.lost() or ""
+        homes = by_hostname((node.hostname, name) for name, node in self._nodes.items())
+        ranks: dict[str, list[int]] = {name: [] for name in self._nodes}
+        for name, reports in self._each(lambda node: node.reports()).items():
+            for report in reports:
+                if report.rank is not None:
+                    ranks[homes.get(report.host, name)].append(report.rank)
+        return [
+            StoredNode(
+                name,
+                self.title_of(name),
+                node.clock.offset,
+                node.clock.error,
+                (*ranks[name],),
+                node.lost() or "",
+                node.hostname,
             )
-
-        return at_once(lambda item: stored(*item), self._nodes.items())
+            for name, node in self._nodes.items()
+        ]
 
     def _save_nodes(self) -> None:
         save_nodes(self.folder, self._stored_nodes())
@@ -88,3 +99,8 @@ class Cluster(EngineGroup):
         return replace(
             found, lost=tuple(self._titles[name] for name in self._nodes if self._nodes[name].lost())
         )
+
+
+def _replicas(launch: Launch) -> int:
+    spread = launch.parallelism
+    return max(spread.local_ranks // (spread.tensor * spread.pipeline), 1)

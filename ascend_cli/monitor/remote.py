@@ -58,11 +58,13 @@ class RemoteEngine(LiveEngine):
         how: NodeStart,
     ) -> None:
         super().__init__(launch, folder, echo=echo)
-        self.host, self.clock = host, Clock(0, 0)
+        self.host, self.clock, self.hostname = host, Clock(0, 0), ""
         self.channel = _RemoteChannel(self)
         self._variables, self._how = variables, how
         self._connection: Connection | None = None
-        self._number, self._unreachable, self._how_it_ended, self._kept_in = 0, "", "", ""
+        self._number, self._unreachable, self._how_it_ended = 0, "", ""
+        self._kept_in = ""
+        """The engine's folder on the node, which has no such engine until this is known."""
         self._has_ended, self._has_stopped = threading.Event(), False
         self._close_port: Callable[[], object] = lambda: None
         self._reports: list[Report] = []
@@ -70,7 +72,7 @@ class RemoteEngine(LiveEngine):
 
     def ask(self, kind: Any, name: str, otherwise: T, **arguments: Any) -> T:
         """The node's answer about this engine, or `otherwise` if none can be had."""
-        if self._connection is None or self._has_stopped:
+        if self._connection is None or not self._kept_in or self._has_stopped:
             return otherwise
         try:
             answer: T = self._connection.call(kind, name, engine=self._number, **arguments)
@@ -86,7 +88,7 @@ class RemoteEngine(LiveEngine):
             connection = self._connection = self.host.connect()
             self._number = next(connection.engine_numbers)
             connection.listeners[self._number] = self._take
-            self.clock = connection.read_clock()
+            self.clock, self.hostname = connection.read_clock(), connection.call(str, "hostname")
             self._kept_in = connection.call(
                 str,
                 "start",
@@ -101,7 +103,7 @@ class RemoteEngine(LiveEngine):
             self._unreachable = error.message
             return Startup(self)
         except AscendError:
-            self.log.close()
+            self._close()
             raise
         # The facts are then known even if the node is lost.
         self.describe()
@@ -133,11 +135,14 @@ class RemoteEngine(LiveEngine):
             self._copy()
             self.ask(None, "forget", None)
         finally:
-            self._unreachable, self._has_stopped = self.lost() or "", True
-            self._close_port()
-            if self._connection:
-                self._connection.listeners.pop(self._number, None)
-            self.log.close()
+            self._close()
+
+    def _close(self) -> None:
+        self._unreachable, self._has_stopped = self.lost() or "", True
+        self._close_port()
+        if self._connection:
+            self._connection.listeners.pop(self._number, None)
+        self.log.close()
 
     def _copy(self, only_ranks: bool = False, evidence: bool = False) -> list[str]:
         """Copies the node's files to ours. Returns the names of those that were left out."""

@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import signal
+import socket
 import sys
 import urllib.request
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 
 import ascend_cli
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
+from testkit import roles
 from testkit.cli import ASCEND, ascend
 from testkit.nodes import HOSTS, local_hosts, node_processes, ssh_hosts, write_recipe
 from testkit.server import await_ready, crash, serving, started, survivors, until
@@ -221,6 +223,26 @@ def test_nodes_that_differ_are_refused_before_any_start(env, words, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_nodes_meeting_is_checked(env, config_model, tmp_path):
+    nodes = [{"env": {VISIBLE_DEVICES: "0"}}, {"flags": {"headless": True}, "env": {VISIBLE_DEVICES: "1"}}]
+    recipe = write_recipe(tmp_path, nodes=nodes)
+    port = json.loads(recipe.read_text())["flags"]["data-parallel-rpc-port"]
+    with socket.create_server(("127.0.0.1", port)):
+        done = ascend("stress", config_model, "--recipe", recipe, *local_hosts(tmp_path), env=env)
+    assert done.status == 2
+    assert "alpha, beta: --data-parallel-start-rank 0" in done.stderr
+    assert f"alpha: {port} (--data-parallel-rpc-port)" in done.stderr
+
+
+@pytest.mark.slow
+def test_roles_of_one_node_each_are_checked_against_each_other(env, config_model, tmp_path):
+    recipe = roles.write_recipe(tmp_path, model=str(config_model))
+    done = ascend("stress", "--recipe", recipe, *local_hosts(tmp_path), env=env)
+    assert (done.status, "--ignore-check nodes-share-chip" in done.stderr) == (2, True), done.stderr
+    assert "prefill on alpha, decode on beta" in " ".join(done.stderr.split())
+
+
+@pytest.mark.slow
 def test_a_clock_that_runs_ahead_is_measured(env, config_model):
     ahead = "import time; now = time.time; time.time = lambda: now() + 90; import ascend_cli.__main__"
     hosts = ("--hosts", "alone", "--via", "env", "--remote-ascend", shlex.join([sys.executable, "-c", ahead]))
@@ -229,14 +251,26 @@ def test_a_clock_that_runs_ahead_is_measured(env, config_model):
     assert abs(node["clock_offset"] - 90) <= node["clock_error"] + 1e-3
 
 
-@pytest.mark.slow
-def test_ray_is_started_on_every_node_and_ends_with_them(env, config_model, tmp_path):
-    ray = "import sys, time; print('Ray runtime started', sys.argv[1:]); time.sleep(600)"
+def with_ray(ray, config_model, tmp_path):
     install_engine(tmp_path, "A2", packages=["ray"], files={"ray/scripts/scripts.py": ray})
     flags = {"tensor-parallel-size": 2, "distributed-executor-backend": "ray"}
     recipe = write_recipe(tmp_path, flags=flags, nodes=[{"env": {VISIBLE_DEVICES: n}} for n in "01"])
     # No Ray listens here, but one of the developer's may.
-    words = (config_model, "--recipe", recipe, "--ignore-check", "node-port-busy")
+    return (config_model, "--recipe", recipe, "--ignore-check", "node-port-busy")
+
+
+@pytest.mark.slow
+def test_a_node_that_cannot_start_its_engine_says_why(env, config_model, tmp_path):
+    words = with_ray("raise SystemExit('Ray is already running')", config_model, tmp_path)
+    done = ascend("stress", *words, *local_hosts(tmp_path), env=env)
+    assert done.status == 3
+    assert "On alpha: Ray's head did not start: Ray is already running" in done.stderr
+
+
+@pytest.mark.slow
+def test_ray_is_started_on_every_node_and_ends_with_them(env, config_model, tmp_path):
+    ray = "import sys, time; print('Ray runtime started', sys.argv[1:]); time.sleep(600)"
+    words = with_ray(ray, config_model, tmp_path)
     with serving(*words, *local_hosts(tmp_path), env=env):
         started_on = {
             host: [p.cmdline() for p in node_processes(tmp_path, host)] for host in ("alpha", "beta")

@@ -4,6 +4,13 @@ import json
 
 import pytest
 
+from ascend_cli.hardware.host import Host
+from ascend_cli.hardware.inventory import VISIBLE_DEVICES
+from ascend_cli.heal.causes import outside_cause
+from ascend_cli.launch.options import LaunchOptions
+from ascend_cli.launch.planner import draft_launch
+from ascend_cli.monitor.engine import Engine
+from ascend_cli.monitor.outcome import Failure, Outcome, Verdict
 from testkit.cli import ascend
 from testkit.npu_smi import install_npu_smi
 from testkit.server import await_ready, crash, started
@@ -28,6 +35,15 @@ def test_a_bad_card_is_named_and_the_launch_is_not_changed(env, config_model, tm
     last = json.loads(events.read_text().splitlines()[-1])
     assert (last["event"], last["workarounds"]) == ("gave_up", [])
     assert last["message"].startswith("A card is faulty. npu-smi reports NPU 0 chip 0: Critical.")
+
+
+@pytest.mark.parametrize(("visible", "is_faulty"), [("0", True), ("1", False)])
+def test_only_the_launchs_own_cards_can_be_at_fault(env, config_model, tmp_path, visible, is_faulty):
+    install_npu_smi(tmp_path, "A2", cards=2)
+    launch = draft_launch(LaunchOptions(str(config_model), env={VISIBLE_DEVICES: visible}), Host(env))
+    install_npu_smi(tmp_path, "A2", cards=2, health="Critical")
+    outcome = Outcome(Failure(Verdict.HANG, "no_progress", ""))
+    assert bool(outside_cause(outcome, Engine(launch, tmp_path))) == is_faulty
 
 
 @pytest.mark.slow

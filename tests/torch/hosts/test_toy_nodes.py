@@ -80,6 +80,18 @@ def test_a_hang_on_the_second_node_is_healed(launch, env):
         assert healed.ready["fallbacks_in_effect"] == {NOISE: "host"}
 
 
+def give_each_node_a_server(folder):
+    nodes = [{"flags": {"data-parallel-rank": rank}} for rank in (0, 1)]
+    write_recipe(folder, flags={"data-parallel-size": 2}, nodes=nodes)
+
+
+def test_the_load_reaches_every_node_that_has_a_server(launch, env, tmp_path):
+    give_each_node_a_server(tmp_path)
+    done = ascend("stress", *launch, *HANG, "--requests", 24, "--json", env=env, timeout=400)
+    assert done.json["verdict"] == "hang", done.stderr
+    assert (done.json["ranks"][0]["rank"], done.json["ranks"][0]["node"]) == (1, "beta")
+
+
 def test_a_search_resumes_after_a_lost_node_and_a_killed_launcher(launch, env, tmp_path):
     out = tmp_path / "run"
     argv = [ASCEND, "bisect", "--out", out, *launch, *HANG, "--requests", "8", "--quick"]
