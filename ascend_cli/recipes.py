@@ -9,7 +9,8 @@ from ascend_cli.base.errors import UsageError
 from ascend_cli.base.output import visible
 from ascend_cli.hardware.families import Family
 from ascend_cli.launch.flags import merge_flags, read_parallelism
-from ascend_cli.launch.recipe import Recipe, load_recipe, public_recipe, recipe_paths
+from ascend_cli.launch.recipe import Recipe, load_recipe, recipe_paths
+from ascend_cli.launch.recipe_writing import public_recipe
 
 
 def list_recipes(family: Family | None) -> tuple[list[Recipe], list[UsageError]]:

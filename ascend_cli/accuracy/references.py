@@ -45,7 +45,7 @@ from ascend_cli.launch.hubs import USE_MODELSCOPE
 from ascend_cli.launch.installation import python_path, read_installation
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions, is_on
-from ascend_cli.launch.roles import PREFILL, first_of
+from ascend_cli.launch.role_kinds import PREFILL, first_of
 
 _OTHERWISE = "Use --reference eager, or a baseline saved on another machine."
 

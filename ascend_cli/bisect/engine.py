@@ -55,7 +55,7 @@ from ascend_cli.client.workload import save_workload
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import replan, resolve_with
-from ascend_cli.launch.recipe import recipe_of, save_recipe
+from ascend_cli.launch.recipe_writing import recipe_of, save_recipe
 from ascend_cli.launch.role_options import beside_a_recipe
 from ascend_cli.monitor.activity import OneLine
 from ascend_cli.monitor.engine import Engine

@@ -19,7 +19,8 @@ from ascend_cli.hardware.host import Host
 from ascend_cli.launch.environment import inherited_from
 from ascend_cli.launch.flags import parse_flags
 from ascend_cli.launch.options import SECRET_FLAGS
-from ascend_cli.launch.recipe import format_recipe, load_recipe
+from ascend_cli.launch.recipe import load_recipe
+from ascend_cli.launch.recipe_writing import format_recipe
 
 # A trial's stored command has one of these two forms in place of a secret.
 _LEFT_OUT = re.compile(rf"""^(\w+)="\$\{{\1:\?| '(\w+)={HIDDEN}'(?=.* sh -c )""", re.MULTILINE)

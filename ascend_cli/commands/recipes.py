@@ -31,7 +31,8 @@ def recipes(
 ) -> None:
     """List the recipes, which are known launches of a model on a chip family, or show one."""
     from ascend_cli.hardware.families import parse_soc
-    from ascend_cli.launch.recipe import format_recipe, load_recipe, load_script, redacted_recipe
+    from ascend_cli.launch.recipe import load_recipe, load_script
+    from ascend_cli.launch.recipe_writing import format_recipe, redacted_recipe
     from ascend_cli.recipes import as_table, list_recipes, recipe_json
 
     if script is not None and (name is not None or soc):

@@ -4,7 +4,7 @@ from ascend_cli.base.findings import Finding, root_cause
 from ascend_cli.base.folders import lack_of_room
 from ascend_cli.bisect.config_keys import knowledge
 from ascend_cli.knowledge.schema import Role
-from ascend_cli.launch.roles import PROXY
+from ascend_cli.launch.role_kinds import PROXY
 from ascend_cli.launch.shared_checks import unhealthy_chips
 from ascend_cli.monitor.engine import Engine
 from ascend_cli.monitor.outcome import Outcome, Verdict

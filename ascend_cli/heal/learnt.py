@@ -19,7 +19,7 @@ from ascend_cli.base.secrets import redact
 from ascend_cli.bisect.clues import Clues
 from ascend_cli.bisect.trials import Sample, Switch
 from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.recipe import format_recipe, recipe_of
+from ascend_cli.launch.recipe_writing import format_recipe, recipe_of
 
 FILE, RECIPE, DIFFERENCE = "learnt.json", "recipe.yaml", "recipe.diff"
 

@@ -5,34 +5,26 @@ the address of the proxy.
 """
 
 import itertools
-import os
 import re
-import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import urlsplit
 
 from ascend_cli.base.errors import UsageError
-from ascend_cli.base.findings import Finding, error, warning
 from ascend_cli.base.names import choose, did_you_mean
-from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.host import Host
-from ascend_cli.hardware.inventory import VISIBLE_DEVICES
-from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.hosts import Whereabouts, whereabouts
 from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.network import LOOPBACK, free_port, is_loopback, try_port, url_of
-from ascend_cli.launch.node_description import kv_ports
+from ascend_cli.launch.network import LOOPBACK, free_port, is_loopback, url_of
 from ascend_cli.launch.options import FOR, LaunchOptions
 from ascend_cli.launch.recipe import ROLE_NAME, VERSION, Proxy, Recipe, RoleRecipe, load_recipe
-from ascend_cli.launch.refusals import with_ignored
 from ascend_cli.launch.remote import remote_hosts
+from ascend_cli.launch.role_checks import check_roles
+from ascend_cli.launch.role_kinds import DECODE, PROXY, first_of, require_both_kinds
 from ascend_cli.launch.role_options import options_by_role, options_of_role, split_command
 
-PREFILL, DECODE, PROXY = "prefill", "decode", "proxy"
 MOST_ROLES = 64
 
-_KINDS = {"kv_producer": PREFILL, "kv_consumer": DECODE}
 _PLACEHOLDER = re.compile(r"\{(?:([\w-]+)\.)?(url|host|port)\}")
 
 Draft = Callable[[LaunchOptions, Launch | None], Launch]
@@ -107,10 +99,7 @@ def plan_roles(
             roles[name] = draft(own, earlier.roles.get(name) if earlier else None)
         except UsageError as refusal:
             raise UsageError(f"Role {name}: {refusal.message}", refusal.fix) from None
-    for kind in (PREFILL, DECODE):
-        if kind not in map(kind_of, roles.values()):
-            [kv_role] = (key for key, value in _KINDS.items() if value == kind)
-            raise UsageError(f"No role does {kind}.", f"Add one whose --kv-transfer-config has {kv_role}.")
+    require_both_kinds(roles)
     words = split_command(recipe.proxy.command, "The proxy's command")
     host, port = (earlier.host, earlier.port) if earlier else _proxy_address(recipe.proxy, words, *address)
     whole = replace(
@@ -127,29 +116,8 @@ def plan_roles(
             *dict.fromkeys(note for role in roles.values() for note in role.notes),
         ),
     )
-    problems = [*_of_each_role(roles), *with_ignored(_check(whole), options.ignored_checks)]
+    problems = check_roles(whole)
     return replace(whole, problems=tuple(p for p in problems if not (earlier and p.id == "port-busy")))
-
-
-def kind_of(role: Launch) -> str:
-    """Whether a role does prefill or decode. With a connector that does both, the role's name says which."""
-    name, config = role.options.only_role or "", lookup(role.flags, "kv-transfer-config")
-    if not config:
-        raise UsageError(
-            f"Role {name} has no --kv-transfer-config, so it can neither send nor receive KV.",
-            "Give it one, with the kv_role kv_producer for prefill, or kv_consumer for decode.",
-        )
-    by_name = next((kind for kind in (PREFILL, DECODE) if name.startswith(kind)), None)
-    if kind := _KINDS.get(str(config.get("kv_role")), by_name):
-        return kind
-    raise UsageError(
-        f"The kv_role of {name} does not say whether it does prefill or decode.",
-        "Use kv_producer or kv_consumer, or begin the role's name with prefill or decode.",
-    )
-
-
-def first_of(kind: str, roles: Mapping[str, Launch]) -> str:
-    return next(name for name, role in roles.items() if kind_of(role) == kind)
 
 
 def _typed_names(options: LaunchOptions) -> list[str]:
@@ -230,70 +198,3 @@ def _filled(words: Sequence[str], host: str, port: int, roles: Mapping[str, Laun
         return str({"url": urls[name], "host": urlsplit(urls[name]).hostname, "port": roles[name].port}[part])
 
     return tuple(_PLACEHOLDER.sub(value, word) for word in words)
-
-
-def _of_each_role(roles: Mapping[str, Launch]) -> Iterator[Finding]:
-    """A problem that several roles have is told once."""
-    owners: dict[Finding, list[str]] = {}
-    for name, role in roles.items():
-        for problem in role.problems:
-            owners.setdefault(problem, []).append(name)
-    for problem, names in owners.items():
-        yield replace(problem, title=f"{', '.join(names)}: {problem.title}")
-
-
-def _check(whole: Launch) -> Iterator[Finding]:
-    roles = whole.roles
-    # Source: `_310p/model_runner_310p.py` in vllm-ascend 0.18.0rc1 and 0.23.0.
-    if any(role.soc.family is Family.P310 for role in roles.values()):
-        yield error("310p-kv-transfer", "vllm-ascend transfers no KV on a 310P.", "Serve with one engine.")
-    if len(served := {role.served_model for role in roles.values()}) > 1:
-        yield error(
-            "roles-differ",
-            f"The roles serve different names, {' and '.join(sorted(served))}, but get the same requests.",
-            "Give all of them one --served-model-name.",
-        )
-    holders: dict[tuple[str, ...], str] = {("", "port", str(whole.port)): PROXY}
-    for name, role in roles.items():
-        clashes = {}
-        for place, node in zip(role.options.host_names or [""], role.nodes or [role], strict=True):
-            for what, number, fix in _held_by(node):
-                if (other := holders.setdefault((place, what, number), name)) != name:
-                    clashes[other, fix] = f"{other} and {name} would both use {what} {number}."
-        yield from (error("roles-overlap", message, fix) for (_, fix), message in clashes.items())
-    if not is_loopback(whole.host):
-        message = f"Anyone who can reach {whole.host}:{whole.port} can use the proxy, unless it checks a key."
-        yield warning("open-server", message, "An engine's --api-key does not guard a proxy that holds it.")
-    if whole.dry_run:
-        return
-    program, machine = whole.proxy[0], whole.machine
-    path = str(machine.user_path(program)) if "/" in program else program
-    if not shutil.which(path, path=machine.environ.get("PATH")):
-        yield error(
-            "no-proxy",
-            f"The proxy's command begins with {program}, which is no program here.",
-            "No shell reads the command. Begin it with the interpreter, or with `env` to set variables.",
-        )
-    # The proxy starts only after the engines, which may take minutes.
-    for script in whole.proxy[1:2]:
-        if script.endswith((".py", ".sh")) and not os.path.isfile(machine.user_path(script)):  # noqa: PTH113
-            yield error("no-proxy", f"The proxy's script {script} is not here.", "Give its whole path.")
-    try:
-        try_port(whole.host, whole.port)
-    except (OSError, TypeError, UnicodeError) as failure:
-        reason = getattr(failure, "strerror", None) or failure
-        message = f"The proxy cannot listen on {whole.host}:{whole.port}: {reason}."
-        yield error("port-busy", message, "End the server that has the port, or choose another address.")
-
-
-def _held_by(role: Launch) -> Iterator[tuple[str, str, str]]:
-    """What no other role on the same host may use: its kind, its number, and how to choose another."""
-    ranks = role.parallelism.local_ranks
-    if not role.headless:
-        yield "port", str(role.port), "Give each role a --port of its own, or none to get a free one."
-    if kind_of(role) == PREFILL and lookup(role.flags, "kv-transfer-config.kv_port") is not None:
-        yield from (("port", str(port), "Move the kv_port of one.") for port in kv_ports(role))
-    if not role.virtual:
-        listed = role.environment.get(VISIBLE_DEVICES)
-        chips = [chip.strip() for chip in listed.split(",")] if listed else list(map(str, range(ranks)))
-        yield from (("chip", chip, f"Give each role its own {VISIBLE_DEVICES}.") for chip in chips[:ranks])

@@ -28,15 +28,8 @@ from ascend_cli.launch.flags import parse_flags
 from ascend_cli.launch.installation import ENGINE_PACKAGES, packages_in
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import API_KEY, NAME, LaunchOptions, laid_over
-from ascend_cli.launch.recipe import (
-    Part,
-    Recipe,
-    format_recipe,
-    load_recipe,
-    recipe_of,
-    recipe_of_roles,
-    redacted_recipe,
-)
+from ascend_cli.launch.recipe import Recipe, load_recipe
+from ascend_cli.launch.recipe_writing import Part, format_recipe, recipe_of, recipe_of_roles, redacted_recipe
 from ascend_cli.launch.role_options import beside_a_recipe
 from ascend_runtime.blackbox import KEEP_VARIABLE
 

@@ -15,7 +15,7 @@ from ascend_cli.client.http import Server
 from ascend_cli.hardware.detect import detect, wait_until_free
 from ascend_cli.hardware.inventory import Chip
 from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.roles import DECODE, PREFILL, PROXY, first_of
+from ascend_cli.launch.role_kinds import DECODE, PREFILL, PROXY, first_of
 from ascend_cli.monitor.activity import Activity, Watch
 from ascend_cli.monitor.child import Child, Command, Program
 from ascend_cli.monitor.engine import Engine, Startup

@@ -19,7 +19,7 @@ from ascend_cli.client.http import Client, cancel
 from ascend_cli.client.metrics import Metrics
 from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.launch import Launch
-from ascend_cli.launch.roles import DECODE, PROXY, kind_of
+from ascend_cli.launch.role_kinds import DECODE, PROXY, kind_of
 from ascend_cli.monitor.activity import Activity, Companion, Watch
 from ascend_cli.monitor.handle import Handle
 from ascend_cli.monitor.observe import allowing_for_prefill

@@ -8,7 +8,8 @@ from ascend_cli.base import secrets
 from ascend_cli.base.errors import UsageError
 from ascend_cli.hardware.host import Host
 from ascend_cli.launch.options import LaunchOptions
-from ascend_cli.launch.recipe import format_recipe, load_recipe, recipe_of
+from ascend_cli.launch.recipe import load_recipe
+from ascend_cli.launch.recipe_writing import format_recipe, recipe_of
 from ascend_cli.launch.script.blanks import MissingValues
 from testkit.cli import ascend
 from testkit.launch_scripts import ScriptWriter

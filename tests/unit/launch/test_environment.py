@@ -10,7 +10,7 @@ from ascend_cli.bisect.switches import setting_changes, setting_switches
 from ascend_cli.bisect.trials import SearchConfig
 from ascend_cli.launch.environment import inherited_from
 from ascend_cli.launch.options import LaunchOptions
-from ascend_cli.launch.recipe import recipe_of
+from ascend_cli.launch.recipe_writing import recipe_of
 
 SETTINGS = {
     "HCCL_BUFFSIZE": "512",

@@ -5,7 +5,7 @@ import pytest
 from ascend_cli.base.errors import UsageError
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.launch.recipe import recipe_of
+from ascend_cli.launch.recipe_writing import recipe_of
 from ascend_cli.launch.virtual_engine import DEFAULT_MODEL, DEFAULT_REVISION
 
 MODELSCOPE = {"VLLM_USE_MODELSCOPE": "True"}

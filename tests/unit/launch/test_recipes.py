@@ -8,7 +8,8 @@ from ascend_cli.knowledge.releases import known_release
 from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
-from ascend_cli.launch.recipe import load_recipe, recipe_of, save_recipe
+from ascend_cli.launch.recipe import load_recipe
+from ascend_cli.launch.recipe_writing import recipe_of, save_recipe
 from testkit.recipes import MINE, NAMES
 
 

@@ -14,9 +14,9 @@ from ascend_cli.bisect.offers import switches_without_a_start
 from ascend_cli.bisect.switches import with_switches
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch, replan
-from ascend_cli.launch.recipe import recipe_of, save_recipe
+from ascend_cli.launch.recipe_writing import recipe_of, save_recipe
+from ascend_cli.launch.role_kinds import kind_of
 from ascend_cli.launch.role_options import changing_role, options_by_role
-from ascend_cli.launch.roles import kind_of
 from ascend_cli.launch.stored import read_launch, save_planned
 from ascend_cli.monitor.outcome import Verdict
 from testkit.paths import ROOT
