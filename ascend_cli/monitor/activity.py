@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _BAD_READINGS = 2
 _RECHECK = 0.25
+_LAST_READING = 2.0
 # A process can compute for ever and serve nobody, so that excuses a silence of only this many stall limits.
 _COMPUTING_LIMITS = 12
 _HEALTH_WORDS = {Health.UP: ", while /health still answers", Health.ABSENT: ""}
@@ -234,6 +235,7 @@ class Activity:
     async def confirm_hang(self, watch: Watch, watchdog: Watchdog) -> Failure | None:
         """The watchdog's limit has passed. That is a hang, unless the engine is compiling or computing."""
         state, chunks = watchdog.state, watch.client.chunks if watch.handle.server else 0
+        readings = watch.token_readings
         compiling = await asyncio.to_thread(watch.handle.compiling)
         if compiling and watchdog.excuse_compiling(time.monotonic()):
             return None
@@ -248,6 +250,11 @@ class Activity:
             doing, waited = "compiling" if compiling else "busy", format_duration(state.without_token)
             summary = f"The engine is {doing}, but has given no token for {waited}."
             return Failure(Verdict.HANG, "no_tokens", summary)
+        if watchdog is watch.watchdog and watch.metrics and watch.health is Health.UP:
+            # Other clients' tokens show only in /metrics, whose last reading may be older than that step.
+            await watch.read(_LAST_READING)
+            if watch.token_readings != readings:
+                return None
         seen = "token or other progress" if watch.handle.sees_processes or watch.metrics else "token"
         health = _HEALTH_WORDS.get(watch.health, ", and /health is silent")
         waited, limit = format_duration(state.silent), format_duration(state.limit)

@@ -18,6 +18,7 @@ from ascend_cli.client.workload import Workload
 from ascend_cli.monitor.handle import Attached
 from ascend_cli.monitor.load import Load
 from ascend_cli.monitor.monitor import Monitor, run_once
+from ascend_cli.monitor.observe import Observe
 from ascend_cli.monitor.outcome import Verdict
 from ascend_cli.monitor.watchdog import Timeouts
 from ascend_cli.probe import ProbeState, check_liveness
@@ -156,6 +157,22 @@ def test_a_step_that_ends_while_the_cpu_is_looked_at_is_no_hang():
         load = Load(Workload(requests=1, prompts=own(4, text="a" * 200)))
         outcome = run_once(SlowToLook(Server.at(server.url)), load, Timeouts(stall_timeout=0.3))
     assert outcome.verdict is Verdict.PASS
+
+
+def test_other_clients_tokens_that_come_while_the_cpu_is_looked_at_are_no_hang():
+    looks = []
+
+    class Looked(Attached):
+        def computing(self):
+            looks.append(server.tokens)
+            server.tokens += len(looks) == 1
+            return False
+
+    with fake_server() as server:
+        server.frozen, server.running = True, 1
+        outcome = run_once(Looked(Server.at(server.url)), Observe(), Timeouts(stall_timeout=0.3))
+    # The first look met a token. Only the silence after it is a hang.
+    assert (looks[0], looks[-1], outcome.verdict) == (0, 1, Verdict.HANG)
 
 
 def test_a_server_that_computes_for_ever_is_hung():
