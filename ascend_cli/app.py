@@ -11,21 +11,21 @@ from ascend_cli.base import output
 from ascend_cli.base.errors import NO_ROOM, AscendError, CannotWrite, Exit
 from ascend_cli.base.signals import protecting_results
 from ascend_cli.base.streams import StandardStreams
-from ascend_cli.commands.options import add_command, load_command
+from ascend_cli.commands.options import CommandGroup, add_command, load_command
 
 COMMANDS: tuple[str, ...] = (
     "serve",
+    "doctor",
     "stress",
-    "accuracy",
     "bisect",
+    "accuracy",
     "probe",
     "runs",
     "compare",
+    "workarounds",
     "recipes",
     "ops",
     "soc",
-    "doctor",
-    "workarounds",
 )
 _HIDDEN = "node"
 
@@ -45,7 +45,9 @@ def ascend(
 
 
 def build_app(with_options: Collection[str] = COMMANDS) -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app = typer.Typer(
+        cls=CommandGroup, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
     app.callback()(ascend)
     for name in COMMANDS:
         add_command(app, load_command(name), name in with_options)

@@ -7,7 +7,6 @@ from ascend_cli.base.errors import UsageError
 from ascend_cli.base.signals import termination_as_interrupt
 from ascend_cli.client.http import Server
 from ascend_cli.client.workload import Workload
-from ascend_cli.launch.display import prepare
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
@@ -23,25 +22,19 @@ from ascend_cli.monitor.watchdog import Timeouts
 
 
 def launch_or_server(options: LaunchOptions, url: str | None, api_key: str | None) -> Launch | Server:
-    """Returns the server at `--url`, or else a launch that has been checked and announced.
+    """Returns the server at `--url`, or else a launch that has been checked.
 
     With `--url`, MODEL is the name that requests carry.
     """
     if url is not None:
         if options != LaunchOptions(model=options.model, from_run=options.from_run):
             raise UsageError(
-                "--url names a server that is already running, so launch options cannot apply to it.",
-                "Leave out --url to have ascend start the server, or leave out the launch options.",
+                "--url names a running server, which takes no launch options.",
+                "Leave them out, or leave out --url to have ascend start the server.",
             )
         return Server.at(url, api_key, options.model)
-    if options.names_nothing:
-        raise UsageError(
-            "There is nothing to send requests to.",
-            "Give a MODEL to start, --url for a running server, or --virtual 310p3 to try it without an NPU.",
-        )
-    launch = plan_launch(options.with_api_key(api_key), record="device")
-    prepare(launch)
-    return launch
+    options.require_launch("For a running server, give --url.")
+    return plan_launch(options.with_api_key(api_key), record="device")
 
 
 def run_stress(

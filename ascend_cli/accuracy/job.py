@@ -133,7 +133,7 @@ def connect(server: Server, stall_timeout: float | None) -> Endpoint:
     try:
         return Endpoint.attach(server, stall_timeout)
     except ServerFailed as error:
-        fix = f"Check that the server is ready, and the address in {server.url_option}."
+        fix = f"Check that the server has started, and the host and port in {server.url_option}."
         raise UsageError(error.message, fix) from None
 
 
@@ -163,10 +163,8 @@ def _require_logprobs(launch: Launch) -> None:
 
 
 def _refuse_contradictions(options: AccuracyOptions) -> None:
-    if options.url is None and options.launch.names_nothing:
-        raise UsageError(
-            "There is nothing to check.", "Give a MODEL to launch, --virtual 310p3, or --url URL."
-        )
+    if options.url is None:
+        options.launch.require_launch("For a running server, give --url.")
     if (
         options.url is not None
         and replace(options.launch, model=None, recipe=None, python=None) != LaunchOptions()

@@ -37,7 +37,7 @@ class AccuracyOptions:
         str | None,
         Option(
             "--reference",
-            "R",
+            "REF",
             "eager, cpu, none, a server's URL, or a baseline file. Default: eager; with --url, none.",
         ),
     ] = None
@@ -45,7 +45,7 @@ class AccuracyOptions:
         str | None, Option("--reference-model", "MODEL", "The reference's model, where it is another.")
     ] = None
     reference_key: Annotated[
-        str | None, Option("--reference-key", "KEY", "The reference server's key. Default: OPENAI_API_KEY.")
+        str | None, Option("--reference-key", "KEY", "The reference server's key. Default: $OPENAI_API_KEY.")
     ] = None
     locate: Annotated[
         bool, flag("--locate", "Name the first wrong operator or layer. The default reference is then none.")
@@ -59,7 +59,7 @@ class AccuracyOptions:
     skips: Annotated[tuple[str, ...], Option("--skip", "NAME", "Leave out a check. Repeatable.")] = ()
     prompts: Annotated[
         str | None,
-        Option("--prompts", "FILE", "Your prompts, one a line or as JSON Lines. Default: bundled ones."),
+        Option("--prompts", "FILE|-", "Your own prompts: one a line, or JSON Lines. Default: bundled ones."),
     ] = None
     tokens: Annotated[
         int | None,
@@ -87,7 +87,8 @@ class AccuracyOptions:
         ),
     ] = None
     stall_timeout: Annotated[
-        float | None, seconds("--stall-timeout", "Give up after this long without progress. Default: 120s.")
+        float | None,
+        seconds("--stall-timeout", "Call a hang after this long without progress. Default: 120s."),
     ] = None
     tasks: Annotated[
         tuple[str, ...],

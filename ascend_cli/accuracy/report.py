@@ -27,7 +27,7 @@ from ascend_cli.report.document import (
     Table,
     Tone,
 )
-from ascend_cli.report.files import HTML_REPORT, write_results
+from ascend_cli.report.files import HTML_REPORT, reports_section, write_results
 
 _TITLES = {**GROUPS, "repeat": "the same request twice"}
 _MOST_DOTS = 2000
@@ -63,10 +63,16 @@ def as_json(run: AccuracyRun) -> dict[str, Any]:
         "seed": job.config.seed,
         "baseline": str(run.saved) if run.saved else None,
         "bisect": _bisect_line(run),
+        "next": list(filter(None, [_bisect_line(run)])),
         "folder": str(run.folder),
         "report": str(run.folder / HTML_REPORT),
     }
     return redact_json(told)
+
+
+def for_terminal(run: AccuracyRun) -> Document:
+    document = as_document(run)
+    return dataclasses.replace(document, sections=[*document.sections, reports_section(run.folder)])
 
 
 def as_document(run: AccuracyRun) -> Document:
@@ -92,7 +98,7 @@ def as_document(run: AccuracyRun) -> Document:
     verdict = _verdict(run)
     tone = {"pass": Tone.GOOD, "fail": Tone.BAD, None: Tone.UNSURE}[verdict]
     caveat = VIRTUAL_CAVEAT if launch and launch.virtual else ""
-    return Document("accuracy", verdict or "unknown", tone, _summary(run), sections, caveat)
+    return Document("accuracy", verdict or "no verdict", tone, _summary(run), sections, caveat)
 
 
 def _verdict(run: AccuracyRun) -> str | None:
@@ -338,10 +344,13 @@ def _next_steps(run: AccuracyRun) -> list[Block]:
             blocks.append(
                 Paragraph("The server stopped answering. `ascend stress` collects the evidence of that.")
             )
-        blocks += [Paragraph(f"To find the operator or setting at fault{how}:"), Code(line, "sh")]
+        blocks += [
+            Paragraph(f"Find the operator or setting at fault, and a launch that works{how}:"),
+            Code(line, "sh"),
+        ]
     if run.saved:
         blocks += [
-            Paragraph("To hold another launch to these answers:"),
+            Paragraph("Hold another launch to these answers:"),
             Code(shell.join(["--reference", str(run.saved)]), "sh"),
         ]
     return blocks

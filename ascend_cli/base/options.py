@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ascend_cli.base.durations import parse_duration
+from ascend_cli.base.errors import UsageError
 
 # With this option a script agrees to what a terminal would be asked about.
 AGREE = "--yes"
@@ -27,6 +28,15 @@ class Option:
     parser: Callable[[str], object] | None = None
     least: int | None = None
     most: int | None = None
+
+    def within_range(self, value: Any) -> Any:
+        """Returns a parsed value, or refuses it if it lies outside `least` and `most`."""
+        if value is None or self.least is None:
+            return value
+        if value < self.least or (self.most is not None and value > self.most):
+            allowed = f"at least {self.least}" if self.most is None else f"from {self.least} to {self.most}"
+            raise UsageError(f"{self.name} must be {allowed}, not {value}.", "Change it, or leave it out.")
+        return value
 
 
 def flag(name: str, help: str) -> Option:

@@ -165,11 +165,10 @@ def _check_numbers(options: BisectOptions) -> None:
 
 
 def _check_launch(options: BisectOptions) -> None:
-    if options.launch.names_nothing:
-        raise UsageError(
-            "There is nothing to bisect. Each trial is a new start, so a running server will not do.",
-            "Give a MODEL or --recipe, a --command, or --resume with the folder of an earlier run.",
-        )
+    options.launch.require_launch(
+        "For another program, give --command, and for an earlier search, --resume.",
+        "bisect starts the server itself. `ascend doctor --url URL --out RUN` saves a launch for --from.",
+    )
     if options.fail_regex is not None:
         raise UsageError("--fail-regex judges the output of a --command.", "Leave it out.")
     if options.accuracy is None:

@@ -20,7 +20,7 @@ class BisectOptions:
     fail_regex: Annotated[
         str | None, Option("--fail-regex", "REGEX", "With --command: a line that matches is the failure.")
     ] = None
-    resume: Annotated[Path | None, Option("--resume", "DIR", "Go on with the run in this folder.")] = None
+    resume: Annotated[Path | None, Option("--resume", "RUN", "Go on with the run in this folder.")] = None
     agreed: Annotated[
         bool,
         flag(AGREE, "With --resume or --from: run what the folder stores without asking, whoever wrote it."),
@@ -31,7 +31,7 @@ class BisectOptions:
     ] = None
     budget: Annotated[int | None, Option("--budget", "N", "The most starts. Default: 60.")] = None
     time_limit: Annotated[
-        str | None, Option("--time-limit", "T", "End after this long, with the best that is known.")
+        str | None, Option("--time-limit", "TIME", "End after this long, with the best that is known.")
     ] = None
     attempts: Annotated[
         int | None,
@@ -39,9 +39,9 @@ class BisectOptions:
             "--attempts", "N", "The most starts to see the failure once. Default: 3, or 9 with --command."
         ),
     ] = None
-    no_hints: Annotated[bool, flag("--no-hints", "Ignore the recorder's suspects and the known faults.")] = (
-        False
-    )
+    no_hints: Annotated[
+        bool, flag("--no-hints", "Ignore every clue, such as the recorder's suspects and the known faults.")
+    ] = False
     quick: Annotated[
         bool, flag("--quick", "Stop at the first confirmed cure, and look for no cheaper one.")
     ] = False

@@ -32,7 +32,7 @@ from ascend_cli.launch.flags import format_flags
 from ascend_cli.monitor.evidence import SEEN_AT
 from ascend_cli.monitor.report import VIRTUAL_CAVEAT, setting, stall_blocks
 from ascend_cli.report.document import Block, Bullets, Code, Document, Paragraph, Section, Table, Tone
-from ascend_cli.report.files import BUG_REPORT, HTML_REPORT, write_results
+from ascend_cli.report.files import reports_section, write_results
 from ascend_cli.report.markdown import render_bug_report
 from ascend_cli.report.privacy import Scrubber
 
@@ -43,8 +43,7 @@ _LOG_LINES = 80
 
 
 def for_terminal(result: BisectResult) -> Document:
-    names = [HTML_REPORT, *([BUG_REPORT] if result.first else []), *result.reproducers]
-    files = Section("Files", [Code("\n".join(str(result.folder / name) for name in names))])
+    files = reports_section(result.folder, bool(result.first), result.reproducers)
     shrunk = shrunk_section(result.trials, result.folder)
     return _document(result, [*_findings(result), shrunk, _next(result), files])
 

@@ -8,7 +8,7 @@ from ascend_cli.base.options import Option, seconds
 Url = Annotated[
     str | None, Option("--url", "URL", "A running OpenAI-compatible server, in place of a launch.")
 ]
-ApiKey = Annotated[str | None, Option("--api-key", "KEY", "The server's key. Default: OPENAI_API_KEY.")]
+ApiKey = Annotated[str | None, Option("--api-key", "KEY", "The server's key. Default: $OPENAI_API_KEY.")]
 StallTimeout = Annotated[
     float | None,
     seconds("--stall-timeout", "Call a hang after this long without progress. Default: by the pace seen."),

@@ -32,8 +32,7 @@ def accuracy(options: AccuracyOptions, out: Out = None, as_json: Json = False) -
     if as_json:
         output.print_json(report.as_json(run))
     else:
-        print_document(output.out, report.as_document(run))
-    output.note(f"\nThe report, with a plot of each error: {folder / 'report.html'}")
+        print_document(output.out, report.for_terminal(run))
     if run.doubt:
         output.fail(run.doubt.message, run.doubt.fix)
     raise typer.Exit(Exit.PROBLEM if not run.result.passed else Exit.UNKNOWN if run.doubt else Exit.OK)

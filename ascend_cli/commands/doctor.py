@@ -7,6 +7,7 @@ import typer
 from ascend_cli.base import output
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.options import Option, seconds
+from ascend_cli.base.secrets import redact
 from ascend_cli.commands.options import Agreed, Json, Out, restored
 from ascend_cli.launch.options import (
     HOSTS,
@@ -16,6 +17,7 @@ from ascend_cli.launch.options import (
     IgnoredChecks,
     LaunchOptions,
     ScriptValues,
+    is_address,
 )
 
 if TYPE_CHECKING:
@@ -39,10 +41,13 @@ def doctor(
         Option("--pid", "N", "Examine the running vLLM that has this process, and leave it running."),
     ] = None,
     url: Annotated[
-        str | None, Option("--url", "URL", "The same, by its address. Of another host, only its state shows.")
+        str | None,
+        Option(
+            "--url", "URL", "Examine the running vLLM at this address. Of another host, only its state shows."
+        ),
     ] = None,
     api_key: Annotated[
-        str | None, Option("--api-key", "KEY", "The server's key. Default: its own, or OPENAI_API_KEY.")
+        str | None, Option("--api-key", "KEY", "The server's key. Default: its own, or $OPENAI_API_KEY.")
     ] = None,
     timeout: Annotated[
         float | None,
@@ -142,13 +147,19 @@ def doctor(
                 "--self-test takes no files, --recipe, --from, --knowledge or --lang.", "Leave them out."
             )
         raise typer.Exit(_self_test(options, only, out, as_json))
-    if only or virtual is not None or (out and not attaches):
+    if only or virtual is not None:
+        raise UsageError("--assumption and --virtual are for --self-test.", "Add it, or leave them out.")
+    if out and not attaches:
         raise UsageError(
-            "--assumption, --virtual and --out are for --self-test.",
-            "Add it, or leave them out. --out also goes with --pid and --url.",
+            "--out is for --pid, --url and --self-test. Otherwise the doctor writes no files.",
+            "Leave it out, and redirect the output to keep it.",
         )
+    if address := next(filter(is_address, files or ()), None):
+        raise UsageError(f"{redact(address)} is a server's address, and not a file.", "Give it to --url.")
     if ignored_checks and not (recipe or from_run):
-        raise UsageError("--ignore-check is for the checks of --recipe or --self-test.", "Leave it out.")
+        raise UsageError(
+            "--ignore-check is for the checks of --recipe, --from or --self-test.", "Leave it out."
+        )
 
     from ascend_cli.doctor import report
     from ascend_cli.knowledge.load import choose_language, load

@@ -4,6 +4,7 @@ import typer
 
 from ascend_cli.base import output
 from ascend_cli.base.errors import UsageError
+from ascend_cli.base.options import Option
 from ascend_cli.commands.options import Json, Only, Out
 from ascend_cli.launch.options import LaunchOptions
 
@@ -27,9 +28,11 @@ def ops(
         bool, typer.Option("--trace", help="Start MODEL, and list what a few requests really run.")
     ] = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Run every tier on the device, against an fp32 reference.")
+        bool, typer.Option("--check", help="Run every tier on the device, against a float32 reference.")
     ] = False,
-    timeout: Annotated[str, typer.Option(metavar="TIME", help="A check that takes longer has hung.")] = "60s",
+    timeout: Annotated[
+        str, Option("--timeout", "TIME", "With --check: a test that takes longer has hung. Default: 60s.")
+    ] = "60s",
     out: Out = None,
     as_json: Json = False,
 ) -> None:
@@ -74,7 +77,7 @@ def ops(
             output.note(
                 "The virtual NPU's kernels are our own fallbacks, so this says nothing of a real chip's."
             )
-        output.note(f"Log: {log}")
+        output.note(f"The checks' log: {log}")
         with output.err.status("Starting") as spinner:
             rows = check_operators(
                 found, seconds, log, spinner.update if output.err.is_terminal else output.note

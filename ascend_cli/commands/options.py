@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.names import did_you_mean
 from ascend_cli.base.options import AGREE, Option, flag, option_of
+from ascend_cli.client.options import LoadOptions
 from ascend_cli.launch.options import UNSET, Changes, LaunchOptions, parse_changes, split_words
 
 Out = Annotated[Path | None, Option("--out", "DIR", "The folder for this run's files.")]
@@ -37,6 +38,10 @@ _INSTEAD = {
     "--dry-run": "To check a launch and start nothing, give it to `ascend serve --dry-run`.",
     "--url": "This command starts the server itself, so give it a MODEL or --recipe.",
 }
+
+_SECTIONS: dict[type, str] = {LoadOptions: "Load options", LaunchOptions: "Launch options"}
+# This is Click's UsageError, which Typer exports under no name.
+_PARSER_ERROR: Any = typer.BadParameter.__base__
 
 _Reader = Callable[[Mapping[str, Any]], Any]
 """A function that makes one value from all that Typer has parsed."""
@@ -75,9 +80,9 @@ def add_command(app: typer.Typer, command: Callable[..., None], with_options: bo
     vars(run).update(__signature__=inspect.Signature(parameters))
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     takes_flags = any(_WORDS in getattr(p.annotation, "__metadata__", ()) for p in parameters)
-    app.command(command.__name__, cls=LaunchCommand if takes_flags else PlainCommand, help=command.__doc__)(
-        run
-    )
+    kind = LaunchCommand if takes_flags else PlainCommand
+    # Without `short_help`, the list of commands would cut each line off.
+    app.command(command.__name__, cls=kind, help=command.__doc__, short_help=command.__doc__)(run)
 
 
 @contextlib.contextmanager
@@ -114,52 +119,92 @@ def _declare_consent(parameters: list[inspect.Parameter]) -> _Reader:
     return _declare("agreed", Agreed, False, parameters)
 
 
-class PlainCommand(TyperCommand):
-    """A command whose help shows arguments as their metavars are written.
+@contextlib.contextmanager
+def _in_our_form(ctx: Any) -> Iterator[None]:
+    """Makes the parser's errors look like all others, and reach `--json` too."""
+    try:
+        yield
+    except _PARSER_ERROR as error:
+        message = error.format_message()
+        raise UsageError(message if message.endswith((".", "?")) else f"{message}.", _see_help(ctx)) from None
 
-    Typer would add brackets and a Python type.
+
+def _see_help(ctx: Any) -> str:
+    return f"See `{ctx.command_path} --help`."
+
+
+class CommandGroup(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # With no arguments, the parser's error is the help.
+        with _in_our_form(ctx) if args else contextlib.nullcontext():
+            return super().parse_args(ctx, args)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        with _in_our_form(ctx):
+            return super().resolve_command(ctx, args)
+
+
+class PlainCommand(TyperCommand):
+    """A command whose help has sections, and which says where an unknown option belongs.
+
+    The help shows arguments as their metavars are written. Typer would add brackets and a Python type.
     """
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
-        return ["[OPTIONS]", *(argument.metavar for argument in self._arguments(ctx))]
+        return ["[OPTIONS]", *(argument.metavar for argument in self._parameters(ctx, "argument"))]
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        options = (p.get_help_record(ctx) for p in self.get_params(ctx) if p.param_type_name == "option")
-        arguments = [(argument.metavar, argument.help) for argument in self._arguments(ctx)]
-        for title, rows in (("Arguments", arguments), ("Options", list(filter(None, options)))):
+        sections: dict[str, list[Any]] = {
+            title: [] for title in ("Arguments", "Options", *_SECTIONS.values())
+        }
+        sections["Arguments"] = [(p.metavar, p.help) for p in self._parameters(ctx, "argument")]
+        for option in self._parameters(ctx, "option"):
+            sections[getattr(option, "rich_help_panel", None) or "Options"].append(
+                option.get_help_record(ctx)
+            )
+        for title, rows in sections.items():
             if rows:
                 with formatter.section(title):
                     formatter.write_dl(rows)
 
-    def _arguments(self, ctx: Any) -> list[Any]:
-        return [p for p in self.get_params(ctx) if p.param_type_name == "argument"]
-
-
-class LaunchCommand(PlainCommand):
-    """People paste the flags of `vllm serve` among ours, so an unknown option is told where those go."""
-
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        options: list[Any] = [p for p in self.get_params(ctx) if p.param_type_name == "option"]
+        options = self._parameters(ctx, "option")
         is_flag = {name: p.is_flag for p in options for name in (*p.opts, *p.secondary_opts)}
         words = iter(() if ctx.resilient_parsing else args)
         for name, equals, _ in (word.partition("=") for word in takewhile("--".__ne__, words)):
-            if name.startswith("-") and name not in is_flag:
+            if name.startswith("-") and name != "-" and name not in is_flag:
                 raise UsageError(
                     f"ascend {self.name} has no option {name}.", self._advice(ctx, name, is_flag)
                 )
             if not (equals or is_flag.get(name, True)):
                 next(words, None)
-        return super().parse_args(ctx, args)
+        with _in_our_form(ctx):
+            return super().parse_args(ctx, args)
+
+    def _parameters(self, ctx: Any, kind: str) -> list[Any]:
+        return [p for p in self.get_params(ctx) if p.param_type_name == kind]
 
     def _advice(self, ctx: Any, name: str, known: Collection[str]) -> str:
-        others = () if name in _ALSO_OF_VLLM else getattr(ctx.find_root().command, "commands", ())
-        if owners := [f"`ascend {other}`" for other in others if name in _options_of(other)]:
-            instead = _INSTEAD.get(name, f"See `ascend {self.name} --help` for this command's own.")
-            return f"It is an option of {', '.join(owners)}. {instead}"
+        return f"{_owners(ctx, name) or did_you_mean(name, known, 0.8)}{_see_help(ctx)}"
+
+
+class LaunchCommand(PlainCommand):
+    """People paste the flags of `vllm serve` among ours, so an unknown option is told where those go."""
+
+    def _advice(self, ctx: Any, name: str, known: Collection[str]) -> str:
+        if name not in _ALSO_OF_VLLM and (owners := _owners(ctx, name)):
+            return f"{owners}{_INSTEAD.get(name) or _see_help(ctx)}"
         return (
             f"{did_you_mean(name, known, 0.8)}"
             f"Flags of `vllm serve` go after --, as in: ascend {self.name} MODEL -- {name} ..."
         )
+
+
+def _owners(ctx: Any, option: str) -> str:
+    """A sentence that names the commands which have this option, or an empty string."""
+    commands = getattr(ctx.find_root().command, "commands", ())
+    owners = [f"`ascend {name}`" for name in commands if option in _options_of(name)]
+    return f"It is an option of {', '.join(owners)}. " if owners else ""
 
 
 def load_command(name: str) -> Callable[..., None]:
@@ -174,8 +219,10 @@ def _options_of(name: str) -> list[str]:
     return [option for parameter in typer.main.get_command(app).params for option in parameter.opts]
 
 
-def _declare(name: str, annotation: Any, default: Any, parameters: list[inspect.Parameter]) -> _Reader:
-    """Adds Typer's parameters for one value."""
+def _declare(
+    name: str, annotation: Any, default: Any, parameters: list[inspect.Parameter], section: str | None = None
+) -> _Reader:
+    """Adds Typer's parameters for one value. `section` is where the help lists it."""
     kind, *notes = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
 
     def add(parsed_as: Any, parsed_default: Any) -> None:
@@ -188,13 +235,13 @@ def _declare(name: str, annotation: Any, default: Any, parameters: list[inspect.
         add(annotation, default)
         return lambda parsed: parsed[name]
     if get_origin(kind) is tuple:
-        add(Annotated[list[str] | None, _for_typer(option)], None)
+        add(Annotated[list[str] | None, _for_typer(option, section)], None)
         return lambda parsed: tuple(parsed[name] or ())
     if kind is bool:
-        add(Annotated[bool, _for_typer(option)], False)
+        add(Annotated[bool, _for_typer(option, section)], False)
         return lambda parsed: parsed[name] != default
-    add(Annotated[kind, _for_typer(option)], default)
-    return lambda parsed: parsed[name]
+    add(Annotated[kind, _for_typer(option, section)], default)
+    return lambda parsed: option.within_range(parsed[name])
 
 
 def _declare_group(
@@ -211,7 +258,10 @@ def _declare_fields(
 ) -> Iterator[tuple[str, _Reader]]:
     for field in dataclasses.fields(group):
         if only is None or field.name in only:
-            yield field.name, _declare(f"{name}_{field.name}", field.type, field.default, parameters)
+            yield (
+                field.name,
+                _declare(f"{name}_{field.name}", field.type, field.default, parameters, _SECTIONS.get(group)),
+            )
 
 
 def _declare_launch(name: str, parameters: list[inspect.Parameter]) -> _Reader:
@@ -220,8 +270,10 @@ def _declare_launch(name: str, parameters: list[inspect.Parameter]) -> _Reader:
     fields = {field.name: field for field in dataclasses.fields(LaunchOptions)}
     plain = tuple(field for field in fields if field not in ("model", "engine_args", "env"))
     readers = dict(_declare_fields(name, LaunchOptions, plain, parameters))
-    assigned = _declare("env", Annotated[tuple[str, ...], option_of(fields["env"].type)], (), parameters)
-    unset = _declare("unset", Annotated[tuple[str, ...], UNSET], (), parameters)
+    assigned, unset = (
+        _declare(own, Annotated[tuple[str, ...], option], (), parameters, _SECTIONS[LaunchOptions])
+        for own, option in (("env", option_of(fields["env"].type)), ("unset", UNSET))
+    )
 
     def read_launch(parsed: Mapping[str, Any]) -> LaunchOptions:
         model, engine_args = split_words(words(parsed) or ())
@@ -235,13 +287,12 @@ def _declare_launch(name: str, parameters: list[inspect.Parameter]) -> _Reader:
     return read_launch
 
 
-def _for_typer(option: Option) -> Any:
+def _for_typer(option: Option, section: str | None) -> Any:
     return typer.Option(
         option.name,
         metavar=option.metavar,
         help=option.help,
         show_default=False,
         parser=option.parser,
-        min=option.least,
-        max=option.most,
+        rich_help_panel=section,
     )

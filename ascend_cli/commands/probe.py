@@ -4,6 +4,7 @@ import typer
 
 from ascend_cli.base import output
 from ascend_cli.base.durations import parse_duration
+from ascend_cli.base.options import Option
 from ascend_cli.client.options import ApiKey
 from ascend_cli.commands.options import Json
 
@@ -12,13 +13,19 @@ def probe(
     url: Annotated[str, typer.Option("--url", metavar="URL", help="The server's root, or its /v1.")],
     api_key: ApiKey = None,
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: the first that it lists.")
+        str | None, Option("--model", "NAME", "The model to ask. Default: the first that the server lists.")
     ] = None,
     timeout: Annotated[
-        str, typer.Option(metavar="TIME", help="With no sign of life for this long, the server is hung.")
+        str,
+        Option("--timeout", "TIME", "With no sign of life for this long, the server is hung. Default: 15s."),
     ] = "15s",
     startup_grace: Annotated[
-        str, typer.Option(metavar="TIME", help="Spare a local vLLM that does not listen yet, up to this age.")
+        str,
+        Option(
+            "--startup-grace",
+            "TIME",
+            "Spare a local vLLM that does not listen yet, up to this age. Default: 30m.",
+        ),
     ] = "30m",
     as_json: Json = False,
 ) -> None:

@@ -8,6 +8,7 @@ import typer
 from ascend_cli.base import output
 from ascend_cli.base.errors import Exit, UsageError
 from ascend_cli.base.folders import new_run_folder
+from ascend_cli.base.options import Option, flag
 from ascend_cli.client.options import StallTimeout
 from ascend_cli.commands.options import Json, Out
 from ascend_cli.heal.options import HealOptions
@@ -33,38 +34,38 @@ class _Outlets:
 def serve(
     options: LaunchOptions,
     healing: HealOptions,
-    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
-    port: Annotated[int | None, typer.Option(help=f"0 takes a free one. Default: {_DEFAULT_PORT}.")] = None,
+    host: Annotated[
+        str | None, Option("--host", "ADDRESS", f"The address to listen on. Default: {_LOOPBACK}.")
+    ] = None,
+    port: Annotated[
+        int | None,
+        Option("--port", "PORT", f"The port to listen on; 0 takes a free one. Default: {_DEFAULT_PORT}."),
+    ] = None,
     api_key: Annotated[
-        str | None,
-        typer.Option(metavar="KEY", help="The key that clients must send. Default: $VLLM_API_KEY."),
+        str | None, Option("--api-key", "KEY", "The key that clients must send. Default: $VLLM_API_KEY.")
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check the launch and print its command. Start nothing.")
+        bool, flag("--dry-run", "Check the launch and print its command. Start nothing.")
     ] = False,
     restart: Annotated[
-        bool, typer.Option("--restart", help="After a hang or crash, save the evidence and start again.")
+        bool, flag("--restart", "After a hang or crash, save the evidence and start again.")
     ] = False,
     metrics_port: Annotated[
         int | None,
-        typer.Option(
-            min=0, max=65535, metavar="PORT", help="Answer /metrics, /livez and /readyz on this port."
+        Option(
+            "--metrics-port", "PORT", "Answer /metrics, /livez and /readyz on this port.", least=0, most=65535
         ),
     ] = None,
     metrics_host: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help=f"The address for that port. Default: {_LOOPBACK}.")
+        str | None, Option("--metrics-host", "ADDRESS", f"The address for that port. Default: {_LOOPBACK}.")
     ] = None,
     on_failure: Annotated[
         str | None,
-        typer.Option(
-            metavar="CMD", help="A shell command that gets each failure or heal as JSON on its input."
-        ),
+        Option("--on-failure", "CMD", "A shell command that gets each failure or heal as JSON on its input."),
     ] = None,
     keep_requests: KeepRequests = None,
     stall_timeout: StallTimeout = None,
-    verbose: Annotated[
-        bool, typer.Option("--verbose", help="Show the engine's log as it is written.")
-    ] = False,
+    verbose: Annotated[bool, flag("--verbose", "Show the engine's log as it is written.")] = False,
     out: Out = None,
     as_json: Json = False,
 ) -> None:

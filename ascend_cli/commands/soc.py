@@ -1,9 +1,9 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ascend_cli.base import output
+from ascend_cli.base.options import Option
 from ascend_cli.commands.options import Json
 
 
@@ -13,16 +13,20 @@ def soc(
         typer.Argument(metavar="[FILE|-]", help="Saved or pasted npu-smi output. Default: this host."),
     ] = None,
     python: Annotated[
-        Path | None, typer.Option(help="The interpreter that has torch_npu, asked when npu-smi fails.")
+        str | None,
+        Option("--python", "PATH", "The interpreter that has torch_npu, asked when npu-smi fails."),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Show the chips: their family, health and memory, and what they can do."""
     from ascend_cli.hardware import detect
+    from ascend_cli.hardware.host import Host
+    from ascend_cli.launch.installation import find_interpreter
     from ascend_cli.soc import exit_status, inventory_json, inventory_text
 
     live = file is None
-    found = detect.detect(python) if file is None else detect.read_saved(file)
+    interpreter = None if python is None else find_interpreter(python, Host.current())
+    found = detect.detect(interpreter) if file is None else detect.read_saved(file)
     if as_json:
         output.print_json(inventory_json(found))
     else:

@@ -19,6 +19,8 @@ def stress(
     """Provoke hangs and crashes with a varied load, call them in seconds, and keep the evidence."""
     from ascend_cli.base.folders import new_run_folder
     from ascend_cli.client.workload import read_workload
+    from ascend_cli.launch.display import prepare
+    from ascend_cli.launch.launch import Launch
     from ascend_cli.monitor import report
     from ascend_cli.monitor.display import Display
     from ascend_cli.monitor.run_folder import read_run
@@ -30,6 +32,8 @@ def stress(
     workload = read_workload(load, earlier.workload if earlier else None)
     subject = launch_or_server(options, url, api_key)
     folder = new_run_folder("stress", out)
+    if isinstance(subject, Launch):
+        prepare(subject)
     output.note(f"This run's files: {folder}")
     with Display() as display:
         outcome = run_stress(subject, workload, folder, Timeouts(stall_timeout), display, earlier)

@@ -8,7 +8,11 @@ from ascend_cli.commands.options import Json
 
 def workarounds(
     clear: Annotated[
-        str | None, typer.Option(metavar="ID|all", help="Forget them. It takes effect at the next start.")
+        str | None,
+        typer.Option(
+            metavar="ID|all",
+            help="Forget one launch's workarounds, or all. It takes effect at the next start.",
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:

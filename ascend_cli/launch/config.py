@@ -19,7 +19,7 @@ from ascend_cli.launch.flags import (
     without_flags,
 )
 from ascend_cli.launch.hubs import USE_MODELSCOPE, Hub
-from ascend_cli.launch.options import Changes, LaunchOptions, changed, is_on
+from ascend_cli.launch.options import Changes, LaunchOptions, changed, is_on, no_model
 from ascend_cli.launch.virtual_engine import DEFAULT_MODEL, DEFAULT_REVISION
 from ascend_runtime.graph_rules import GRAPH_MODES, GraphMode
 
@@ -54,9 +54,7 @@ def merge_config(options: LaunchOptions, recipe: "Recipe | None", machine: Host)
         raise UsageError("The model is given twice: as MODEL, and with --model.", "Leave out --model.")
     model = options.model or typed.pop("model", None) or (recipe and recipe.model) or written.get("model")
     if not model and options.virtual is None:
-        raise UsageError(
-            "No model was given.", "Give a folder or hub id as MODEL, or a --recipe that names one."
-        )
+        raise no_model()
 
     dropped = ("model", *options.without)
     node = (

@@ -11,7 +11,7 @@ from ascend_cli.base.errors import UsageError
 from ascend_cli.base.findings import IGNORE_CHECK
 from ascend_cli.base.names import choose
 from ascend_cli.base.options import Option, as_words, flag
-from ascend_cli.base.secrets import is_secret
+from ascend_cli.base.secrets import is_secret, redact
 from ascend_cli.launch.flags import FlagValue, flag_name, format_flags, merge_flags, parse_flags
 from ascend_runtime.blackbox import KEEP_VARIABLE, Keep
 
@@ -63,6 +63,20 @@ FromRun = Annotated[
         "The launch of this run's folder, with its environment; for stress and bisect, its requests too.",
     ),
 ]
+
+
+def no_model(instead: str = "") -> UsageError:
+    advice = (
+        "Give a MODEL, a --recipe or --from RUN.",
+        instead,
+        "To try it without an NPU, give --virtual 310p3.",
+    )
+    return UsageError("No model was given.", " ".join(filter(None, advice)))
+
+
+def is_address(word: str) -> bool:
+    """Whether this is a server's root or its /v1. A model may have a URL too, such as its page on a hub."""
+    return bool(re.fullmatch(r"https?://[^/]+(/?|.*/v1(/.*)?)", word, re.IGNORECASE))
 
 
 def is_on(value: str | None) -> bool:
@@ -158,10 +172,16 @@ class LaunchOptions:
         tuple[str, ...], Option("--fallback", "OP[=TIER]", "The tier for one operator or glob. Repeatable.")
     ] = ()
     workarounds: Annotated[
-        bool, flag("--no-workarounds", "Don't apply what this chip and release are known to need.")
+        bool, flag("--no-workarounds", "Apply no workaround for the known faults of this chip and release.")
     ] = True
     record: Annotated[
-        str | None, Option("--record", "LEVEL", "The flight recorder: off, host, events or device.")
+        str | None,
+        Option(
+            "--record",
+            "LEVEL",
+            "The flight recorder: off, host, events or device. "
+            "Default: device for stress, bisect and --heal; else off.",
+        ),
     ] = None
     virtual: Annotated[
         str | None, Option("--virtual", "SOC", "Run on the virtual NPU: 310p3, 910b3, 910_9392, 950pr, ...")
@@ -188,10 +208,10 @@ class LaunchOptions:
         str | None, Option("--python", "PATH", "The interpreter that has the engine, where it is not ours.")
     ] = None
     node: Annotated[
-        int | None, Option("--node", "N", "In a recipe for several nodes: this one's number.")
+        int | None, Option("--node", "N", "Without --hosts: this node's number in a recipe for several.")
     ] = None
     head: Annotated[
-        str | None, Option("--head", "ADDRESS", "In a recipe for several nodes: the address of node 0.")
+        str | None, Option("--head", "ADDRESS", "With several nodes: the address of node 0, the head.")
     ] = None
     hosts: Annotated[str | None, HOSTS] = None
     via: Annotated[str | None, VIA] = None
@@ -220,10 +240,14 @@ class LaunchOptions:
     engine_args: tuple[str, ...] = field(default=(), repr=False)
     ignored_checks: IgnoredChecks = ()
 
-    @property
-    def names_nothing(self) -> bool:
-        """Whether there is nothing to launch: no option, or a server's URL in place of the model."""
-        return self == LaunchOptions(from_run=self.from_run) or "://" in (self.model or "")
+    def require_launch(self, instead: str, for_address: str = "Give it to --url.") -> None:
+        """Refuses options that name nothing to launch. `instead` says what else the command takes."""
+        if is_address(self.model or ""):
+            raise UsageError(
+                f"{redact(self.model or '')} is a server's address, and not a MODEL.", for_address
+            )
+        if self == LaunchOptions(from_run=self.from_run):
+            raise no_model(instead)
 
     @property
     def host_names(self) -> list[str]:

@@ -37,7 +37,7 @@ from ascend_cli.report.document import (
     Table,
     Tone,
 )
-from ascend_cli.report.files import BUG_REPORT, HTML_REPORT, write_results
+from ascend_cli.report.files import BUG_REPORT, HTML_REPORT, reports_section, write_results
 from ascend_runtime.recorder.matching import Reason, StuckCollective
 from ascend_runtime.recorder.ring import Entry
 
@@ -98,8 +98,7 @@ def for_terminal(outcome: Outcome, command: str) -> Document:
         _next_steps(outcome),
     ]
     if outcome.folder:
-        names = (HTML_REPORT, BUG_REPORT) if outcome.failure else (HTML_REPORT,)
-        parts.append(Section("Reports", [Code("\n".join(str(outcome.folder / name) for name in names))]))
+        parts.append(reports_section(outcome.folder, bool(outcome.failure)))
     return headline(outcome, command, parts)
 
 

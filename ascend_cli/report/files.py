@@ -1,7 +1,7 @@
 """Writing the result, the HTML report and the bug report into a run's folder."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +9,16 @@ from ascend_cli.base.errors import UsageError
 from ascend_cli.base.folders import RESULT, write_whole
 from ascend_cli.base.output import SCHEMA
 from ascend_cli.base.text import read_verbatim, repair_json
-from ascend_cli.report.document import Document
+from ascend_cli.report.document import Code, Document, Section
 from ascend_cli.report.html import render_html
 
 HTML_REPORT, BUG_REPORT = "report.html", "bug-report.md"
+
+
+def reports_section(folder: Path, has_bug_report: bool = False, further: Iterable[str] = ()) -> Section:
+    """The last section of a result on the terminal."""
+    names = [HTML_REPORT, *([BUG_REPORT] if has_bug_report else []), *further]
+    return Section("Reports", [Code("\n".join(str(folder / name) for name in names))])
 
 
 def read_stored(path: Path) -> Mapping[str, Any]:

@@ -34,7 +34,7 @@ def test_a_key_in_the_command_is_not_stored(tmp_path):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        ([], "nothing to bisect"),
+        ([], "No model was given"),
         (["http://127.0.0.1:1"], "running server"),
         (["--command", " "], "empty"),
         (["--command", "no-such-program-here"], "not found"),

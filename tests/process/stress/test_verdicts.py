@@ -271,9 +271,9 @@ def test_an_address_where_nothing_listens_has_no_verdict():
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ((), "nothing to send requests to"),
+        ((), "No model was given"),
         (("--url", "ftp://localhost"), "not an HTTP address"),
-        (("--url", "localhost:1", "--virtual", "310p3"), "launch options cannot apply"),
+        (("--url", "localhost:1", "--virtual", "310p3"), "takes no launch options"),
         (("--only", "sampeld"), "Did you mean sampled?"),
     ],
 )
