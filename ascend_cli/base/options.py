@@ -8,7 +8,6 @@ brings its options along.
 """
 
 import dataclasses
-import functools
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
@@ -44,7 +43,8 @@ def flag(name: str, help: str) -> Option:
 
 
 def seconds(name: str, help: str) -> Option:
-    return Option(name, "TIME", help, functools.partial(parse_duration, option=name))
+    # Click, which an older Typer uses, reads the parser's `__name__`, and a `functools.partial` has none.
+    return Option(name, "TIME", help, lambda text: parse_duration(text, name))
 
 
 def option_of(annotation: object) -> Option | None:
