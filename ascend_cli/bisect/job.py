@@ -167,7 +167,8 @@ def _check_numbers(options: BisectOptions) -> None:
 def _check_launch(options: BisectOptions) -> None:
     options.launch.require_launch(
         "For another program, give --command, and for an earlier search, --resume.",
-        "bisect starts the server itself. `ascend doctor --url URL --out RUN` saves a launch for --from.",
+        "A running server will not do, since bisect restarts it. "
+        "`ascend doctor --url` saves its launch for --from.",
     )
     if options.fail_regex is not None:
         raise UsageError("--fail-regex judges the output of a --command.", "Leave it out.")

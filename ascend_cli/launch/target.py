@@ -225,7 +225,11 @@ def _no_npu(inventory: Inventory) -> str:
 
 def _detected(inventory: Inventory, dry_run: bool) -> Soc:
     if not inventory.chips:
-        other_way = _ELSEWHERE if dry_run else "If there is one, add --soc and --ignore-check no-npu."
+        other_way = (
+            "To plan for another machine, add --soc."
+            if dry_run
+            else "If there is one, add --soc and --ignore-check no-npu."
+        )
         raise UsageError(_no_npu(inventory), f"{_WITHOUT_NPU} {other_way}")
     if soc := inventory.planning_soc:
         return soc

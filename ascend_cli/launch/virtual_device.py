@@ -18,6 +18,8 @@ from ascend_cli.launch.target import Target
 VIRTUAL_MEMORY = "ASCEND_VIRTUAL_MEMORY_MB"
 VIRTUAL_TRITON = "ASCEND_VIRTUAL_TRITON"
 _TRITON_CHOICES = ("on", "interpret", "off")
+# A search plans its launch again for each switch, and the check of a fault takes a process.
+_SOUND_FAULTS: set[str] = set()
 _SPARE_MB = 1024
 _UNKNOWN_WEIGHTS = 2**31
 
@@ -76,6 +78,8 @@ def _check_faults(faults: Sequence[str], env: Mapping[str, str]) -> None:
 
     Only we can check aten names, since it would need torch for that.
     """
+    if _SOUND_FAULTS.issuperset(faults):
+        return
     env = {**env, "PYTHONPATH": str(package_folder("ascend_virtual").parent)}
     answer = process.run([sys.executable, "-m", "ascend_virtual.faults", *faults], 60, env)
     if not answer.ok:
@@ -86,3 +90,4 @@ def _check_faults(faults: Sequence[str], env: Mapping[str, str]) -> None:
     for name in answer.stdout.split():
         if name.startswith("aten::") and not operator_names.is_known(name):
             raise operator_names.unknown(name)
+    _SOUND_FAULTS.update(faults)

@@ -94,6 +94,9 @@ class LocalServer:
         self.versions = {**packages_in(self._sites()), **({} if self.virtual else software.versions)}
         if soc := soc_of(self.environ.get(_VIRTUAL_SOC, "")):
             self.inventory = Inventory(soc.family, soc)
+            if not soc.capabilities.triton:
+                # The virtual NPU hides it from the engine, so it cannot do the harm that the doctor warns of.
+                self.versions.pop("triton", None)
         else:
             chips = ask_npu_smi(self._hurried(_CHIP_DEADLINE))
             # npu-smi often hangs together with the device, and the PCI bus still tells the family.

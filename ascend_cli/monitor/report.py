@@ -300,7 +300,7 @@ def _coverage(outcome: Outcome) -> Section:
     if outcome.failure or not outcome.stats.completed:
         return Section("Covered", ())
     facts = {"Kinds": _kinds(outcome.passed_kinds), "Waves": ", ".join(outcome.passed_waves)}
-    facts["At once"] = f"up to {outcome.stats.most_in_flight} requests"
+    facts["At once"] = f"up to {counted(outcome.stats.most_in_flight, 'request')}"
     uncovered = outcome.uncovered_kinds
     if not set(LAST_WAVES) <= set(outcome.passed_waves):
         uncovered.append("a whole round of the mix's waves")

@@ -63,6 +63,7 @@ def test_the_default_model_answers_the_openai_client():
         # The doctor finds the server below any supervisor, and asks it with its own key.
         seen = ascend("doctor", "--pid", server.process.pid, "--json").json
         assert (seen["state"], seen["hosts"][0]["versions"]["vllm-ascend"]) == ("answering", "0.23.0")
+        assert [finding["id"] for finding in seen["findings"] if finding["severity"] == "error"] == []
         assert "run_busy_loop" in Path(seen["folder"], "evidence/stacks.txt").read_text()
         assert "Application startup complete" in Path(seen["folder"], "engine.log").read_text()
         compared = ascend("compare", server.folder, seen["folder"], "--json").json
