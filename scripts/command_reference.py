@@ -20,7 +20,10 @@ INTRODUCTION = """\
   command could not tell.
 - Names of chips, graph modes and tiers ignore case, and `-` equals `_`.
 - A time is in seconds, or written as `90s`, `20m` or `8h`.
-- Without `--out`, a run gets a new folder under `~/.local/state/ascend/runs` (`XDG_STATE_HOME`).
+- Without `--out`, a run gets a new [folder](runs.md) under `~/.local/state/ascend/runs`.
+- Input files may be UTF-8, GB18030, Windows-1252, UTF-16 or UTF-32, with any line ends, and compressed by
+  gzip, bzip2 or xz. Prompts and recipe values arrive exactly as written. Data with damaged bytes is refused,
+  and so are YAML and JSON that nest more than 100 levels deep.
 """
 OUTPUT_OPTIONS = ("--out", "--json")
 LAUNCH_COMMANDS = ("serve", "stress", "accuracy", "bisect")
