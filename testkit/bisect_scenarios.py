@@ -11,6 +11,8 @@ MIX = ("--peak", "2", "--long-prompt", "100")
 OWN = ("--prompts", str(Path(__file__).with_name("bisect_requests.jsonl")))
 PAGED, SWIGLU = "atb::_npu_paged_attention", "npu::npu_swiglu"
 NOISE = "aten::exponential_"
+# On 310P a fallback of attention casts the whole KV cache at every call, which takes long on a CPU.
+SMALL_CACHE = ("--", "--num-gpu-blocks-override", "128")
 OLD = ("--engine", "0.18.0rc1", "--no-workarounds")
 
 
@@ -48,7 +50,7 @@ SCENARIOS = {
     "sampler": Scenario((f"hang={NOISE}",), (*OLD, *GRAPHS, *OWN), {NOISE}),
     "hang-in-graph": Scenario((f"hang={SWIGLU},graph=1",), (*GRAPHS, *OWN), {SWIGLU}),
     "crash": Scenario((f"crash={SWIGLU}",), (*EAGER, *OWN), {SWIGLU}),
-    "crash-in-graph": Scenario((f"crash={PAGED},graph=1",), (*GRAPHS, *OWN), {PAGED}),
+    "crash-in-graph": Scenario((f"crash={PAGED},graph=1",), (*GRAPHS, *OWN, *SMALL_CACHE), {PAGED}),
     "wrong": Scenario((f"wrong={PAGED}",), (*EAGER, *OWN), {PAGED}),
     "wrong-in-graph": Scenario((f"wrong={SWIGLU},graph=1",), (*GRAPHS, *OWN), {SWIGLU}),
     "two": Scenario((f"hang={NOISE}", f"hang={PAGED},after=600"), (*OLD, *EAGER, *MIX), {NOISE, PAGED}, 5),

@@ -27,7 +27,7 @@ def _to_host(value: Any) -> Any:
     return value.cpu() if isinstance(value, Tensor) else value
 
 
-class _Blocks:
+class Blocks:
     """Some blocks of a cache, renumbered from zero. They travel by plain copies, with no device kernel."""
 
     def __init__(self, used: Tensor) -> None:
@@ -57,7 +57,7 @@ class _Blocks:
 class Touched:
     """The blocks that one call reads or writes."""
 
-    blocks: _Blocks
+    blocks: Blocks
     caches: Sequence[str]
     """The names of the arguments that hold them."""
     renumbered: Arguments
@@ -80,7 +80,7 @@ def bound(name: str, args: Sequence[Any], kwargs: Arguments) -> Arguments:
 
 def _written_slots(arguments: Arguments, slots_name: str, size: int) -> Touched:
     slots = arguments[slots_name].cpu()
-    blocks = _Blocks(slots[slots >= 0] // size)
+    blocks = Blocks(slots[slots >= 0] // size)
     slots = torch.where(slots >= 0, blocks.renumber(slots // size) * size + slots % size, -1)
     return Touched(blocks, _KEYS_AND_VALUES, {slots_name: slots})
 
@@ -90,7 +90,7 @@ def _updated_slots(caches: Sequence[str], slots_name: str, in_blocks: bool, argu
     size = cache.shape[1] if in_blocks else 1
     used = torch.arange(len(cache), device="cpu") if slots is None else slots.cpu() // size
     # Block 0 keeps its number, because some operators take it for padding.
-    blocks = _Blocks(torch.cat((used[used >= 0], used.new_zeros(1))))
+    blocks = Blocks(torch.cat((used[used >= 0], used.new_zeros(1))))
     if slots is None:
         return Touched(blocks, caches, {})
     slots = torch.where(used >= 0, blocks.renumber(used) * size + slots.cpu() % size, -1)
@@ -105,7 +105,7 @@ def _listed_blocks(
     lengths = torch.as_tensor(lengths, device="cpu")[: len(table)]
     table = table[: len(lengths)]
     used = torch.arange(table.shape[1], device="cpu") * size < lengths.unsqueeze(1)
-    blocks = _Blocks(table[used].clamp(min=0))
+    blocks = Blocks(table[used].clamp(min=0))
     return Touched(blocks, caches, {table_name: blocks.renumber(table) * used})
 
 

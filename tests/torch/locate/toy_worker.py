@@ -140,8 +140,8 @@ def locate(worker):
 @torch.inference_mode()
 def main(faults):
     worker, results, fetched = Worker(), {}, []
-    fetch = host._Blocks.fetch
-    host._Blocks.fetch = lambda *args: fetched.append(len(copy := fetch(*args))) or copy
+    fetch = host.Blocks.fetch
+    host.Blocks.fetch = lambda *args: fetched.append(len(copy := fetch(*args))) or copy
     tables = [torch._C._dispatch_dump(name) for name in ("aten::mm", "npu::npu_swiglu")]
     for fault in faults:
         worker.short_lengths = fault == "short-lengths"

@@ -27,6 +27,13 @@ def test_the_host_tier_takes_calls_that_the_cpus_own_kernels_refuse(tmp_path):
     assert [report.hits[name] for name in names] == [1, 1]
 
 
+def test_the_host_tier_moves_only_the_rows_of_a_large_tensor_that_a_call_uses(tmp_path):
+    names = "aten::index_select", "aten::index", "aten::embedding", "aten::_index_put_impl_"
+    plan, faults = Plan(dict.fromkeys(names, Tier.HOST)), [f"crash={name}" for name in names]
+    report = run(SCENARIOS / "rows_on_the_host.py", plan, tmp_path, faults=faults)
+    assert all(report.hits[name] for name in names)
+
+
 def test_recording_changes_no_bit_of_any_result(tmp_path):
     report = run(SCENARIOS / "aten_calls.py", RECORDED, tmp_path, "cpu")
     assert set(report.calls) >= USED
