@@ -237,6 +237,9 @@ def recipe_of_run(run: str | Path) -> Recipe:
 def restore(typed: LaunchOptions, agreed: bool) -> tuple[LaunchOptions, dict[str, str | None]]:
     """Returns the options of `--from` with the typed ones over them, and the changes to this shell."""
     start = start_folder(typed.from_run or "")
+    cure = start.parent.parent / "recipe.yaml"
+    if start.parent.name == "trials" and not typed.recipe and cure.exists():
+        output.note(f"This is the launch that failed. For its cure, add --recipe {shell.quote(str(cure))}")
     typed = replace(typed, from_run=str(start))
     if (stored := read_launch(start)) is None:
         if not (typed.model or typed.recipe or typed.virtual):

@@ -22,7 +22,7 @@ from ascend_cli.launch.vllm_flags import vllm_flags
 from ascend_runtime.graph_rules import GraphMode
 
 _WITHOUT_NPU = "`ascend doctor` checks this host. To run without an NPU, add --virtual 310p3."
-_ELSEWHERE = "To plan for another machine, use --dry-run with --soc."
+_ELSEWHERE = "To plan for another machine, use `ascend serve --dry-run` with --soc."
 
 
 @dataclass(frozen=True)

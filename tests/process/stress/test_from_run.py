@@ -77,6 +77,17 @@ def test_a_server_that_had_a_key_is_not_started_without_one(run):
     assert (done.status, "would let anyone in" in done.stderr) == (2, True)
 
 
+def test_a_bisects_folder_gives_the_launch_that_failed_and_points_to_the_cure(run, tmp_path, capsys):
+    search = tmp_path / "search"
+    shutil.copytree(run, search / "trials/01")
+    shutil.copy(run / "launch.yaml", search / "recipe.yaml")
+    options, _ = restore(LaunchOptions(from_run=str(search)), agreed=True)
+    assert options.recipe == str(search / "trials/01/launch.yaml")
+    assert f"For its cure, add --recipe {search / 'recipe.yaml'}" in capsys.readouterr().err
+    restore(LaunchOptions(from_run=str(search), recipe=str(search / "recipe.yaml")), agreed=True)
+    assert "For its cure" not in capsys.readouterr().err
+
+
 def test_a_changed_folder_is_shown_and_not_run_unasked(run):
     stored = json.loads((run / "launch.json").read_text())
     stored["inherited_env"]["LD_PRELOAD"] = "theirs.so"
