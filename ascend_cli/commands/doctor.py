@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ascend_cli.base import output
+from ascend_cli.base import output, shell
 from ascend_cli.base.errors import UsageError
 from ascend_cli.base.options import Option, seconds
 from ascend_cli.base.secrets import redact
@@ -13,7 +13,6 @@ from ascend_cli.launch.options import (
     HOSTS,
     REMOTE_ASCEND,
     VIA,
-    FromRun,
     IgnoredChecks,
     LaunchOptions,
     ScriptValues,
@@ -65,7 +64,12 @@ def doctor(
             metavar="NAME|FILE", help="Also run the launch checks of serve for this recipe or script."
         ),
     ] = None,
-    from_run: FromRun = None,
+    from_run: Annotated[
+        str | None,
+        Option(
+            "--from", "RUN", "The same for this run's launch. To diagnose the run, give its folder as FILE."
+        ),
+    ] = None,
     agreed: Agreed = False,
     script_values: ScriptValues = (),
     hosts: Annotated[
@@ -182,6 +186,11 @@ def doctor(
         from ascend_cli.doctor.live import examine_host
         from ascend_cli.hardware.host import Host
 
+        if from_run:
+            output.note(
+                "--from checks this host for that run's launch. "
+                f"To diagnose the run: {shell.join(['ascend', 'doctor', from_run])}"
+            )
         with restored(options, agreed) as options, output.err.status("") as status:
             if options.hosts is not None:
                 from ascend_cli.doctor.hosts import examine_hosts

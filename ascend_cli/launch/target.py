@@ -215,7 +215,7 @@ def _against(inventory: Inventory, named: Soc) -> Iterator[Finding]:
         yield error(
             "soc-mismatch",
             f"--soc names {named}, but the chips here are {inventory.family}.",
-            "Leave out --soc, or add --dry-run to plan for another machine.",
+            f"Leave out --soc. {_ELSEWHERE}",
         )
 
 
