@@ -1,5 +1,7 @@
 """Starting `ascend node` on another host through the user's remote command, and calling it."""
 
+import atexit
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -8,6 +10,7 @@ import re
 import shlex
 import threading
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -118,7 +121,9 @@ class Connection:
         self.link = Link((source, output), marks(nonce), self._take, self._take_noise)
         self.tunnel = Tunnel(self.link)
         self.link.open()
-        threading.Thread(target=self._clean_up, daemon=True).start()
+        self.cleaning = threading.Thread(target=self._clean_up, daemon=True)
+        self.cleaning.start()
+        _CONNECTIONS.add(self)
         self._greeted.wait(_LOGIN + timeout)
         if self._build != build_name():
             refusal = self._refusal(_LOGIN + timeout)
@@ -210,6 +215,20 @@ class Connection:
             return Clock(theirs - (asked + answered) / 2, abs(answered - asked) / 2)
 
         return min((read() for _ in range(_CLOCK_READINGS)), key=lambda clock: clock.error)
+
+
+_CONNECTIONS: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+
+@atexit.register
+def _hang_up() -> None:
+    """Lets the nodes tidy up. Our exit kills each remote command, and a node on this host with it."""
+    connections = list(_CONNECTIONS)
+    for connection in connections:
+        connection.link.close("ascend has ended")
+    with contextlib.suppress(KeyboardInterrupt):
+        for connection in connections:
+            connection.cleaning.join()
 
 
 class RemoteHost:
