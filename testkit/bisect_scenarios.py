@@ -49,9 +49,10 @@ class Scenario:
 SCENARIOS = {
     "sampler": Scenario((f"hang={NOISE}",), (*OLD, *GRAPHS, *OWN), {NOISE}),
     "hang-in-graph": Scenario((f"hang={SWIGLU},graph=1",), (*GRAPHS, *OWN), {SWIGLU}),
+    "hang-in-replay": Scenario((f"hang={PAGED},replay=1",), (*GRAPHS, *OWN, *SMALL_CACHE), {PAGED}),
     "crash": Scenario((f"crash={SWIGLU}",), (*EAGER, *OWN), {SWIGLU}),
     "crash-in-graph": Scenario((f"crash={PAGED},graph=1",), (*GRAPHS, *OWN, *SMALL_CACHE), {PAGED}),
-    "wrong": Scenario((f"wrong={PAGED}",), (*EAGER, *OWN), {PAGED}),
+    "wrong": Scenario((f"wrong={PAGED}",), (*EAGER, *OWN, *SMALL_CACHE), {PAGED}),
     "wrong-in-graph": Scenario((f"wrong={SWIGLU},graph=1",), (*GRAPHS, *OWN), {SWIGLU}),
     "two": Scenario((f"hang={NOISE}", f"hang={PAGED},after=600"), (*OLD, *EAGER, *MIX), {NOISE, PAGED}, 5),
     "flaky-in-graph": Scenario((f"hang={PAGED},after=150,chance=0.02",), (*GRAPHS, *MIX), {PAGED}, 10),

@@ -54,6 +54,10 @@ def _control(state: SearchState, cause: Cause, rest: list[Switch]) -> Cause:
     if sync and rest and not state.failed_with(state.set_of(rest)):
         # The rest alone may be what passed.
         raise state.next_trial(Purpose.SEARCH, rest)
+    # The next trial may need a start and end it, so the running engine answers what it can first.
+    for effect in _side_effects(state, control):
+        if state.can_reach([*rest, effect]):
+            _cures(state, [*rest, effect])
     for effect in _side_effects(state, [culprit]):
         if _cures(state, [*rest, effect]):
             return Cause(effect, explains=culprit)

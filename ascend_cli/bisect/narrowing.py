@@ -48,6 +48,7 @@ def find_cure(state: SearchState, belief: Belief) -> list[Switch]:
         elif not (chance >= _WORTH_A_GUESS and state.can_reach(cure)):
             _halve_live(state, belief, state.engine.base)
     if chance < _WORTH_A_GUESS:
+        _keep_graphs(state, belief)
         _halve(state, belief)
     # A fallback that brings a lower graph mode may cure through that mode, which must then be undone.
     lowers = any(
@@ -124,6 +125,22 @@ def _halve_live(state: SearchState, belief: Belief, base: int) -> None:
     is_news = chance < _SURE_ENOUGH or not any(trial.passed for trial in state.evidence)
     if is_news and chance > _HOPELESS and state.can_reach(chosen):
         raise state.next_trial(Purpose.SEARCH, _without_implied(chosen))
+
+
+def _keep_graphs(state: SearchState, belief: Belief) -> None:
+    """After a kernel has failed during start-up, ask for the chief suspect with the graphs that it allows.
+
+    Such a start needs its switches from the first, and never gets back the graphs that they take. A kernel
+    that fails only with graphs would then pass, whatever was given back.
+    """
+    chief, *others = _by_promise(belief)
+    has_graphs = any(switch.kind is SwitchKind.GRAPH for switch in others)
+    is_first = len(state.evidence) == 1 and state.at_start and state.rounds_help
+    if is_first and has_graphs and chief.kind is SwitchKind.FALLBACK and state.config.hints:
+        harmless = [
+            s for s in others if s.kind is chief.kind and state.is_live(s) and not (s.implies or s.slow)
+        ]
+        raise state.next_trial(Purpose.SEARCH, [chief] if chief.implies else [chief, *harmless])
 
 
 def _halve(state: SearchState, belief: Belief) -> NoReturn:

@@ -22,6 +22,7 @@ The steps
 2. Narrow (`narrowing.py`). `belief.py` gives the probability that a set cures. It allows for several faults,
    each with a rate of its own, for switches that bring a failure, and for a fault that nothing cures.
    - A likely cure is tried alone, in a fresh start.
+   - So is the chief suspect of a kernel's failure at start-up, beside the fallbacks that keep the graphs.
    - Otherwise a start gets all live switches, and as many others as make a pass about as likely as not.
    - After a pass, live switches are given back one by one, so that the first hang or crash names its switch.
      Wrong output leaves the engine running, so there the switches are halved.

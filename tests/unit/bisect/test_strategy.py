@@ -209,6 +209,26 @@ def test_a_control_that_is_live_only_without_graphs_goes_without_them(only_in_gr
     assert answer.causes[0].alternatives == (EAGER,) * only_in_graphs
 
 
+@pytest.mark.parametrize("at_start", [True, False])
+@pytest.mark.parametrize("only_with_graphs", [True, False])
+@pytest.mark.parametrize("culprit", ["attention", "op0"])
+def test_a_suspected_kernel_of_a_launch_with_graphs_takes_three_starts(culprit, only_with_graphs, at_start):
+    piecewise = replace(EAGER, name="piecewise", cost=40, live_beside="eager")
+    attention = [replace(s, live_beside="eager") for s in operator("attention", 41, ("piecewise",))]
+    on_host = [s for n in range(10) for s in operator(f"host{n}", 51, ("piecewise", "eager"))]
+    switches = [*attention, *operators(4), *on_host, piecewise, replace(EAGER, implies=("piecewise",))]
+    # An error at start-up leaves several suspects, while a graph's markers leave one.
+    odds = {s.name: 0.02 for s in switches} | {culprit: 0.18 if at_start else 0.7}
+    crash = TrialResult("crash", round=1, at_start=at_start, odds=odds)
+
+    def rule(names, _):
+        return None if culprit in names or (only_with_graphs and "eager" in names) else crash
+
+    answer, trials = solve(switches, rule)
+    assert (cure_of(answer), answer.causes[0].race) == ({culprit}, False)
+    assert starts(trials) <= 3
+
+
 def test_where_eager_mode_cures_the_lower_modes_are_tried_and_not_the_operators_that_bring_it():
     decode = replace(EAGER, name="decode", cost=35, live_beside="eager")
     piecewise = replace(decode, name="piecewise", cost=40, implies=("decode",))
