@@ -20,13 +20,10 @@ def soc(
 ) -> None:
     """Show the chips: their family, health and memory, and what they can do."""
     from ascend_cli.hardware import detect
-    from ascend_cli.hardware.host import Host
-    from ascend_cli.launch.installation import find_interpreter
     from ascend_cli.soc import exit_status, inventory_json, inventory_text
 
     live = file is None
-    interpreter = None if python is None else find_interpreter(python, Host.current())
-    found = detect.detect(interpreter) if file is None else detect.read_saved(file)
+    found = detect.detect(python) if file is None else detect.read_saved(file)
     if as_json:
         output.print_json(inventory_json(found))
     else:

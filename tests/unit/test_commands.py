@@ -42,7 +42,6 @@ def test_a_servers_address_in_place_of_the_argument(command):
         ("recipes --recipe mine", "It is an option of `ascend serve`"),
         ("serve m --heal --heal-attempts 0", "--heal-attempts must be from 1 to 100, not 0."),
         ("accuracy m --seed -1", "--seed must be at least 0, not -1."),
-        ("soc --python /nowhere/python", "There is no interpreter at /nowhere/python."),
     ],
 )
 def test_any_bad_call_gets_one_message_and_its_json(words, said):
