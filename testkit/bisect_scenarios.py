@@ -10,7 +10,7 @@ COMMON = ("--virtual", "310p3", "--stall-timeout", "3", "--no-known-faults")
 MIX = ("--peak", "2", "--long-prompt", "100")
 OWN = ("--prompts", str(Path(__file__).with_name("bisect_requests.jsonl")))
 PAGED, SWIGLU = "atb::_npu_paged_attention", "npu::npu_swiglu"
-NOISE = "aten::exponential_"
+NOISE, PIECEWISE = "aten::exponential_", "graph_mode=piecewise"
 # On 310P a fallback of attention casts the whole KV cache at every call, which takes long on a CPU.
 SMALL_CACHE = ("--", "--num-gpu-blocks-override", "128")
 OLD = ("--engine", "0.18.0rc1", "--no-workarounds")
@@ -49,7 +49,7 @@ class Scenario:
 SCENARIOS = {
     "sampler": Scenario((f"hang={NOISE}",), (*OLD, *GRAPHS, *OWN), {NOISE}),
     "hang-in-graph": Scenario((f"hang={SWIGLU},graph=1",), (*GRAPHS, *OWN), {SWIGLU}),
-    "hang-in-replay": Scenario((f"hang={PAGED},replay=1",), (*GRAPHS, *OWN, *SMALL_CACHE), {PAGED}),
+    "hang-in-replay": Scenario((f"hang={PAGED},replay=1",), (*GRAPHS, *OWN, *SMALL_CACHE), {PIECEWISE}),
     "crash": Scenario((f"crash={SWIGLU}",), (*EAGER, *OWN), {SWIGLU}),
     "crash-in-graph": Scenario((f"crash={PAGED},graph=1",), (*GRAPHS, *OWN, *SMALL_CACHE), {PAGED}),
     "wrong": Scenario((f"wrong={PAGED}",), (*EAGER, *OWN, *SMALL_CACHE), {PAGED}),

@@ -130,7 +130,7 @@ def _with_recorder(clues: Clues, ranks: Sequence[RankState]) -> Clues:
         recorded=tuple(names[:1] if first.certain else names),
         certain=first.certain,
         idle=clues.verdict is Verdict.HANG and all(rank.state is State.IDLE for rank in ranks),
-        in_graph=bool(first.entry and first.entry.call.operator == GRAPH_REPLAY),
+        in_graph=bool(first.marker or (first.entry and first.entry.call.operator == GRAPH_REPLAY)),
     )
 
 

@@ -16,11 +16,13 @@ from ascend_cli.base.names import fold
 from ascend_cli.bisect.clues import Clues
 from ascend_cli.bisect.config_keys import knowledge
 from ascend_cli.bisect.roles import in_role, of_role
-from ascend_cli.bisect.switches import entry_of, features_of, features_of_operator, operator_of
+from ascend_cli.bisect.switches import entry_of, features_of, features_of_operator, graph_name, operator_of
 from ascend_cli.bisect.trials import Switch, SwitchKind
 from ascend_cli.knowledge.schema import CureCount
 from ascend_cli.launch.launch import Launch
 from ascend_cli.monitor.outcome import Verdict
+from ascend_runtime.catalogue import CATALOGUE, Place
+from ascend_runtime.graph_rules import GraphMode
 
 # A switch that cured nothing upstream counts as this many fixes.
 _UNSEEN = 0.3
@@ -31,6 +33,8 @@ _SYNC_SHARE = 0.15
 # Within a feature, the part of a clue that goes to its operators and not to its settings.
 _OPERATORS_SHARE = 0.35
 _ROLE_AT_FAULT = 0.9
+# Piecewise graphs leave attention out, so they alone cure this share of what its fallback would.
+_PIECEWISE, _MODE_SHARE = graph_name(GraphMode.PIECEWISE), 0.55
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,10 @@ def odds(
             now[name] = (1 - pointer.trust) * before + pointer.trust * shares.get(name, 0) / total
             if now[name] > before or shares.get(name, 0) / total >= 0.5:
                 reasons[name].insert(0, pointer.reason)
+    for name in _attention_in_a_graph(switches, clues):
+        now[_PIECEWISE] += now[name] * _MODE_SHARE
+        now[name] *= 1 - _MODE_SHARE
+        reasons[_PIECEWISE].insert(0, "it leaves the stalled operator out of the graph")
     return {
         name: Chance(now[name], tuple(reasons[name])) for name in sorted(now, key=lambda name: -now[name])
     }
@@ -180,6 +188,16 @@ def _of_the_recorder(switches: Sequence[Switch], clues: Clues) -> Iterator[_Poin
         yield _Pointer(0.2, "it often breaks the stalled operator", _by_feature(settings, _triggers_of(own)))
     trust = 0.85 if clues.certain else 0.75 if len(operators) <= 2 else 0.5
     yield _Pointer(trust, "the recorder suspects it", _by_operator(switches, operators))
+
+
+def _attention_in_a_graph(switches: Sequence[Switch], clues: Clues) -> Iterator[str]:
+    """The fallback of attention that stalled in a full graph, if it needs piecewise graphs anyway."""
+    suspects = clues.recorded if clues.in_graph and len(clues.recorded) <= 2 else ()
+    can_lower = any(switch.name == _PIECEWISE for switch in switches)
+    for switch in switches:
+        entry = CATALOGUE.get(switch.name) if switch.name in suspects else None
+        if can_lower and entry and entry.place is Place.ATTENTION and _PIECEWISE in switch.implies:
+            yield switch.name
 
 
 def _falling(names: Iterable[str]) -> dict[str, float]:

@@ -6,16 +6,20 @@ from dataclasses import replace
 import pytest
 
 from ascend_cli.base.errors import UsageError
+from ascend_cli.bisect.applying import with_live
 from ascend_cli.bisect.clues import Clues, clues_of, with_earlier
 from ascend_cli.bisect.odds import odds
 from ascend_cli.bisect.offers import check_names, switches_without_a_start
+from ascend_cli.bisect.switches import operator_of
+from ascend_cli.bisect.trials import TrialResult
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
 from ascend_cli.monitor.outcome import Evidence, Failure, Outcome, Verdict
+from testkit.bisect_world import cure_of, solve, starts
 
 DRAFTS = ("--speculative-config", '{"method":"ngram","num_speculative_tokens":3}')
 HANG = Clues(Verdict.HANG, on_device=True)
-SWIGLU = "npu::npu_swiglu"
+SWIGLU, PAGED = "npu::npu_swiglu", "atb::_npu_paged_attention"
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +66,18 @@ PENALTIES = crash(
 )
 def test_the_likeliest_switch(launch, switches, clues, first):
     assert next(iter(odds(launch, switches, clues))) == first
+
+
+@pytest.mark.parametrize("cure", ["graph_mode=piecewise", PAGED])
+def test_attention_that_stalls_in_a_full_graph_is_cured_in_three_starts(config_model, cure):
+    options = LaunchOptions(str(config_model), soc="310p3", engine="0.23.0", graph_mode="full_decode_only")
+    launch = plan_launch(options, dry_run=True)
+    offered = switches_without_a_start(launch, also=[PAGED])
+    switches = with_live(launch, [s for s in offered if operator_of(s) in (None, PAGED, SWIGLU)])
+    chances = odds(launch, switches, replace(HANG, recorded=(PAGED,), certain=True, in_graph=True))
+    hang = TrialResult("hang", round=1, odds={name: one.probability for name, one in chances.items()})
+    answer, trials = solve(switches, lambda names, _: None if cure in names else hang)
+    assert (cure_of(answer), starts(trials)) == ({cure}, 3)
 
 
 def test_what_set_the_failing_batch_apart_speaks_for_its_feature(launch, switches):
