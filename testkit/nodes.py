@@ -40,14 +40,23 @@ def local_hosts(folder, before="true"):
     return (*HOSTS, "--via", via, "--remote-ascend", shlex.join(_ascend_in(folder, {})))
 
 
-def node_processes(folder, host=""):
-    """The live processes of one host or of all: `ascend node`, and all that it has started."""
+def node_processes(folder, host="", word=None):
+    """The live processes of one host or of all: `ascend node`, and all that it has started.
+
+    With `word`, only those that have it in their command line.
+    """
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
-            if process.environ().get("NODE_OF_TEST", "").startswith(f"{folder}/{host}"):
+            is_there = process.environ().get("NODE_OF_TEST", "").startswith(f"{folder}/{host}")
+            if is_there and (word is None or word in process.cmdline()):
                 found.append(process)
     return found
+
+
+def service_of(folder, host):
+    """The process of `ascend node`. A child of it has the same command line until it has begun."""
+    return min(node_processes(folder, host, "node"), key=lambda process: process.create_time())
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ import ascend_cli
 from ascend_cli.hardware.inventory import VISIBLE_DEVICES
 from testkit import roles
 from testkit.cli import ASCEND, ascend
-from testkit.nodes import HOSTS, local_hosts, node_processes, ssh_hosts, write_recipe
+from testkit.nodes import HOSTS, local_hosts, node_processes, service_of, ssh_hosts, write_recipe
 from testkit.server import await_ready, crash, serving, started, survivors, until
 from testkit.stand_in_engine import install_engine
 
@@ -33,11 +33,6 @@ def on_own_chips(folder, **second):
 @pytest.fixture
 def words(config_model, tmp_path):
     return (config_model, "--recipe", on_own_chips(tmp_path))
-
-
-def service_of(folder, host):
-    [found] = (p for p in node_processes(folder, host) if p.cmdline()[-1:] == ["node"])
-    return found
 
 
 def test_two_nodes_serve_behind_a_banner_and_end_with_a_killed_launcher(env, words, tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from testkit import toy_engine
 from testkit.bisect_runs import bisect, journal_lines
 from testkit.cli import ASCEND, ascend
-from testkit.nodes import local_hosts, node_processes, write_recipe
+from testkit.nodes import local_hosts, node_processes, service_of, write_recipe
 from testkit.outage import send
 from testkit.server import await_ready, started, survivors, until
 
@@ -98,8 +98,7 @@ def test_a_search_resumes_after_a_lost_node_and_a_killed_launcher(launch, env, t
     with subprocess.Popen(list(map(str, argv)), env=os.environ | env, stdout=subprocess.PIPE) as search:
         try:
             until(lambda: (out / "trials/02/nodes.json").exists(), 400)
-            [service] = (p for p in node_processes(tmp_path, "beta") if p.cmdline()[-1:] == ["node"])
-            service.kill()
+            service_of(tmp_path, "beta").kill()
             said = " ".join(search.communicate(timeout=200)[0].decode().split())
         finally:
             search.kill()
@@ -107,7 +106,7 @@ def test_a_search_resumes_after_a_lost_node_and_a_killed_launcher(launch, env, t
     assert len(journal_lines(out)) == 2
     with subprocess.Popen([ASCEND, "bisect", "--resume", out], env=os.environ | env) as search:
         try:
-            until(lambda: any("--headless" in p.cmdline() for p in node_processes(tmp_path)), 400)
+            until(lambda: node_processes(tmp_path, word="--headless"), 400)
         finally:
             search.kill()
     assert survivors(node_processes(tmp_path)) == []
