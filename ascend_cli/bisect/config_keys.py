@@ -99,6 +99,13 @@ def active_settings(
     for entry in knowledge().switches.values():
         if entry.change.graph_modes or is_variable(entry) or (entry.key and not schema):
             continue
+        # Each node's ranks are placed by its own flags, and without replicas nothing would join the nodes.
+        if (
+            len(launch.nodes) > 1
+            and not launch.parallelism.ray
+            and "data-parallel-size" in entry.change.flags
+        ):
+            continue
         modes = frozenset(m for m in GraphMode if not entry.acts_on or _USES[entry.acts_on](launch, m))
         by_default = (
             features[name] for name in entry.features if name in features and features[name].default
