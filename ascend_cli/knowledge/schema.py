@@ -1,11 +1,6 @@
-"""The form of a knowledge file: ours, and those that users add.
+"""The form of a knowledge file: ours, and those that users add."""
 
-A log pattern is plain text, with `...` for a gap, `{name}` for a word, and `code:N` for an error code.
-"""
-
-import functools
 import re
-from dataclasses import dataclass
 from enum import Enum
 from typing import Annotated, Any, Literal
 
@@ -17,75 +12,16 @@ from ascend_cli.base.files import FileFormat
 from ascend_cli.base.findings import Certainty, Severity
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge.faults import SYMPTOMS, KnownFault
+from ascend_cli.knowledge.patterns import parse_pattern
 from ascend_cli.knowledge.versions import within
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.plan import Tier
 
-_PART = re.compile(r"(\.\.\.|\{[a-z_]+(?::[^{}]+)?\})")
-_WORD = r"[\w.-]{1,120}"
-_GAP = r".{0,400}?"
-_SHORTEST_NEEDLE = 4
 CONDITION = re.compile(r"(?P<setting>[A-Za-z][\w.-]*)(?:>(?P<above>[0-9]+)|~(?P<expression>.+))?")
 """A setting is a flag, a dotted key inside one, a variable, `model` or `graph-mode`.
 
 It may also be `step.NAME`, of the scheduler's dump, or `writers`: the processes and files that wrote the log.
 """
-# JSON and HTML escape these, and the first search runs on the file's own bytes.
-_ESCAPED = re.compile(r"""["'<>&\\]""")
-# A number is an error code only where it is introduced as one: it may also be a pid or a count of tokens.
-_BEFORE_CODE = (
-    r"(?:(?i:code|result|errno|\berr|error|\bret(?:urn(?:ed|s)?|val)?|failed|status)(?-i: is| with)?|[a-z]Ret"
-    r"|错误码?|报错)[\s:=\[(>：为是-]{0,4}|`"
-)
-
-
-@dataclass(frozen=True)
-class Pattern:
-    text: str
-    needle: str
-    """Every line that matches holds this, so a search for it finds the few lines worth matching."""
-    expression: str
-
-    def search(self, line: str) -> re.Match[str] | None:
-        return _compiled(self.expression).search(line)
-
-
-# A pattern is compiled on first use, since most never meet their needle.
-_compiled = functools.cache(re.compile)
-
-
-def code_pattern(code: int) -> str:
-    return f"code:{code}"
-
-
-@functools.cache
-def parse_pattern(text: str) -> Pattern:
-    """Raises ValueError, saying why, for a pattern that cannot be used."""
-    if code := re.fullmatch(r"code:([0-9]{6})", text):
-        alone = rf"^{code[1]}$"
-        introduced = rf"(?:{_BEFORE_CODE}){code[1]}(?![0-9A-Za-z]|\.[0-9])"
-        return Pattern(text, code[1], f"{introduced}|{alone}")
-    parts = _PART.split(text)
-    needle = max((piece for literal in parts[::2] for piece in _ESCAPED.split(literal)), key=len)
-    if len(needle.strip().encode()) < _SHORTEST_NEEDLE:
-        raise ValueError(f"{text!r} needs at least {_SHORTEST_NEEDLE} characters of plain text in a row")
-    expression = "".join(_special(part) if i % 2 else re.escape(part) for i, part in enumerate(parts))
-    start = r"(?<![A-Za-z0-9])" if re.match(r"[A-Za-z0-9{]", text) else ""
-    end = r"(?![0-9])" if text[-1].isdigit() else ""
-    pattern = Pattern(text, needle, start + expression + end)
-    if any(":" in part for part in parts[1::2]) or len(set(parts[1::2])) < len(parts[1::2]):
-        try:
-            _compiled(pattern.expression)
-        except re.error as error:
-            raise ValueError(f"{text!r} is not valid: {error.msg}") from None
-    return pattern
-
-
-def _special(part: str) -> str:
-    if part == "...":
-        return _GAP
-    name, _, expression = part[1:-1].partition(":")
-    return f"(?P<{name}>{expression or _WORD})"
 
 
 def _listed(value: object) -> object:

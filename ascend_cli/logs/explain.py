@@ -21,7 +21,8 @@ from ascend_cli.base.text import clean, decode, read_blocks
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge import load as knowledge_files
 from ascend_cli.knowledge.load import Knowledge, Language, choose_language
-from ascend_cli.knowledge.schema import Role, parse_pattern
+from ascend_cli.knowledge.patterns import parse_pattern
+from ascend_cli.knowledge.schema import Role
 from ascend_cli.logs import matching
 from ascend_cli.logs.advice import before_grade
 from ascend_cli.logs.incidents import Surroundings, incident_at, traceback_at

@@ -12,7 +12,8 @@ from packaging.version import Version
 from ascend_cli.base.findings import Certainty, Severity
 from ascend_cli.hardware.families import Family
 from ascend_cli.knowledge.load import Knowledge, Language
-from ascend_cli.knowledge.schema import Role, Signature, code_pattern
+from ascend_cli.knowledge.patterns import code_pattern
+from ascend_cli.knowledge.schema import Role, Signature
 from ascend_cli.knowledge.snapshot import DATA
 from ascend_cli.logs.lines import is_mild
 from ascend_cli.logs.scan import Hit, Scan, Scanner, values_in

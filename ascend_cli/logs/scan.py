@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 from ascend_cli.base.text import clean
-from ascend_cli.knowledge.schema import Pattern, parse_pattern
+from ascend_cli.knowledge.patterns import Pattern, parse_pattern
 from ascend_cli.logs import lines
 from ascend_cli.logs.excerpts import Excerpts, Interest
 from ascend_cli.logs.launches import LAUNCH_NEEDLES, LaunchNotes
