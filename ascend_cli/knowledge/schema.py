@@ -76,8 +76,8 @@ ReleaseNumber = Annotated[str, Field(pattern=r"^([0-9]+(\.[0-9]+)+)?$")]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 VariableValue = Annotated[str, Field(pattern=r"^[^\x00]*$"), BeforeValidator(_variable_value)]
 Conditions = Annotated[tuple[Annotated[str, AfterValidator(_condition)], ...], BeforeValidator(_listed)]
-SizeRelation = Literal["empty", "width", "split"]
-"""Of two sizes that differ: one is 0, they are not of dimension 0, or one is a multiple of the other."""
+SizeRelation = Literal["empty", "width", "split", "overrun"]
+"""Of two sizes: one is 0, they are not of dimension 0, one is a multiple, or one is large and just passed."""
 Texts = tuple[str, str]
 """One text, in English and in Chinese."""
 

@@ -1,5 +1,6 @@
 """Wording an incident: where and when it happened, the features suspected, and the steps to try."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -19,6 +20,7 @@ from ascend_cli.logs.suspects import MODEL_CODE, Suspect
 
 _QUOTED_FRAMES = 3
 _MOST_SWITCHES = 3
+_UPGRADE = re.compile(r"newer (?:release|vllm)|[Uu]pgrade vllm|[较更]新的?版本|升级 vllm")
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,8 @@ def advised(finding: Finding, incident: Incident, reading: Reading, knowledge: K
     added = "".join(f"\n{space.join(filter(None, line))}" for line in lines if any(line))
     steps, surest = steps_for(suspects, launch, knowledge, reading.is_specific)
     fix = [*steps, finding.fix] if reading.steps_first else [finding.fix, *steps]
-    newer = _newer_release(launch, knowledge, of_the_model) if reading.may_be_fixed or of_the_model else ""
+    is_advised = of_the_model or bool(_UPGRADE.search(" ".join(fix)))
+    newer = _newer_release(launch, knowledge, is_advised) if reading.may_be_fixed or of_the_model else ""
     fix = list(filter(None, [*fix, _through_its_caller(finding, launch, knowledge), newer]))
     if len(fix) > 1:
         fix = [f"{number}. {step}" for number, step in enumerate(fix, 1)]

@@ -25,12 +25,14 @@ from ascend_cli.knowledge.patterns import parse_pattern
 from ascend_cli.knowledge.schema import Role
 from ascend_cli.logs import matching
 from ascend_cli.logs.advice import before_grade
-from ascend_cli.logs.incidents import Surroundings, incident_at, traceback_at
+from ascend_cli.logs.incidents import Incident, Surroundings, incident_at, traceback_at
 from ascend_cli.logs.inference import UNKNOWN, inferred, kind_of, located
 from ascend_cli.logs.lines import TROUBLE, Alarm, is_mild, is_request, message, unwrap, written_at
 from ascend_cli.logs.matching import NEAR, STARTED, TORCH_NPU_CLASS, Claim, Match, torch_npu_class
-from ascend_cli.logs.pastes import COMMAND, SHORT_PASTE, last_rows
+from ascend_cli.logs.pastes import COMMAND, is_paste, last_rows, rows_of_a_kind, telling_rows
+from ascend_cli.logs.raise_sites import raise_site
 from ascend_cli.logs.scan import Hit, Scan, values_in
+from ascend_cli.logs.suspects import pointed_to
 from ascend_cli.logs.tracebacks import Traceback
 
 # An exception that wraps a known error stands this close above it.
@@ -199,19 +201,14 @@ def _fragment(scan: Scan, knowledge: Knowledge) -> Hit | None:
     """Find the failure in a paste that has lost its level and its exception: frames, or its last words."""
     if cut := next((t for t in scan.tracebacks if t.engine_frames and not t.is_dump), None):
         return Hit(cut.line, str(cut.frames[-1]).encode())
-    hits = last_rows(scan)[::-1]
+    # A line whose kind tells a cause comes before one whose kind only echoes it.
+    if hit := next(chain(telling_rows(scan, knowledge), rows_of_a_kind(scan, knowledge, False)), None):
+        return hit
+    is_short = is_paste(scan) and not scan.report
     known = {hit.line for _, hit in scan.hits(scan.seen)}
-    is_short = scan.lines <= SHORT_PASTE and not scan.report
+    hits = last_rows(scan)[::-1]
     last = [hit for hit in hits[: None if is_short else _LAST_WORDS] if hit.line not in known]
     said = {hit: message(hit.text) for hit in last if not (is_request(hit.text) or is_mild(hit.text))}
-    kinds = [kind for kind in knowledge.exceptions.values() if kind.reads_message_only]
-    rows_said = [pair for pair in reversed(said.items()) if is_short and not COMMAND.match(pair[1])]
-    # A line whose kind tells a cause comes before one whose kind only echoes it.
-    for kind_tells in (True, False):
-        errors = [kind.error for kind in kinds if (kind.certainty is not Certainty.UNRESOLVED) == kind_tells]
-        for hit, text in rows_said:
-            if any(error and error.search(text) for error in errors):
-                return hit
     complaints = (hit for hit, text in said.items() if _COMPLAINT.search(text) and not COMMAND.match(text))
     troubles = (
         hit for hit, text in reversed(said.items()) if TROUBLE.search(text) and not COMMAND.match(text)
@@ -417,18 +414,36 @@ def _known(match: Match, knowledge: Knowledge, named: bool, family: Family | Non
 def _unknown(
     unknown: Unexplained, scans: Sequence[Scan], around: Surroundings, knowledge: Knowledge
 ) -> Finding:
+    incident = incident_at(unknown.scan, unknown.hit, scans, around)
+    says_little = unknown.severity is Severity.ERROR and _says_little(incident, knowledge)
+    if says_little and (hit := next(telling_rows(unknown.scan, knowledge), None)):
+        frames = [] if incident.traceback.is_echo else incident.traceback.frames
+        told = Traceback(hit.line, frames=frames, message=message(hit.text), is_cut=True)
+        unknown, incident = replace(unknown, hit=hit), replace(incident, hit=hit, traceback=told)
     tagged = matching.nearest(unknown.scan, matching.TORCH_NPU_CLASS, unknown.hit.line)
     kind = torch_npu_class(tagged[1].text, knowledge.language) if tagged else None
     hits = [unknown.hit, tagged[1]] if tagged and kind else [unknown.hit]
     evidence = _evidence([(unknown.scan, hit) for hit in hits], len(scans) > 1, ())
     if unknown.severity is Severity.ERROR:
-        return inferred(incident_at(unknown.scan, unknown.hit, scans, around), evidence, kind, knowledge)
+        return inferred(incident, evidence, kind, knowledge)
     if _is_refusal(unknown.scan, traceback_at(unknown.scan, unknown.hit)):
-        finding = inferred(incident_at(unknown.scan, unknown.hit, scans, around), evidence, kind, knowledge)
+        finding = inferred(incident, evidence, kind, knowledge)
         cause = before_grade(finding.cause, f"\n{knowledge.phrase('survived')}", knowledge)
         return replace(finding, severity=Severity.WARNING, cause=cause)
     error = _shortened(message(unknown.hit.text), (), 160)
     return knowledge.finding("unknown-error-survived", evidence, error=error)
+
+
+def _says_little(incident: Incident, knowledge: Knowledge) -> bool:
+    """Whether the failure is an echo, a mere announcement or a stack that was cut, and tells no cause."""
+    traceback = incident.traceback
+    if (traceback.exception and not traceback.is_echo) or raise_site(traceback.message):
+        return False
+    named = pointed_to(knowledge.features.values(), traceback.frames, (), incident.launch)
+    if any(suspect.feature.weight for suspect in named):
+        return False
+    kind, _ = kind_of(incident, knowledge)
+    return kind is None or kind.last_resort or kind.certainty is Certainty.UNRESOLVED
 
 
 def _echoes(scans: Sequence[Scan], knowledge: Knowledge, evidence: str) -> list[str]:

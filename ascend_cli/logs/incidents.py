@@ -11,6 +11,7 @@ from ascend_cli.logs.lines import Alarm, message, split_origin
 from ascend_cli.logs.matching import NEAR
 from ascend_cli.logs.models import model_clues
 from ascend_cli.logs.pastes import ONLY_ANNOUNCES, complaint_near, source_above, with_its_setting
+from ascend_cli.logs.raise_sites import raise_site
 from ascend_cli.logs.scan import Hit, Scan
 from ascend_cli.logs.suspects import phase_of
 from ascend_cli.logs.tracebacks import Traceback
@@ -74,9 +75,14 @@ def incident_at(
     # A paste of interleaved ranks leaves each with a different part of the same stack.
     others = [t for t in scan.tracebacks if abs(t.line - traceback.line) <= NEAR and not t.exception]
     launch = replace(_launch_at(scan, hit.line, scans, setting), model_clues=model_clues(traceback, others))
+    # A frame that is not to blame still shows that its feature is in use.
+    ran = {f.module.rpartition("/")[2] for f in traceback.engine_frames if f.function != "<module>"}
+    launch = replace(launch, writers=" ".join([launch.writers, *sorted(ran)]))
     launch = with_its_setting(launch, traceback, scan)
     started = scan.notes.nearest("started", hit.line)
     phase = phase_of(traceback) or phase_of(whole or stack)
+    if phase in (None, "starting", "workers") and (site := raise_site(traceback.message)):
+        phase = phase_of(replace(traceback, frames=[site])) or phase
     if (started and started[0] < hit.line and phase in (None, "import")) or (launch.step and not phase):
         phase = "serving"
     elif (

@@ -21,7 +21,7 @@ from ascend_cli.logs.launches import logged_launch
 from ascend_cli.logs.matching import KERNEL, NEAR, OPERATOR, REFUSING, nearest
 from ascend_cli.logs.models import identify, is_older
 from ascend_cli.logs.pastes import native_names, source_above
-from ascend_cli.logs.raise_sites import raise_site, telling_identifiers
+from ascend_cli.logs.raise_sites import guarding_features, raise_site, telling_identifiers
 from ascend_cli.logs.scan import Hit, Scan, values_in
 from ascend_cli.logs.sizes import relation_of
 from ascend_cli.logs.suspects import (
@@ -40,6 +40,7 @@ UNKNOWN = "unknown-failure"
 """This is the id of a failure of which nothing is inferred, and an alias of each inferred one."""
 _LONGEST_ERROR = 200
 _QUOTED_NAME = re.compile(r"(?<=')\w+(?=')|\w+(?=\(\))|\baclnn\w+")
+_OPERATOR_CALL = re.compile(r"torch\.ops\.\w+\.(\w+)")
 _ASSERTED = re.compile(r"\bassert .*")
 _KERNEL_HASH = re.compile(r"_[0-9a-f]{16,}.*|(?:_\d+)+$")
 _BEFORE_THE_MODEL_RUNS = ("install", "import", "config", "load", "devices", "workers")
@@ -87,7 +88,7 @@ def inferred(incident: Incident, evidence: str, torch_npu_class: str | None, kno
     has_no_way_out = runs and direct and not direct[0].feature.switches and blame == "unknown"
     if not (guess or has_no_way_out):
         suspects = [suspect for suspect in suspects if suspect.clue or suspect.feature.id in usual]
-        if blame in ("unknown", "engine") and incident.phase not in ("serving", "import", "install"):
+        if blame in ("unknown", "engine", "model") and incident.phase not in ("serving", "import", "install"):
             named = {suspect.feature.id for suspect in suspects}
             formats = (f for f in features.values() if f.at_start and f.id not in named)
             suspects += [Suspect(f, "", True) for f in formats if is_on(f, incident.launch)]
@@ -110,7 +111,9 @@ def inferred(incident: Incident, evidence: str, torch_npu_class: str | None, kno
         # Bisect searches the engine's settings, and these lie outside them.
         finding = replace(finding, fix="")
     is_specific = kind is not None and blame == "model"
-    reading = Reading(suspects, blame, steps_first=is_open, may_be_fixed=is_open, is_specific=is_specific)
+    # What looks like a matter of the model, the launch or the installation is often fixed by a release.
+    may_be_fixed = is_open or (blame not in ("host", "request") and advice.certainty is not Certainty.STATED)
+    reading = Reading(suspects, blame, is_open, may_be_fixed and incident.phase != "install", is_specific)
     finding = advised(_told_more(finding, at_this_point, values, knowledge), incident, reading, knowledge)
     return replace(finding, aliases=() if finding.id == UNKNOWN else (UNKNOWN,))
 
@@ -124,9 +127,13 @@ def located(finding: Finding, signature: Signature, incident: Incident, knowledg
     waited = signature.asynchronous and is_waiting(incident.traceback)
     has_clues = open_question and finding.is_error and incident.phase != "import"
     direct = _direct(incident, knowledge, waited) if has_clues and signature.features else []
+    if signature.timeout and not nearest(incident.scan, KERNEL, incident.hit.line):
+        # Any operator meets a timeout that came before it, so only optional code and collectives tell.
+        direct = [suspect for suspect in direct if suspect.feature.weight or suspect.feature.depends_on]
     has_run = (incident.phase or incident.launch.model) not in ("", "starting")
     guess = runs and signature.features and (on_device or (symptom and has_run))
-    if has_clues and signature.features and signature.certainty is Certainty.UNRESOLVED and not direct:
+    is_general = signature.certainty is Certainty.UNRESOLVED and signature.role is not Role.WAITING
+    if has_clues and signature.features and is_general and not direct:
         values = {"error": "", "pair": _matching_pair(incident, knowledge)}
         finding = _told_more(finding, _of_the_phase(incident, knowledge), values, knowledge)
     suspects = line_up(direct, signature.suspects, knowledge.features, incident.launch, guess, incident.phase)
@@ -167,7 +174,7 @@ def located(finding: Finding, signature: Signature, incident: Incident, knowledg
     reading = Reading(
         suspects,
         steps_first=symptom and (is_seen_on or (is_news and has_step) or is_bare_fault),
-        may_be_fixed=symptom and bool(suspects),
+        may_be_fixed=(symptom and bool(suspects)) or (open_question and bool(direct) and finding.is_error),
         is_specific=not (symptom and is_news),
         waited=waited,
         edit=edit,
@@ -287,10 +294,11 @@ def kind_of(incident: Incident, knowledge: Knowledge) -> tuple[ExceptionKind | N
     # An `assert` with no message says what it means in its source.
     said = [traceback.error, *(frame.source for frame in traceback.frames[-1:] if not traceback.message)]
     relation, factor = relation_of(traceback.error) or (None, None)
+    is_deliberate = traceback.is_deliberate or (not places and raise_site(traceback.message) is not None)
     for kind in sorted(knowledge.exceptions.values(), key=lambda kind: kind.last_resort):
         if kind.sizes not in (None, relation):
             continue
-        if kind.deliberate not in (None, traceback.is_deliberate):
+        if kind.deliberate not in (None, is_deliberate):
             continue
         if kind.phases and incident.phase not in kind.phases:
             continue
@@ -308,9 +316,9 @@ def _direct(incident: Incident, knowledge: Knowledge, waited: bool = False) -> l
     texts = [traceback.error.replace(launch.model, "") if has_own else "", *_kernels(incident)]
     stacks = [traceback.frames] if has_own else []
     if has_own:
-        # A paste of interleaved ranks leaves each with a different part of the same stack.
+        # A paste of interleaved ranks, or of several excerpts, has one stack in several parts.
         near = (t for t in incident.scan.tracebacks if abs(t.line - traceback.line) <= NEAR)
-        stacks += [t.frames for t in near if t.process != traceback.process and not t.exception]
+        stacks += [t.frames for t in near if not (t.exception or t.is_dump)]
         stacks += [[StackFrame(traceback.logger, "")]] if traceback.logger and not traceback.frames else []
         # The paste may have lost the frames that lie between its last one and the error.
         is_whole = traceback.frames and traceback.frames[-1].source.startswith(("raise ", "assert "))
@@ -326,19 +334,24 @@ def _direct(incident: Incident, knowledge: Knowledge, waited: bool = False) -> l
         code = [frame.source for frame in traceback.frames[-1:]] or [headline]
         quoted = [*_ASSERTED.findall(code[0]), *quoted]
     words = " ".join([*texts[1:], *quoted])
-    named = ((word, knowledge.features[name]) for word, name in telling_identifiers(words))
+    guards = guarding_features(traceback.engine_frames, traceback.message) if has_own else ()
+    named = ((word, knowledge.features[name]) for word, name in (*guards, *telling_identifiers(words)))
     told = [Suspect(one, word, on) for word, one in named if (on := is_on(one, launch)) is not False][:1]
     is_surer = told and not (suspects and suspects[0].feature.weight >= told[0].feature.weight)
     return [*told, *suspects] if is_surer else suspects or _beside_the_stack(incident, knowledge)
 
 
 def _beside_the_stack(incident: Incident, knowledge: Knowledge) -> list[Suspect]:
-    """The feature that native frames name, or a line of source whose frame was cut off."""
+    """The feature that native frames or generated code name, or a line of source whose frame was cut off."""
     # HCCL's watchdog stands in the native frames of any failure.
     features = (f for f in knowledge.features.values() if f.id != "collectives")
     names = list(native_names(incident.hit.line, incident.scan))
-    source = "" if incident.traceback.frames else source_above(incident.traceback.line, incident.scan)
+    source = source_above(incident.traceback.line, incident.scan)
+    source = "" if any(source.startswith(f.source) for f in incident.traceback.frames if f.source) else source
     names += [] if is_waiting(Traceback(0, message=source)) else [source]
+    # A compiled model's frames are of generated code, which names only the operator that it calls.
+    called = [name for frame in incident.traceback.frames for name in _OPERATOR_CALL.findall(frame.source)]
+    names += [] if is_waiting(incident.traceback) else called[-1:]
     return pointed_to(features, (), names, incident.launch)[:1]
 
 

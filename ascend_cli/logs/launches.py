@@ -62,6 +62,7 @@ _IN_USE = re.compile(
 _V0_ENGINE = re.compile(
     r"engine/multiprocessing/|multiproc_worker_utils|VllmWorkerProcess|MQLLMEngine|a V0 LLM engine"
     r'|determine_num_available_blocks|vllm_ascend/(?:worker/)?model_runner\.py"|NPURayWorkerWrapper'
+    r"|model_executor/layers/sampler\.py|vllm/worker/model_runner_base\.py"
 )
 _V0_DEFAULTS = {"graph-mode": "none", "async-scheduling": False}
 # Each of these shows a release before that one, oldest first: by a name that it lost, or by a date before it.
@@ -218,7 +219,7 @@ class LoggedLaunch:
     release: str = ""
     chip: str = ""
     writers: str = ""
-    """The names of the processes and source files that wrote the log."""
+    """The names of the processes and source files that wrote the log, or that the failure ran through."""
     mentions: str = ""
     """The messages that show a feature at work, and the optional fields of a pasted request."""
     before: str = ""

@@ -14,6 +14,8 @@ _PAIRS = re.compile(
 _DIMENSION = re.compile(r"dimension (\d)")
 # These are the usual numbers of ranks, and of the values that are packed into one.
 _FACTORS = (2, 4, 8, 16, 32)
+_SMALLEST_BUFFER = 2048
+_MOST_PADDING = 16
 
 
 def relation_of(error: str) -> tuple[SizeRelation, int | None] | None:
@@ -27,4 +29,6 @@ def relation_of(error: str) -> tuple[SizeRelation, int | None] | None:
     dimension = _DIMENSION.search(error, found.end())
     if dimension and dimension[1] != "0":
         return "width", factor
+    if small >= _SMALLEST_BUFFER and 0 < large - small <= _MOST_PADDING:
+        return "overrun", None
     return ("split", factor) if factor else None

@@ -24,7 +24,11 @@ _SUSPECTED_BY_DEFAULT = 3
 _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])")
 _ONE_WORD = re.compile(r"LoRA|MoE|SwiGlu|MatMul")
 # Models' folders and requests' ids hold words such as `mtp` that say nothing of the failure.
-_PATH = re.compile(r"[^\s:]*/\S*|input_value=.*|\[(?:PID|FUNC|FILE):[^\]]*\]")
+# Nor does a container's image, or HCCL's watchdog, which reports any failure of the device.
+_PATH = re.compile(
+    r"[^\s:]*/\S*|input_value=.*|\[(?:PID|FUNC|FILE):[^\]]*\]"
+    r"|(?i:docker|container|backend|runner|base|official|pull\w*|vllm\S*)(?: the)? images?\b|HCCL watchdog"
+)
 _WAIT = re.compile(
     r"(?i:synchronize)|\.(?:item|tolist|cpu|numpy|nonzero|wait)\(|\.to\(|copy_between_host|[rR]tMemcpy"
     r"|current working operator|LocalScalarDense|npuSynchronizeDevice"
@@ -138,7 +142,8 @@ def line_up(
     phase: str | None = None,
 ) -> list[Suspect]:
     """The few to name: those pointed to, their `usual` triggers, and then any risky feature that is on."""
-    triggers = [*usual, *(name for suspect in direct for name in suspect.feature.triggers)]
+    leading = direct[:1] if direct and direct[0].feature.outside_the_model else direct
+    triggers = [*usual, *(name for suspect in leading for name in suspect.feature.triggers)]
     likely = [features[name] for name in triggers if name in features]
     found = [Suspect(feature, "", is_on(feature, launch)) for feature in likely]
     risky = sorted(features.values(), key=lambda feature: -feature.weight - shows_signs(feature, launch))

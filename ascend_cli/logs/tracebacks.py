@@ -23,8 +23,9 @@ _LONGEST_PAUSE = 2000
 _FRAME = re.compile(r"""File ?["“”']([^"“”']{1,400})["“”'][,，] ?line -?\d+(?:[,，]? ?in (\S+))?""")
 # pytest, Rich, IPython and people write a frame in these ways.
 _OTHER_FRAME = re.compile(r"(?:│ |File )?(\S*/\S+\.py):\d+(?:[:,]? in (?:\w+\.)*([\w<>]+)|:$)")
-# A paste may end in the middle of a frame, whose path still tells the engine's part.
+# A paste may end or begin in the middle of a frame, whose path still tells the engine's part.
 _CUT_FRAME = re.compile(r'File "(\S*/(?:vllm_ascend|vllm/(?!vllm)\w+)/\w[\w/.]+)(?:",?(?: l\w*)?)?()$')
+_HEADLESS_FRAME = re.compile(r'([\w./-]{1,400}\.py)", line \d+, in (\S+)')
 _SHORT_FRAME = re.compile(r"(?:at|in|->|→) (\S+\.py):\d+(?:,? (?:in )?\(?(?:\w+\.)*([\w<>]+))?")
 _SPY_PROCESS = re.compile(r"Process (\d+): (\S{1,60})")
 _SPY_FRAME = re.compile(r"(\S+) \((\S+\.py):\d+\)$")
@@ -240,7 +241,7 @@ class TracebackReader:
             # faulthandler lists the thread that crashed among the others, so the two share their frames.
             if crash and "Current thread" in text:
                 now.traceback.frames = crash.frames
-        elif found := _FRAME.search(text) or _OTHER_FRAME.match(text) or _CUT_FRAME.match(text):
+        elif found := _frame_in(text):
             if now is None or (now.is_raised and not now.takes_frames):
                 now = begin()
             source = text[found.end() :].strip() if found[2] and found.re is _FRAME else ""
@@ -308,6 +309,15 @@ class TracebackReader:
             self._first.append(traceback)
         else:
             self._last.append(traceback)
+
+
+def _frame_in(text: str) -> re.Match[str] | None:
+    return (
+        _FRAME.search(text)
+        or _OTHER_FRAME.match(text)
+        or _CUT_FRAME.match(text)
+        or _HEADLESS_FRAME.match(text)
+    )
 
 
 def _add_frame(now: _Open, frame: StackFrame) -> None:

@@ -50,6 +50,20 @@ signatures:
     title: 无法加载 Mooncake 的 {library}.so
     cause: KV 连接器的库位于 /usr/local/lib，而该目录不在加载路径中。
     fix: "`export LD_LIBRARY_PATH=/usr/local/lib:$LD_LIBRARY_PATH`"
+- id: cann-lacks-symbol
+  match: ["undefined symbol: {symbol:(?:acl|rt[A-Z]|Hccl)[A-Za-z0-9_]+}"]
+  survivable: true
+  certainty: inferred
+  source: the message itself
+  explains: [plugin-kernels-missing, stale-extension, torch-npu-import-failed, no-platform]
+  en:
+    title: "The CANN in use is older than the packages were built for: it lacks {symbol}"
+    cause: "The loader found another CANN than the release's, often the host's, mounted over the image's or earlier on LD_LIBRARY_PATH."
+    fix: "Use the image's own CANN, and mount only the driver from the host. Otherwise install the CANN of your release, source only its set_env.sh, and rebuild vllm-ascend."
+  zh:
+    title: "当前 CANN 比各软件包构建时所用的旧：缺少 {symbol}"
+    cause: "加载到的不是配套的 CANN，常见原因是主机的 CANN 被挂载覆盖了镜像内的，或在 LD_LIBRARY_PATH 中更靠前。"
+    fix: "使用镜像自带的 CANN，只从主机挂载驱动。否则请安装配套的 CANN，只 source 它的 set_env.sh，并重新编译 vllm-ascend。"
 - id: plugin-kernels-missing
   match: ["Failed to import vllm_ascend_C:...libvllm_ascend_kernels", "libvllm_ascend_kernels.so: cannot open", "camem allocator is not available", "No module named 'vllm_ascend.vllm_ascend_C'"]
   survivable: true

@@ -452,7 +452,7 @@ exceptions:
     cause: torch、torchvision、torchaudio 和 Mooncake 的默认 wheel 面向 NVIDIA GPU，安装 vLLM 时会带入其中一些。
     fix: 把调用栈中的包换成与 torch-npu 配套的 +cpu 版本，或其 Ascend 版本。
 - id: registered-twice
-  error: 'Only one platform plugin|Duplicate op name|same name and overload name multiple times|Only a single TORCH_LIBRARY'
+  error: 'Only one platform plugin|Duplicate op name|same name and overload name multiple times|Only a single TORCH_LIBRARY|Duplicated timeseries'
   blame: install
   features: false
   certainty: inferred

@@ -71,7 +71,7 @@ signatures:
     cause: triton-ascend 3.2.0 会偶发地导致主机编译器崩溃。g++ 找不到 Python 或 CANN 的头文件时也会在此失败。
     fix: 安装 triton-ascend 3.2.0.dev20260322 或更新版本，并执行 `rm -rf ~/.triton/cache` 清理缓存。
 - id: kernel-grid-empty
-  match: ["value 0 for parameter coreDim", "coreDim=0", "coreDim is 0", "blockDim=0...invalid"]
+  match: ["value 0 for parameter {dimension:coreDim|blockDim}", "coreDim=0", "coreDim is 0", "blockDim=0...invalid"]
   certainty: inferred
   not_in_warnings: true
   symptom: true
@@ -80,12 +80,12 @@ signatures:
   source: CANN's check of a kernel launch
   en:
     title: A kernel was launched for an empty batch (coreDim 0)
-    cause: A rank or a step had no token for it, as happens on an idle data parallel rank, or when no request has drafts.
-    fix: Upgrade vllm-ascend. Until then, turn off the feature that calls the kernel.
+    cause: A rank or a step had no token for it, as happens on an idle data parallel rank, or when no request has drafts. A rank may also hold too few heads.
+    fix: Upgrade vllm-ascend. Until then, turn off the feature that calls the kernel, or lower --tensor-parallel-size.
   zh:
     title: 算子在空 batch 上被启动（coreDim 为 0）
-    cause: 某个 rank 或某一步没有可处理的 token，例如空闲的数据并行 rank，或所有请求都没有草稿。
-    fix: 升级 vllm-ascend。在此之前请关闭调用该算子的功能。
+    cause: 某个 rank 或某一步没有可处理的 token，例如空闲的数据并行 rank，或所有请求都没有草稿；也可能是每个 rank 的 head 太少。
+    fix: 升级 vllm-ascend。在此之前请关闭调用该算子的功能，或调小 --tensor-parallel-size。
 - id: triton-grid-too-large
   match: ["coreDim is invalid", "EE1003...coreDim", "parameter coreDim", "coreDim=...greater than UINT16_MAX", "grid should be less than 65536"]
   certainty: inferred

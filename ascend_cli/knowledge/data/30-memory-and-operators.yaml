@@ -3,14 +3,15 @@ version: 1
 signatures:
 - id: host-pinned-oom
   match: ["aclrtMallocHost...207001", "EL0018", "rtMallocHost execution failed", "rtsMallocHost execution failed"]
+  hints: [Unable to pin host memory, aclrtHostRegister...failed]
   source: third-party notes on Docker's memlock limit
   explains: [allocation-failed]
   en:
-    title: The host ran out of pinned memory (207001)
+    title: The host ran out of pinned memory
     cause: This is host memory, not the NPU's. RAM is short, or Docker's memlock limit is too low.
     fix: Offload less (--swap-space, CPU offloading), free host RAM, and start the container with `--ulimit memlock=-1`.
   zh:
-    title: 主机锁页内存不足（207001）
+    title: 主机锁页内存不足
     cause: 不足的是主机内存，而不是 NPU 显存。可能是内存不够，或 Docker 的 memlock 限制过低。
     fix: 减少卸载量（--swap-space、CPU offload），释放主机内存，并用 `--ulimit memlock=-1` 启动容器。
 - id: hccl-buffer-oom

@@ -22,6 +22,7 @@ signatures:
   - "The Transformers implementation of ... is not compatible with vLLM"
   - "is not a registered model in the Transformers library"
   - "No model architectures are specified"
+  - "{architecture} was supported in vLLM until {last}"
   - "was supported in vLLM until"
   - "is not supported in-tree anymore"
   not_in_warnings: true
@@ -29,11 +30,11 @@ signatures:
   en:
     title: "This vLLM has no code for the model's architecture[[: {architecture}]]"
     cause: The name under `architectures` in config.json is not in this release's registry.
-    fix: Use the vllm-ascend release or image that the model's tutorial names; the support matrix lists the models. Check that config.json is the model's own.
+    fix: "[[vLLM dropped it after {last}, so use that release or an older one. ]]Use the vllm-ascend release or image that the model's tutorial names; the support matrix lists the models. Check that config.json is the model's own."
   zh:
     title: 当前 vLLM 不支持该模型结构[[：{architecture}]]
     cause: config.json 中 `architectures` 的名称不在本版本的注册表中。
-    fix: 使用该模型教程指定的 vllm-ascend 版本或镜像，支持矩阵列出了可用的模型。并确认 config.json 是模型自带的。
+    fix: "[[vLLM 在 {last} 之后移除了它，请使用该版本或更早的版本。]]使用该模型教程指定的 vllm-ascend 版本或镜像，支持矩阵列出了可用的模型。并确认 config.json 是模型自带的。"
 - id: model-code-not-trusted
   match: ["contains custom code which must be executed", "requires you to execute custom code", "requires you to execute the configuration file"]
   not_in_warnings: true
@@ -199,12 +200,25 @@ signatures:
     title: 模型或其量化方式不支持该数据类型
     cause: 引擎拒绝了 --dtype 或 config.json 中的数据类型。
     fix: 使用报错中列出的 --dtype。需要 bfloat16 的模型无法在 310P 上运行。
+- id: block-size-unsupported
+  match: ["No common block size for {size:[0-9]+}", "No common block size for"]
+  certainty: inferred
+  not_in_warnings: true
+  change: {flags: {block-size: 128}}
+  source: vLLM's choice of a kernel's block size
+  en:
+    title: "The attention kernels do not take this block size[[: {size}]]"
+    cause: "Ascend's paged attention works on blocks of 128 tokens, and the KV cache's block size is no multiple of that."
+    fix: "Give `--block-size 128`. For a hybrid or a draft model, use the release and the block size of its tutorial."
+  zh:
+    title: "attention 算子不支持该 block size[[：{size}]]"
+    cause: "Ascend 的 paged attention 以 128 个 token 为一个 block，而 KV cache 的 block size 不是它的倍数。"
+    fix: "使用 `--block-size 128`。混合模型或草稿模型请使用其教程中的版本和 block size。"
 - id: cache-layout-unsupported
   match:
   - "The page size of the layer is not divisible"
   - "Cannot align ssm_page_size"
   - "failed to convert the KV cache specs to one unified type"
-  - "No common block size for"
   - "Non-uniform page sizes"
   - "Some layers are not correctly initialized"
   - "Some layers are not assigned to any group"
@@ -231,11 +245,11 @@ exceptions:
   en:
     title: "vLLM could not import the model's code: {error}"
     cause: It imports the model in a child process, whose own error is logged above. Usually vLLM, vllm-ascend, transformers, torchvision or Triton do not match, or CANN is not sourced.
-    fix: Read the first traceback of the log, and run `ascend doctor` on the host to check the versions.
+    fix: Read the first traceback of the log, and run `ascend doctor` on the host to check the versions. Use the image that the model's tutorial names, with its own transformers.
   zh:
     title: vLLM 无法导入模型代码：{error}
     cause: 模型是在子进程中导入的，子进程的错误记录在上方。常见原因是 vLLM、vllm-ascend、transformers、torchvision 或 Triton 版本不配套，或没有 source CANN。
-    fix: 查看日志中的第一个调用栈，并在主机上运行 `ascend doctor` 检查版本。
+    fix: 查看日志中的第一个调用栈，并在主机上运行 `ascend doctor` 检查版本。请使用模型教程指定的镜像及其自带的 transformers。
 - id: chat-template-unusable
   error: 'default chat template is no longer allowed|jinja2\.exceptions|^TemplateError|while applying chat template|chat_template is not set'
   blame: model

@@ -22,6 +22,7 @@ signatures:
   - "layout is TND, ...actual"
   - "actualSeq...{relation:should be (?:equal|greater|less|not)}"
   - "actual_seq...{relation:should be (?:equal|greater|less|not)}"
+  unless: ["queryD(...valueD(...must be"]
   certainty: inferred
   symptom: true
   suspects: [graphs, speculation, flashcomm]
@@ -45,6 +46,7 @@ signatures:
   - "numHeads/numKeyValueHeads"
   - "blockSize ...{verb:should be|must be|only support}"
   - "v head dim must be"
+  - "queryD(...valueD(...must be"
   certainty: inferred
   explains: [operator-failed, cann-message, tiling-failed]
   not_in_warnings: true

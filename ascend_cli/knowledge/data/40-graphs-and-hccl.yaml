@@ -122,6 +122,7 @@ signatures:
     fix: "`export TASK_QUEUE_ENABLE=1`（或 0）。"
 - id: aclop-during-capture
   match: ["Cannot run aclop operators during NPU graph capture"]
+  hints: [npuStreamCaptureStatusActive]
   change: {flags: {enforce-eager: true}}
   source: torch-npu's own check
   en:
@@ -133,7 +134,7 @@ signatures:
     cause: 只有预编译（aclnn）算子可以被捕获。
     fix: 使用 --enforce-eager，或换用带有该算子预编译版本的 CANN。
 - id: hccl-buffer-too-small
-  match: ["HCCL_BUFFSIZE is too SMALL...NEEDED_HCCL_BUFFSIZE...= {needed:[0-9]+ ?MB}", "HCCL_BUFFSIZE is too SMALL"]
+  match: ["HCCL_BUFFSIZE{group:[A-Z_]*} is too SMALL...NEEDED_HCCL_BUFFSIZE...= {needed:[0-9]+ ?MB}", "HCCL_BUFFSIZE{group:[A-Z_]*} is too SMALL"]
   certainty: verified
   source: "!5287"
   en:
@@ -223,15 +224,16 @@ signatures:
   en:
     title: A collective timed out waiting for another rank (EI0002, 507048)
     cause: This rank waited for the whole execution timeout, so another rank was stuck long before.
-    fix: No fix is confirmed. "Cluster Exception Location" in the message names the stuck device; read that rank's log and plog.
+    fix: No fix is confirmed. "Cluster Exception Location" in the message names the stuck device; read that rank's log and plog. Between nodes, check HCCL_IF_IP, HCCL_SOCKET_IFNAME and the NPU network with hccn_tool.
   zh:
     title: 集合通信等待其他 rank 超时（EI0002，507048）
     cause: 本 rank 等满了整个执行超时，说明另一个 rank 早已卡住。
-    fix: 尚无确认的修复。报错中的 “Cluster Exception Location” 指出了卡住的设备，请查看该 rank 的日志和 plog。
+    fix: 尚无确认的修复。报错中的 “Cluster Exception Location” 指出了卡住的设备，请查看该 rank 的日志和 plog。跨节点时请检查 HCCL_IF_IP、HCCL_SOCKET_IFNAME，并用 hccn_tool 检查 NPU 网络。
 - id: hccl-transport-failed
   match: ["EI0009", "Transport init error"]
   role: waiting
   certainty: unresolved
+  suspects: [aiv]
   source: "#3162"
   en:
     title: HCCL could not create a link between two ranks (transport init error, EI0009)

@@ -40,11 +40,11 @@ signatures:
   en:
     title: A device task timed out (107020)
     cause: In the confirmed case, AIV collectives deadlocked with MoE's MC2 combine on A3, even in eager mode. The code alone does not prove that.
-    fix: "`unset HCCL_OP_EXPANSION_MODE` if it is AIV."
+    fix: "`unset HCCL_OP_EXPANSION_MODE` if it is AIV. With several ranks, it often only waited in a collective. Find the rank that stalled or failed first in the other logs, and between nodes check the NPU network with hccn_tool."
   zh:
     title: 设备任务超时（107020）
     cause: 已确认的案例是 A3 上 AIV 集合通信与 MoE 的 MC2 combine 死锁，eager 模式下也会发生。仅凭错误码不能断定。
-    fix: 若 HCCL_OP_EXPANSION_MODE 为 AIV，请执行 `unset HCCL_OP_EXPANSION_MODE`。
+    fix: 若 HCCL_OP_EXPANSION_MODE 为 AIV，请执行 `unset HCCL_OP_EXPANSION_MODE`。有多个 rank 时，它往往只是在集合通信中等待。请在其他日志中找出最先卡住或出错的 rank，跨节点时用 hccn_tool 检查 NPU 网络。
 - id: vector-core-timeout
   timeout: true
   match: ["code:507034"]
@@ -77,6 +77,7 @@ signatures:
     cause: HCCL 在 plog 中给出了该警告。死锁会在几分钟后以 Vector Core 超时（507034）告终。
     fix: 执行 `unset HCCL_OP_EXPANSION_MODE`，或关闭 enable_dsa_cp 或 multistream_overlap_shared_expert。
 - id: aicore-timeout
+  suspects: [aiv, expert-parallel]
   timeout: true
   match: ["code:507014"]
   hints: ["aicore timeout", "The aicore execution times out"]
@@ -86,11 +87,11 @@ signatures:
   en:
     title: An AI Core kernel timed out (507014)
     cause: A kernel did not finish. A maintainer calls this a known problem of driver 24.1 with MoE dispatch; it has had other causes too.
-    fix: Upgrade the driver and firmware to the HDK that is paired with your CANN.
+    fix: Upgrade the driver and firmware to the HDK that is paired with your CANN. With several ranks, it often only waited in a collective. Find the rank that stalled or failed first in the other logs, and between nodes check the NPU network with hccn_tool. Try without HCCL_OP_EXPANSION_MODE=AIV.
   zh:
     title: AI Core 算子执行超时（507014）
     cause: 某个算子没有执行完。维护者指出这是 24.1 驱动在 MoE 分发中的已知问题；也有其他原因的案例。
-    fix: 将驱动和固件升级到与 CANN 配套的 HDK。
+    fix: 将驱动和固件升级到与 CANN 配套的 HDK。有多个 rank 时，它往往只是在集合通信中等待。请在其他日志中找出最先卡住或出错的 rank，跨节点时用 hccn_tool 检查 NPU 网络。可尝试去掉 HCCL_OP_EXPANSION_MODE=AIV。
 - id: aicore-exception
   match: ["code:507015"]
   hints: ["aicore exception", "The aicore execution is abnormal", "there is an aicore error", "exception of aicore error", "fftsplus aicore error"]
@@ -227,16 +228,16 @@ signatures:
   role: vague
   certainty: unresolved
   source: torch-npu's operator calls
-  details: ["error code is {refused:161002}", "error code is {missing:561(?:000|003|103|112)|361001}"]
+  details: ["error code is {refused:[15]61002}", "error code is {missing:561(?:000|003|103|112)|361001}", "call aclnn{own:MoeGatingTopK|MoeInitRoutingCustom|AddRmsNormBias|CausalConv1d|Compressor|HcP|ChunkFwd|ChunkGated|[A-Za-z]*LightningIndexer|[A-Za-z]*Sparse(?:Flash|Attn)|DispatchFFN|GroupedMatmulSwigluQuant|ScatterNdUpdateV2|ApplyTopKTopPCustom|TransposeKvCache}"]
   explains: [cann-message]
   en:
     title: "The operator {operator} failed[[ ({code})]]"
     cause: "[[{missing} most often means that no kernel was found for this chip. ]][[{refused} means that a dtype or a shape failed its check. ]]Either the installed CANN or its ops package is not the one for this release and chip, or the operator does not take this model's dtype or sizes."
-    fix: Install the release's CANN with the ops (kernels) package for this chip, or use its image. Use the release, dtype and parallel sizes of the model's tutorial (float16 on a 310P). The line with an E-code, here or in ~/ascend/log/debug/plog, says more, and `ascend ops` shows whether the operator has a fallback.
+    fix: "[[vllm-ascend builds its own {own} kernels, so after a source install rebuild them for this chip and CANN. ]]Install the release's CANN with the ops (kernels) package for this chip, or use its image. Use the release, dtype and parallel sizes of the model's tutorial (float16 on a 310P). The line with an E-code, here or in ~/ascend/log/debug/plog, says more, and `ascend ops` shows whether the operator has a fallback."
   zh:
     title: "算子 {operator} 调用失败[[（{code}）]]"
     cause: "[[{missing} 多表示找不到本芯片的算子实现。]][[{refused} 表示数据类型或形状未通过检查。]]可能是已安装的 CANN 或其 ops 包与该版本、该芯片不配套，也可能是算子不支持该模型的数据类型或尺寸。"
-    fix: 安装配套的 CANN 及对应本芯片的 ops（kernels）包，或使用官方镜像。使用模型教程中的版本、数据类型和并行规模（310P 上为 float16）。此处或 ~/ascend/log/debug/plog 中带 E 编号的行有更多信息，`ascend ops` 可显示该算子是否有回退实现。
+    fix: "[[{own} 是 vllm-ascend 的自定义算子，源码安装时须针对本芯片和当前 CANN 重新编译。]]安装配套的 CANN 及对应本芯片的 ops（kernels）包，或使用官方镜像。使用模型教程中的版本、数据类型和并行规模（310P 上为 float16）。此处或 ~/ascend/log/debug/plog 中带 E 编号的行有更多信息，`ascend ops` 可显示该算子是否有回退实现。"
 - id: cann-message
   match: ['{code:E[A-Z0-9]\d\d\d\d}: [PID', '[PID: ...({code:E[A-Z0-9]\d\d\d\d}):']
   role: vague
@@ -251,7 +252,7 @@ signatures:
     cause: 证据中是 CANN 的原文。这类错误多因 CANN 或驱动与版本不配套，或算子不支持该模型的数据类型或尺寸。
     fix: 使用对应本芯片的官方镜像及配套驱动，并对照模型教程。查看 ~/ascend/log/debug/plog 中的第一条错误，或把该目录交给 `ascend doctor`。
 - id: asynchronous-error
-  match: ["fault kernel_name={operator:[A-Za-z0-9_]+}", "current working operator name is {operator}", "current working operator name is", "fault kernel_name="]
+  match: ["fault kernel_name={operator:[A-Za-z0-9_]+}", "current working operator name is {operator}", "current working operator name is", "current copy params are", "fault kernel_name="]
   role: vague
   asynchronous: true
   certainty: unresolved

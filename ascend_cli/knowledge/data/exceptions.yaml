@@ -27,7 +27,7 @@ advice:
     fix: *bisect_zh
 exceptions:
 - id: cause-not-shown
-  error: '^\S*(?:EngineDeadError|RuntimeError|Exception): .*(?:See (?:root cause|stack trace)|Engine process failed)|died unexpectedly|main process disappeared|(?:Async|MQ)EngineDeadError|^EngineCore (?:failed to start|encountered a fatal)|^WorkerProc (?:hit an|failed to)|^(?:BrokenPipe|EOF|ConnectionReset)Error|ActorDiedError|Engine process .{0,20}died|died, exit code: -?(?!9|11|6)\d|^RuntimeError: cancelled|No such file or directory: ./psm_'
+  error: '^\S*(?:EngineDeadError|RuntimeError|Exception): .*(?:See (?:root cause|stack trace)|Engine process failed)|died unexpectedly|main process disappeared|(?:Async|MQ)EngineDeadError|^EngineCore (?:failed to start|encountered a fatal)|^WorkerProc (?:hit an|failed to)|^(?:BrokenPipe|EOF|ConnectionReset)Error|ActorDiedError|Engine process .{0,20}died|died, exit code: -?(?!9|11|6)\d|^RuntimeError: cancelled|cannot schedule new futures|No such file or directory: ./psm_'
   blame: unknown
   symptom: true
   certainty: unresolved
@@ -134,18 +134,18 @@ exceptions:
     cause: "服务仍在启动或已退出、监听在其他地址或端口，或请求被代理拦截。"
     fix: "等待出现 `Application startup complete`，检查 --host、--port 和容器端口，并把该地址加入 no_proxy。"
 - id: flag-refused
-  error: '(?:vllm[\w ]*|\.py): error: '
+  error: '(?:vllm[\w ]*|\.py): error: (?:(?:argument|unrecognized arguments:) (?P<flag>--[\w.-]+))?'
   blame: launch
   features: false
   source: *message
   en:
     title: "vLLM does not accept the command line: {error}"
     cause: The flag or its value is misspelt, badly quoted, or of another version of vLLM.
-    fix: Compare it with `vllm serve --help=all`. Put JSON in single quotes, and leave no space after a backslash.
+    fix: "[[Remove or correct {flag}, and use the tutorial of your own release. ]]Compare the command with `vllm serve --help=all`. Put JSON in single quotes, and leave no space after a backslash."
   zh:
     title: "vLLM 不接受该命令行：{error}"
     cause: 参数或取值拼写有误、引号不对，或属于其他版本的 vLLM。
-    fix: 请对照 `vllm serve --help=all`。JSON 用单引号括起，反斜杠后不要有空格。
+    fix: "[[去掉或改正 {flag}，并使用与所用版本对应的教程。]]请对照 `vllm serve --help=all`。JSON 用单引号括起，反斜杠后不要有空格。"
 - id: command-line-broken
   error: '(?:^|: )--[\w-]+(?:=\S+)?: (?:command )?not found|\$''\\r'': command not found|syntax error near unexpected token|unexpected EOF while looking'
   features: false
@@ -315,6 +315,7 @@ exceptions:
     fix: "安装与 torch 配套的 torch-npu，或使用官方镜像。source CANN 的 set_env.sh，并用 `python -c 'import torch_npu'` 检查。构建时加 --no-build-isolation。[[{pair}]]"
 - id: plugin-incomplete
   error: "(?:No module named|cannot import name '\\w+' from) '(?P<module>vllm_ascend[\\w.]*)"
+  features: false
   blame: install
   certainty: inferred
   source: *traceback
@@ -340,6 +341,20 @@ exceptions:
     title: "程序在寻找 NVIDIA GPU 而不是 NPU：{error}"
     cause: 没有让它使用 NPU，该版本没有适配 Ascend，或 torch-npu、Ray 没有发现芯片。
     fix: "使用该程序适配 Ascend 的版本和配置，设备为 `npu`，通信后端为 `hccl`。检查 `python -c 'import torch, torch_npu; print(torch.npu.device_count())'`，并确认 `ray status` 中有 NPU。"
+- id: package-stubbed
+  error: 'No module named ''[\w.]+''; ''(?P<package>flash_attn|apex|transformer_engine)'' is not a package'
+  blame: install
+  certainty: inferred
+  source: *message
+  features: false
+  en:
+    title: "A stand-in for {package} is taken for the real package: {error}"
+    cause: "MindSpeed and some trainers register an empty {package}. vLLM finds it, and imports a part that it lacks."
+    fix: "Upgrade vllm-ascend and the trainer, or remove {package} from sys.modules before vLLM is imported."
+  zh:
+    title: "{package} 的占位模块被当成了真正的包：{error}"
+    cause: "MindSpeed 和某些训练框架会注册一个空的 {package}。vLLM 发现它之后，会导入其中并不存在的部分。"
+    fix: "升级 vllm-ascend 和训练框架，或在导入 vLLM 之前把 {package} 从 sys.modules 中移除。"
 - id: cuda-package-wanted
   error: 'No module named ''(?P<package>flash_attn|flashinfer|xformers|deep_gemm|deep_ep|bitsandbytes|cupy|pynvml|vllm\.(?:_C|_moe_C|vllm_flash_attn))|doesn.t have NCCL built in|No backend type associated with device type npu'
   blame: install
@@ -394,6 +409,34 @@ exceptions:
     title: "缺少 Python 包：[[{module}]][[{package}]]"
     cause: 运行引擎的 Python 无法导入它。
     fix: "在每个节点上用该 Python 的 pip 安装它，注意不要让 pip 替换 torch；或使用官方镜像。若它只有 CUDA 版本，则当前版本不支持用到它的模型或选项。[[{pair}]]"
+- id: dependency-too-new
+  error: '(?P<protobuf>Descriptors cannot be created|GetPrototype|runtime_version\.VersionError|''str'' object has no attribute ''DESCRIPTOR'')|(?P<click>valid Sentinel|type Sentinel)|(?P<fastapi>_IncludedRouter)'
+  blame: install
+  certainty: inferred
+  source: *message
+  features: false
+  en:
+    title: "A dependency has a version that its user was not made for: {error}"
+    cause: "pip took the newest version, since nothing pins it."
+    fix: "Install the version that the release's image has.[[ `{protobuf}` comes from protobuf.]][[ `{click}` comes from click 8.3 under Ray: install click 8.2.1.]][[ `{fastapi}` comes from a FastAPI that is too new for prometheus-fastapi-instrumentator.]]"
+  zh:
+    title: "某个依赖的版本与使用它的包不配套：{error}"
+    cause: "没有任何包固定它的版本，因此 pip 安装了最新版。"
+    fix: "安装官方镜像所用的版本。[[`{protobuf}` 来自 protobuf。]][[`{click}` 来自 Ray 所用的 click 8.3，请安装 click 8.2.1。]][[`{fastapi}` 来自对 prometheus-fastapi-instrumentator 而言过新的 FastAPI。]]"
+- id: preload-unusable
+  error: 'from LD_PRELOAD cannot be preloaded|jemalloc>: Unsupported'
+  blame: install
+  certainty: inferred
+  source: *message
+  features: false
+  en:
+    title: "The library in LD_PRELOAD cannot be used: {error}"
+    cause: "It lies at another path in this system, or was built for another page size."
+    fix: "Unset LD_PRELOAD, or point it at this system's own libjemalloc.so.2."
+  zh:
+    title: "LD_PRELOAD 中的库无法使用：{error}"
+    cause: "它在本系统中的路径不同，或是按其他页大小构建的。"
+    fix: "取消 LD_PRELOAD，或让它指向本系统自带的 libjemalloc.so.2。"
 - id: library-not-loadable
   error: '(?P<library>[\w.+-]+\.so[\d.]*): (?:cannot open shared|undefined symbol|version .\w+|cannot allocate memory in static)'
   blame: install
@@ -435,7 +478,7 @@ exceptions:
     cause: "这段代码是为含有该名称[[（{name}）]][[（{attribute}）]]的其他版本编写的。"
     fix: &match_zh "安装与 vllm-ascend 版本配套的各个包，或使用官方镜像；`pip check` 和在主机上运行 `ascend doctor` 可显示差异。[[{pair}]]"
 - id: torch-too-old
-  error: 'infer_schema\(func\): .* unsupported type|torch\._(?:inductor|dynamo)\.config\.\w+ does not exist'
+  error: 'infer_schema\(func\): .* unsupported type|torch\._(?:inductor|dynamo)\.config\.\w+ does not exist|not a DeviceAllocator'
   features: false
   blame: install
   certainty: inferred
@@ -671,6 +714,19 @@ exceptions:
     title: "已安装的 {library} 在自身代码中出错：{error}"
     cause: "它的版本与当前 vLLM 或模型文件不配套，或该版本有缺陷。"
     fix: "安装官方镜像或模型教程所用版本的 {library}；`pip check` 可显示不满足的依赖。[[{pair}]]"
+- id: attention-weights-not-prepared
+  blame: unknown
+  certainty: inferred
+  source: *traceback
+  raised_in: '^vllm_ascend/attention/(?:sfa|mla)\w*\.py:_?process_weights'
+  en:
+    title: "The weights of the latent attention (MLA, SFA) cannot be prepared: {error}"
+    cause: "After loading, they are rearranged, above all for the fused preprocessing (MLAPO), which takes only some weight formats and is on by default in newer releases."
+    fix: "Set VLLM_ASCEND_ENABLE_MLAPO=0, or enable_mlapo to false in newer releases, and use the weights and the released image that the model's tutorial names."
+  zh:
+    title: "无法处理潜在注意力（MLA、SFA）的权重：{error}"
+    cause: "加载后会重排这些权重，主要是为了 MLA 前处理融合（MLAPO）；它只支持部分权重格式，且在较新版本中默认开启。"
+    fix: "设置 VLLM_ASCEND_ENABLE_MLAPO=0（新版本把 enable_mlapo 设为 false），并使用模型教程指定的权重和正式镜像。"
 - id: layer-lacks-weight
   error: "'\\w*(?:Linear|MoE|LMHead|ParallelEmbedding)' object has no attribute '\\w*(?:weight|scale|offset)"
   suspects: [quantization, flashcomm]
@@ -686,6 +742,19 @@ exceptions:
     title: "某一层缺少代码按其格式所需的权重：{error}"
     cause: 不同的量化方式会给层创建不同的张量。当前芯片、版本或某项已开启的优化不支持该层的量化方式。
     fix: 使用支持矩阵中本芯片、本版本支持的权重格式，或更新的版本。
+- id: model-class-lacks-attribute
+  error: '''(?P<layer>\w+(?:DecoderLayer|For[A-Z]\w+|Vision\w+|(?<!Draft)Model))'' object has no attribute'
+  blame: unknown
+  certainty: inferred
+  source: *message
+  en:
+    title: "This release's code for the model does not fit {layer}[[, in {feature}]]: {error}"
+    cause: "vllm-ascend replaces parts of the model's classes. This transformers or vLLM has changed them, or a feature that is on asks for something that this model lacks."
+    fix: "Use the image that the model's tutorial names, or the last one that worked, with its own vLLM and transformers. If the versions match, use a newer release.[[ {pair}]]"
+  zh:
+    title: "当前版本的模型代码与 {layer} 不匹配[[（{feature}）]]：{error}"
+    cause: "vllm-ascend 会替换模型类的部分实现。当前 transformers 或 vLLM 已改动这些类，或某个已开启的特性需要该模型没有的功能。"
+    fix: "使用模型教程指定的镜像或上一个可用的镜像，及其自带的 vLLM 和 transformers。若版本已配套，请使用更新的版本。[[{pair}]]"
 - id: object-lacks-attribute
   error: "(?:'(?!NoneType|Tensor|Parameter|list|tuple|dict|int|str)\\w+' object|type object '\\w+') has no(?: attr|$)|object has no setter"
   blame: unknown
@@ -727,18 +796,73 @@ exceptions:
     title: "找不到或无法下载模型：{error}"
     cause: 如果该名称不是含 config.json 的目录，就会被当作模型仓库名。
     fix: 检查路径及其在容器内的挂载。离线时请先下载模型并给出其目录。如需下载，请取消 HF_HUB_OFFLINE，并设置 VLLM_USE_MODELSCOPE=true 或 HF_ENDPOINT。
+- id: weights-are-sharded
+  error: 'gate_gate_up_proj|qkqkv_proj'
+  blame: model
+  certainty: inferred
+  source: *message
+  features: false
+  en:
+    title: "The checkpoint's projections are already fused, as sharded weights are: {error}"
+    cause: "The usual loader fused the name a second time. Sparse W8A8SC weights for the 310P are saved like this."
+    fix: "Give `--load-format sharded_state`, with the --tensor-parallel-size that the weights were saved for."
+  zh:
+    title: "权重中的投影层已经融合，属于预切分的权重：{error}"
+    cause: "常规加载器对名称又做了一次融合。310P 的稀疏 W8A8SC 权重就是这样保存的。"
+    fix: "使用 `--load-format sharded_state`，并采用保存权重时的 --tensor-parallel-size。"
+- id: weights-are-fp8
+  error: '^(?:KeyError|ValueError|'').*weight_scale_inv'
+  blame: model
+  certainty: inferred
+  source: *message
+  features: false
+  en:
+    title: "The checkpoint is in FP8, which this release does not load on this chip: {error}"
+    cause: "Only an FP8 checkpoint has weight_scale_inv tensors. They also stay in a converted one whose index or config.json was not replaced."
+    fix: "Use bfloat16 weights without a quantization_config in config.json, or ModelSlim W8A8 weights with `--quantization ascend`."
+  zh:
+    title: "权重为 FP8，当前版本在本芯片上无法加载：{error}"
+    cause: "只有 FP8 权重才有 weight_scale_inv 张量；转换后若没有替换索引文件或 config.json，它们也会残留。"
+    fix: "使用 bfloat16 权重（config.json 中不含 quantization_config），或配合 `--quantization ascend` 使用 ModelSlim W8A8 权重。"
+- id: quantized-tensors-unexpected
+  error: '^(?:KeyError: |ValueError: There is no module or parameter named )?''[\w.]*(?:weight_offset|deq_scale|input_offset|quant_bias|scale_bias)'''
+  blame: model
+  certainty: inferred
+  source: *message
+  en:
+    title: "The checkpoint is quantized with ModelSlim, and the layer was not built for that: {error}"
+    cause: "`--quantization ascend` is missing, quant_model_description.json is missing or of other weights, or this release does not quantize this kind of layer."
+    fix: "Give `--quantization ascend`, remove any quantization_config from config.json, and use the weights and the release that the model's tutorial names, or a newer release."
+  zh:
+    title: "权重经过 ModelSlim 量化，但该层没有按量化方式构建：{error}"
+    cause: "缺少 `--quantization ascend`，quant_model_description.json 缺失或属于其他权重，或当前版本不支持对这类层量化。"
+    fix: "加上 `--quantization ascend`，去掉 config.json 中的 quantization_config，并使用模型教程指定的权重和版本或更新的版本。"
+- id: quantization-description-lacks-layer
+  error: '^(?:KeyError: )?''[\w.]*\.weight'''
+  blame: model
+  certainty: inferred
+  source: *message
+  through: ':(?:_?initialize_model|get_quant_method|is_layer_skipped\w*|get_linear_quant_type)$'
+  en:
+    title: "The description of the quantized weights has no entry for a layer: {error}"
+    cause: "While the model is built, each layer is looked up in quant_model_description.json. The weights are of another format, such as AWQ or GPTQ, this release names the model's layers otherwise than that file does, or the file lacks the MTP layer."
+    fix: "Use bfloat16 weights, or the ModelSlim weights of the model's tutorial with a newer release, and compare the name with the file's. Other weights must not have `--quantization ascend`."
+  zh:
+    title: "量化描述文件中没有某一层的记录：{error}"
+    cause: "构建模型时会在 quant_model_description.json 中查找每一层。可能是权重为 AWQ、GPTQ 等其他格式，当前版本对各层的命名与该文件不同，或文件中缺少 MTP 层。"
+    fix: "使用 bfloat16 权重，或在较新版本上使用模型教程中的 ModelSlim 权重，并对照该文件检查层名。其他权重不能加 `--quantization ascend`。"
 - id: weight-names-differ
-  error: "(?:KeyError: .*|^'[\\w.]*)\\w\\.(?:\\w+\\.)*(?:\\w*weight\\w*|bias|\\w*scale\\w*|\\w*offset)|KeyError: 'quant_(?:method|algo)|(?:Missing|Unexpected) key\\(s\\)|not initialized from checkpoint|no module or parameter named"
+  error: "(?:KeyError: .*|^'[\\w.]*)\\w\\.(?:\\w+\\.)*(?:\\w*weight\\w*|bias|\\w*scale\\w*|\\w*offset)|KeyError: '(?:quant_method|quant_algo|\\.weight)|(?:Missing|Unexpected) key\\(s\\)|not initialized from checkpoint|no module or parameter named"
   blame: model
   certainty: inferred
   source: *traceback
   en:
     title: "The checkpoint's tensors are not those that the model's code expects: {error}"
-    cause: The weights are quantized in a way that this release or this launch does not read (often AWQ, GPTQ or FP8), or lack a part such as the MTP layer. If they are whole and unquantized, this release's class for the model maps their names wrongly.
+    cause: The weights are quantized in a way that this release or this launch does not read (often AWQ, GPTQ or FP8), or lack a part such as the MTP layer. With ModelSlim weights, the name may be missing from quant_model_description.json. If they are whole and unquantized, this release's class for the model maps their names wrongly, or is the class for another task.
     fix: &right_weights Use the weights and the release that the model's tutorial names, a newer release, or unquantized weights. ModelSlim weights need `--quantization ascend` and their own quant_model_description.json, and other weights must not have that flag.
   zh:
     title: "权重中的张量与模型代码期望的不一致：{error}"
-    cause: 权重的量化方式（常见为 AWQ、GPTQ、FP8）不被当前版本或启动参数支持，或缺少 MTP 层等部分。若权重完整且未量化，则是当前版本的模型类映射名称有误。
+    cause: 权重的量化方式（常见为 AWQ、GPTQ、FP8）不被当前版本或启动参数支持，或缺少 MTP 层等部分。ModelSlim 权重则可能是 quant_model_description.json 中没有该名称。若权重完整且未量化，则是当前版本的模型类映射名称有误，或选用了其他任务的模型类。
     fix: &right_weights_zh 使用模型教程指定的权重和版本、更新的版本，或改用非量化权重。ModelSlim 权重需要 `--quantization ascend` 和配套的 quant_model_description.json，其他权重则不能加该参数。
 - id: weight-shapes-differ
   through: ':(?:_?load_\w*weights?|\w*weight_loader\w*|_load_w(?:13|2))$'
@@ -864,6 +988,48 @@ exceptions:
     title: "被调用的外部程序失败[[（{feature}）]]：{error}"
     cause: 该程序自己的报错位于调用栈上方，或未被保留。
     fix: 在同一环境中手动执行该命令以查看报错。确认已 source CANN，且该程序及其编译器已安装。
+- id: ranks-out-of-step
+  error: 'op\.preamble\.length|Watchdog caught collective operation timeout'
+  blame: engine
+  certainty: inferred
+  source: *message
+  symptom: true
+  suspects: [data-parallel, aiv, speculation]
+  en:
+    title: "The ranks did not make the same collective call[[, in {feature}]]: {error}"
+    cause: "One rank has died or hangs, or took another path for this batch, as an idle replica of data parallelism can."
+    fix: "Read the other ranks' and nodes' logs for an earlier error, and give every node the same release, flags and variables."
+  zh:
+    title: "各 rank 没有执行同一个集合通信[[（{feature}）]]：{error}"
+    cause: "某个 rank 已退出或卡住，或在该 batch 上走了不同的路径，数据并行中空闲的副本就可能如此。"
+    fix: "在其他 rank 和节点的日志中查找更早的错误，并让各节点的版本、参数和环境变量一致。"
+- id: ray-not-reached
+  error: 'any running Ray instance|(?:connect to|from|for) GCS|raylet (?:has )?died|NodeDiedError'
+  blame: host
+  certainty: inferred
+  source: *message
+  features: false
+  en:
+    title: "Ray's head or one of its nodes cannot be reached: {error}"
+    cause: "Ray was not started, listens on another address or port, or a node was killed, often for lack of host memory."
+    fix: "Run `ray stop` and `ray start` on every node with the same Ray version, check `ray status`, and put the addresses in no_proxy."
+  zh:
+    title: "无法连接 Ray 的主节点或某个节点：{error}"
+    cause: "Ray 没有启动、监听在其他地址或端口，或某个节点被杀（多因主机内存不足）。"
+    fix: "在每个节点上用相同版本的 Ray 执行 `ray stop` 和 `ray start`，检查 `ray status`，并把各地址加入 no_proxy。"
+- id: instance-not-answering
+  error: '^http(?:x|core)\.(?:Connect|Read|RemoteProtocol|HTTPStatus|Pool)\w+'
+  blame: host
+  certainty: inferred
+  source: *message
+  en:
+    title: "A proxy or client got no good answer from an instance[[, in {feature}]]: {error}"
+    cause: "That instance has died, refused the request or is overloaded, or its address is wrong. Only its own log tells which."
+    fix: "Give `ascend doctor` the log of each prefill and decode instance. Check their hosts and ports, and put them in no_proxy."
+  zh:
+    title: "代理或客户端没有从实例得到正常响应[[（{feature}）]]：{error}"
+    cause: "该实例已退出、拒绝了请求或过载，或地址有误；只有它自己的日志能说明原因。"
+    fix: "把每个 prefill 和 decode 实例的日志交给 `ascend doctor`。检查其主机和端口，并加入 no_proxy。"
 - id: peer-unreachable
   error: 'Address already in use|EADDRINUSE|Connection refused|Cannot assign requested address|No route to host|Network is unreachable|Temporary failure in name resolution|Name or service not known|Dist(?:Network|Store)Error|connectFullMesh|ZMQError|Unable to find address|gloo/transport'
   blame: host
@@ -918,7 +1084,7 @@ exceptions:
     cause: "权重、KV cache、图和最大的 batch 无法同时容纳，或有其他进程占用显存。"
     fix: "调小 --gpu-memory-utilization、--max-model-len 或 --max-num-batched-tokens，或使用更多的卡。`npu-smi info` 可显示其他进程。"
 - id: model-does-not-compile
-  error: 'torch\._(?:dynamo|inductor)\.|\bDynamo\b|marked as skipped|[Gg]raph break|Unsupported (?:method|function) call|Developer debug context|from user code:|ConstraintViolation|Constraints violated|GuardOnDataDependent|BackendCompilerFailed|Dynamo (?:failed|does not)|Observed exception|TORCH_LOGS=|TORCHDYNAMO_VERBOSE|data-dependent (?:expression|branching)|backend=.\w+. raised|FakeTensor'
+  error: 'torch\._(?:dynamo|inductor)\.|\bDynamo\b|marked as skipped|[Gg]raph break|Unsupported (?:method|function) call|Developer debug context|from user code:|ConstraintViolation|Constraints violated|GuardOnDataDependent|BackendCompilerFailed|Dynamo (?:failed|does not)|Observed exception|TORCH_LOGS=|TORCHDYNAMO_VERBOSE|data is not allocated yet|Cannot access data pointer|data-dependent (?:expression|branching)|backend=.\w+. raised|FakeTensor'
   blame: engine
   symptom: true
   suspects: [graphs]
@@ -1096,6 +1262,35 @@ exceptions:
     title: "守护进程不能创建子进程[[（{feature}）]]：{error}"
     cause: "引擎运行在进程池的 worker 中，或其自身的 worker 又创建了进程。"
     fix: "从普通进程启动引擎，或设置 VLLM_ENABLE_V1_MULTIPROCESSING=0。"
+- id: collective-sizes-differ
+  error: 'world.size times|times world.size|[Ss]plit sizes doesn.t match|same size as input tensor'
+  blame: engine
+  certainty: inferred
+  source: *message
+  symptom: true
+  suspects: [flashcomm, data-parallel, context-parallel, speculation]
+  en:
+    title: "The ranks bring different counts of tokens to a collective[[, in {feature}]]: {error}"
+    cause: "One part has padded or split the batch for the ranks, and the other has not."
+  zh:
+    title: "各 rank 参与集合通信的 token 数不一致[[（{feature}）]]：{error}"
+    cause: "一方已按 rank 填充或切分了 batch，另一方则没有。"
+- id: batch-size-has-no-graph
+  error: '^KeyError: \d{1,4}$'
+  blame: engine
+  certainty: inferred
+  source: *message
+  symptom: true
+  last_resort: true
+  suspects: [speculation, graphs]
+  en:
+    title: "A table has no entry for a number[[, in {feature}]]: {error}"
+    cause: "Most such tables go by the sizes of the captured graphs, and drafts or padding have made a size that was not captured. Others go by rank or by layer."
+    fix: "Leave the capture sizes at their default, or make each a multiple of the drafts plus one."
+  zh:
+    title: "某张表中缺少一个数字键[[（{feature}）]]：{error}"
+    cause: "这类表多以已捕获图的尺寸为键，而草稿或填充产生了未捕获的尺寸；其余的以 rank 或层为键。"
+    fix: "让捕获尺寸保持默认值，或使每个尺寸都是草稿数加一的倍数。"
 - id: share-came-empty
   sizes: empty
   symptom: true
@@ -1152,6 +1347,21 @@ exceptions:
     title: "[[{feature}中]]两处 token 数相差 {factor} 倍：{error}"
     cause: "一方已把 token 切分到 {factor} 个 rank 或为每个 token 加上了草稿，另一方则没有。"
     fix: *bisect_zh
+- id: buffer-just-too-small
+  blame: engine
+  certainty: inferred
+  source: *message
+  sizes: overrun
+  symptom: true
+  suspects: [speculation, flashcomm, context-parallel]
+  en:
+    title: "A request or a batch runs just past the end of its buffer[[, in {feature}]]: {error}"
+    cause: "The buffer was made for --max-model-len or --max-num-batched-tokens. Draft tokens or padding were added at that limit."
+    fix: "Keep requests a little below --max-model-len, and make --max-num-batched-tokens a multiple of the parallel sizes."
+  zh:
+    title: "请求或 batch 刚好越过缓冲区的末尾[[（{feature}）]]：{error}"
+    cause: "缓冲区按 --max-model-len 或 --max-num-batched-tokens 分配，而草稿 token 或填充恰好加在了该上限处。"
+    fix: "让请求略短于 --max-model-len，并使 --max-num-batched-tokens 为各并行规模的倍数。"
 - id: length-reached
   error: 'index (?P<size>\d{4,}) is out of bounds for (?:dimension|axis) \d with size (?P=size)\b'
   symptom: true
@@ -1208,6 +1418,33 @@ exceptions:
     title: "在不属于引擎的线程或事件循环中使用了引擎：{error}"
     cause: notebook 或 Web 服务已有事件循环在运行，或从其他线程调用了引擎。
     fix: 在同一个事件循环中创建并 await AsyncLLM，或单独运行 `vllm serve` 并通过 HTTP 调用。
+- id: tokenizer-shared-by-threads
+  error: 'Already borrowed'
+  blame: engine
+  certainty: inferred
+  source: *message
+  features: false
+  en:
+    title: "Two threads used the tokenizer at once: {error}"
+    cause: "vLLM's API server does so for concurrent requests, mostly multimodal ones."
+    fix: "Use a newer vLLM with its vllm-ascend. Until then, retry the request, or send fewer at once."
+  zh:
+    title: "两个线程同时使用了分词器：{error}"
+    cause: "vLLM 的 API 服务在处理并发请求（多为多模态请求）时会如此。"
+    fix: "使用更新的 vLLM 及配套的 vllm-ascend。在此之前可重试该请求或降低并发。"
+- id: message-not-understood
+  error: '^msgspec\.\w+Error'
+  blame: unknown
+  certainty: inferred
+  source: *message
+  en:
+    title: "A process cannot decode another's message[[, in {feature}]]: {error}"
+    cause: "The two have different releases, or something else, such as a port scan or another instance, wrote to its port."
+    fix: "Give all nodes and instances the same image, and each instance its own ports."
+  zh:
+    title: "某个进程无法解码另一进程的消息[[（{feature}）]]：{error}"
+    cause: "两者版本不同，或有其他程序（如端口扫描、另一个实例）向其端口写入了数据。"
+    fix: "让所有节点和实例使用同一镜像，并为每个实例分配独立的端口。"
 - id: object-does-not-pickle
   error: "(?i)can(?:.t|not) pickle|is not serializable"
   blame: engine
@@ -1250,6 +1487,20 @@ exceptions:
     title: "某个函数无限递归[[（{feature}）]]：{error}"
     cause: "补丁包装了它自己的替换函数：两个包修改了同一函数，或它们的版本不配套。"
     fix: *match_zh
+- id: results-differ-from-reference
+  error: 'Tensor-likes are not (?:close|equal)|assert .*(?:allclose|isclose|\b(?i:rtol|accuracy|acceptance\w*|golden\w*)\b)|(?i:accuracy (?:verification|test|check) failed)'
+  blame: engine
+  certainty: inferred
+  source: *message
+  symptom: true
+  en:
+    title: "A test's results differ from its reference[[, in {feature}]]: {error}"
+    cause: "A kernel, a graph mode or a new CANN or vLLM has changed the numbers, or the tolerance is too tight for them."
+    fix: "Run the test again with --enforce-eager and on the last good versions. `ascend accuracy MODEL --locate` names the operator whose results differ."
+  zh:
+    title: "测试结果与参考值不一致[[（{feature}）]]：{error}"
+    cause: "某个算子、图模式或新的 CANN、vLLM 改变了数值，或容差过严。"
+    fix: "加 --enforce-eager 并在上一个正常的版本上重跑该测试。`ascend accuracy MODEL --locate` 可找出结果不一致的算子。"
 - id: value-is-none
   error: "'NoneType'|of NoneType|non-iterable NoneType|^assert .* is not None"
   blame: engine
@@ -1327,7 +1578,8 @@ exceptions:
   en: *refused
   zh: *refused_zh
 - id: import-failed
-  error: '^(?:Import ?|ModuleNotFound)Error|^Failed to import'
+  error: '^(?:Import ?|ModuleNotFound)Error|^Failed to import|cann?.?t import '
+  features: false
   blame: install
   certainty: inferred
   source: *traceback
@@ -1555,6 +1807,21 @@ exceptions:
     title: "软件包 {library} 出错：{error}"
     cause: "错误发生在引擎自身代码之外，该包的版本可能不是当前版本测试所用的。"
     fix: "安装官方镜像所用版本的 {library}；`pip check` 可显示不满足的依赖。"
+- id: stack-ends-before-its-cause
+  blame: unknown
+  certainty: unresolved
+  source: *traceback
+  through: ':_handle_client_request$'
+  raised_in: '^vllm/v1/(?:engine|executor)/'
+  last_resort: true
+  en:
+    title: "The traceback ends in the engine's outer code, before its cause: {error}"
+    cause: "These frames only pass a call on to the workers, such as a trainer's update of weights, sleep or profiling."
+    fix: "Give `ascend doctor` the whole log, with the workers' own tracebacks. If another program made the call, use the vLLM and vllm-ascend that it names."
+  zh:
+    title: "调用栈止于引擎的外层代码，没有显示原因：{error}"
+    cause: "这些栈帧只是把调用转给 worker，例如训练侧的权重更新、休眠或性能采集。"
+    fix: "请把包含 worker 自身调用栈的完整日志交给 `ascend doctor`。若调用来自其他程序，请使用它指定的 vLLM 和 vllm-ascend。"
 - id: start-failed
   phases: [starting]
   last_resort: true

@@ -8,7 +8,7 @@ features:
   names: [mtp, eagle, eagle3, dflash, dspark, medusa, ngram, proposer, speculator, drafter, draft, speculative, spec_decode, spec_decoding, spec_token, spec_tokens, rejection_sampler, rejection_sample, reject_sample, rejection_greedy, rejection_random, recovered_tokens, prepare_inputs_padded, num_accepted_tokens, aux_hidden, target_hidden_states, target_token_ids, bonus_token, bonus_logits, decode_threshold, valid_sampled_token_count, lookahead, suffix_decoding, extract_hidden_states, nextn]
   enabled: [speculative-config]
   usual: true
-  unusual: ["mentions~caller|trainer", chip~310P, 'model~qwen2|qwq|qwen3-\d[.\d]*b|[-_.\d]VL|omni|OCR|embed|rerank|bge|bert|llava|internvl|minicpm|glm.?4v?-9b|whisper']
+  unusual: ["mentions~caller|trainer|all-flags", chip~310P, 'model~qwen2|qwq|qwen3-\d[.\d]*b|[-_.\d]VL|omni|OCR|embed|rerank|bge|bert|llava|internvl|minicpm|glm.?4v?-9b|whisper']
   signs: [step.drafts, "writers~proposer|speculative|speculator|mtp|eagle", "mentions~Spec\\w+ metrics"]
   weight: 4
   triggers: [graphs, async-scheduling]
@@ -186,6 +186,69 @@ features:
     title: 数据并行
     cause: 所有副本同步推进，任一副本退出、落后或配置不同都会拖住其他副本。
     fix: 在其他 rank 和节点的日志中查找更早的错误。各节点使用相同的参数、地址和端口，并设置 GLOO_SOCKET_IFNAME、HCCL_SOCKET_IFNAME 和 HCCL_IF_IP。
+- id: weight-sharding
+  modules: [layer_shard_linear.py, shared_weight_layer.py]
+  names: [layer_sharding, finegrained_tp, lmhead_tp, oproj_tp, embedding_tp, mlp_tp]
+  enabled: [additional-config.layer_sharding, additional-config.finegrained_tp_config]
+  weight: 2
+  en:
+    title: "the sharding of single layers (layer_sharding, fine-grained tensor parallelism)"
+    cause: "It spreads some weights over further ranks, and supports only some models and roles."
+    fix: "Remove layer_sharding and finegrained_tp_config from --additional-config."
+  zh:
+    title: "单层权重切分（layer_sharding、细粒度张量并行）"
+    cause: "它把部分权重分散到更多 rank，只支持部分模型和角色。"
+    fix: "从 --additional-config 中去掉 layer_sharding 和 finegrained_tp_config。"
+- id: matmul-allreduce
+  names: [matmul_all_reduce, matmul_allreduce, mm_all_reduce]
+  weight: 2
+  en:
+    title: "the fused product and all-reduce"
+    cause: "Its kernel needs an A2 with linked NPUs, and takes only some sizes and dtypes."
+    fix: "Unset VLLM_ASCEND_ENABLE_MATMUL_ALLREDUCE, and remove enable_matmul_allreduce and fuse_allreduce_rms."
+  zh:
+    title: "矩阵乘与 all-reduce 融合"
+    cause: "该算子需要 NPU 互联的 A2，且只支持部分尺寸和数据类型。"
+    fix: "取消 VLLM_ASCEND_ENABLE_MATMUL_ALLREDUCE，并去掉 enable_matmul_allreduce 和 fuse_allreduce_rms。"
+- id: weight-offload
+  modules: [expert_transfer/]
+  wrappers: [/offloader/]
+  names: [cpu_offload_gb, expert_offload, uva]
+  enabled: [cpu-offload-gb, offload-group-size]
+  weight: 3
+  en:
+    title: "the offload of weights to the host"
+    cause: "Few releases have it for the NPU, and few graph modes and weight formats work with it."
+    fix: "Remove --cpu-offload-gb and the other offload settings, and use more NPUs or quantized weights."
+  zh:
+    title: "权重卸载到主机"
+    cause: "只有少数版本在 NPU 上支持它，且可搭配的图模式和权重格式很少。"
+    fix: "去掉 --cpu-offload-gb 及其他卸载设置，改用更多 NPU 或量化权重。"
+- id: batch-invariance
+  names: [batch_invariant]
+  enabled: [VLLM_BATCH_INVARIANT]
+  weight: 3
+  en:
+    title: "batch invariance"
+    cause: "It replaces the usual kernels with its own, which take fewer shapes and graph modes."
+    fix: "Unset VLLM_BATCH_INVARIANT."
+  zh:
+    title: "batch 不变性"
+    cause: "它用自己的算子替换常规算子，支持的形状和图模式较少。"
+    fix: "取消 VLLM_BATCH_INVARIANT。"
+- id: encoder-transfer
+  wrappers: [ec_transfer/]
+  names: [ec_connector]
+  enabled: [ec-transfer-config]
+  weight: 2
+  en:
+    title: "the separate encoder instance (EPD)"
+    cause: "Both instances must have the same model and release, and share the encoder cache's store."
+    fix: "Check --ec-transfer-config and its shared path on both sides, or remove it."
+  zh:
+    title: "独立的 encoder 实例（EPD 分离）"
+    cause: "两个实例的模型和版本必须一致，并共用 encoder cache 的存储。"
+    fix: "检查两侧的 --ec-transfer-config 及其共享路径，或去掉它。"
 - id: multistream
   fails_on_device: true
   names: [multistream, multistream_overlap_shared_expert, weight_prefetch]
@@ -200,7 +263,7 @@ features:
   en: {title: collectives on the vector cores (AIV)}
   zh: {title: AIV 模式的集合通信}
 - id: ascend-schedulers
-  wrappers: [vllm_ascend/core/scheduler.py, patch_balance_schedule.py, core/scheduler_dynamic_batch.py, core/scheduler_profiling_chunk.py]
+  wrappers: [vllm_ascend/core/scheduler.py, patch_balance_schedule.py, core/scheduler_dynamic_batch.py, core/scheduler_profiling_chunk.py, core/schedule_config.py, _aware_scheduler.py, _first_scheduler.py, _lb_scheduler.py]
   names: [ascend_scheduler, balance_scheduling, balance_scheduler, balance_gather, profiling_chunk]
   enabled: [additional-config.ascend_scheduler_config.enabled, additional-config.enable_balance_scheduling, additional-config.profiling_chunk_config, additional-config.scheduler_config, VLLM_ASCEND_BALANCE_SCHEDULING]
   weight: 2
@@ -226,6 +289,19 @@ features:
   triggers: [nz-weights]
   en: {title: sleep mode and weight updates, cause: "Its allocator does not work with expandable_segments, and needs the memory to be free again when it wakes.", fix: "Free the trainer's memory before the engine wakes, lower --gpu-memory-utilization, set VLLM_ASCEND_ENABLE_NZ=0, and unset expandable_segments."}
   zh: {title: 休眠模式与权重更新, cause: 它的分配器与 expandable_segments 不兼容，唤醒时也需要显存已被释放。, fix: 唤醒引擎前先释放训练侧的显存，调低 --gpu-memory-utilization，设置 VLLM_ASCEND_ENABLE_NZ=0，并去掉 expandable_segments。}
+- id: weight-sync
+  modules: [pyhccl]
+  names: [init_communicator, py_hccl]
+  outside_the_model: true
+  weight: 2
+  en:
+    title: "a trainer's own HCCL link to the engine (weight sync)"
+    cause: "The trainer calls into the worker to make it, so the two must be of versions that know each other."
+    fix: "Upgrade vllm-ascend and the trainer together, give both sides an npu device and the same host and port, or run the engine inside the trainer (colocate)."
+  zh:
+    title: "训练侧与引擎之间的 HCCL 链路（权重同步）"
+    cause: "它由训练侧调用 worker 建立，两者的版本必须相互适配。"
+    fix: "同时升级 vllm-ascend 和训练框架，为两侧指定 npu 设备及相同的主机和端口，或改用共卡（colocate）模式。"
 - id: cpu-binding
   names: [cpu_binding, bind_cpus]
   weight: 1
@@ -272,8 +348,8 @@ features:
   zh: {title: 工具调用、推理解析与对话模板, cause: 每种解析器和模板只适用于一类模型。, fix: 使用模型教程指定的 --tool-call-parser、--reasoning-parser 和对话模板，或去掉 tools 和流式输出再请求。}
 - id: multimodal
   modules: [vllm/multimodal/, vllm/assets/]
-  wrappers: [_vl.py, _vl_, _omni, _ocr, siglip, whisper]
-  names: [multimodal, mm_encoder, mm_embeddings, mm_hash, encoder_cache, vision, visual, vit, conv3d, conv2d, convolution, pixel_values, image_input, video_input, grid_thw, deepstack, mrope, audio, mm_features, mm_inputs, mm_items, mm_kwargs, mm_embeds, image_processor, image_token, video, image, images, max_pixels, patch_embed, mm_budget, mm_processor, merger, mm_projector]
+  wrappers: [_vl.py, _vl_, _omni_, _ocr, siglip, whisper]
+  names: [multimodal, mm_encoder, mm_embeddings, mm_hash, encoder_cache, vision, visual, vit, conv3d, conv2d, convolution, pixel_values, image_input, video_input, grid_thw, deepstack, mrope, audio, mm_features, mm_inputs, mm_items, mm_kwargs, mm_embeds, image_processor, image_token, video, image, images, max_pixels, patch_embed, mm_budget, mm_processor, merger, mm_projector, upsample, masked_scatter, pos_embed, resampler]
   signs: [step.images, mentions~_url, 'model~[-_.\d]VL|omni|OCR|vision|llava|internvl|minicpm.?[vo]|glm.?4[._]*\d?v|pixtral|audio|ASR']
   weight: 2
   triggers: [quantization, speculation, flashcomm, graphs]
@@ -285,15 +361,27 @@ features:
   triggers: [graphs, prefix-caching, chunked-prefill]
   enabled: ["runner~pooling", "task~embed|score|classify|reward", "model~embed|rerank|bge|bert|gte-"]
   at_start: true
-  en: {title: embedding and reranking (pooling), cause: Releases support these models later and less fully than those that generate., fix: "Check --runner and --hf-overrides against the model's tutorial. Try one NPU with --enforce-eager, or a newer release."}
-  zh: {title: 向量与重排（pooling）, cause: 各版本对这类模型的支持比生成模型更晚、更不完整。, fix: 对照模型教程检查 --runner 和 --hf-overrides。可尝试单卡加 --enforce-eager，或使用更新的版本。}
+  en: {title: embedding and reranking (pooling), cause: Releases support these models later and less fully than those that generate., fix: "Check --runner (--task embed in older releases) and --hf-overrides against the model's tutorial. Try one NPU with --enforce-eager, or a newer release."}
+  zh: {title: 向量与重排（pooling）, cause: 各版本对这类模型的支持比生成模型更晚、更不完整。, fix: 对照模型教程检查 --runner（旧版本为 --task embed）和 --hf-overrides。可尝试单卡加 --enforce-eager，或使用更新的版本。}
 - id: hybrid
-  modules: [/fla/, /mamba/, /kda/]
+  modules: [/fla/, /mamba/, /kda/, ops/fla.py, sigmoid_gating.py, casual_conv1d.py]
   names: [mamba, gdn, kda, gated_delta, causal_conv1d, linear_attn, layer_norm_fwd, recompute_w_u, qkvzba, inverse_kernel, ssm_states, solve_tril, chunk_local_cumsum, chunk_fwd, l2norm_fwd, chunk_scaled_dot_kkt, conv_state, ssm_state]
   weight: 1
-  triggers: [speculation, prefix-caching, graphs]
-  en: {title: "a hybrid model's linear attention (GDN, Mamba)", cause: "Its state is kept for each request, and most of its faults need speculation, prefix caching or graphs."}
-  zh: {title: 混合模型的线性注意力（GDN、Mamba）, cause: 它为每个请求保存状态，多数故障与投机解码、前缀缓存或图模式有关。}
+  triggers: [speculation, context-parallel, prefix-caching, graphs]
+  en: {title: "a hybrid model's linear attention (GDN, Mamba)", cause: "Its state is kept for each request, and most of its faults need speculation, prefix caching or graphs.", fix: "Use a newer release, with its own triton-ascend and CANN, since these kernels are fixed often."}
+  zh: {title: 混合模型的线性注意力（GDN、Mamba）, cause: 它为每个请求保存状态，多数故障与投机解码、前缀缓存或图模式有关。, fix: 这些算子修复频繁，请使用较新的版本及其配套的 triton-ascend 和 CANN。}
+- id: sparse-attention
+  names: [lightning_indexer, sfa, dsa, indexer, sparse_attn, sparse_flash_attention, compressor, compress_ratio, compress_epilog, topk_indices_buffer]
+  weight: 1
+  triggers: [speculation, context-parallel, flashcomm, graphs]
+  en:
+    title: "sparse attention and its indexer (DeepSeek-V3.2, DeepSeek-V4, GLM-5)"
+    cause: "Its kernels are vllm-ascend's own, and take only the block size, the heads and the cache format of the model's tutorial."
+    fix: "Use the newest image that the model's tutorial names, with its parallel sizes and --block-size, and try without enable_dsa_cp and the sparse C8 cache."
+  zh:
+    title: "稀疏注意力及其 indexer（DeepSeek-V3.2、DeepSeek-V4、GLM-5）"
+    cause: "其算子是 vllm-ascend 的自定义算子，只支持模型教程中的 block size、head 数和 cache 格式。"
+    fix: "使用模型教程指定的最新镜像及其并行规模和 --block-size，并尝试关闭 enable_dsa_cp 和稀疏 C8 cache。"
 - id: fp8
   at_start: true
   enabled: ["quantization~fp[48]", "model~fp[48]"]
@@ -321,6 +409,19 @@ features:
   weight: 1
   en: {title: device numbers that the container does not have, fix: "A container numbers its NPUs from 0, whichever /dev/davinciN are mapped. Unset ASCEND_RT_VISIBLE_DEVICES, or count it from 0."}
   zh: {title: 容器中不存在的设备号, fix: 无论映射的是哪些 /dev/davinciN，容器内的 NPU 都从 0 开始编号。请取消 ASCEND_RT_VISIBLE_DEVICES，或从 0 开始填写。}
+- id: cuda-code
+  modules: [backends/flash_attn.py, backends/triton_attn.py, backends/fa_utils.py, backends/mla/prefill/, platforms/cuda.py]
+  names: [flash_attn_varlen_func, flashinfer, flashmla, cutlass, marlin, deep_gemm, nvcc, pynccl]
+  outside_the_model: true
+  weight: 2
+  en:
+    title: "the engine's code for CUDA"
+    cause: "vllm-ascend replaces that code, so this vLLM has a path that this vllm-ascend does not cover, for this model or weight format."
+    fix: "Install the vLLM that your vllm-ascend was made for, or upgrade both to a release that lists the model."
+  zh:
+    title: "引擎的 CUDA 代码"
+    cause: "vllm-ascend 本应替换这段代码；对该模型或权重格式，当前 vLLM 有一条 vllm-ascend 尚未覆盖的路径。"
+    fix: "安装与 vllm-ascend 配套的 vLLM，或把两者一并升级到支持该模型的版本。"
 - id: chip-310p
   wrappers: [_310p/]
   names: [310p]
@@ -335,8 +436,8 @@ features:
   en: {title: the MoE layers, cause: "Their routing and grouped products limit the number of experts, the sizes and the dtypes.", fix: "Use the parallel sizes and the weights of the model's tutorial. `ascend ops MODEL` lists the fallbacks of its operators."}
   zh: {title: MoE 层, cause: 其路由和分组矩阵乘对专家数、尺寸和数据类型有限制。, fix: 使用模型教程中的并行规模和权重。`ascend ops MODEL` 可列出其算子的回退实现。}
 - id: sampling
-  wrappers: [sample/]
-  names: [top_k_top_p, exponential, multinomial, logprobs, gumbel, random_sample, logits_processors]
+  wrappers: [sample/, patch_sampler.py]
+  names: [top_k_top_p, exponential, multinomial, logprobs, gumbel, arg_max, random_sample, logits_processors]
   signs: [mentions~logprobs]
   triggers: [speculation, async-scheduling]
   en: {title: sampling, fix: "Try the request with temperature 0, and without top_k, top_p and logprobs."}
@@ -362,11 +463,11 @@ features:
   en: {title: the rotary embedding, cause: "Its fused kernels take only some head sizes, often no partial rotary dimension, and no position beyond the table.", fix: "Keep --max-model-len within the model's, and a draft model's, own length. Otherwise use the native rotary embedding (`ascend ops` lists the fallback), or a release that supports this model."}
   zh: {title: 旋转位置编码（RoPE）, cause: 其融合算子只支持部分 head 维度，往往不支持部分旋转，位置也不能超出表长。, fix: 让 --max-model-len 不超过模型及草稿模型自身的长度。否则请改用原生实现（`ascend ops` 可列出回退），或支持该模型的版本。}
 - id: attention
-  wrappers: [attention/]
-  names: [fused_infer_attention, paged_attention, flash_attention, reshape_and_cache, reshape_cache, lightning_indexer, mla, sfa, dsa, attn_metadata, self_attention, incre_flash_attention, actual_seq_lengths, query_start_loc, slot_mapping, attn_mask, atten_mask, seq_lens, indexer, sparse_attn, head_size, head_dim, kv_heads, sliding_window, attn_state, attention_mask]
+  wrappers: [attention/, vllm_ascend/attention.py]
+  names: [fused_infer_attention, paged_attention, flash_attention, reshape_and_cache, reshape_cache, scatter_pa_kv_cache, mla, attn_metadata, self_attention, incre_flash_attention, actual_seq_lengths, query_start_loc, slot_mapping, attn_mask, atten_mask, seq_lens, head_size, head_dim, kv_heads, sliding_window, attn_state, attention_mask]
   triggers: [kv-cache-dtype, speculation, context-parallel, flashcomm, graphs]
-  en: {title: attention, cause: "Its kernels limit head sizes, heads on a rank, block sizes and batch sizes, and trust the lengths that they are given."}
-  zh: {title: attention, cause: 其算子对 head 维度、每卡 head 数、block size 和 batch 大小有限制，并依赖传入的序列长度。}
+  en: {title: attention, cause: "Its kernels limit head sizes, heads on a rank, block sizes and batch sizes, and trust the lengths that they are given.", fix: "Use the newest release for this model, with the --tensor-parallel-size and --block-size of its tutorial."}
+  zh: {title: attention, cause: 其算子对 head 维度、每卡 head 数、block size 和 batch 大小有限制，并依赖传入的序列长度。, fix: 使用支持该模型的最新版本，并采用其教程中的 --tensor-parallel-size 和 --block-size。}
 - id: norms
   wrappers: [layernorm.py, activation.py]
   names: [rms_norm, rmsnorm, layer_norm, swiglu]
@@ -374,13 +475,13 @@ features:
   en: {title: the norm and activation operators, cause: "Some are vllm-ascend's own kernels, which are built for one family of chips and one CANN.", fix: "Use the image for your chip. `ascend ops` lists the fallbacks for `ascend serve --fallback`."}
   zh: {title: 归一化与激活算子, cause: 其中一部分是 vllm-ascend 的自定义算子，只针对一个芯片系列和一个 CANN 版本构建。, fix: 使用对应芯片的镜像。`ascend ops` 可列出 `ascend serve --fallback` 的回退实现。}
 - id: linear-layers
-  wrappers: [layers/linear.py]
+  wrappers: [layers/linear.py, ops/linear.py, ops/linear_op.py]
   names: [matmul, addmm, bmm]
   triggers: [quantization, nz-weights, flashcomm, graphs]
   en: {title: the matrix products, cause: They are the first operators to need CANN's kernels for this chip and dtype., fix: "Install the ops (kernels) package for this chip and this CANN, or use the image for this chip. On a 310P, use `--dtype float16`."}
   zh: {title: 矩阵乘, cause: 它们是最先用到本芯片、本数据类型的 CANN 算子的地方。, fix: 安装对应本芯片和当前 CANN 的 ops（kernels）包，或使用对应的镜像。310P 上请使用 `--dtype float16`。}
 - id: kv-cache
-  wrappers: [v1/core/, block_table.py]
+  wrappers: [v1/core/, block_table.py, kv_cache_interface.py, kv_cache_coordinator.py, kv_cache_utils.py, kv_cache_manager.py]
   names: [kv_cache_tensors, kv_cache_spec, kv_cache_groups, page_size, block_table]
   triggers: [kv-cache-dtype, speculation, kv-transfer, prefix-caching, async-scheduling]
   en: {title: the scheduler and the layout of the KV cache, fix: Leave --block-size and --kv-cache-dtype at their defaults.}
@@ -426,9 +527,34 @@ features:
   zh: {title: rank 之间的通信, cause: 其他 rank 退出或迟到时，集合通信也会失败。, fix: 在其他 rank 的日志中查找更早的错误。检查 HCCL_IF_IP、HCCL_SOCKET_IFNAME 和 GLOO_SOCKET_IFNAME，并用 hccn_tool 检查链路。单卡运行可排除它。}
 - id: api-server
   outside_the_model: true
-  wrappers: [/serving, entrypoints/chat_utils.py, entrypoints/anthropic/, vllm/renderers/]
+  wrappers: [/serving, entrypoints/chat_utils.py, entrypoints/anthropic/, vllm/renderers/, /protocol.py, openai/responses/]
   en: {title: the API server's handling of a request, cause: "It depends on the request's route and fields, and on the tool and reasoning parsers, but not on the NPU.", fix: "Send a plain chat request, and add tools, streaming, logprobs and the other fields back one at a time. Use the parsers of the model's tutorial, or a newer vLLM with its vllm-ascend."}
   zh: {title: API 服务对请求的处理, cause: 它取决于请求的路径和字段以及工具、推理解析器，与 NPU 无关。, fix: 先发送最简单的对话请求，再逐个加回 tools、流式输出、logprobs 等字段。使用模型教程指定的解析器，或更新 vLLM 及配套的 vllm-ascend。}
+- id: metrics
+  outside_the_model: true
+  modules: [v1/metrics/]
+  triggers: [kv-pool, kv-transfer]
+  en:
+    title: "the engine's statistics"
+    cause: "Speculation and KV connectors add counts of their own, which may not add up."
+    fix: "Run with --disable-log-stats, or use a newer release."
+  zh:
+    title: "引擎的统计指标"
+    cause: "投机解码和 KV connector 会加入各自的计数，可能对不上。"
+    fix: "加上 --disable-log-stats 运行，或使用更新的版本。"
+- id: proxy
+  outside_the_model: true
+  depends_on: host
+  modules: [proxy_server_example.py]
+  weight: 2
+  en:
+    title: "the proxy in front of prefill and decode"
+    cause: "It fails when an instance is down or refuses a request, or when it is not the script for this connector."
+    fix: "Read the instances' logs, check the hosts and ports given to it and no_proxy, and use the proxy script of your release."
+  zh:
+    title: "prefill 和 decode 前端的代理"
+    cause: "实例退出、拒绝请求，或代理脚本与 connector 不配套时，它就会出错。"
+    fix: "查看各实例的日志，检查传给代理的主机、端口和 no_proxy，并使用所用版本自带的代理脚本。"
 - id: benchmark-client
   outside_the_model: true
   modules: [vllm/benchmarks/]
@@ -456,7 +582,7 @@ features:
   en: {title: loading the weights, cause: "The checkpoint's names and shapes must fit the model's code, its config.json and the parallel sizes.", fix: "Check that the download is whole, and that your release supports this model and format."}
   zh: {title: 权重加载, cause: 权重的名称和形状必须与模型代码、config.json 及并行规模一致。, fix: 确认权重下载完整，且当前版本支持该模型和格式。}
 - id: model-code
-  wrappers: [model_executor/models/, vllm_ascend/models/, vllm/models/]
+  wrappers: [model_executor/models/, vllm_ascend/models/, vllm/models/, patch_qwen, patch_deepseek, patch_kimi, patch_minimax, patch_step, qwen2_decoder.py]
   triggers: [multimodal, pooling, quantization, speculation, flashcomm, pipeline-parallel, graphs]
   en: {title: this release's code for the model, cause: "Each release adapts only some models, and the first releases to have one often have bugs in its file.", fix: "Use a newer release or image that supports the model, with the transformers and the launch of its tutorial."}
   zh: {title: 当前版本中该模型的代码, cause: 每个版本只适配了部分模型，且最早支持某个模型的几个版本常有缺陷。, fix: 使用支持该模型的较新版本或镜像，并采用其教程中的 transformers 和启动命令。}

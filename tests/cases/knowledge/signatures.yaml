@@ -88,7 +88,7 @@ unjoined-stream: ["RuntimeError: capture_end:NPUGraph.cpp:260 NPU function error
 blocking-with-graph: ["  Value error, ACL graph is incompatible with ASCEND_LAUNCH_BLOCKING=1. Please unset ASCEND_LAUNCH_BLOCKING"]
 task-queue-with-graph: ["RuntimeError: Do not support TASK_QUEUE_ENABLE = 2 during NPU graph capture, please export TASK_QUEUE_ENABLE=1/0."]
 aclop-during-capture: ["RuntimeError: Cannot run aclop operators during NPU graph capture. Current working aclop is Nonzero."]
-hccl-buffer-too-small: ["call aclnnMoeDistributeDispatchV2 failed, error code is 561002\nEZ9999: HCCL_BUFFSIZE is too SMALL, maxBs = 256, NEEDED_HCCL_BUFFSIZE((maxBs * h) * 2) = 609MB, HCCL_BUFFSIZE=200MB."]
+hccl-buffer-too-small: ["call aclnnMoeDistributeDispatchV2 failed, error code is 561002\nEZ9999: HCCL_BUFFSIZE is too SMALL, maxBs = 256, NEEDED_HCCL_BUFFSIZE((maxBs * h) * 2) = 609MB, HCCL_BUFFSIZE=200MB.", "EZ1008: Failed to execute tiling function.\nHCCL_BUFFSIZE_EP is too SMALL, NEEDED_HCCL_BUFFSIZE_HIERARCHY(h * 2) = 600MB"]
 hccp-stale: ["HCCL function error: hcclCommInitRootInfoConfig(x), error code is 7\nEJ0001: [PID: 9] 2025-01-01-01:01:01.001.001 Failed to initialize the HCCP process."]
 hccl-port-in-use: ["Communication_Error_Bind_IP_Port(EI0019): Failed to enable listening for the NPU network adapter socket."]
 hccl-link-down: ["[ERROR] HCCL(9,python): Failed to bind the IP port 16666\nEJ0002: [PID: 9] 2025-01-01-01:01:01.001.001 The network port is down."]
@@ -251,3 +251,7 @@ kernel-grid-empty: ["RuntimeError: error code is 107000\nInvalid_Argument(EE1003
 weight-layout-refused: ["call aclnnQuantMatmulWeightNz failed\nEZ1001: Format of x2 must be FRACTAL_NZ, actual is ND."]
 operator-shapes-differ: ["call aclnnAdd failed, error code is 161002\nEZ1001: [PID: 9] 2026-01-01-01:01:01.001.001 128 and 16 cannot broadcast."]
 cann-path-unusable: ["E40023: [PID: 1] Path [/odd] for [--debug_dir] is invalid."]
+cann-lacks-symbol:
+- "WARNING 05-14 01:44:20 [camem.py:66] Failed to import vllm_ascend_C:/w/libvllm_ascend_kernels.so: undefined symbol: aclrtOddStream"
+block-size-unsupported:
+- "ValueError: No common block size for 16."

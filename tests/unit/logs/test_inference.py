@@ -11,7 +11,8 @@ from ascend_cli.knowledge import load as knowledge_base
 from ascend_cli.knowledge.load import Language
 from ascend_cli.logs.explain import explain, log_findings
 from ascend_cli.logs.matching import scanner_for
-from ascend_cli.logs.raise_sites import IDENTIFIERS, tables_of
+from ascend_cli.logs.raise_sites import GUARDED, IDENTIFIERS, checksum_of
+from ascend_cli.logs.source_tables import tables_of
 from testkit.paths import CASE_DATA
 from testkit.saved_forms import DOCKER_JSON, SAVED_FORMS
 
@@ -422,13 +423,34 @@ def test_the_table_of_raise_sites_keeps_only_words_that_tell_one_feature(tmp_pat
     for name, code in (("lora", shared + own), ("eplb", shared), ("plain", "def f():\n    assert x")):
         (tmp_path / "vllm_ascend" / name).mkdir(parents=True)
         (tmp_path / "vllm_ascend" / name / "a.py").write_text(code)
-    sites, names = (table.splitlines()[1:] for table in tables_of([tmp_path / "vllm_ascend"]))
+    sites, names, _ = (table.splitlines()[1:] for table in tables_of([tmp_path / "vllm_ascend"]))
     assert [row.partition("\t")[0] for row in sites] == ["vllm_ascend/lora/a.py:g"]
     assert [(row.split()[0], len(row.split())) for row in names] == [("lora", 2)]
 
 
-def test_the_table_of_identifiers_names_only_features_of_the_map(knowledge):
-    assert {row.split()[0] for row in IDENTIFIERS.read_text().splitlines()[1:]} <= set(knowledge.features)
+@pytest.mark.parametrize(
+    ("test", "feature"),
+    [
+        ("self.pcp_size > 1 and ready", "context-parallel"),
+        ("self.lora_config is not None", "lora"),
+        ("self.pcp_size > 1 or ready", None),
+        ("ready and (self.pcp_size > 1 or late)", None),
+        ("isinstance(layer, (Linear, LoRALayer))", None),
+        ("self.pcp_size == 1", None),
+        ("not self.lora_config", None),
+        ("self.lora_config is None", None),
+    ],
+)
+def test_a_line_belongs_to_the_feature_that_the_test_around_it_needs(test, feature, tmp_path):
+    (package := tmp_path / "vllm_ascend").mkdir()
+    (package / "a.py").write_text(f"\ufeffdef f(self):\n if {test}:\n  a = b[c]\n else:\n  d = e[g]\n")
+    rows = tables_of([package])[2].splitlines()[1:]
+    assert rows == ([f"{feature}\t{checksum_of(['f', 'a', 'b', 'c'])}"] if feature else [])
+
+
+@pytest.mark.parametrize("table", [IDENTIFIERS, GUARDED], ids=lambda table: table.stem)
+def test_the_tables_name_only_features_of_the_map(table, knowledge):
+    assert {row.split()[0] for row in table.read_text().splitlines()[1:]} <= set(knowledge.features)
 
 
 def test_a_folder_of_one_feature_inside_anothers_is_the_inner_ones(first):
@@ -589,6 +611,27 @@ KINDS = {
     "caller-expects-gpus": "ValueError: ProcessGroupNCCL is only supported with GPUs\n",
     "tensors-on-two-npus": "RuntimeError: must be on the same device, but found npu:0 and npu:7\n",
     "user-has-no-entry": "KeyError: 'getpwuid(): uid not found: 1000'\n",
+    "package-stubbed": "ModuleNotFoundError: No module named 'flash_attn.x'; 'flash_attn' is not a package\n",
+    "dependency-too-new": "TypeError: Descriptors cannot be created directly.\n",
+    "preload-unusable": "ERROR: ld.so: object '/lib/a.so' from LD_PRELOAD cannot be preloaded\n",
+    "model-class-lacks-attribute": "AttributeError: 'OddDecoderLayer' object has no attribute 'kind'\n",
+    "ranks-out-of-step": "RuntimeError: op.preamble.length <= op.nbytes. 8 vs 4\n",
+    "ray-not-reached": "ConnectionError: Could not find any running Ray instance.\n",
+    "instance-not-answering": "httpx.ReadError\n",
+    "collective-sizes-differ": "RuntimeError: output tensor size must be equal to world_size times input\n",
+    "batch-size-has-no-graph": "KeyError: 48\n",
+    "buffer-just-too-small": "ValueError: could not broadcast from shape (4098,) into shape (4096,)\n",
+    "tokenizer-shared-by-threads": "RuntimeError: Already borrowed\n",
+    "message-not-understood": "msgspec.ValidationError: Expected `int`, got `array`\n",
+    "results-differ-from-reference": "AssertionError: Tensor-likes are not close!\n",
+    "weights-are-sharded": "KeyError: 'layers.3.mlp.gate_gate_up_proj.weight'\n",
+    "weights-are-fp8": "KeyError: 'model.layers.3.mlp.experts.w2_weight_scale_inv'\n",
+    "quantized-tensors-unexpected": "KeyError: 'model.layers.3.mlp.down_proj.deq_scale'\n",
+    "quantization-description-lacks-layer": raised(
+        "KeyError: 'lm_head.weight'", "vllm/a.py:initialize_model"
+    ),
+    "attention-weights-not-prepared": raised("OSError: odd", "vllm_ascend/attention/mla.py:process_weights"),
+    "stack-ends-before-its-cause": raised("OSError: odd", "vllm/v1/engine/core.py:_handle_client_request"),
     "engine-inside-an-event-loop": "RuntimeError: This event loop is already running\n",
 }
 

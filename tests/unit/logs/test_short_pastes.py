@@ -39,6 +39,9 @@ KINDS = [
     ("cause-not-shown", "[ERROR] TBE Subprocess raise error[], main process disappeared!"),
     ("model-config-not-understood", "ValueError: Unrecognized configuration class <class 'Foo'>"),
     ("atb-setup-failed", "RuntimeError: FooOperation CreateOperation failed!"),
+    ("shapes-differ", "ValueError: could not broadcast input array from shape (98,) into shape (96,)"),
+    ("host-pinned-oom", "RuntimeError: Unable to pin host memory with error code: -1"),
+    ("aclop-during-capture", "Current npuStreamCaptureStatus: npuStreamCaptureStatusActive"),
     ("unknown-failure", "the runtime fails to register the widget, ret=4"),
 ]
 
@@ -225,3 +228,71 @@ def test_what_the_log_shows_comes_before_the_symptom(tmp_path, knowledge, line, 
     (tmp_path / "log").write_text(f"{line}\n")
     found = examine_files([str(tmp_path / "log")], knowledge, symptom="wrong-output").findings[0]
     assert (found.id, found.severity) == (kind, "error")
+
+
+@pytest.mark.parametrize(
+    ("text", "innocent"),
+    [
+        ("RuntimeError: Failed to get the backend image", "multimodal"),
+        (f"what():  HCCL watchdog thread terminated with exception:\n{DEVICE_FAULT}", "collectives"),
+        (
+            f"args: --model /m --tensor-parallel-size 2 --port 1 --a --b\n{DEVICE_FAULT}",
+            "speculation",
+        ),
+        ("ImportError: cannot import name 'OddFusedMoE'", "moe"),
+        ("NPU function error: call aclnnSwiGlu failed, error code is 507014", "norms"),
+    ],
+)
+def test_a_feature_that_is_only_mentioned_or_is_not_given_is_no_suspect(text, innocent, first):
+    assert innocent not in first(text).suspects
+
+
+def test_a_line_of_a_known_kind_says_more_than_a_cut_stack(first):
+    stack = 'Traceback (most recent call last):\n  File "/w/site-packages/pip/a.py", line 1, in f\n    g()'
+    text = f"ERROR: Failed to build 'x' when installing build dependencies\nException information:\n{stack}"
+    assert first(text).id == "build-requirements-not-installed"
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        'Traceback (most recent call last):\n  File "/w/vllm/v1/engine/core.py", line 1, in f\n    g()',
+        "RuntimeError: Engine core initialization failed. See root cause above.",
+        "[ERROR] 2026-05-28-03:53:39 (PID:1, Device:0, RankID:-1) ERR99999 UNKNOWN applicaiton exception",
+        "PyTorch version: 2.7.1+cpu\nVulnerability Itlb multihit: KVM: Mitigation: VMX unsupported.",
+    ],
+)
+@pytest.mark.parametrize("is_above", [True, False])
+def test_a_message_without_its_type_is_read_beside_what_says_less(beside, is_above, first):
+    lines = ["Read-only file system: '/w/kernel'", beside]
+    assert first("\n".join(lines if is_above else lines[::-1])).id == "path-not-writable"
+
+
+OUTER = 'Traceback (most recent call last):\n  File "/w/vllm/v1/engine/core.py", line 1, in f\n    g()\n'
+INNER = '  File "/w/vllm_ascend/lora/punica_npu.py", line 1, in f\n    g()\n'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{OUTER}Traceback (most recent call last):\n{INNER}",
+        f"{INNER}{OUTER}IndexError: odd",
+        f"{INNER}{DEVICE_FAULT}",
+        f"{INNER}\ncurl: (52) Empty reply from server",
+        f"{OUTER}x = self.lora_a[n]\nKeyError: 'odd'",
+        INNER.partition("/w")[2],
+        f'{OUTER}  File "<eval_with_key>.3", line 2, in forward\n    x = torch.ops._C_ascend.bgmv_shrink(a)',
+    ],
+)
+def test_a_feature_is_found_in_any_part_of_a_stack_that_came_in_pieces(text, first):
+    assert first(text).suspects[0] == "lora"
+
+
+def test_a_long_command_leaves_a_paste_short(first):
+    command = "vllm serve /m \\\n" + "".join(f"  --flag-{n} 1 \\\n" for n in range(50)) + "  --port 1\n"
+    assert first(f"{command}curl: (7) Failed to connect\n" + "then\n" * 5).id == "server-not-reached"
+
+
+def test_the_model_is_known_by_a_name_outside_the_launch(first):
+    assert first(f"- /data/Qwen3-Embedding-0.6B:/model\n{DEVICE_FAULT}").suspects[0] == "pooling"
+    assert "pooling" not in first(f"Qwen3-Embedding-0.6B and Qwen3-8B\n{DEVICE_FAULT}").suspects
