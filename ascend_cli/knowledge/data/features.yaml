@@ -291,7 +291,7 @@ features:
   zh: {title: 休眠模式与权重更新, cause: 它的分配器与 expandable_segments 不兼容，唤醒时也需要显存已被释放。, fix: 唤醒引擎前先释放训练侧的显存，调低 --gpu-memory-utilization，设置 VLLM_ASCEND_ENABLE_NZ=0，并去掉 expandable_segments。}
 - id: weight-sync
   modules: [pyhccl]
-  names: [init_communicator, py_hccl]
+  names: [py_hccl]
   outside_the_model: true
   weight: 2
   en:
@@ -436,7 +436,7 @@ features:
   en: {title: the MoE layers, cause: "Their routing and grouped products limit the number of experts, the sizes and the dtypes.", fix: "Use the parallel sizes and the weights of the model's tutorial. `ascend ops MODEL` lists the fallbacks of its operators."}
   zh: {title: MoE 层, cause: 其路由和分组矩阵乘对专家数、尺寸和数据类型有限制。, fix: 使用模型教程中的并行规模和权重。`ascend ops MODEL` 可列出其算子的回退实现。}
 - id: sampling
-  wrappers: [sample/, patch_sampler.py]
+  wrappers: [sample/]
   names: [top_k_top_p, exponential, multinomial, logprobs, gumbel, arg_max, random_sample, logits_processors]
   signs: [mentions~logprobs]
   triggers: [speculation, async-scheduling]
@@ -463,7 +463,7 @@ features:
   en: {title: the rotary embedding, cause: "Its fused kernels take only some head sizes, often no partial rotary dimension, and no position beyond the table.", fix: "Keep --max-model-len within the model's, and a draft model's, own length. Otherwise use the native rotary embedding (`ascend ops` lists the fallback), or a release that supports this model."}
   zh: {title: 旋转位置编码（RoPE）, cause: 其融合算子只支持部分 head 维度，往往不支持部分旋转，位置也不能超出表长。, fix: 让 --max-model-len 不超过模型及草稿模型自身的长度。否则请改用原生实现（`ascend ops` 可列出回退），或支持该模型的版本。}
 - id: attention
-  wrappers: [attention/, vllm_ascend/attention.py]
+  wrappers: [attention/]
   names: [fused_infer_attention, paged_attention, flash_attention, reshape_and_cache, reshape_cache, scatter_pa_kv_cache, mla, attn_metadata, self_attention, incre_flash_attention, actual_seq_lengths, query_start_loc, slot_mapping, attn_mask, atten_mask, seq_lens, head_size, head_dim, kv_heads, sliding_window, attn_state, attention_mask]
   triggers: [kv-cache-dtype, speculation, context-parallel, flashcomm, graphs]
   en: {title: attention, cause: "Its kernels limit head sizes, heads on a rank, block sizes and batch sizes, and trust the lengths that they are given.", fix: "Use the newest release for this model, with the --tensor-parallel-size and --block-size of its tutorial."}

@@ -19,6 +19,8 @@ WHEELS = (
 )
 # These are read by libraries that no wheel holds, or are worked out by the doctor.
 ELSEWHERE = {"graph-mode", "writers", "mentions", "chip", "step", "HCCL_OP_EXPANSION_MODE"}
+# The proxies lie among the examples of vllm-ascend's repository.
+EXAMPLES = {"proxy_server_example.py"}
 
 
 def keys(values):
@@ -39,7 +41,7 @@ def test_every_name_exists_in_some_release():
     settings |= {part for switch in switches if switch.key for part in switch.key.path.split(".")}
     settings = {name.replace("-", "_") for name in settings - ELSEWHERE}
     names = {name for feature in features for name in feature.names}
-    modules = {part for feature in features for part in (*feature.modules, *feature.wrappers)}
+    modules = {part for feature in features for part in (*feature.modules, *feature.wrappers)} - EXAMPLES
     torch = Path(find_spec("torch").origin).parent
     modules = {
         part for part in modules if not (torch.parent / part).exists() or not part.startswith("torch/")
