@@ -140,8 +140,8 @@ advice:
 - id: run-failed
   certainty: verified
   source: the run's result.json
-  en: {title: "This run's verdict was {verdict}[[; suspects: {suspects}]]", cause: "`ascend[[ {command}]]` saw the failure[[ at {time}]]. A suspect is where the device stopped, not yet a proven cause.", fix: "Read report.html in the folder. `ascend bisect`, with the same launch options, finds the switch that stops it.[[ Next:\n{next}]]"}
-  zh: {title: "本次运行的结论是 {verdict}[[；可疑算子：{suspects}]]", cause: "`ascend[[ {command}]]` [[于 {time} ]]观察到了故障。可疑算子只是设备停下的位置，尚未证实是肇因。", fix: "请查看目录中的 report.html。用相同的启动参数运行 `ascend bisect` 可找出能消除故障的开关。[[下一步：\n{next}]]"}
+  en: {title: "This run's verdict was {verdict}[[; suspects: {suspects}]]", cause: "`ascend[[ {command}]]` saw the failure[[ at {time}]].[[ The device stopped at {suspects}, which is not yet a proven cause.]]", fix: "Read report.html in the folder. `ascend bisect --from` with that folder finds the switch that stops it.[[ Next:\n{next}]]"}
+  zh: {title: "本次运行的结论是 {verdict}[[；可疑算子：{suspects}]]", cause: "`ascend[[ {command}]]` [[于 {time} ]]观察到了故障。[[{suspects} 只是设备停下的位置，尚未证实是肇因。]]", fix: "请查看目录中的 report.html。对该目录运行 `ascend bisect --from` 可找出能消除故障的开关。[[下一步：\n{next}]]"}
 - id: bisect-found-cure
   certainty: verified
   source: the run's result.json

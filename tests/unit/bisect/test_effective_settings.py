@@ -99,7 +99,8 @@ def test_a_key_takes_along_those_that_the_engine_refuses_without_it(planned, eng
     launch = planned(*compiler(**given), engine=engine)
     chosen = offered(launch)[switch]
     after = plan_launch(with_settings(launch.options, [chosen]), dry_run=True)
-    assert after.additional_config("ascend_compilation_config") == given | dict.fromkeys(off, False)
+    config = after.flags["additional-config"]["ascend_compilation_config"]
+    assert config == given | dict.fromkeys(off, False)
     assert {chosen.name, *chosen.implies} == off
 
 
