@@ -32,7 +32,7 @@ from testkit.server import serving
 from testkit.tiny_model import write_tiny_model
 
 RUNS = 3
-STARTS, ROUNDS, CLIENTS, REQUESTS, TOKENS = 5, 6, 8, 16, 64
+STARTS, ROUNDS, CLIENTS, REQUESTS, TOKENS = 5, 12, 8, 16, 64
 START_DEADLINE = 600
 
 
@@ -113,14 +113,16 @@ def throughput(launch: Launch, pairs: int) -> None:
     servers = {"vllm serve": _plain, "ascend serve": _ours}
     # Starts differ by more than the rounds of one start do, so a start is the unit that is compared.
     starts: dict[str, list[tuple[float, ...]]] = {name: [] for name in servers}
+    # Other work on the host only slows a round, so the fastest quarter of them is the steadier figure.
+    fastest: dict[str, list[float]] = {name: [] for name in servers}
     for pair in range(pairs):
         for name in sorted(servers, reverse=pair % 2 == 0):
             with servers[name](launch) as url:
                 rounds = [_round(url, launch.served_model, number) for number in range(1 + ROUNDS)][1:]
             starts[name].append(tuple(map(statistics.mean, zip(*rounds, strict=True))))
-            print(
-                f"{name}, start {pair + 1}: {starts[name][-1][0]:.0f} tokens/s", file=sys.stderr, flush=True
-            )
+            fastest[name].append(statistics.mean(sorted(speed for speed, _ in rounds)[-(ROUNDS // 4) :]))
+            speeds = f"{starts[name][-1][0]:.0f} tokens/s, {fastest[name][-1]:.0f} in its fastest rounds"
+            print(f"{name}, start {pair + 1}: {speeds}", file=sys.stderr, flush=True)
     print("| Server | Tokens/s, mean ± s.d. of the starts | Ratio | Tokens a CPU second | Ratio |")
     print("|---|--:|--:|--:|--:|")
     for name, measured in starts.items():
@@ -131,11 +133,11 @@ def throughput(launch: Launch, pairs: int) -> None:
             mean = statistics.mean(values)
             cells += [f"{mean:.0f} ± {statistics.stdev(values):.0f}", f"{mean / statistics.mean(peer):.3f}"]
         print(f"| `{name}` | {' | '.join(cells)} |")
-    ratios = [ours[0] / plain[0] for plain, ours in zip(*starts.values(), strict=True)]
-    error = statistics.stdev(ratios) / len(ratios) ** 0.5
-    print(
-        f"\nPair by pair, the ratio is {statistics.mean(ratios):.3f}, with a standard error of {error:.3f}."
-    )
+    means = {name: [start[0] for start in measured] for name, measured in starts.items()}
+    for which, figures in (("all rounds", means), ("the fastest quarter", fastest)):
+        ratios = [ours / plain for plain, ours in zip(*figures.values(), strict=True)]
+        mean, error = statistics.mean(ratios), statistics.stdev(ratios) / len(ratios) ** 0.5
+        print(f"\nPair by pair, over {which}, the ratio is {mean:.3f}, with a standard error of {error:.3f}.")
 
 
 def main() -> None:
