@@ -1,6 +1,7 @@
 import pytest
 
 from ascend_cli.base.errors import UsageError
+from ascend_cli.launch.flags import lookup
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
 from ascend_cli.launch.recipe import load_recipe
@@ -34,7 +35,10 @@ def test_each_node_gets_what_its_own_script_says(scripts):
     options = LaunchOptions(recipe=scripts(), without=("additional-config",), **where)
     launch = plan_launch(options, dry_run=True)
     assert (launch.headless, launch.env["HCCL_IF_IP"]) == (True, "127.0.0.2")
-    assert (launch.flags["data-parallel-start-rank"], launch.additional_config("b")) == (2, None)
+    assert (launch.flags["data-parallel-start-rank"], lookup(launch.flags, "additional-config.b")) == (
+        2,
+        None,
+    )
 
 
 @pytest.mark.parametrize(

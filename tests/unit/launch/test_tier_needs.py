@@ -41,7 +41,7 @@ def errors(launch):
 @pytest.mark.parametrize("soc", ["910b3", "910_9392", "950pr"])
 def test_dense_int8_weights_stay_out_of_nz_so_that_the_graphs_stay(draft, quantised, soc):
     launch = draft(model=quantised(), soc=soc, fallbacks=(MATMUL,))
-    assert (launch.graph_mode, launch.additional_config("weight_nz_mode")) == (
+    assert (launch.graph_mode, lookup(launch.flags, "additional-config.weight_nz_mode")) == (
         GraphMode.FULL_AND_PIECEWISE,
         0,
     )
@@ -50,7 +50,10 @@ def test_dense_int8_weights_stay_out_of_nz_so_that_the_graphs_stay(draft, quanti
 
 def test_an_older_release_gets_the_variable_and_an_eager_launch_gets_neither(draft, quantised):
     older = draft(model=quantised(), engine="0.18.0rc1", fallbacks=(MATMUL,))
-    assert (older.env["VLLM_ASCEND_ENABLE_NZ"], older.additional_config("weight_nz_mode")) == ("0", None)
+    assert (older.env["VLLM_ASCEND_ENABLE_NZ"], lookup(older.flags, "additional-config.weight_nz_mode")) == (
+        "0",
+        None,
+    )
     assert not draft(model=quantised(), graph_mode="none", fallbacks=(MATMUL,)).resolution.needs.keys
 
 
