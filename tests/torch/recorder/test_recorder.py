@@ -36,7 +36,7 @@ def sampler(later):
 
 @pytest.mark.parametrize(
     ("stays", "dumped_by"),
-    [("while True: pass", "_keep_reporting"), ("while True: ctypes.PyDLL(None).sleep(600)", "<module>")],
+    [("while True: pass", "_poll"), ("while True: ctypes.PyDLL(None).sleep(600)", "<module>")],
 )
 def test_only_a_process_whose_gil_is_stuck_is_signalled_for_its_stacks(tmp_path, stays, dumped_by):
     """The signal can crash one that runs Python."""
