@@ -69,14 +69,9 @@ def test_full_graphs_on_310p_spoil_short_prompts(dense):
 MODES = ("none", "piecewise", "full", "full_decode_only", "full_and_piecewise")
 
 
-@pytest.mark.parametrize(
-    ("soc", "mode"),
-    [
-        pytest.param(soc, mode, marks=() if (soc, mode) == ("950pr", "full") else slow)
-        for soc in ("910b3", "910_9392", "950pr")
-        for mode in MODES
-    ],
-)
+@slow
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("soc", ["910b3", "910_9392", "950pr"])
 def test_other_families(dense, soc, mode):
     model, cases = dense
     with launch(model, soc, mode) as server:
