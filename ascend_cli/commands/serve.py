@@ -98,9 +98,8 @@ def serve(
     folder = new_run_folder("serve", out)
     from ascend_cli.serve import Service
 
-    if not _serve(
-        launch, folder, healed or Service(launch, restart), outlets, stall_timeout, verbose, as_json
-    ):
+    service = healed or Service(launch, restart)
+    if not _serve(launch, folder, service, outlets, stall_timeout, verbose, as_json):
         raise typer.Exit(Exit.PROBLEM)
 
 

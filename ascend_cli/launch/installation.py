@@ -108,7 +108,7 @@ class Installation:
 def read_installation(python: str | Path | None, machine: Host) -> Installation:
     """What `python` has installed. By default that is our interpreter, or that of the `vllm` on PATH."""
     if python is not None:
-        key = find_interpreter(str(python), machine), tuple(map(machine.environ.get, _PROBED_WITH))
+        key = _interpreter(str(python), machine), tuple(map(machine.environ.get, _PROBED_WITH))
         if key not in _probed:
             _probed[key] = _probe(key[0], machine)
         return _probed[key]
@@ -152,7 +152,7 @@ def python_path(virtual: bool, inherited: str | None) -> str:
     return os.pathsep.join(map(str, filter(None, [*ours, inherited])))
 
 
-def find_interpreter(typed: str, machine: Host) -> Path:
+def _interpreter(typed: str, machine: Host) -> Path:
     path = machine.user_path(typed)
     found = machine.which(str(path / "bin" / "python" if path.is_dir() else path if "/" in typed else typed))
     if not found:
