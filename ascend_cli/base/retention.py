@@ -1,6 +1,7 @@
 """How much a server leaves on the disk, however long it runs and however often it starts again."""
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -18,20 +19,24 @@ KEPT_RESTARTS, RESTARTS_BYTES = 10, 1 << 30
 KEPT_SERVES, SERVES_BYTES = 100, 2 << 30
 """The same for ended runs of `serve` without --out, since a supervisor begins a run at each restart."""
 
+_LOGS = ("engine.log", "nodes/*/engine.log", "*/engine.log", "*/nodes/*/engine.log", "proxy/command.log")
 _GAP = b"[ascend left out earlier lines here, to keep this folder small]\n"
 
 
 def folder_of_start(run: Path, number: int, keep: Path | None = None, in_use: Sequence[Path] = ()) -> Path:
     """The folder for a server's start of this number, from 0. Earlier starts make room for it.
 
-    `keep` stays, and so do the folders that a process which runs on has `in_use`.
+    `keep` stays. `in_use` holds the folders of the roles that run on, whose logs are still being written.
     """
     if not number:
         return run
-    ended = run / f"restart-{number - 1}" if number > 1 else run
-    for start in (ended, *ended.glob("nodes/*")):
-        shorten_log(start)
-    earlier = [folder for folder in restarts_in(run) if folder != keep and folder.absolute() not in in_use]
+    # A role's log stays in the start in which it began, so that of any start may have ended just now.
+    for start, pattern in itertools.product((run, *restarts_in(run)), _LOGS):
+        for log in start.glob(pattern):
+            if not any(log.absolute().is_relative_to(folder) for folder in in_use):
+                shorten_log(log.parent, log.name)
+    busy = [folder.parent for folder in in_use]
+    earlier = [folder for folder in restarts_in(run) if folder != keep and folder.absolute() not in busy]
     for folder in beyond_limits(earlier, KEPT_RESTARTS - 1, RESTARTS_BYTES):
         shutil.rmtree(folder, ignore_errors=True)
     return run / f"restart-{number}"
@@ -53,9 +58,9 @@ def beyond_limits(newest_first: Sequence[Path], most: int, most_bytes: int) -> l
     return []
 
 
-def shorten_log(start: Path) -> None:
+def shorten_log(start: Path, name: str = "engine.log") -> None:
     """Cuts the middle out of an ended start's log, in place, so that a full disk is no obstacle."""
-    log, older = start / "engine.log", start / "engine.log.1"
+    log, older = start / name, start / f"{name}.1"
     first = ENDED_LOG_BYTES // 16
     with noting_loss(log), contextlib.suppress(FileNotFoundError):
         if older.exists():

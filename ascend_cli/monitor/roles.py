@@ -45,8 +45,8 @@ class KeptRoles:
 
     @property
     def folders(self) -> list[Path]:
-        """The folders of the starts in which the kept members began, and where they still write."""
-        return [member.log_path.parent.parent for member in self.members.values()]
+        """Where the kept members still write, each in the start in which it began."""
+        return [member.log_path.parent for member in self.members.values()]
 
     def close(self, gracefully: bool = True) -> None:
         with contextlib.ExitStack() as stack:

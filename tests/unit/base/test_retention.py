@@ -30,6 +30,27 @@ def test_hundreds_of_restarts_stay_within_the_limits_and_keep_the_first_failure(
     assert (tmp_path / "engine.log").stat().st_size <= 1600
 
 
+def test_the_log_of_a_role_is_shortened_once_it_has_ended(tmp_path):
+    logs = ["prefill/engine.log", "decode/engine.log", "decode/nodes/node1/engine.log", "proxy/command.log"]
+    for name in logs:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(lines(0, 500))
+
+    def long_ones():
+        return [name for name in logs if (tmp_path / name).stat().st_size > 1600]
+
+    folder_of_start(tmp_path, 1, in_use=[tmp_path / "decode"]).mkdir()
+    assert long_ones() == logs[1:3]
+    folder_of_start(tmp_path, 2)
+    assert long_ones() == []
+
+
+def test_the_start_in_which_a_running_role_began_is_kept(tmp_path):
+    for number in range(30):
+        folder_of_start(tmp_path, number, in_use=[tmp_path / "restart-2/decode"]).mkdir(exist_ok=True)
+    assert [folder.name for folder in restarts_in(tmp_path)][-2:] == ["restart-20", "restart-2"]
+
+
 def test_the_latest_failure_and_a_named_one_are_kept_whatever_their_size(tmp_path):
     for number in (1, 2, 3):
         (tmp_path / f"restart-{number}").mkdir()
