@@ -70,7 +70,7 @@ class Model:
             from ascend_runtime import reports
             from testkit.stand_in_worker import StandInWorker
 
-            self.worker = StandInWorker(os.environ[reports.VARIABLE])
+            self.worker = StandInWorker(os.environ[reports.VARIABLE], engine=RANK)
 
     def be_a_worker(self):
         """What a command reads of vLLM's worker. Each step is a new request, whose prompt is one token."""

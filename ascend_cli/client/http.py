@@ -348,8 +348,10 @@ class Client:
         generates = request.route.generates
         if generates and body.setdefault("stream", True) and "stream_options" not in without:
             body["stream_options"] = {"include_usage": True}
+        if self.server.prefill and not _is_transferable(body):
+            # The engines' numbers are those of the decode role.
+            root, engine = self.server.prefill, None
         headers = None if engine is None else {"X-data-parallel-rank": str(engine)}
-        root = self.server.prefill if self.server.prefill and not _is_transferable(body) else root
         try:
             async with await self._request(
                 "POST", path or request.route.path, root=root, json=body, headers=headers

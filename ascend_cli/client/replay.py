@@ -74,12 +74,15 @@ def _as_request(kept: KeptRequest, traffic: Traffic) -> Request:
     body = {**_made_up_parameters(kept, prompt), **kept.parameters}
     rng, size = random.Random(kept.name), kept.prompt_tokens * _BYTES_A_TOKEN
     request = Request(kept.name, {}, private=kept.tokens is not None, adapter=kept.adapter, made_up=prompt)
+    if any(traffic.engines):
+        # A balancer would split the batch, and might spare the engine that failed.
+        request = replace(request, engine=kept.engine)
     if kept.task == "embed":
         return with_kinds(replace(request, body={"input": list(kept.tokens or ()), **body}))
     if kept.task:
         # The routes that score take no token ids.
         body = pooling_body(Route.SCORE, filler(rng, "english", 40), [filler(rng, "english", size // 4)])
-        return Request.of(kept.name, body)
+        return replace(Request.of(kept.name, body), engine=request.engine)
     room = traffic.context - kept.prompt_tokens
     made = kept.output_tokens + (0 if kept.ending in ("stop", "length") else OVERLAP_TOKENS)
     most = max(min(made, room), 1)

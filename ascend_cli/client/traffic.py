@@ -4,7 +4,7 @@ It is read from the workers' files, and stored as `requests.json`.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -71,12 +71,23 @@ class Traffic:
     """None if every step had finished."""
     requests: tuple[KeptRequest, ...]
     """In the order of arrival."""
+    engines: tuple[int, ...] = (0,)
+    """The data-parallel engines whose black boxes were read."""
 
     @property
     def in_batch(self) -> list[tuple[BatchRow, KeptRequest]]:
         named = {request.name: request for request in self.requests}
         rows = self.batch.rows if self.batch else ()
         return [(row, named[row.request]) for row in rows if row.request in named]
+
+    def shifted(self, seconds: float) -> "Traffic":
+        """The same on a clock that is ahead by this much."""
+        requests = (
+            replace(one, arrived=one.arrived + seconds, ended=one.ended and one.ended + seconds)
+            for one in self.requests
+        )
+        batch = self.batch and replace(self.batch, time=self.batch.time + seconds)
+        return replace(self, batch=batch, requests=tuple(requests))
 
 
 TRAFFIC = FileFormat(
@@ -98,21 +109,34 @@ def read_traffic(reports_folder: Path) -> Traffic | None:
             engines[box.facts["engine"]] = _of_one_engine(box)
         except (OSError, ValueError, LookupError, TypeError):
             continue  # The file is damaged, and the other engines' files may still tell.
-    if not engines:
+    return joined_traffic(engines.values())
+
+
+def joined_traffic(parts: Iterable[Traffic]) -> Traffic | None:
+    """The traffic of several engines as one. Of parts that have the same engine, the first counts."""
+    distinct: list[Traffic] = []
+    engines: set[int] = set()
+    for part in parts:
+        if engines.isdisjoint(part.engines):
+            distinct.append(part)
+            engines.update(part.engines)
+    if not distinct:
         return None
     # An engine that stalls holds up the others at their next collective, so the earliest is at fault.
-    batches = [traffic.batch for traffic in engines.values() if traffic.batch]
-    requests = [request for traffic in engines.values() for request in traffic.requests]
+    batches = [traffic.batch for traffic in distinct if traffic.batch]
+    requests = [request for traffic in distinct for request in traffic.requests]
     return replace(
-        next(iter(engines.values())),
+        distinct[0],
         batch=min(batches, key=lambda batch: batch.time, default=None),
         requests=tuple(sorted(requests, key=lambda request: request.arrived)),
+        engines=tuple(sorted(engines)),
     )
 
 
 def save_traffic(traffic: Traffic, folder: Path) -> None:
     """Writes one request a line, so that the file can be searched and read."""
-    head = json.dumps({**asdict(replace(traffic, requests=())), "requests": None}, indent=1)
+    others = {key: value for key, value in asdict(replace(traffic, requests=())).items() if key != "requests"}
+    head = json.dumps({**others, "requests": None}, indent=1)
     stated = (
         {k: v for k, v in vars(request).items() if v not in (None, (), {})} for request in traffic.requests
     )
@@ -150,6 +174,7 @@ def _of_one_engine(box: BoxContents) -> Traffic:
         facts["context"],
         _failed_batch(box, requests, engine),
         tuple(requests[family[0]["serial"]] for family in families.values()),
+        (engine,),
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ascend_cli.base.output import Progress
 from ascend_cli.base.secrets import redact
+from ascend_cli.client.traffic import Traffic, joined_traffic
 from ascend_cli.launch.hosts import node_titles, shared_variables
 from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.remote import remote_hosts
@@ -83,6 +84,13 @@ class Cluster(EngineGroup):
 
     def _member_of(self, state: RankState) -> str:
         return next(name for name, title in self._titles.items() if title == state.node)
+
+    def black_box(self) -> Traffic | None:
+        """The requests of all nodes, on our clock. The failing batch is that of the node at fault."""
+        nodes = (self._nodes[name] for name in dict.fromkeys([*self._at_fault, *self._nodes]))
+        boxes = [box.shifted(-node.clock.offset) for node in nodes if (box := node.black_box())]
+        whole = joined_traffic(boxes)
+        return replace(whole, batch=boxes[0].batch) if whole and self._at_fault and boxes[0].batch else whole
 
     def describe(self) -> Evidence:
         launch, head = self.launch, self.front.describe()

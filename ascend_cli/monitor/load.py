@@ -73,7 +73,9 @@ class Load(Activity):
         self._limits = _limits(watch)
         generated = not (workload.prompts or workload.waves)
         self._results = RequestResults(time.monotonic(), generated, model.vllm)
-        self._sender = Sender(watch.client, self._results, lambda reply: self._ended(watch, reply))
+        self._sender = Sender(
+            watch.client, self._results, lambda reply: self._ended(watch, reply), self._limits.engines
+        )
         self._polled, self._begun = (time.monotonic(), time.thread_time()), True
 
     async def run(self, watch: Watch) -> Failure | None:
@@ -331,8 +333,10 @@ def _already_hung(failure: Failure) -> Failure:
 class Sender:
     """Sends the waves at their pace. Only the monitor gives up on a request, and the sender never does."""
 
-    def __init__(self, client: Client, results: RequestResults, done: Callable[[Reply], None]) -> None:
-        self._client, self._results, self._done = client, results, done
+    def __init__(
+        self, client: Client, results: RequestResults, done: Callable[[Reply], None], engines: int
+    ) -> None:
+        self._client, self._results, self._done, self._engines = client, results, done, engines
         self._slots = asyncio.Semaphore()
         self._tasks: set[asyncio.Task[None]] = set()
         self._error: BaseException | None = None
@@ -433,6 +437,9 @@ class Sender:
     async def _attempt(self, request: Request, plain: bool) -> Reply:
         if plain and "top_k" in request.kinds:
             request = replace(request, kinds=tuple(kind for kind in request.kinds if kind != "top_k"))
+        if request.engine is not None:
+            # The load may be that of a launch with more engines, and vLLM refuses a rank that it lacks.
+            request = replace(request, engine=request.engine % self._engines if self._engines > 1 else None)
         reply = Reply(request, time.monotonic(), cancel_after=request.cancel_after or most_chunks(request))
         self.in_flight.add(reply)
         stats = self._results.stats

@@ -3,9 +3,13 @@
 import asyncio
 import time
 
+import pytest
+
 from ascend_cli.client.http import Client, Server
 from ascend_cli.client.request import Reply, Request
+from ascend_cli.client.workload import Workload
 from ascend_cli.monitor.handle import Attached
+from ascend_cli.monitor.load import Load
 from ascend_cli.monitor.monitor import run_once
 from ascend_cli.monitor.observe import Observe
 from ascend_cli.monitor.watchdog import Timeouts
@@ -52,3 +56,11 @@ def test_a_server_that_hangs_beside_a_sound_one_is_called():
         hung.frozen = True
         failure = run_once(Attached(server), Observe(), Timeouts(0.5)).failure
     assert failure.summary.startswith(f"Data-parallel engine {number}: ")
+
+
+@pytest.mark.parametrize(("second_engine", "ranks"), [("idle", [1, 0]), (None, [])])
+def test_a_load_for_more_engines_goes_to_those_that_there_are(second_engine, ranks):
+    load = Workload().replaying(*([Request("any", BODY, engine=number)] for number in (1, 2)))
+    with fake_server(second_engine=second_engine) as server:
+        outcome = run_once(Attached(Server(server.url)), Load(load), Timeouts(20))
+    assert (outcome.stats.completed, server.ranks) == (2, ranks)

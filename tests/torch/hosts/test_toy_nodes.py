@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from ascend_cli.monitor.run_folder import read_run
 from testkit import toy_engine
 from testkit.bisect_runs import bisect, journal_lines
 from testkit.cli import ASCEND, ascend
@@ -87,9 +88,12 @@ def give_each_node_a_server(folder):
 
 def test_the_load_reaches_every_node_that_has_a_server(launch, env, tmp_path):
     give_each_node_a_server(tmp_path)
+    env["TOY_BLACK_BOX"] = "1"
     done = ascend("stress", *launch, *HANG, "--requests", 24, "--json", env=env, timeout=400)
     assert done.json["verdict"] == "hang", done.stderr
     assert (done.json["ranks"][0]["rank"], done.json["ranks"][0]["node"]) == (1, "beta")
+    traffic = read_run(done.json["folder"]).traffic
+    assert (traffic.engines, traffic.batch.engine) == ((0, 1), 1)
 
 
 def test_a_search_resumes_after_a_lost_node_and_a_killed_launcher(launch, env, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from ascend_cli.client.replay import batch_workload, recent_workload
 from ascend_cli.client.request_log import without_content
-from ascend_cli.client.traffic import REQUESTS, TRAFFIC, read_traffic, save_traffic
+from ascend_cli.client.traffic import REQUESTS, TRAFFIC, joined_traffic, read_traffic, save_traffic
 from ascend_runtime.blackbox import Keep, file, writer
 from testkit.stand_in_worker import EOS, StandInWorker
 
@@ -123,6 +123,25 @@ def test_one_rank_of_each_engine_writes_and_the_first_engine_to_stall_is_named(t
     assert [key for key, worker in workers.items() if worker.path.exists()] == [(1, 2), (0, 2)]
     traffic = read_traffic(tmp_path)
     assert (traffic.batch.engine, len(traffic.requests)) == (1, 2)
+    assert [request.engine for request in recent_workload(traffic).waves[0].requests] == [1, 0]
+    assert [request.engine for request in batch_workload(traffic).waves[0].requests] == [1]
+
+
+def test_the_traffic_of_two_nodes_is_joined_on_one_clock(tmp_path):
+    def of_node(name, engine):
+        (tmp_path / name).mkdir()
+        worker = StandInWorker(tmp_path / name, engine=engine)
+        worker.add("a", PROMPT)
+        worker.stall()
+        return traffic_of(worker)
+
+    first, second, copy = of_node("a", 0), of_node("b", 1), of_node("c", 0)
+    assert batch_workload(first).waves[0].requests[0].engine is None
+    whole = joined_traffic([first, second.shifted(-90), copy])
+    assert (whole.engines, whole.batch.engine) == ((0, 1), 1)
+    assert [request.name for request in whole.requests] == ["request-1-dp1", "request-1"]
+    save_traffic(whole, tmp_path)
+    assert TRAFFIC.load(tmp_path / REQUESTS) == whole
 
 
 def test_a_pipeline_on_ray_names_every_step_that_may_be_open(tmp_path):
