@@ -147,6 +147,7 @@ class Role(str, Enum):
 
 class Signature(Advice):
     match: Annotated[Patterns, Field(min_length=1)]
+    """A line may match any of these."""
     hints: Patterns = ()
     """Patterns that are weaker than `match`, and count only when the log holds nothing more definite.
 
@@ -155,11 +156,16 @@ class Signature(Advice):
     details: Patterns = ()
     """Lines nearby that only fill names in the wording."""
     near: Patterns = ()
+    """One of these must be nearby, which is within 200 lines."""
     anywhere: Patterns = ()
+    """One of these must be in the file."""
     unless: Patterns = ()
+    """None of these may be nearby."""
     at_least: Annotated[int, Field(ge=1)] = 1
+    """How many lines must match."""
     role: Role = Role.FAULT
     asynchronous: bool = False
+    """Whether the error arrives after its launch, so that it may name an innocent operator."""
     not_in_warnings: bool = False
     """Whether the text means nothing on a line that was logged as a warning or below."""
     survivable: bool = False
@@ -201,14 +207,17 @@ class FaultEntry(Strict):
 
     id: Id
     aliases: tuple[Id, ...] = ()
-    """Further ids of the fault. The ids of its signatures, rules and advice are aliases too."""
+    """Further ids of the fault. The ids of its signatures, rules and advice are aliases too.
+
+    A user's fault replaces ours if it has any of its ids.
+    """
     families: tuple[Family, ...] = ()
     releases: Annotated[tuple[VersionRange, ...], BeforeValidator(_listed)] = ()
     """Ranges of vllm-ascend, of which one must match."""
     vllm: VersionRange | None = None
     """A range of vLLM, for a fault that comes from pairing a release with the wrong vLLM."""
     speculation: str | None = None
-    """The method of speculative decoding that the fault needs."""
+    """The method of speculative decoding that the fault needs, or `any`."""
     without_triton: bool = False
     """The fault needs an engine that has no Triton, as on every 310P."""
     workaround: Workaround = Workaround()

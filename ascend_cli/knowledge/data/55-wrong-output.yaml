@@ -100,8 +100,8 @@ symptoms:
   en:
     title: The engine hangs, and no error was logged
     cause: Usually one rank takes another path than the others, which then wait for it.
-    fix: "While it hangs, run `ascend doctor --pid PID`, which reads the stacks of its workers. `ascend bisect {model} -- YOUR_VLLM_FLAGS` finds the switch that stops it."
+    fix: "While it hangs, run `ascend doctor --pid PID`, which reads the stacks of its workers. `ascend bisect --recipe YOUR_SCRIPT` or `ascend bisect {model} -- YOUR_VLLM_FLAGS` finds the switch that stops it."
   zh:
     title: 引擎卡住，但日志中没有错误
     cause: 通常是某个 rank 走了与其他 rank 不同的路径，其他 rank 因而一直等待。
-    fix: "卡住时运行 `ascend doctor --pid PID`，它会读取各 worker 的调用栈。`ascend bisect {model} -- 你的vLLM参数` 可找出能消除故障的开关。"
+    fix: "卡住时运行 `ascend doctor --pid PID`，它会读取各 worker 的调用栈。`ascend bisect --recipe 你的启动脚本` 或 `ascend bisect {model} -- 你的vLLM参数` 可找出能消除故障的开关。"

@@ -8,11 +8,11 @@ advice:
   en:
     title: "A failure in {feature}: {error}"
     cause: "[[torch_npu classes it as {kind}.]]"
-    fix: &bisect "To search the operators, graph modes and settings automatically: `ascend bisect {model} -- YOUR_VLLM_FLAGS`"
+    fix: &bisect "To search the operators, graph modes and settings automatically: `ascend bisect --recipe YOUR_SCRIPT` or `ascend bisect {model} -- YOUR_VLLM_FLAGS`"
   zh:
     title: "{feature}出错：{error}"
     cause: "[[torch_npu 将其归类为 {kind}。]]"
-    fix: &bisect_zh "要自动排查算子、图模式和各项设置：`ascend bisect {model} -- 你的vLLM参数`"
+    fix: &bisect_zh "要自动排查算子、图模式和各项设置：`ascend bisect --recipe 你的启动脚本` 或 `ascend bisect {model} -- 你的vLLM参数`"
 - id: stack-dump
   severity: warning
   certainty: inferred

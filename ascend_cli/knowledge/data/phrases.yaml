@@ -7,8 +7,8 @@ phrases:
   - "Launches are asynchronous, so the operator named[[ ({operator})]] is where the error was noticed, and may be innocent."
   - "算子是异步下发的，报错中的算子[[（{operator}）]]只是发现错误的位置，未必是肇因。"
   bisect:
-  - "To find the operator or setting at fault: `ascend bisect {model} -- YOUR_VLLM_FLAGS`"
-  - "要找出肇事的算子或设置：`ascend bisect {model} -- 你的vLLM参数`"
+  - "To find the operator or setting at fault: `ascend bisect --recipe YOUR_SCRIPT` or `ascend bisect {model} -- YOUR_VLLM_FLAGS`"
+  - "要找出肇事的算子或设置：`ascend bisect --recipe 你的启动脚本` 或 `ascend bisect {model} -- 你的vLLM参数`"
   workaround:
   - "`ascend serve` has a workaround, `{cure}`, and applies it by default[[ where the fault is known ({scope})]]."
   - "`ascend serve` 提供规避方法 `{cure}`，并[[在已知受影响的环境（{scope}）中]]默认启用。"
