@@ -18,14 +18,14 @@ from ascend_cli.launch.launch import Launch
 from ascend_cli.launch.network import LOOPBACK, free_port, is_loopback, url_of
 from ascend_cli.launch.options import FOR, LaunchOptions
 from ascend_cli.launch.recipe import ROLE_NAME, VERSION, Proxy, Recipe, RoleRecipe, load_recipe
-from ascend_cli.launch.remote import remote_hosts
+from ascend_cli.launch.remote import RemoteHost, remote_hosts
 from ascend_cli.launch.role_checks import check_roles
 from ascend_cli.launch.role_kinds import DECODE, PROXY, first_of, require_both_kinds
 from ascend_cli.launch.role_options import options_by_role, options_of_role, split_command
 
 MOST_ROLES = 64
 
-_PLACEHOLDER = re.compile(r"\{(?:([\w-]+)\.)?(url|host|port)\}")
+_PLACEHOLDER = re.compile(r"\{(?:([\w-]+)\.)?(url|host|port)(s?)\}")
 
 Draft = Callable[[LaunchOptions, Launch | None], Launch]
 """Plans one role, at the address of its earlier launch if it has one."""
@@ -167,34 +167,49 @@ def _hosts_by_role(options: LaunchOptions, recipe: Recipe) -> dict[str, str | No
     return {name: ",".join(host for role, host in pairs if role == name) for name in nodes}
 
 
-def _reached_at(name: str, role: Launch) -> str:
-    """The role's URL for the proxy, which runs on the launcher and does not use our streams."""
-    if role.served_on is None or not is_loopback(urlsplit(role.url).hostname or ""):
-        return role.url
-    host = remote_hosts(role.options)[role.options.host_names.index(role.served_on)]
+def _urls_of(name: str, role: Launch) -> list[str]:
+    """The URLs of the role's servers for the proxy, which runs on the launcher and not over our streams."""
+    if not role.nodes:
+        return [role.url]
+    nodes = zip(remote_hosts(role.options), role.nodes, strict=True)
+    return [_reached_at(name, node, host, role.machine) for host, node in nodes if not node.headless]
+
+
+def _reached_at(name: str, node: Launch, host: RemoteHost, here: Host) -> str:
+    if not is_loopback(urlsplit(node.url).hostname or ""):
+        return node.url
     there: Whereabouts = host.connect().call(Whereabouts, "whereabouts", host=host.name)
-    if there.network == whereabouts(LOOPBACK, role.machine).network:
-        return role.url
-    if is_loopback(role.host) or there.address is None:
+    if there.network == whereabouts(LOOPBACK, here).network:
+        return node.url
+    if is_loopback(node.host) or there.address is None:
         raise UsageError(
-            f"The proxy runs here, and cannot reach {name} at {role.host} on {host.name}.",
+            f"The proxy runs here, and cannot reach {name} at {node.host} on {host.name}.",
             f"Give the role an address of that host, as in {FOR.name} '{name} -- --host ADDRESS'.",
         )
-    return url_of(there.address, role.port, role.url.startswith("https"))
+    return url_of(there.address, node.port, node.url.startswith("https"))
 
 
 def _filled(words: Sequence[str], host: str, port: int, roles: Mapping[str, Launch]) -> tuple[str, ...]:
-    urls = {name: _reached_at(name, role) for name, role in roles.items()}
+    """A plural placeholder becomes a word for each server. Within a longer word, commas join them."""
+    urls = {name: _urls_of(name, role) or [role.url] for name, role in roles.items()}
 
-    def value(match: re.Match[str]) -> str:
-        name, part = match.groups()
+    def values(match: re.Match[str]) -> list[str]:
+        name, part, plural = match.groups()
         if name is None:
-            return {"host": host, "port": str(port)}.get(part, match[0])
+            return [{"host": host, "port": str(port)}.get(part + plural, match[0])]
         if name not in roles:
             raise UsageError(
                 f"The proxy's command has {match[0]}, but there is no role {name}.",
                 f"{did_you_mean(name, roles)}The roles are: {', '.join(roles)}.",
             )
-        return str({"url": urls[name], "host": urlsplit(urls[name]).hostname, "port": roles[name].port}[part])
+        each = [
+            str({"url": url, "host": urlsplit(url).hostname, "port": urlsplit(url).port}[part])
+            for url in urls[name]
+        ]
+        return each if plural else each[:1]
 
-    return tuple(_PLACEHOLDER.sub(value, word) for word in words)
+    filled: list[str] = []
+    for word in words:
+        whole = _PLACEHOLDER.fullmatch(word)
+        filled += values(whole) if whole else [_PLACEHOLDER.sub(lambda found: ",".join(values(found)), word)]
+    return tuple(filled)

@@ -238,6 +238,24 @@ def test_roles_of_one_node_each_are_checked_against_each_other(env, config_model
 
 
 @pytest.mark.slow
+def test_the_proxy_is_given_every_server_of_a_role(env, config_model, tmp_path):
+    path = roles.write_recipe(tmp_path, model=str(config_model))
+    recipe = json.loads(path.read_text())
+    recipe["roles"]["decode"]["flags"]["data-parallel-size"] = 2
+    recipe["roles"]["decode"]["nodes"] = [
+        {"flags": {"data-parallel-rank": rank, "port": 8120 + rank}} for rank in (0, 1)
+    ]
+    recipe["proxy"]["command"] = "proxy {port} {decode.hosts} {decode.ports} --to={decode.urls} {decode.port}"
+    path.write_text(json.dumps(recipe))
+    hosts = (*local_hosts(tmp_path)[2:], "--hosts", "alpha,beta,gamma")
+    done = ascend("serve", "--recipe", path, *hosts, "--dry-run", "--json", env=env)
+    assert done.json["proxy"][2:] == [
+        *("127.0.0.1", "127.0.0.1", "8120", "8121"),
+        *("--to=http://127.0.0.1:8120,http://127.0.0.1:8121", "8120"),
+    ], done.stderr
+
+
+@pytest.mark.slow
 def test_a_clock_that_runs_ahead_is_measured(env, config_model):
     ahead = "import time; now = time.time; time.time = lambda: now() + 90; import ascend_cli.__main__"
     hosts = ("--hosts", "alone", "--via", "env", "--remote-ascend", shlex.join([sys.executable, "-c", ahead]))
