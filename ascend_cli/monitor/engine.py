@@ -228,11 +228,10 @@ class Startup(Activity):
         quiet = watchdog.state.silent
         hung = await asyncio.to_thread(self._is_hung, quiet / watch.timeouts.scale)
         self._checked_at = time.monotonic()
-        return (
-            Failure(Verdict.HANG, "no_progress", f"No progress for {format_duration(quiet)}.")
-            if hung
-            else None
-        )
+        # The check takes seconds, in which the start may have gone on.
+        if not hung or self._engine.start_progress() != self._progress:
+            return None
+        return Failure(Verdict.HANG, "no_progress", f"No progress for {format_duration(quiet)}.")
 
     def _is_hung(self, quiet: float) -> bool:
         engine = self._engine

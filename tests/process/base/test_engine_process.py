@@ -1,11 +1,18 @@
+import asyncio
 import os
 import signal
 import sys
 import time
+from types import SimpleNamespace
+
+import pytest
 
 from ascend_cli.base.process import Supervised
 from ascend_cli.monitor import log
+from ascend_cli.monitor.activity import Observer
+from ascend_cli.monitor.engine import Startup
 from ascend_cli.monitor.log import StartupStage
+from ascend_cli.monitor.watchdog import Timeouts
 
 
 def until(condition, timeout=120):
@@ -52,3 +59,18 @@ def test_the_log_stays_bounded_and_keeps_its_end(tmp_path, monkeypatch):
     written.close()
     assert written.path.read_text().endswith("line 999\n")
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 250
+
+
+@pytest.mark.parametrize(("readings", "is_hung"), [((1, 1), True), ((1, 2), False)])
+def test_a_start_that_goes_on_while_it_is_checked_has_not_hung(readings, is_hung):
+    engine = SimpleNamespace(
+        start_progress=iter(readings).__next__,
+        stage=StartupStage,
+        rank_states=list,
+        reports=list,
+        compiling=bool,
+    )
+    watch = SimpleNamespace(observer=Observer(), start=0, timeouts=Timeouts())
+    startup, watchdog = Startup(engine), SimpleNamespace(state=SimpleNamespace(silent=1000))
+    startup.sample(watch, 1000)
+    assert bool(asyncio.run(startup.confirm_hang(watch, watchdog))) is is_hung
