@@ -2,6 +2,7 @@
 
 import functools
 import os
+import traceback
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -56,6 +57,8 @@ def _follow(board: Board, worker: Any) -> None:
         worker.execute_model = _counted(session, worker.execute_model)
     with session.optional("follow the worker's sample_tokens"):
         worker.sample_tokens = _reported(session, worker.sample_tokens)
+        if getattr(worker.vllm_config.parallel_config, "distributed_executor_backend", None) == "uni":
+            worker.sample_tokens = _logged(session, worker.sample_tokens)
     setattr(worker, commands.METHOD, functools.partial(commands.answer, worker))
     board.apply()
 
@@ -116,6 +119,24 @@ def _reported(session: Session, method: Callable[..., Any]) -> Callable[..., Any
             raise
 
     return reported
+
+
+def _logged(session: Session, sample_tokens: Callable[..., Any]) -> Callable[..., Any]:
+    """With one worker, vLLM keeps this error in a future and begins the next step.
+
+    That step then fails for want of its tokens, and only its error is logged.
+    """
+
+    @functools.wraps(sample_tokens)
+    def logged(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return sample_tokens(*args, **kwargs)
+        except Exception:
+            session.note("Sampling raised the error below. vLLM may report a later one in its place.")
+            traceback.print_exc()
+            raise
+
+    return logged
 
 
 def _counted(session: Session, execute_model: Callable[..., Any]) -> Callable[..., Any]:

@@ -14,11 +14,40 @@ class WorkerBase:
 """
 
 
-def test_a_hook_that_finds_nothing_says_so_and_leaves_serving_alone(tmp_path):
-    package = tmp_path / "site" / "vllm"
-    (package / "v1" / "worker").mkdir(parents=True)
-    (package / "v1" / "worker" / "worker_base.py").write_text(WORKER_BASE)
-    (package / "envs.py").write_text("")
+@pytest.fixture
+def package(tmp_path):
+    folder = tmp_path / "site" / "vllm"
+    (folder / "v1" / "worker").mkdir(parents=True)
+    (folder / "v1" / "worker" / "worker_base.py").write_text(WORKER_BASE)
+    (folder / "envs.py").write_text("")
+    return folder
+
+
+def test_an_error_in_sampling_is_logged_where_vllm_would_hide_it(package, tmp_path):
+    script = f"""
+        import contextlib, io, sys
+        from types import SimpleNamespace as Bag
+        sys.path.insert(0, {str(package.parent)!r})
+        from ascend_runtime.plugin import register
+        register()
+        from vllm.v1.worker.worker_base import WorkerBase
+
+        class Worker(WorkerBase):
+            def sample_tokens(self, grammar):
+                raise RuntimeError("error code:507015")
+
+        for backend in ("uni", "mp"):
+            parallel = Bag(data_parallel_rank=0, world_size=1, distributed_executor_backend=backend)
+            worker = Worker(Bag(parallel_config=parallel), 0)
+            with contextlib.redirect_stderr(io.StringIO()) as log, contextlib.suppress(RuntimeError):
+                worker.sample_tokens(None)
+                sys.exit("the error was swallowed")
+            assert ("RuntimeError: error code:507015" in log.getvalue()) == (backend == "uni")
+    """
+    assert any("Sampling raised" in note for note in run(script, Plan(), tmp_path).notes)
+
+
+def test_a_hook_that_finds_nothing_says_so_and_leaves_serving_alone(package, tmp_path):
     script = """
         from types import SimpleNamespace as Bag
         from ascend_runtime.plugin import register
