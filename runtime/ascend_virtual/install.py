@@ -132,9 +132,20 @@ def _install_triton(faults: list[str]) -> list[str]:
     return engine_kernels() or [name for name in named if name.startswith("triton::")]
 
 
-def install(torch_npu: ModuleType) -> None:
-    # At Python's own threshold, a sixth of the engine's imports goes into looking for garbage.
+def _spare_the_collector() -> None:
+    """Much of the engine's start would go into looking for garbage among the modules that it imports.
+
+    vLLM collects everything several times as it starts, and only then freezes its heap. So what is there
+    before a worker is forked, or once the worker's class is imported, is frozen at once. It holds no tensor.
+    """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    when_imported("vllm.v1.engine.utils", lambda _: os.register_at_fork(before=gc.freeze))
+    for worker in ("vllm_ascend.worker.worker", "vllm_ascend._310p.worker_310p"):
+        when_imported(worker, lambda _: gc.freeze())
+
+
+def install(torch_npu: ModuleType) -> None:
+    _spare_the_collector()
     _setup_privateuseone_for_python_backend("npu", npu)
     provide(_MODULES if CHIP.family == "_310P" else _MODULES | _FLA)
     memory.ignore_pinning()
