@@ -54,28 +54,32 @@ SCENARIOS = {
     "crash-in-graph": Scenario((f"crash={PAGED},graph=1",), (*GRAPHS, *OWN, *SMALL_CACHE), {PAGED}),
     "wrong": Scenario((f"wrong={PAGED}",), (*EAGER, *OWN, *SMALL_CACHE), {PAGED}),
     "wrong-in-graph": Scenario((f"wrong={SWIGLU},graph=1",), (*GRAPHS, *OWN), {SWIGLU}),
-    "two": Scenario((f"hang={NOISE}", f"hang={PAGED},after=600"), (*OLD, *EAGER, *MIX), {NOISE, PAGED}, 5),
-    "flaky-in-graph": Scenario((f"hang={PAGED},after=150,chance=0.02",), (*GRAPHS, *MIX), {PAGED}, 10),
+    "two": Scenario(
+        (f"hang={NOISE}", f"hang={PAGED},after=600"), (*OLD, *EAGER, *MIX, *SMALL_CACHE), {NOISE, PAGED}, 5
+    ),
+    "flaky-in-graph": Scenario(
+        (f"hang={PAGED},after=150,chance=0.02",), (*GRAPHS, *MIX, *SMALL_CACHE), {PAGED}, 10
+    ),
     "race": Scenario((f"race={NOISE}",), (*OLD, *EAGER, *OWN), {NOISE}, expected={"race": True}),
     "setting": Scenario(
         (f"timeout={NOISE},seconds=1,env=HCCL_OP_EXPANSION_MODE",),
-        (*OLD, *EAGER, *OWN, "--env", "HCCL_OP_EXPANSION_MODE=AIV", "--gentlest"),
+        (*OLD, *EAGER, *OWN, "--env", "HCCL_OP_EXPANSION_MODE=AIV", "--gentlest", *SMALL_CACHE),
         {"HCCL_OP_EXPANSION_MODE"},
         15,
         alternatives={NOISE},
     ),
-    "no-hints": Scenario((f"crash={NOISE}",), (*OLD, *EAGER, *OWN, "--no-hints"), {NOISE}),
+    "no-hints": Scenario((f"crash={NOISE}",), (*OLD, *EAGER, *OWN, "--no-hints", *SMALL_CACHE), {NOISE}),
     "accuracy": Scenario(
         (f"wrong={SWIGLU},graph=1,size=0.3",),
-        (*GRAPHS, "--accuracy", "eager", "--accuracy-check", "reference"),
+        (*GRAPHS, "--accuracy", "eager", "--accuracy-check", "reference", *SMALL_CACHE),
         {SWIGLU},
     ),
     "one-card": Scenario(
         (f"hang={PAGED},rank=1",),
-        (*EAGER, *OWN, "--gentlest", "--", "--tensor-parallel-size", "2"),
+        (*EAGER, *OWN, "--gentlest", *SMALL_CACHE, "--tensor-parallel-size", "2"),
         {PAGED},
         8,
         {"follows": "card"},
     ),
-    "healthy": Scenario((), (*EAGER, *OWN, "--attempts", "1"), set(), 2),
+    "healthy": Scenario((), (*EAGER, *OWN, "--attempts", "1", *SMALL_CACHE), set(), 2),
 }

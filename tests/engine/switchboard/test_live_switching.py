@@ -75,7 +75,9 @@ def test_all_ranks_switch_and_the_one_that_then_stalls_or_fails_is_named(tmp_pat
     cases, cure = clear_cases(model), (f"{NORM}=torch", SWIGLU)
     stalled = "npu::npu_fused_infer_attention_score"
     faults = (f"wrong={NORM}", f"{HANG_IN_GRAPH.format(stalled)},rank=1", f"crash={SWIGLU},rank=1")
-    chip = {"virtual": "910b3", "engine": engine, "graph_mode": "full_and_piecewise", "fallbacks": (SWIGLU,)}
+    # The V2 runner calls topk as it starts, which would arm the hang. The first switch gives it back.
+    first = (SWIGLU, "aten::topk=host@outside") if engine == "0.35.0rc1" else (SWIGLU,)
+    chip = {"virtual": "910b3", "engine": engine, "graph_mode": "full_and_piecewise", "fallbacks": first}
     with live_engine(model, tmp_path, faults=faults, engine_args=(*FLAGS, *layout), **chip) as live:
         assert not is_right(live, cases)
         for mode in ("piecewise", "none", "full_decode_only"):

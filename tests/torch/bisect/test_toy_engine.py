@@ -43,7 +43,8 @@ def test_wrong_output_is_found_against_the_plainest_launch(toy):
     result = toy("--fault", "wrong=npu::npu_swiglu", "--quick")
     assert (result["cure"], result["failure"]["signature"]) == (["npu::npu_swiglu"], "wrong_output")
     assert [trial["result"] for trial in result["history"][:2]] == ["wrong_output", "pass"]
-    assert (result["trials"], result["history"][-1]["purpose"]) == (2, "confirm")
+    fresh = [(trial["purpose"], trial["result"]) for trial in result["history"] if trial["start"] == 2]
+    assert (result["trials"], fresh) == (2, [("confirm", "pass"), ("control", "wrong_output")])
     assert result["itl_ms"]["after"] > 0
     assert load_recipe(result["recipe"]).fallbacks == ("npu::npu_swiglu=torch",)
 
