@@ -214,8 +214,14 @@ def features(launch: Launch) -> Iterator[Finding]:
 
 
 def virtual_limits(launch: Launch) -> Iterator[Finding]:
-    for what, why, fix in _asked_for(launch) if launch.virtual else ():
+    if not launch.virtual:
+        return
+    for what, why, fix in _asked_for(launch):
         yield error("not-virtual", f"The virtual NPU cannot run {what}: {why}.", fix)
+    facts = launch.model.facts
+    if facts.mla and (facts.dtype if launch.dtype == "auto" else launch.dtype) == "float16":
+        message = "In float16, the virtual NPU's latent attention (MLA) fails on a chunked or cached prompt."
+        yield warning("virtual-mla-dtype", message, "Use --dtype bfloat16.")
 
 
 def recipe_fit(launch: Launch) -> Iterator[Finding]:

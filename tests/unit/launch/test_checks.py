@@ -13,7 +13,7 @@ LONG = {"max_position_embeddings": 131072}
 YARN = json.dumps(
     {"rope_parameters": {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32768}}
 )
-FP8 = {"quant_method": "fp8"}
+FP8, MLA = {"quant_method": "fp8"}, {"kv_lora_rank": 512}
 MISSPELT = "--additional-config.ascend_compilation_config.enable_npu_graph_ex=false"
 
 
@@ -106,6 +106,13 @@ def test_what_cannot_work_is_refused_with_its_fix(draft, words, options, found, 
             "VLLM_ASCEND_ENABLE_FLASHCOMM1",
         ),
         ("", {**NEW, "env": {"VLLM_ASCEND_ENABLE_NZ": "0"}}, "ignored-variable", "weight_nz_mode"),
+        ("--dtype half", {**NEW, "virtual": "910b3", "config": MLA}, "virtual-mla-dtype", "bfloat16"),
+        (
+            "",
+            {**NEW, "virtual": "910b3", "config": {**MLA, "torch_dtype": "float16"}},
+            "virtual-mla-dtype",
+            "bfloat16",
+        ),
         ("", {**NEW, "env": {"ASCEND_LAUNCH_BLOCKING": "1"}}, "launch-blocking-with-graphs", "--unset"),
         ("", {"engine": "0.18.0", "graph_mode": "full_and_piecewise"}, "graph-mode-rewritten", "0.21"),
         ("-tp 2 --cudagraph-capture-sizes 1 2 4", P310, "310p-event-ids", "two sizes"),
@@ -128,7 +135,8 @@ def test_what_is_ignored_or_risky_gets_a_warning(draft, words, options, found, a
         ("-tp 16", {}),
         ("--dtype half", P310),
         ("--additional-config.ascend_compilation_config.fuse_norm_quant=true", {"virtual": "910b3"}),
-        ("", {**NEW, "virtual": "910b3", "config": {"kv_lora_rank": 512}}),
+        ("", {**NEW, "virtual": "910b3", "config": MLA}),
+        ("--dtype half", {**NEW, "config": MLA}),
         ("", {**NEW, "virtual": "910b3", "config": {"linear_conv_kernel_dim": 4}}),
         ("--gpu-memory-utilization 0.1 --kv-cache-memory-bytes 8G", {}),
         ("--gpu-memory-utilization 0.1 --kv-cache-memory 8589934592", {}),
