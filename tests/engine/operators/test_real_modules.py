@@ -49,6 +49,7 @@ def planned(tmp_path_factory):
     return found, reports.read_reports(folder)[0].calls
 
 
+@pytest.mark.slow
 def test_without_the_plan_vllms_call_fails():
     for outcome in run()["accepted"]:
         assert outcome == "rejection_sample() got an unexpected keyword argument 'synthetic_mode'"

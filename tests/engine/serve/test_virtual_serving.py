@@ -98,7 +98,8 @@ def test_a_failed_start_names_the_first_cause(tiny_model, tmp_path):
     assert "Traceback" not in result.stderr
 
 
-@pytest.mark.parametrize("release", ["0.23.0", pytest.param("0.18.0rc1", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["0.23.0", "0.18.0rc1"])
 def test_the_engines_own_parser_accepts_every_recipe_and_default(tiny_model, release):
     cases = {
         f"{soc} {mode.value}": LaunchOptions(str(tiny_model), soc=soc, engine=release, graph_mode=mode.value)

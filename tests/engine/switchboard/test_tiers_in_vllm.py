@@ -101,8 +101,8 @@ def modes(quick):
 @pytest.mark.parametrize(
     ("soc", "mode"),
     [
-        ("310p3", "full_and_piecewise"),
-        pytest.param("310p3", "none", marks=slow),
+        ("310p3", "none"),
+        pytest.param("310p3", "full_and_piecewise", marks=slow),
         pytest.param("310p3", "full_decode_only", marks=slow),
         pytest.param("910b3", "full_and_piecewise", marks=slow),
     ],

@@ -33,17 +33,18 @@ def qwen3(tmp_path_factory):
     return folder, clear_cases(folder)
 
 
+@slow
 @pytest.mark.parametrize(
     ("release", "mode", "effective"),
     [
-        pytest.param("0.23.0", "none", "NONE", marks=slow),
-        pytest.param("0.23.0", "piecewise", "PIECEWISE", marks=slow),
+        ("0.23.0", "none", "NONE"),
+        ("0.23.0", "piecewise", "PIECEWISE"),
         ("0.23.0", "full", "FULL_DECODE_ONLY"),
-        pytest.param("0.23.0", "full_and_piecewise", "FULL_AND_PIECEWISE", marks=slow),
-        pytest.param("0.18.0rc1", "full_and_piecewise", "PIECEWISE", marks=slow),
-        pytest.param("0.23.0", "full_decode_only", "FULL_DECODE_ONLY", marks=slow),
-        pytest.param("0.18.0rc1", "none", "NONE", marks=slow),
-        pytest.param("0.18.0rc1", "full_decode_only", "FULL_DECODE_ONLY", marks=slow),
+        ("0.23.0", "full_decode_only", "FULL_DECODE_ONLY"),
+        ("0.23.0", "full_and_piecewise", "FULL_AND_PIECEWISE"),
+        ("0.18.0rc1", "none", "NONE"),
+        ("0.18.0rc1", "full_decode_only", "FULL_DECODE_ONLY"),
+        ("0.18.0rc1", "full_and_piecewise", "PIECEWISE"),
     ],
 )
 def test_310p(dense, release, mode, effective):

@@ -16,10 +16,9 @@ HEALTHY = (FOLDER / "logs/healthy_triton_kernels_error.log").read_text() + (
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda path: path.stem)
-def test_the_first_finding_is_the_root_cause_in_every_form(case, examine):
+def test_the_first_finding_is_the_root_cause(case, examine):
     expected = json.loads(case.with_suffix(".expected.json").read_text())
-    text = case.read_text()
-    clean = examine(text)
+    clean = examine(case.read_text())
     first = clean.findings[0]
     if case.stem.startswith("healthy"):
         assert clean.status == 0
@@ -31,14 +30,23 @@ def test_the_first_finding_is_the_root_cause_in_every_form(case, examine):
         assert [word for word in expected["must_mention"] if word not in advice] == []
         if expected["evidence"] in ("inferred", "unresolved"):
             assert "inferred" in first.cause or "not established" in first.cause
+
+
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(case, marks=pytest.mark.slow if index % 6 else ()) for index, case in enumerate(CASES)],
+    ids=lambda path: path.stem,
+)
+def test_every_saved_form_gives_the_clean_files_problems(case, examine):
+    def problems(content):
+        return [(f.id, f.title) for f in examine(content).findings if f.severity in ("error", "warning")]
+
+    text = case.read_text()
     forms = {
         **SAVED_FORMS,
         "docker-json": DOCKER_JSON,
         "buried": lambda text: (HEALTHY + text + HEALTHY).encode(),
     }
-    problems = [
-        (finding.id, finding.title) for finding in clean.findings if finding.severity in ("error", "warning")
-    ]
+    clean = problems(text)
     for name, save in forms.items():
-        found = examine(save(text)).findings
-        assert [(f.id, f.title) for f in found if f.severity in ("error", "warning")] == problems, name
+        assert problems(save(text)) == clean, name
