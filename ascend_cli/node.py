@@ -13,7 +13,7 @@ import threading
 import time
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -39,7 +39,7 @@ from ascend_cli.launch.planner import draft_for_launcher, resolve_with
 from ascend_cli.launch.remote import GREETING, as_data, build_name, from_data, marks
 from ascend_cli.launch.virtual_engine import build
 from ascend_cli.monitor import node_folders
-from ascend_cli.monitor.engine import RAY_STARTED, Engine
+from ascend_cli.monitor.engine import RAY_DEADLINE, RAY_STARTED, Engine
 from ascend_cli.monitor.factory import engine_for
 from ascend_cli.monitor.live import LiveEngine, Orders
 from ascend_cli.monitor.load import prepare_process
@@ -52,34 +52,18 @@ _LONGEST_GREETING = 200
 # Lines of the log are dropped while the link is this far behind, so that the engine never waits for it.
 _MOST_BACKLOG = 32 * 2**20
 _KEPT_FOLDERS = 5
-_RAY_DEADLINE = 120.0
 _NEW_FOR = 60.0
-
-
-@dataclass
-class _Started:
-    engine: Engine
-    ray_head: Supervised | None = None
-
-    @property
-    def outbox(self) -> Path:
-        """It holds copies, which do not change while the launcher reads them."""
-        return self.engine.folder / "outbox"
-
-    def stop(self, gracefully: bool) -> None:
-        try:
-            self.engine.stop(gracefully)
-        finally:
-            if self.ray_head:
-                self.ray_head.stop(grace=0)
+# It holds copies of an engine's files, which do not change while the launcher reads them.
+_OUTBOX = "outbox"
 
 
 class NodeService:
     """The launcher may call each public method. `engine` is the number that it has given to an engine."""
 
-    def __init__(self, link: Link, folder: Path, engines: dict[int, _Started]) -> None:
+    def __init__(self, link: Link, folder: Path, engines: dict[int, Engine]) -> None:
         self._link, self._folder, self._engines = link, folder, engines
         self._machine = Host.current()
+        self._ray_head: Supervised | None = None
 
     def _with(self, variables: Mapping[str, str]) -> Host:
         return replace(self._machine, environ={**self._machine.environ, **variables})
@@ -126,6 +110,14 @@ class NodeService:
         if engine := self._here(launch, {}).target.virtual_engine:
             build(engine)
 
+    def start_ray(self, launch: Launch, variables: dict[str, str]) -> None:
+        self._ray_head = _start_ray_head(self._here(launch, variables))
+
+    def stop_ray(self) -> None:
+        head, self._ray_head = self._ray_head, None
+        if head:
+            head.stop(grace=0)
+
     def start(
         self, engine: int, launch: Launch, variables: dict[str, str], how: NodeStart, known_faults: bool
     ) -> str:
@@ -152,11 +144,8 @@ class NodeService:
             echo(f"{error.message} Starting anyway.")
         own = engine_for(launch, self._folder / str(engine), None, echo, how.live, how.fast_start)
         own.known_faults = known_faults
-        with contextlib.ExitStack() as stack:
-            ray_head = stack.enter_context(_start_ray_head(launch)) if launch.prerequisite else None
-            own.start(waiting)
-            stack.pop_all()
-        self._engines[engine] = _Started(own, ray_head)
+        own.start(waiting)
+        self._engines[engine] = own
         threading.Thread(target=tell_of_end, daemon=True).start()
         return str(own.folder)
 
@@ -165,39 +154,39 @@ class NodeService:
 
     def forget(self, engine: int) -> None:
         """The launcher has the engine's files, so they are removed here."""
-        shutil.rmtree(self._engines.pop(engine).engine.folder, ignore_errors=True)
+        shutil.rmtree(self._engines.pop(engine).folder, ignore_errors=True)
 
     def reports(self, engine: int, fresh: bool) -> list[dict[str, Any]]:
-        return [report.to_json() for report in self._engines[engine].engine.reports(fresh)]
+        return [report.to_json() for report in self._engines[engine].reports(fresh)]
 
     def progress(self, engine: int, of_start: bool) -> str:
-        own = self._engines[engine].engine
+        own = self._engines[engine]
         return repr(own.start_progress() if of_start else own.progress())
 
     def compiling(self, engine: int) -> bool:
-        return self._engines[engine].engine.compiling()
+        return self._engines[engine].compiling()
 
     def computing(self, engine: int) -> bool:
-        return self._engines[engine].engine.computing()
+        return self._engines[engine].computing()
 
     def is_busy(self, engine: int) -> bool:
-        return self._engines[engine].engine.is_busy()
+        return self._engines[engine].is_busy()
 
     def has_clients(self, engine: int) -> bool:
-        return self._engines[engine].engine.has_clients()
+        return self._engines[engine].has_clients()
 
     def describe(self, engine: int) -> Evidence:
-        return self._engines[engine].engine.describe()
+        return self._engines[engine].describe()
 
     def collect(self, engine: int, is_hung: bool) -> Evidence:
-        started = self._engines[engine]
-        own, own.is_hung = started.engine, is_hung
+        own = self._engines[engine]
+        own.is_hung = is_hung
         shutil.rmtree(own.folder / EVIDENCE, ignore_errors=True)
         # The recordings are copied first, because a signal for the stacks could end a wait in the driver.
-        _fill_outbox(started)
+        _fill_outbox(own)
         try:
             found = own.collect()
-            shutil.copytree(own.folder / EVIDENCE, started.outbox / EVIDENCE)
+            shutil.copytree(own.folder / EVIDENCE, own.folder / _OUTBOX / EVIDENCE)
         except OSError as error:
             return replace(own.describe(), missing=(f"The evidence could not be saved: {error.strerror}.",))
         return replace(found, ranks=())
@@ -206,10 +195,10 @@ class NodeService:
         """With `evidence`, the files as `collect` has left them."""
         if not evidence:
             _fill_outbox(self._engines[engine])
-        return node_folders.list_files(self._engines[engine].outbox)
+        return node_folders.list_files(self._engines[engine].folder / _OUTBOX)
 
     def read(self, engine: int, file: str, offset: int) -> str:
-        return node_folders.read_chunk(self._engines[engine].outbox / file, offset)
+        return node_folders.read_chunk(self._engines[engine].folder / _OUTBOX / file, offset)
 
     def become(self, engine: int, launch: Launch) -> None:
         own = self._live(engine)
@@ -231,25 +220,25 @@ class NodeService:
         return self._live(engine).channel
 
     def _live(self, engine: int) -> LiveEngine:
-        own = self._engines[engine].engine
+        own = self._engines[engine]
         assert isinstance(own, LiveEngine)
         return own
 
 
-def _fill_outbox(started: _Started) -> None:
-    folder = started.engine.folder
-    shutil.rmtree(started.outbox, ignore_errors=True)
+def _fill_outbox(engine: Engine) -> None:
+    folder, outbox = engine.folder, engine.folder / _OUTBOX
+    shutil.rmtree(outbox, ignore_errors=True)
     with contextlib.suppress(OSError):
-        (started.outbox / RANKS).mkdir(parents=True)
+        (outbox / RANKS).mkdir(parents=True)
     for name in node_folders.list_files(folder):
         # A file may be gone by now, and on a full disk the launcher gets what there is room for.
         with contextlib.suppress(OSError):
             if not name.startswith(EVIDENCE):
-                shutil.copyfile(folder / name, started.outbox / name)
+                shutil.copyfile(folder / name, outbox / name)
 
 
 def _start_ray_head(launch: Launch) -> Supervised:
-    """With `--block`, Ray's processes stay below ours, and so end with the engine."""
+    """With `--block`, Ray's processes stay below ours, and so end with this node."""
     lines, has_started = [""], threading.Event()
 
     def take(line: str) -> None:
@@ -259,7 +248,7 @@ def _start_ray_head(launch: Launch) -> Supervised:
 
     env = {**launch.environment, "PYTHONUNBUFFERED": "1"}
     head = Supervised([*launch.prerequisite, "--block"], env, take, launch.machine.cwd)
-    end = time.monotonic() + _RAY_DEADLINE
+    end = time.monotonic() + RAY_DEADLINE
     while not has_started.wait(0.1):
         if head.status is not None or time.monotonic() > end:
             head.stop(grace=0)
@@ -277,11 +266,11 @@ def serve_launcher() -> None:
     # From here on, nothing that we or our children print can reach the launcher's stream.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    engines: dict[int, _Started] = {}
+    engines: dict[int, Engine] = {}
 
     def address_of(engine: int) -> tuple[str, int] | None:
         started = engines.get(engine)
-        return (reachable(started.engine.launch.host), started.engine.launch.port) if started else None
+        return (reachable(started.launch.host), started.launch.port) if started else None
 
     def take(message: Message) -> None:
         if "tunnel" in message:
@@ -304,7 +293,8 @@ def serve_launcher() -> None:
         thread.start()
     for thread, started in zip(stopping, engines.values(), strict=False):
         thread.join()
-        shorten_log(started.engine.folder)
+        shorten_log(started.folder)
+    service.stop_ray()
     if not engines:
         shutil.rmtree(folder, ignore_errors=True)
     # A call that is still at work must not keep the node. The reapers end whatever it has started.

@@ -18,6 +18,8 @@ from testkit.cli import ASCEND
 from testkit.server import until
 
 HOSTS = ("--hosts", "alpha,beta")
+# Those of `networked_hosts`. They exist only in its namespaces, which have no route to anywhere else.
+ADDRESSES = {"alpha": "192.0.2.1", "beta": "192.0.2.2"}
 
 
 def write_recipe(folder, **keys):
@@ -38,6 +40,57 @@ def local_hosts(folder, before="true"):
     """The options for hosts that a shell reaches, which first runs `before` as a login would."""
     via = shlex.join(["sh", "-c", f'{before}; exec "$@"', "{host}"])
     return (*HOSTS, "--via", via, "--remote-ascend", shlex.join(_ascend_in(folder, {})))
+
+
+def _inside(pid):
+    return ["nsenter", "--target", str(pid), "--preserve-credentials", "--user", "--net", "--uts", "--mount"]
+
+
+@contextlib.contextmanager
+def networked_hosts(folder, variables=None):
+    """Two hosts that each have their own name, interfaces, shared memory and folder, and a link between them.
+
+    Gives the options that reach them, and the words that run a program on the first.
+    """
+    names = Path(folder, "hosts")
+    names.write_text("127.0.0.1 localhost\n" + "".join(f"{at} {host}\n" for host, at in ADDRESSES.items()))
+    private = ["/dev/shm", *(Path(folder, host) for host in ADDRESSES)]
+    script = 'hostname "$0"; mount --bind "$1" /etc/hosts; shift; ip link set lo up; '
+    script += 'for own; do mkdir -p "$own"; mount -t tmpfs none "$own"; done; echo up; exec cat'
+    with contextlib.ExitStack() as stack:
+        pids = {}
+        for host in ADDRESSES:
+            owner = _inside(pids["alpha"]) if pids else ["unshare", "--map-root-user"]
+            argv = [
+                *owner,
+                "unshare",
+                "--net",
+                "--uts",
+                "--mount",
+                "sh",
+                "-ec",
+                script,
+                host,
+                names,
+                *private,
+            ]
+            # The namespaces last until its input closes.
+            holder = stack.enter_context(
+                subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            )
+            if not holder.stdout.readline():
+                pytest.skip("needs user and network namespaces, and iproute2")
+            pids[host] = holder.pid
+            Path(folder, f"{host}.pid").write_text(str(holder.pid))
+        link = f"ip link add to-beta type veth peer name to-alpha netns {pids['beta']}"
+        subprocess.run([*_inside(pids["alpha"]), *link.split()], check=True)
+        for host, device in (("alpha", "to-beta"), ("beta", "to-alpha")):
+            up = f"ip address add {ADDRESSES[host]}/24 dev {device} && ip link set {device} up"
+            subprocess.run([*_inside(pids[host]), "sh", "-c", up], check=True)
+        enter = " ".join(_inside('"$(cat "$0")"'))
+        via = shlex.join(["sh", "-c", f'exec {enter} "$@"', f"{folder}/{{host}}.pid"])
+        ascend = shlex.join(_ascend_in(folder, variables or {}))
+        yield (*HOSTS, "--via", via, "--remote-ascend", ascend), _inside(pids["alpha"])
 
 
 def node_processes(folder, host="", word=None):

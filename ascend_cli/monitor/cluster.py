@@ -1,21 +1,29 @@
 """The handle of a launch with `--hosts`: a group with one remote engine for each node."""
 
-from collections.abc import Callable, Mapping, Sequence
+import contextlib
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ascend_cli.base.durations import format_duration
+from ascend_cli.base.errors import CannotTell
 from ascend_cli.base.output import Progress
 from ascend_cli.base.secrets import redact
 from ascend_cli.client.traffic import Traffic, joined_traffic
 from ascend_cli.launch.hosts import node_titles, shared_variables
 from ascend_cli.launch.launch import Launch
+from ascend_cli.launch.network import RAY_PORT
 from ascend_cli.launch.remote import remote_hosts
 from ascend_cli.monitor.activity import Activity
+from ascend_cli.monitor.engine import RAY_DEADLINE
 from ascend_cli.monitor.group import EngineGroup
 from ascend_cli.monitor.node_folders import NODES, StoredNode, save_nodes, states_of
 from ascend_cli.monitor.outcome import Evidence
 from ascend_cli.monitor.remote import NodeStart, RemoteEngine
 from ascend_runtime.recorder.suspects import RankState, by_hostname
+
+_POLL = 0.5
 
 
 class Cluster(EngineGroup):
@@ -31,6 +39,7 @@ class Cluster(EngineGroup):
             self._nodes[name] = RemoteEngine(part, place, self.echo_of(name), host, variables, how)
         self.members.update(self._nodes)
         self._titles = dict(zip(self._nodes, node_titles(launch.options), strict=True))
+        self._ray = contextlib.ExitStack()
 
     def title_of(self, name: str) -> str:
         return self._titles[name]
@@ -43,9 +52,34 @@ class Cluster(EngineGroup):
         self._save_nodes()
         return startup
 
+    def _start_members(self, names: Iterable[str], progress: Progress) -> None:
+        """vLLM may count Ray's chips only once, so it starts when all nodes have joined Ray's head."""
+        head, *others = names
+        if self._nodes[head].launch.prerequisite:
+            self._ray.enter_context(self._nodes[head].ray_head())
+            super()._start_members(others, progress)
+            self._await_joining(others, progress)
+            others = []
+        super()._start_members([head, *others], progress)
+
+    def _await_joining(self, names: Sequence[str], progress: Progress) -> None:
+        """If a node ends or is lost meanwhile, the watch over the start reports that, with the evidence."""
+        end = time.monotonic() + RAY_DEADLINE
+        while late := ", ".join(self.title_of(n) for n in names if not self._nodes[n].has_joined_ray()):
+            if self.ended(wait=_POLL):
+                return
+            if time.monotonic() > end:
+                head = f"{self.launch.nodes[0].options.head}:{RAY_PORT}"
+                raise CannotTell(
+                    f"After {format_duration(RAY_DEADLINE)}, {late} had not joined Ray's head at {head}.",
+                    f"Check --head, and any firewall between the nodes. The log is {self.log_path}.",
+                )
+            progress(f"waiting for {late} to join Ray")
+
     def stop(self, gracefully: bool) -> None:
         try:
-            super().stop(gracefully)
+            with self._ray:
+                super().stop(gracefully)
         finally:
             self._save_nodes()
 

@@ -37,6 +37,8 @@ from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.recorder.suspects import State
 
 RAY_STARTED = "Ray runtime started"
+RAY_DEADLINE = 120.0
+"""The seconds in which Ray's head must start, and in which the other nodes must then join it."""
 _GRACE = 5.0
 _LOGGED_STEP = re.compile(rb"Chunked prefill is enabled with max_num_batched_tokens=(\d+)")
 _LOG_HEAD = 2**20
@@ -108,8 +110,11 @@ class Engine(Child):
 
     async def is_up(self) -> bool:
         if self.launch.is_ray_worker:
-            return RAY_STARTED.encode() in self.log_path.read_bytes()
+            return self.has_joined_ray()
         return self.workers_ready() if self.server is None else await self._health_status() == 200
+
+    def has_joined_ray(self) -> bool:
+        return RAY_STARTED.encode() in self.log_path.read_bytes()
 
     async def learn_limits(self, watch: Watch) -> None:
         """Reads the routes of a ready engine, and the size of a step, which vLLM chooses by itself."""

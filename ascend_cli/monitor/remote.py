@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -111,6 +111,22 @@ class RemoteEngine(LiveEngine):
             port, self._close_port = connection.tunnel.listen(self._number)
             self.server = replace(self.server, root=url_of(LOOPBACK, port, self.launch.url[:5] == "https"))
         return Startup(self)
+
+    @contextlib.contextmanager
+    def ray_head(self) -> Iterator[None]:
+        """Runs Ray's head on the node, apart from the engine, so that other nodes can join it in between."""
+        try:
+            connection = self.host.connect()
+            connection.call(None, "start_ray", LONG_DEADLINE, launch=self.launch, variables=self._variables)
+        except NodeLost as error:
+            self._unreachable = error.message
+            yield
+            return
+        try:
+            yield
+        finally:
+            with contextlib.suppress(NodeLost):
+                connection.call(None, "stop_ray")
 
     def _take(self, message: Message) -> None:
         if "line" in message:

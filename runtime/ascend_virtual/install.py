@@ -72,7 +72,6 @@ _MODULES: dict[str, Contents] = {
     "torch_npu.op_plugin.atb._atb_ops": lambda: {"_register_atb_extensions": partial(vendor.register, "atb")},
     "torch_npu.profiler": dict,
     "torch_npu.profiler.dynamic_profile": dict,
-    "acl": dict,
     "acl.rt": lambda: {"memcpy": unavailable("acl.rt.memcpy", "sleep mode needs CANN's allocator.")},
     "mooncake": dict,
     "mooncake.engine": lambda: {"TransferEngine": TransferEngine},

@@ -281,10 +281,23 @@ def test_a_node_that_cannot_start_its_engine_says_why(env, config_model, tmp_pat
 
 
 @pytest.mark.slow
-def test_ray_is_started_on_every_node_and_ends_with_them(env, config_model, tmp_path):
-    ray = "import sys, time; print('Ray runtime started', sys.argv[1:]); time.sleep(600)"
+def test_a_node_that_cannot_join_ray_is_named_with_its_log(env, config_model, tmp_path):
+    ray = "import sys, time; assert '--head' in sys.argv, 'no GCS'; print('Ray runtime started'); time.sleep(600)"
+    done = ascend("stress", *with_ray(ray, config_model, tmp_path), *local_hosts(tmp_path), "--json", env=env)
+    assert done.status != 0
+    assert "of beta" in done.stdout + done.stderr
+    assert "no GCS" in done.stdout + done.stderr
+    assert survivors(node_processes(tmp_path)) == []
+
+
+@pytest.mark.slow
+def test_ray_is_joined_by_every_node_before_vllm_starts_and_ends_with_them(env, config_model, tmp_path):
+    ray = "import sys, time; time.sleep(2 * ('--head' not in sys.argv)); "
+    ray += "print('Ray runtime started', flush=True); time.sleep(600)"
     words = with_ray(ray, config_model, tmp_path)
-    with serving(*words, *local_hosts(tmp_path), env=env):
+    with serving(*words, *local_hosts(tmp_path), env=env) as server:
+        log = (server.folder / "engine.log").read_text()
+        assert log.index("node1 | Ray runtime started") < log.index("node0 | ")
         started_on = {
             host: [p.cmdline() for p in node_processes(tmp_path, host)] for host in ("alpha", "beta")
         }
