@@ -61,19 +61,8 @@ def networked_hosts(folder, variables=None):
         pids = {}
         for host in ADDRESSES:
             owner = _inside(pids["alpha"]) if pids else ["unshare", "--map-root-user"]
-            argv = [
-                *owner,
-                "unshare",
-                "--net",
-                "--uts",
-                "--mount",
-                "sh",
-                "-ec",
-                script,
-                host,
-                names,
-                *private,
-            ]
+            apart = [*owner, "unshare", "--net", "--uts", "--mount"]
+            argv = [*apart, "sh", "-ec", script, host, names, *private]
             # The namespaces last until its input closes.
             holder = stack.enter_context(
                 subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE)

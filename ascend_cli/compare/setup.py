@@ -18,7 +18,7 @@ from ascend_runtime.reports import fallbacks_in_effect
 # Every start has its own value of these, or another row tells the same.
 _OWN_FLAGS = ("host", "port")
 _OWN_VARIABLES = re.compile(
-    r"PATH|VLLM_CACHE_ROOT|VLLM_RAY_EXTRA_ENV_VARS_TO_COPY|ASCEND_CLI_(?:PLAN|REPORTS)"
+    r"PATH|VLLM_CACHE_ROOT|VLLM_RAY_EXTRA_ENV_VARS_TO_COPY|ASCEND_CLI_(?:PLAN|REPORTS|RAY_\w+)"
     r"|ASCEND_VIRTUAL_(?:SOC|SOC_VERSION|FAMILY|DEVICES|FAULTS)"
 )
 _NO_VERSIONS = ("Model", "Chip", "Graph mode", "Fallbacks", "Injected faults", "Server", "Process")

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from ascend_cli.launch.recipe import Recipe
 
 RAY_COPIES = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
+_LOCAL = (*NODE_VARIABLES, VISIBLE_DEVICES, "PYTHONPATH", "PATH")
 _START_RAY = "Ray's head must be running on this node"
 
 
@@ -305,6 +306,16 @@ def _take_secrets(flags: Flags) -> tuple[dict[str, FlagValue], dict[str, str]]:
     }
 
 
+def ray_overrides(launch: Launch) -> list[str]:
+    """The variables whose value here must win over that of a Ray which runs from before this start."""
+    if not launch.parallelism.ray or launch.is_ray_worker or (launch.joined and launch.prerequisite):
+        return []
+    of_one_node = {name for node in (launch.recipe.nodes if launch.recipe else ()) for name in node.env}
+    kept = {*_LOCAL, *(of_one_node - launch.options.env.keys())}
+    settings = {**launch.resolution.env, **launch.resolution.needs.env, **launch.config.env}
+    return [plan.VARIABLE, reports.VARIABLE, *(k for k in settings if k not in kept and not is_secret(k))]
+
+
 def _runtime_variables(
     target: Target, applied: plan.Plan, env: Mapping[str, str], changes: Changes, ray: bool
 ) -> dict[str, str]:
@@ -315,9 +326,8 @@ def _runtime_variables(
     # On hardware the engine may choose Ray by itself.
     if ray or not target.virtual:
         # Ray passes on only the environment variables that begin with VLLM_ and a few more, and not HCCL_*.
-        local = (*NODE_VARIABLES, VISIBLE_DEVICES, "PYTHONPATH", "PATH")
         switched = [
-            k for k, v in changes.items() if v is not None and k not in local and not k.startswith("VLLM_")
+            k for k, v in changes.items() if v is not None and k not in _LOCAL and not k.startswith("VLLM_")
         ]
         variables[RAY_COPIES] = extended(env.get(RAY_COPIES), plan.VARIABLE, reports.VARIABLE, *switched)
     there = target.installation

@@ -18,6 +18,7 @@ from ascend_cli.launch.remote import remote_hosts
 from ascend_cli.monitor.activity import Activity
 from ascend_cli.monitor.engine import RAY_DEADLINE
 from ascend_cli.monitor.group import EngineGroup
+from ascend_cli.monitor.live import LiveEngine
 from ascend_cli.monitor.node_folders import NODES, StoredNode, save_nodes, states_of
 from ascend_cli.monitor.outcome import Evidence
 from ascend_cli.monitor.remote import NodeStart, RemoteEngine
@@ -82,6 +83,20 @@ class Cluster(EngineGroup):
                 super().stop(gracefully)
         finally:
             self._save_nodes()
+
+    @property
+    def _judge(self) -> type[LiveEngine]:
+        """Ray's workers report to their own node or to the head, by vLLM's release. So they count as one."""
+        return LiveEngine if self.launch.parallelism.ray else EngineGroup
+
+    def workers_ready(self) -> bool:
+        return self._judge.workers_ready(self)
+
+    def plan_problems(self) -> list[str]:
+        return self._judge.plan_problems(self)
+
+    def void(self) -> tuple[str, ...]:
+        return self._judge.void(self)
 
     def become(self, launch: Launch, folder: Path | None) -> None:
         super().become(launch, folder)

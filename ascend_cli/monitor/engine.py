@@ -23,6 +23,7 @@ from ascend_cli.hardware.host import read_software
 from ascend_cli.hardware.inventory import Chip
 from ascend_cli.launch.installation import ENGINE_PACKAGES, read_installation
 from ascend_cli.launch.launch import Launch
+from ascend_cli.launch.planner import ray_overrides
 from ascend_cli.launch.stored import save_planned
 from ascend_cli.launch.virtual_engine import build
 from ascend_cli.monitor.activity import Activity, Watch
@@ -31,7 +32,7 @@ from ascend_cli.monitor.log import StartupStage
 from ascend_cli.monitor.outcome import Evidence, Failure, Outcome, Phase, Verdict
 from ascend_cli.monitor.processes import has_clients
 from ascend_cli.monitor.watchdog import ProgressSample, Timeouts, Watchdog
-from ascend_runtime import reports
+from ascend_runtime import ray_variables, reports
 from ascend_runtime.blackbox import KEEP_VARIABLE, Keep
 from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.recorder.suspects import State
@@ -97,8 +98,14 @@ class Engine(Child):
         if launch.target.virtual_engine:
             build(launch.target.virtual_engine)
         self.save_launch()
+        if names := ray_overrides(launch):
+            self._set_variables({ray_variables.VARIABLE: ",".join(names)})
         super().start(progress)
         return Startup(self)
+
+    def _set_variables(self, variables: Mapping[str, str]) -> None:
+        """These are no part of the launch, so no recipe or printed command gets them."""
+        self.program = replace(self.program, environment={**self.program.environment, **variables})
 
     def save_launch(self) -> None:
         launch = self.launch

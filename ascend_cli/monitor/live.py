@@ -86,10 +86,6 @@ class LiveEngine(Engine):
                 self._set_variables({RAY_COPIES: extended(copied, channel.VARIABLE)})
         return super().start(progress)
 
-    def _set_variables(self, variables: Mapping[str, str]) -> None:
-        """These are no part of the launch, so no recipe or printed command gets them."""
-        self.program = replace(self.program, environment={**self.program.environment, **variables})
-
     def switch(self, monitor: Monitor, launch: Launch, folder: Path | None = None) -> Confirmations:
         """Makes the engine this launch. Its reports then count from here, as after a start.
 

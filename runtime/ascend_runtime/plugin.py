@@ -5,7 +5,7 @@ import importlib
 import os
 from pathlib import Path
 
-from ascend_runtime import plan, session
+from ascend_runtime import plan, ray_variables, session
 from ascend_runtime.blackbox import KEEP_VARIABLE, Keep
 from ascend_runtime.control import channel
 from ascend_runtime.imports import when_imported
@@ -14,6 +14,7 @@ from ascend_runtime.imports import when_imported
 @functools.cache
 def register() -> None:
     """Apply the plan in ASCEND_CLI_PLAN. Without one, do nothing, unless requests are to be kept."""
+    ray_variables.carry()
     if os.environ.get(KEEP_VARIABLE, "").strip().lower() not in ("", Keep.OFF):
         os.environ.setdefault(plan.VARIABLE, plan.Plan().to_json())
     if (running := session.current()) is None:

@@ -282,7 +282,8 @@ def test_a_node_that_cannot_start_its_engine_says_why(env, config_model, tmp_pat
 
 @pytest.mark.slow
 def test_a_node_that_cannot_join_ray_is_named_with_its_log(env, config_model, tmp_path):
-    ray = "import sys, time; assert '--head' in sys.argv, 'no GCS'; print('Ray runtime started'); time.sleep(600)"
+    ray = "import sys, time; assert '--head' in sys.argv, 'no GCS'; "
+    ray += "print('Ray runtime started'); time.sleep(600)"
     done = ascend("stress", *with_ray(ray, config_model, tmp_path), *local_hosts(tmp_path), "--json", env=env)
     assert done.status != 0
     assert "of beta" in done.stdout + done.stderr
