@@ -50,7 +50,7 @@ def _inside(pid):
 def networked_hosts(folder, variables=None):
     """Two hosts that each have their own name, interfaces, shared memory and folder, and a link between them.
 
-    Gives the options that reach them, and the words that run a program on the first.
+    Gives the options that reach them.
     """
     names = Path(folder, "hosts")
     names.write_text("127.0.0.1 localhost\n" + "".join(f"{at} {host}\n" for host, at in ADDRESSES.items()))
@@ -79,7 +79,7 @@ def networked_hosts(folder, variables=None):
         enter = " ".join(_inside('"$(cat "$0")"'))
         via = shlex.join(["sh", "-c", f'exec {enter} "$@"', f"{folder}/{{host}}.pid"])
         ascend = shlex.join(_ascend_in(folder, variables or {}))
-        yield (*HOSTS, "--via", via, "--remote-ascend", ascend), _inside(pids["alpha"])
+        yield (*HOSTS, "--via", via, "--remote-ascend", ascend)
 
 
 def node_processes(folder, host="", word=None):

@@ -16,6 +16,7 @@ from ascend_cli.base.folders import cache_folder
 
 INSTALL_SECONDS = 600
 TORCH_NPU = "torch-npu==2.10.0.post4"
+RAY = ("ray==2.48.0", "msgpack==1.1.1")
 _NPU, _ATB = "torch_npu/lib/libtorch_npu.so", "torch_npu/lib/libop_plugin_atb.so"
 _CUSTOM = "vllm_ascend/vllm_ascend_C*.so"
 # Where each release's schemas are registered, by namespace. A second library supplies what 0.18 still calls.

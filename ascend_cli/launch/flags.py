@@ -229,7 +229,7 @@ class Parallelism:
     data: int
     # The number of workers on this node, which is the number of chips that it needs.
     local_ranks: int
-    # The number of workers that report to this node's `ascend`. With Ray, those of all nodes do.
+    # The number of workers that report to this node's `ascend`. With Ray, those of all nodes may.
     reporting_ranks: int
     ray: bool
 

@@ -53,7 +53,7 @@ class NodeRecordings:
     lost: bool = False
     # Nodes of different engines, such as prefill and decode, share no collective, and each has a rank 0.
     engine: str = ""
-    # What the machine calls itself. Ray's workers report to the head's folder, and are placed by this.
+    # What the machine calls itself. Ray's workers may report to the head's folder, and are placed by this.
     hostname: str = ""
 
 

@@ -27,8 +27,9 @@ def main(python, model, fallback, private):
     options = LaunchOptions(
         model, graph_mode="none", fallbacks=(fallback,), virtual="910b3", python=python, engine_args=flags
     )
-    # As another node: it has the chips, knows nothing of the plan, and cannot see the run's folder.
-    env = {name: value for name, value in plan_launch(options).environment.items() if name != plan.VARIABLE}
+    # As another node: it has the chips, was started with an earlier plan, and cannot see the run's folder.
+    earlier = {plan.VARIABLE: plan.Plan().to_json(), reports.VARIABLE: f"{private}/earlier"}
+    env = {**plan_launch(options).environment, **earlier}
     head = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', private]
     head += [python, "-m", "ray.scripts.scripts", "start", "--head", "--block", "--node-ip-address=127.0.0.1"]
     head += ["--include-dashboard=false", '--resources={"NPU":2}', f"--object-store-memory={2**28}"]

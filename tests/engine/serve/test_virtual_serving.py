@@ -22,7 +22,7 @@ from ascend_runtime.graph_rules import GraphMode
 from ascend_runtime.reports import INTERVAL
 from testkit.cli import ascend
 from testkit.server import await_ready, serving, started, survivors
-from testkit.wheels import wheel_site
+from testkit.wheels import RAY, wheel_site
 from tests.golden.released import assert_released_keys
 
 pytestmark = pytest.mark.engine
@@ -166,7 +166,7 @@ def test_the_plan_reaches_rays_workers_and_they_report_without_a_shared_disk(tin
             tiny_model,
             "npu::npu_swiglu",
         ],
-        env={**os.environ, "PYTHONPATH": str(wheel_site("ray==2.48.0", "msgpack==1.1.1"))},
+        env={**os.environ, "PYTHONPATH": str(wheel_site(*RAY))},
         capture_output=True,
         text=True,
         timeout=600,
