@@ -22,9 +22,9 @@ class Result:
         return json.loads(self.stdout)
 
 
-def ascend(*args, env=None, stdin=b"", timeout=120, cwd=None):
+def ascend(*args, env=None, stdin=b"", timeout=120, cwd=None, before=()):
     done = subprocess.run(
-        [ASCEND, *map(str, args)],
+        [*before, ASCEND, *map(str, args)],
         env={**os.environ, **(env or {})},
         input=stdin.encode() if isinstance(stdin, str) else stdin,
         capture_output=True,

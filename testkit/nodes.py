@@ -76,10 +76,17 @@ def networked_hosts(folder, variables=None):
         for host, device in (("alpha", "to-beta"), ("beta", "to-alpha")):
             up = f"ip address add {ADDRESSES[host]}/24 dev {device} && ip link set {device} up"
             subprocess.run([*_inside(pids[host]), "sh", "-c", up], check=True)
-        enter = " ".join(_inside('"$(cat "$0")"'))
-        via = shlex.join(["sh", "-c", f'exec {enter} "$@"', f"{folder}/{{host}}.pid"])
+        # A launcher on one of the hosts is in the user namespace already, and cannot enter it again.
+        enter = 'p=$(cat "$0"); [ /proc/self/ns/user -ef /proc/$p/ns/user ] && u= || u=--user; exec '
+        enter += " ".join([*_inside("$p"), '"$@"']).replace("--user", "$u")
+        via = shlex.join(["sh", "-c", enter, f"{folder}/{{host}}.pid"])
         ascend = shlex.join(_ascend_in(folder, variables or {}))
         yield (*HOSTS, "--via", via, "--remote-ascend", ascend)
+
+
+def on_host(folder, host):
+    """The words that run a program on one of `networked_hosts`."""
+    return _inside(Path(folder, f"{host}.pid").read_text())
 
 
 def node_processes(folder, host="", word=None):

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import platform
+import re
 import socket
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -42,6 +43,8 @@ WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".gguf")
 _MODEL_FILES = (*WEIGHTS, ".json", ".py", ".model", ".tiktoken", ".jinja")
 # A file of up to this size is read whole. Of a larger one, three blocks are.
 _WHOLE_BYTES, _BLOCK_BYTES, _MOST_FILES, _READERS = 1 << 20, 1 << 14, 2000, 16
+# What `Part.listens` calls the ports of a Mooncake producer.
+KV_PORT_KEY = "kv_port"
 
 
 class Part(BaseModel):
@@ -65,6 +68,8 @@ class Part(BaseModel):
     chips: list[str] = []
     """The bus addresses of the chips that it will use."""
     needs_npu_network: bool = False
+    has_default_route: bool = True
+    """Without VLLM_HOST_IP, vLLM takes the node's address from this route."""
 
 
 class Description(BaseModel):
@@ -171,6 +176,7 @@ def _part(launch: Launch, chips: list[str]) -> Part:
     splits_model = spread.tensor * spread.pipeline > spread.local_ranks > 0
     shares_experts = bool(launch.model.facts.experts) and spread.data > 1 and (meets or spread.ray)
     given = {**SHAPE_FLAGS, **flags}
+    routes = launch.machine.read("/proc/net/route")
     return Part(
         flags={name: _written(given[name]) for name in (*SHAPE_FLAGS, *_OTHER_FLAGS) if name in given},
         model=model_fingerprints(launch.model.folder) if launch.model.folder else None,
@@ -187,6 +193,7 @@ def _part(launch: Launch, chips: list[str]) -> Part:
         ],
         chips=chips,
         needs_npu_network=splits_model or shares_experts or launch.transfers_kv,
+        has_default_route=routes is None or re.search(r"(?m)^\S+\s+00000000\s", routes) is not None,
     )
 
 
@@ -200,7 +207,7 @@ def _ports(launch: Launch, is_first: bool) -> Iterator[tuple[int, str]]:
         yield _number(flags.get("master-port"), _MASTER_PORT), "--master-port"
     connector, role = (str(lookup(flags, f"kv-transfer-config.kv_{key}")) for key in ("connector", "role"))
     if connector in ("MooncakeConnector", "MooncakeConnectorV1") and role == "kv_producer":
-        yield from ((port, "kv_port") for port in kv_ports(launch))
+        yield from ((port, KV_PORT_KEY) for port in kv_ports(launch))
 
 
 def kv_ports(launch: Launch) -> range:

@@ -10,7 +10,7 @@ from ascend_cli.hardware.families import Family
 from ascend_cli.hardware.hccn import NpuPort
 from ascend_cli.knowledge.load import Knowledge
 from ascend_cli.launch.network import ADDRESS_VARIABLES, INTERFACE_VARIABLES, is_loopback
-from ascend_cli.launch.node_description import SHAPE_FLAGS, WEIGHTS, Description, Part
+from ascend_cli.launch.node_description import KV_PORT_KEY, SHAPE_FLAGS, WEIGHTS, Description, Part
 
 K = TypeVar("K", bound=Hashable)
 Nodes = Mapping[str, Description]
@@ -47,6 +47,8 @@ def check_nodes(
     findings += [
         replace(each, severity=Severity.WARNING) for each in between if each.severity is not Severity.SKIPPED
     ]
+    if len(by_engine) > 1:
+        findings += _kv_addresses(nodes, knowledge)
     for check in (_shared_addresses, _interfaces, _ports, _shared_chips, _npu_links, _npu_settings):
         findings += check(nodes, knowledge)
     return by_severity(findings)
@@ -177,6 +179,24 @@ def _loopback(nodes: Nodes, knowledge: Knowledge) -> Iterator[Finding]:
         yield knowledge.finding("nodes-use-loopback", _lines(lines))
     if by_name:
         yield knowledge.finding("node-name-is-loopback", _lines(by_name))
+
+
+def _kv_addresses(nodes: Nodes, knowledge: Knowledge) -> Iterator[Finding]:
+    """A Mooncake producer tells the other roles to fetch its KV from what vLLM takes for its address."""
+    if _on_one_network(nodes.values()):
+        return
+    for label, part in _parts(nodes).items():
+        if KV_PORT_KEY not in part.listens.values():
+            continue
+        given = (nodes[label].variables or {}).get("VLLM_HOST_IP")
+        if given and (is_loopback(given) or given == "0.0.0.0"):
+            seen, severity = f"VLLM_HOST_IP={given}", Severity.ERROR
+        elif not (given or part.has_default_route):
+            # vLLM would still find an address by a default route of IPv6.
+            seen, severity = "no VLLM_HOST_IP, and no default route", Severity.WARNING
+        else:
+            continue
+        yield knowledge.finding("kv-address-is-local", f"{label}: {seen}\n{_listed(label, part)}", severity)
 
 
 def _meeting(nodes: Nodes, knowledge: Knowledge) -> Iterator[Finding]:

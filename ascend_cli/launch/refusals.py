@@ -48,6 +48,7 @@ REFUSALS = (
 NODE_REFUSALS = (
     *(f"nodes-differ-{kind}" for kind in ("hardware", "version", "variable", "flag", "model")),
     *(f"nodes-share-{what}" for what in ("chip", "port", "ranks")),
+    "kv-address-is-local",
     *("nodes-use-loopback", "node-lacks-address", "node-lacks-interface", "node-port-busy"),
     *("npu-link-down", "npu-tls-differs"),
 )

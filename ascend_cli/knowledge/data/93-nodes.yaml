@@ -20,6 +20,11 @@ advice:
   source: *nodes
   en: {title: "Nodes on different hosts use a loopback address", cause: "No other host can reach it, so the ranks would wait for each other until they time out.", fix: "Use the address and the interface by which the nodes reach each other."}
   zh: {title: "位于不同主机的节点使用了回环地址", cause: "其他主机无法访问该地址，各 rank 会互相等待直至超时。", fix: "请改用节点之间互通的地址和网卡。"}
+- id: kv-address-is-local
+  certainty: verified
+  source: vLLM's get_ip, and vllm-ascend's mooncake_connector.py
+  en: {title: "A prefill engine would announce an address that other hosts cannot reach", cause: "Decode fetches the KV from the address in VLLM_HOST_IP. Without it, vLLM takes that of the default route, or else 0.0.0.0. Every transfer would stall.", fix: "Set VLLM_HOST_IP to an address of that node, in its script or with --for 'ROLE --env VLLM_HOST_IP=ADDRESS'."}
+  zh: {title: "prefill 引擎将通告一个其他主机无法访问的地址", cause: "decode 从 VLLM_HOST_IP 指定的地址拉取 KV。未设置时，vLLM 使用默认路由的地址，没有默认路由则使用 0.0.0.0。所有传输都会停滞。", fix: "请在该节点的脚本中，或用 --for 'ROLE --env VLLM_HOST_IP=ADDRESS'，把 VLLM_HOST_IP 设为该节点的地址。"}
 - id: node-name-is-loopback
   severity: warning
   certainty: stated

@@ -11,6 +11,7 @@ from ascend_cli.client.metrics import read_samples
 from ascend_cli.launch.recipe import load_recipe
 from testkit.bisect_runs import bisect
 from testkit.cli import ascend
+from testkit.nodes import ADDRESSES, networked_hosts, on_host
 from testkit.roles import get, starts_of, write_scripts
 from testkit.server import serving, survivors, until
 from testkit.tokens import BATCH_TOKENS, LIMITS, TOKENS, answers, clear_cases
@@ -84,6 +85,18 @@ def test_a_hang_in_decode_is_blamed_on_it_and_cured_by_a_switch_of_its_own(launc
 def test_the_whole_mix_passes_with_graphs_in_decode(launch):
     result = ascend("stress", *launch, "--for", "decode --graph-mode full_decode_only", "--json", timeout=600)
     assert (result.status, result.json["verdict"]) == (0, "pass"), result.stderr
+
+
+def test_kv_crosses_between_two_hosts_once_prefill_announces_its_own_address(launch, tmp_path):
+    def stress(*more):
+        words = ("stress", *launch, *hosts, *more, "--json", "--", "--host", "0.0.0.0")
+        return ascend(*words, before=on_host(tmp_path, "alpha"), timeout=600)
+
+    with networked_hosts(tmp_path) as hosts:
+        refused = stress()
+        assert (refused.status, "kv-address-is-local" in refused.stderr) == (2, True), refused.stderr
+        result = stress("--for", f"prefill --env VLLM_HOST_IP={ADDRESSES['alpha']}")
+        assert (result.status, result.json["verdict"]) == (0, "pass"), result.stderr
 
 
 def test_the_accuracy_checks_pass_through_the_proxy(launch):

@@ -147,6 +147,39 @@ def test_roles_may_differ_in_settings_but_not_in_tls(nodes):
     assert severities == {"npu-tls-differs": Severity.ERROR, "nodes-differ-version": Severity.WARNING}
 
 
+@pytest.mark.parametrize(
+    ("address", "has_route", "severity"),
+    [
+        ("127.0.0.1", True, Severity.ERROR),
+        ("0.0.0.0", True, Severity.ERROR),
+        (None, False, Severity.WARNING),
+        (None, True, None),
+        ("192.0.2.1", False, None),
+    ],
+)
+def test_prefill_must_announce_an_address_that_other_hosts_reach(nodes, address, has_route, severity):
+    def seen():
+        finding = found(nodes, {"a": "prefill", "b": "decode"}).get("kv-address-is-local")
+        return finding and (finding.severity, finding.evidence[:2])
+
+    a, b = nodes.values()
+    a.part.listens[30000], a.part.has_default_route = "kv_port", has_route
+    a.variables |= {"VLLM_HOST_IP": address} if address else {}
+    b.variables["VLLM_HOST_IP"] = "127.0.0.1"
+    assert seen() == (severity and (severity, "a:"))
+    a.network = b.network = "one"
+    assert seen() is None
+
+
+@pytest.mark.parametrize(("destination", "is_default"), [("00000000", True), ("000200C0", False)])
+def test_the_default_route_is_read_from_the_kernels_table(tmp_path, destination, is_default):
+    (tmp_path / "proc/net").mkdir(parents=True)
+    (tmp_path / "proc/net/route").write_text(
+        f"Iface\tDestination\tGateway\neth0\t{destination}\t00000000\t1\n"
+    )
+    assert describe(tmp_path, 0).part.has_default_route is is_default
+
+
 def test_a_taken_port_and_a_bad_link_are_seen_on_the_node(tmp_path):
     answers = {
         "-i 1 -link -g": "echo 'link status: DOWN'",
