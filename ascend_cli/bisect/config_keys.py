@@ -95,16 +95,14 @@ def active_settings(
     with `assume_defaults` unless the launch turns them off.
     """
     seen, schema, features = as_logged(launch, mode, log), launch.target.config_schema, knowledge().features
+    # Each node's ranks are placed by its own flags, and without replicas nothing would join the nodes.
+    # With a single replica, Ray's data-parallel backend looks for its head at 127.0.0.1, and fails.
+    needs_replicas = launch.replicas_on_ray or (len(launch.nodes) > 1 and not launch.parallelism.ray)
     found = []
     for entry in knowledge().switches.values():
         if entry.change.graph_modes or is_variable(entry) or (entry.key and not schema):
             continue
-        # Each node's ranks are placed by its own flags, and without replicas nothing would join the nodes.
-        if (
-            len(launch.nodes) > 1
-            and not launch.parallelism.ray
-            and "data-parallel-size" in entry.change.flags
-        ):
+        if needs_replicas and "data-parallel-size" in entry.change.flags:
             continue
         modes = frozenset(m for m in GraphMode if not entry.acts_on or _USES[entry.acts_on](launch, m))
         by_default = (

@@ -97,6 +97,11 @@ class Launch:
         return tuple(problem for problem in self.problems if not problem.is_error)
 
     @property
+    def replicas_on_ray(self) -> bool:
+        """Whether the engine cores are Ray's actors too, and not only their workers."""
+        return self.flags.get("data-parallel-backend") == "ray"
+
+    @property
     def is_ray_worker(self) -> bool:
         return self.parallelism.ray and bool(self.options.node)
 

@@ -34,6 +34,8 @@ def why_no_commands(launch: Launch) -> str | None:
         return f"vllm-ascend {launch.release} cannot be switched while it runs."
     if launch.spans_nodes:
         return "The engines on other nodes cannot be reached."
+    if launch.replicas_on_ray:
+        return "Engine cores that are Ray's actors cannot be reached."
     if launch.transfers_kv:
         return "A KV connector would keep blocks that were computed before the switch."
     return None

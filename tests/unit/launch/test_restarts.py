@@ -11,6 +11,7 @@ from ascend_cli.launch.planner import draft_launch
 SIZES = ("--cudagraph-capture-sizes", "1", "2", "4")
 DRAFTS = ("--speculative-config", '{"method":"ngram","num_speculative_tokens":1}')
 EAGER_DRAFTS = (DRAFTS[0], DRAFTS[1].replace("}", ',"enforce_eager":true}'))
+ON_RAY = ("-dp", "2", "--data-parallel-backend", "ray")
 CONNECTOR = ("--kv-transfer-config", '{"kv_connector":"MooncakeConnectorV1","kv_role":"kv_both"}')
 FUSED = ("--quantization", "ascend")
 
@@ -53,6 +54,7 @@ def plan(config_model):
         ({}, {"record": "device"}, "recorder"),
         ({}, {"soc": "310p3"}, "chip"),
         ({"engine_args": CONNECTOR}, {"engine_args": CONNECTOR}, "KV connector"),
+        ({"engine_args": ON_RAY}, {"engine_args": ON_RAY}, "Ray's actors"),
         ({"engine": "0.13.0"}, {"engine": "0.13.0"}, "0.13.0 cannot"),
     ],
 )
