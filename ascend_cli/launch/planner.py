@@ -39,7 +39,12 @@ from ascend_cli.launch.options import (
 from ascend_cli.launch.refusals import with_ignored
 from ascend_cli.launch.target import Target, find_target
 from ascend_cli.launch.traits import LaunchTraits
-from ascend_cli.launch.virtual_device import VIRTUAL_TRITON, device_variables, engine_variables, ray_options
+from ascend_cli.launch.virtual_device import (
+    VIRTUAL_TRITON,
+    device_variables,
+    engine_variables,
+    ray_start_flags,
+)
 from ascend_runtime import plan, reports
 from ascend_runtime.graph_rules import GraphMode
 
@@ -249,7 +254,7 @@ def _draft_here(
     changes |= _runtime_variables(target, resolved.plan, env, changes, parallel.ray)
     ray = (*target.command("ray", "ray.scripts.scripts"), *node.ray_arguments) if node.ray_arguments else ()
     if ray and target.virtual:
-        ray += ray_options(parallel.local_ranks)
+        ray += ray_start_flags(parallel.local_ranks)
     serve = (
         *target.command("vllm", "vllm.entrypoints.cli.main"),
         "serve",

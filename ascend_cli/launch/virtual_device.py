@@ -69,7 +69,7 @@ def engine_variables(target: Target, env: Mapping[str, str]) -> dict[str, str | 
     }
 
 
-def ray_options(devices: int) -> tuple[str, ...]:
+def ray_start_flags(devices: int) -> tuple[str, ...]:
     """For `ray start`, which finds only real chips by itself, and would connect to an outside address."""
     return f"--resources={json.dumps({'NPU': devices})}", "--disable-usage-stats"
 

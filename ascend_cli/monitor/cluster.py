@@ -56,12 +56,13 @@ class Cluster(EngineGroup):
     def _start_members(self, names: Iterable[str], progress: Progress) -> None:
         """vLLM may count Ray's chips only once, so it starts when all nodes have joined Ray's head."""
         head, *others = names
-        if self._nodes[head].launch.prerequisite:
-            self._ray.enter_context(self._nodes[head].ray_head())
-            super()._start_members(others, progress)
-            self._await_joining(others, progress)
-            others = []
-        super()._start_members([head, *others], progress)
+        if not self._nodes[head].launch.prerequisite:
+            super()._start_members([head, *others], progress)
+            return
+        self._ray.enter_context(self._nodes[head].ray_head())
+        super()._start_members(others, progress)
+        self._await_joining(others, progress)
+        super()._start_members([head], progress)
 
     def _await_joining(self, names: Sequence[str], progress: Progress) -> None:
         """If a node ends or is lost meanwhile, the watch over the start reports that, with the evidence."""
@@ -85,18 +86,18 @@ class Cluster(EngineGroup):
             self._save_nodes()
 
     @property
-    def _judge(self) -> type[LiveEngine]:
-        """Ray's workers report to their own node or to the head, by vLLM's release. So they count as one."""
+    def _counts_ranks_as(self) -> type[LiveEngine]:
+        """Ray's workers report to their own node or to the head, by release, so no node can count them."""
         return LiveEngine if self.launch.parallelism.ray else EngineGroup
 
     def workers_ready(self) -> bool:
-        return self._judge.workers_ready(self)
+        return self._counts_ranks_as.workers_ready(self)
 
     def plan_problems(self) -> list[str]:
-        return self._judge.plan_problems(self)
+        return self._counts_ranks_as.plan_problems(self)
 
     def void(self) -> tuple[str, ...]:
-        return self._judge.void(self)
+        return self._counts_ranks_as.void(self)
 
     def become(self, launch: Launch, folder: Path | None) -> None:
         super().become(launch, folder)

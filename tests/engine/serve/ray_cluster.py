@@ -12,12 +12,12 @@ import time
 from ascend_cli.base.process import Supervised
 from ascend_cli.launch.options import LaunchOptions
 from ascend_cli.launch.planner import plan_launch
+from ascend_cli.launch.virtual_device import ray_start_flags
 from ascend_runtime import plan, reports
 from testkit.server import serving
 
 RAY = {
     "RAY_ADDRESS": "127.0.0.1:6379",
-    "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_EXPERIMENTAL_NOSET_ASCEND_RT_VISIBLE_DEVICES": "1",
 }
 
@@ -32,7 +32,7 @@ def main(python, model, fallback, private):
     env = {**plan_launch(options).environment, **earlier}
     head = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', private]
     head += [python, "-m", "ray.scripts.scripts", "start", "--head", "--block", "--node-ip-address=127.0.0.1"]
-    head += ["--include-dashboard=false", '--resources={"NPU":2}', f"--object-store-memory={2**28}"]
+    head += ["--include-dashboard=false", *ray_start_flags(2), f"--object-store-memory={2**28}"]
     lines = []
     with Supervised(head, env | RAY, lines.append) as cluster:
         while not any("Ray runtime started" in line for line in lines):
